@@ -1,0 +1,32 @@
+EXTENSION = replapply
+EXTVERSION = 0.1
+
+MODULE_big = replapply
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+PG_CPPFLAGS = -Isrc
+
+INSTALL_SQL = $(sort $(wildcard src/install/[0-9]*.sql))
+DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+
+REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
+REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
+ISOLATION = $(sort $(basename $(notdir $(wildcard specs/*.spec))))
+ISOLATION_OPTS = --load-extension=$(EXTENSION)
+
+# These goals install PostgreSQL where it is missing, so they can't need PGXS.
+SCRIPT_GOALS = demo test lint
+
+ifeq ($(filter $(SCRIPT_GOALS),$(MAKECMDGOALS)),)
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+$(OBJS): $(wildcard src/*.h src/*/*.h)
+
+$(DATA_built): $(INSTALL_SQL)
+	cat $^ > $@
+endif
+
+.PHONY: $(SCRIPT_GOALS)
+$(SCRIPT_GOALS):
+	@scripts/$@
