@@ -1,0 +1,243 @@
+/*
+ * bookmark.c
+ *		How far a partition of a stream has come.
+ *
+ * A bookmark is a row of replapply.bookmark that commits with the data. Its
+ * lock is held until the transaction ends, so a second caller on the same
+ * partition waits, and then sees what the first one applied.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "common/hashfn.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/bookmark.h"
+#include "catalog/pending.h"
+#include "catalog/position.h"
+#include "catalog/store.h"
+#include "catalog/stream.h"
+
+enum
+{
+	COL_STREAM,
+	COL_PARTITION,
+	COL_KIND,
+	COL_POSITION,
+	COL_COMMITTED_AT,
+	COL_APPLIED_AT,
+	COL_PARTIAL,
+	COL_PARTIAL_DONE,
+	COL_IN_TRANSACTION,
+	COL_CURRENT,
+	COL_CURRENT_COMMITTED_AT,
+	COL_CURRENT_SEEN,
+	COL_HAS_RECHECKS,
+	COL_LAST_RELATION,
+	COL_HELD_TRUNCATES,
+	COLUMNS
+};
+
+typedef struct Entry
+{
+	Bookmark now; /* must be first */
+	Bookmark stored;
+	const char *partition;
+	bool loaded;
+	bool in_use;
+} Entry;
+
+static void flush_entry(const char *stream, uint64 id, void *arg);
+
+static const PendingKind bookmarks = {sizeof(Entry), flush_entry};
+
+static uint64
+partition_id(const char *partition)
+{
+	return hash_bytes_extended((const unsigned char *) partition,
+							   strlen(partition), 0);
+}
+
+static bool
+seek(StoreScan *scan, const char *stream, const char *partition,
+	 LOCKMODE lockmode)
+{
+	Datum keys[] = {CStringGetTextDatum(stream), CStringGetTextDatum(partition)};
+
+	store_scan_begin(scan, "bookmark", lockmode, lengthof(keys), keys);
+	return store_scan_next(scan);
+}
+
+static Position
+read_position(const Datum *values, const bool *nulls, int column,
+			  PositionKind kind)
+{
+	if (nulls[column])
+		return (Position){POSITION_NONE};
+	return position_parse(span_of(TextDatumGetCString(values[column])), kind);
+}
+
+static void
+read_row(const StoreScan *scan, Bookmark *bookmark)
+{
+	Datum values[COLUMNS];
+	bool nulls[COLUMNS];
+	PositionKind kind;
+
+	store_scan_values(scan, values, nulls);
+	kind = position_kind_named(TextDatumGetCString(values[COL_KIND]));
+	bookmark->position = read_position(values, nulls, COL_POSITION, kind);
+	bookmark->partial = read_position(values, nulls, COL_PARTIAL, kind);
+	bookmark->current = read_position(values, nulls, COL_CURRENT, kind);
+
+	bookmark->committed_at = nulls[COL_COMMITTED_AT] ?
+								 0 :
+								 DatumGetTimestampTz(values[COL_COMMITTED_AT]);
+	bookmark->applied_at =
+		nulls[COL_APPLIED_AT] ? 0 : DatumGetTimestampTz(values[COL_APPLIED_AT]);
+	bookmark->current_committed_at =
+		nulls[COL_CURRENT_COMMITTED_AT] ?
+			0 :
+			DatumGetTimestampTz(values[COL_CURRENT_COMMITTED_AT]);
+	bookmark->partial_done = DatumGetInt64(values[COL_PARTIAL_DONE]);
+	bookmark->in_transaction = DatumGetBool(values[COL_IN_TRANSACTION]);
+	bookmark->current_seen = DatumGetInt64(values[COL_CURRENT_SEEN]);
+	bookmark->has_rechecks = DatumGetBool(values[COL_HAS_RECHECKS]);
+	bookmark->last_relation = DatumGetObjectId(values[COL_LAST_RELATION]);
+	if (!nulls[COL_HELD_TRUNCATES])
+		bookmark->held_truncates =
+			MemoryContextStrdup(TopTransactionContext,
+								TextDatumGetCString(values[COL_HELD_TRUNCATES]));
+}
+
+static void
+set_time(Datum *values, bool *nulls, int column, TimestampTz time)
+{
+	values[column] = TimestampTzGetDatum(time);
+	nulls[column] = time == 0;
+}
+
+static void
+write_row(const char *stream, const char *partition, const Bookmark *bookmark)
+{
+	Datum values[COLUMNS];
+	bool nulls[COLUMNS] = {0};
+	StoreScan scan;
+
+	store_set_text(values, nulls, COL_STREAM, stream);
+	store_set_text(values, nulls, COL_PARTITION, partition);
+	store_set_text(values, nulls, COL_KIND,
+				   position_kind_name(bookmark->position.kind ?
+										  bookmark->position.kind :
+										  bookmark->partial.kind));
+	store_set_text(values, nulls, COL_POSITION,
+				   position_text(bookmark->position));
+	store_set_text(values, nulls, COL_PARTIAL, position_text(bookmark->partial));
+	store_set_text(values, nulls, COL_CURRENT, position_text(bookmark->current));
+	store_set_text(values, nulls, COL_HELD_TRUNCATES, bookmark->held_truncates);
+	set_time(values, nulls, COL_COMMITTED_AT, bookmark->committed_at);
+	set_time(values, nulls, COL_APPLIED_AT, bookmark->applied_at);
+	set_time(values, nulls, COL_CURRENT_COMMITTED_AT,
+			 bookmark->current_committed_at);
+	values[COL_PARTIAL_DONE] = Int64GetDatum(bookmark->partial_done);
+	values[COL_IN_TRANSACTION] = BoolGetDatum(bookmark->in_transaction);
+	values[COL_CURRENT_SEEN] = Int64GetDatum(bookmark->current_seen);
+	values[COL_HAS_RECHECKS] = BoolGetDatum(bookmark->has_rechecks);
+	values[COL_LAST_RELATION] = ObjectIdGetDatum(bookmark->last_relation);
+
+	(void) seek(&scan, stream, partition, RowExclusiveLock);
+	store_scan_write(&scan, values, nulls);
+	store_scan_end(&scan);
+}
+
+static void
+flush_entry(const char *stream, uint64 id, void *arg)
+{
+	Entry *entry = arg;
+
+	/* A call in progress has admitted more than it has applied. */
+	if (!entry->loaded || entry->in_use)
+		return;
+	if (memcmp(&entry->now, &entry->stored, sizeof(Bookmark)) != 0)
+		write_row(stream, entry->partition, &entry->now);
+
+	/* SQL may edit the row next, so read it again when it is needed. */
+	entry->loaded = false;
+}
+
+/* A snapshot that misses the last call would miss that call's rows too. */
+static void
+check_snapshot(const StoreScan *scan)
+{
+	TransactionId writer = HeapTupleHeaderGetXmin(scan->tuple->t_data);
+
+	if (IsolationUsesXactSnapshot() &&
+		!TransactionIdIsCurrentTransactionId(writer) &&
+		XidInMVCCSnapshot(writer, GetTransactionSnapshot()))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to concurrent update"),
+				errdetail(
+					"Another transaction has moved the stream's position."));
+}
+
+/* Lock a bookmark and return it for changing, until bookmark_release(). */
+Bookmark *
+bookmark_acquire(const char *stream, const char *partition)
+{
+	uint64 id = partition_id(partition);
+	Entry *entry = pending_modify(&bookmarks, stream, id);
+
+	if (entry->in_use)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("position of stream \"%s\" is in use by a call in progress",
+					   stream),
+				errhint(
+					"In a trigger, use another stream or partition, or records with no position."));
+
+	if (!entry->loaded)
+	{
+		StoreScan scan;
+
+		stream_lock(stream, STREAM_LOCK_POSITION, (uint32) id, ExclusiveLock);
+		memset(&entry->now, 0, sizeof(Bookmark));
+		if (seek(&scan, stream, partition, RowExclusiveLock))
+		{
+			check_snapshot(&scan);
+			read_row(&scan, &entry->now);
+		}
+		store_scan_end(&scan);
+		memcpy(&entry->stored, &entry->now, sizeof(Bookmark));
+		if (entry->partition == NULL)
+			entry->partition =
+				MemoryContextStrdup(TopTransactionContext, partition);
+		entry->loaded = true;
+	}
+	entry->in_use = true;
+	return &entry->now;
+}
+
+void
+bookmark_release(Bookmark *bookmark)
+{
+	((Entry *) bookmark)->in_use = false;
+}
+
+/* The position, without waiting for whoever is moving it. */
+Position
+bookmark_position(const char *stream, const char *partition)
+{
+	const Entry *entry =
+		pending_peek(&bookmarks, stream, partition_id(partition));
+	Bookmark bookmark = {0};
+	StoreScan scan;
+
+	if (entry && entry->loaded)
+		return entry->now.position;
+	if (seek(&scan, stream, partition, AccessShareLock))
+		read_row(&scan, &bookmark);
+	store_scan_end(&scan);
+	return bookmark.position;
+}

@@ -1,0 +1,36 @@
+/*
+ * bookmark.h
+ *		How far a partition of a stream has come.
+ */
+#ifndef REPLAPPLY_CATALOG_BOOKMARK_H
+#define REPLAPPLY_CATALOG_BOOKMARK_H
+
+#include "change.h"
+
+typedef struct Bookmark
+{
+	Position position;		  /* all up to here is applied */
+	TimestampTz committed_at; /* of that transaction, or 0 */
+	TimestampTz applied_at;
+
+	/* A source transaction of which only the first changes are applied. */
+	Position partial;
+	int64 partial_done;
+
+	/* Where the sender is; it may be repeating itself. */
+	bool in_transaction;
+	Position current;
+	TimestampTz current_committed_at;
+	int64 current_seen;
+
+	/* What the next call must pick up. */
+	bool has_rechecks;			/* rows in replapply.recheck */
+	Oid last_relation;			/* of a Relation message just before */
+	const char *held_truncates; /* native records */
+} Bookmark;
+
+extern Bookmark *bookmark_acquire(const char *stream, const char *partition);
+extern void bookmark_release(Bookmark *bookmark);
+extern Position bookmark_position(const char *stream, const char *partition);
+
+#endif

@@ -1,0 +1,85 @@
+/*
+ * counters.c
+ *		What each stream has done to each table.
+ *
+ * A table's totals are the sum of its rows. A transaction adds to any row that
+ * it can lock at once, or else makes a new one, so that nobody waits.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "storage/bufmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/counters.h"
+#include "catalog/pending.h"
+#include "catalog/store.h"
+
+enum
+{
+	COL_STREAM,
+	COL_RELATION,
+	COL_LAST_APPLIED_AT,
+	COL_FIRST_COUNT,
+	COLUMNS = COL_FIRST_COUNT + COUNTER_COUNT
+};
+
+static const Counters no_counts;
+
+static bool
+try_lock_row(const StoreScan *scan)
+{
+	HeapTupleData tuple = {.t_self = scan->tuple->t_self};
+	Buffer buffer;
+	TM_FailureData failure;
+	TM_Result result =
+		heap_lock_tuple(scan->rel, &tuple, GetCurrentCommandId(true),
+						LockTupleExclusive, LockWaitSkip, false, &buffer,
+						&failure);
+
+	ReleaseBuffer(buffer);
+	return result == TM_Ok;
+}
+
+static void
+flush_counters(const char *stream, uint64 relid, void *entry)
+{
+	Counters *counters = entry;
+	Datum values[COLUMNS];
+	bool nulls[COLUMNS] = {0};
+	StoreScan scan;
+
+	if (memcmp(counters, &no_counts, sizeof(Counters)) == 0 ||
+		!SearchSysCacheExists1(RELOID, ObjectIdGetDatum((Oid) relid)))
+		return;
+
+	values[COL_STREAM] = CStringGetTextDatum(stream);
+	values[COL_RELATION] = ObjectIdGetDatum((Oid) relid);
+	store_scan_begin(&scan, "counter", RowExclusiveLock, 2, values);
+	while (store_scan_next(&scan) && !try_lock_row(&scan))
+		continue;
+	if (scan.tuple)
+		store_scan_values(&scan, values, nulls);
+
+	values[COL_LAST_APPLIED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
+	for (int i = 0; i < COUNTER_COUNT; i++)
+		values[COL_FIRST_COUNT + i] = Int64GetDatum(
+			counters->count[i] +
+			(scan.tuple ? DatumGetInt64(values[COL_FIRST_COUNT + i]) : 0));
+	store_scan_write(&scan, values, nulls);
+	store_scan_end(&scan);
+	*counters = no_counts;
+}
+
+static const PendingKind pending_counters = {sizeof(Counters), flush_counters};
+
+void
+counters_add(const char *stream, Oid relid, const Counters *counters)
+{
+	Counters *total = pending_modify(&pending_counters, stream, relid);
+
+	for (int i = 0; i < COUNTER_COUNT; i++)
+		total->count[i] += counters->count[i];
+}

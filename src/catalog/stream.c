@@ -1,0 +1,267 @@
+/*
+ * stream.c
+ *		Streams and the options of their tables, with their locks and
+ *		rights.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_extension.h"
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/array.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+
+#include "catalog/pending.h"
+#include "catalog/store.h"
+#include "catalog/stream.h"
+
+enum
+{
+	COL_STREAM_NAME,
+	COL_STREAM_OWNER,
+	COL_STREAM_GRANTEES,
+	COL_STREAM_OPTIONS,
+	STREAM_COLUMNS
+};
+enum
+{
+	COL_TABLE_STREAM,
+	COL_TABLE_RELATION,
+	COL_TABLE_OPTIONS,
+	TABLE_COLUMNS
+};
+
+static MemoryContext cache_context;
+static uint64 cache_generation;
+static List *cached_streams;
+
+void
+stream_lock_tag(LOCKTAG *tag, const char *name, StreamLock lock,
+				uint32 partition)
+{
+	SET_LOCKTAG_OBJECT(*tag, MyDatabaseId, ExtensionRelationId,
+					   hash_combine(string_hash(name, NAMEDATALEN), partition),
+					   lock);
+}
+
+/* Held until the transaction ends. */
+void
+stream_lock(const char *name, StreamLock lock, uint32 partition, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	stream_lock_tag(&tag, name, lock, partition);
+	(void) LockAcquire(&tag, mode, false, false);
+	AcceptInvalidationMessages();
+}
+
+static int
+compare_tables(const void *a, const void *b)
+{
+	return oid_cmp(&((const TableOptions *) a)->relid,
+				   &((const TableOptions *) b)->relid);
+}
+
+static TableOptions *
+find_table(const Stream *stream, Oid relid)
+{
+	if (stream->ntables == 0)
+		return NULL;
+	return bsearch(&relid, stream->tables, stream->ntables,
+				   sizeof(TableOptions), compare_tables);
+}
+
+/* Lay the table options that are stored under one name over the stream's. */
+static void
+load_tables(Stream *stream, const char *stored_under)
+{
+	Datum key = CStringGetTextDatum(stored_under);
+	List *added = NIL;
+	ListCell *cell;
+	StoreScan scan;
+
+	store_scan_begin(&scan, "table_options", AccessShareLock, 1, &key);
+	while (store_scan_next(&scan))
+	{
+		Datum values[TABLE_COLUMNS];
+		bool nulls[TABLE_COLUMNS];
+		TableOptions *table = palloc(sizeof(TableOptions));
+		TableOptions *known;
+
+		store_scan_values(&scan, values, nulls);
+		table->relid = DatumGetObjectId(values[COL_TABLE_RELATION]);
+		options_parse(DatumGetJsonbPCopy(values[COL_TABLE_OPTIONS]),
+					  &table->options);
+		known = find_table(stream, table->relid);
+		if (known)
+			options_override(&known->options, &table->options);
+		else
+			added = lappend(added, table);
+	}
+	store_scan_end(&scan);
+
+	stream->tables =
+		repalloc(stream->tables,
+				 (stream->ntables + list_length(added)) * sizeof(TableOptions));
+	foreach (cell, added)
+		stream->tables[stream->ntables++] = *(TableOptions *) lfirst(cell);
+	qsort(stream->tables, stream->ntables, sizeof(TableOptions), compare_tables);
+}
+
+static bool
+load_row(Stream *stream)
+{
+	Datum key = CStringGetTextDatum(stream->name);
+	StoreScan scan;
+	bool found;
+
+	store_scan_begin(&scan, "stream", AccessShareLock, 1, &key);
+	found = store_scan_next(&scan);
+	if (found)
+	{
+		Datum values[STREAM_COLUMNS];
+		bool nulls[STREAM_COLUMNS];
+		ArrayType *grantees;
+
+		store_scan_values(&scan, values, nulls);
+		stream->owner = DatumGetObjectId(values[COL_STREAM_OWNER]);
+		grantees = DatumGetArrayTypeP(values[COL_STREAM_GRANTEES]);
+		for (int i = 0;
+			 i < ArrayGetNItems(ARR_NDIM(grantees), ARR_DIMS(grantees)); i++)
+			stream->grantees = lappend_oid(stream->grantees,
+										   ((Oid *) ARR_DATA_PTR(grantees))[i]);
+		options_parse(DatumGetJsonbPCopy(values[COL_STREAM_OPTIONS]),
+					  &stream->options);
+	}
+	store_scan_end(&scan);
+	return found;
+}
+
+/* The default stream has no row until something is set on it. */
+static Stream *
+load_stream(const char *name)
+{
+	Stream *stream = palloc0(sizeof(Stream));
+
+	stream->name = pstrdup(name);
+	stream->owner = store_owner();
+	if (!load_row(stream) && strcmp(name, DEFAULT_STREAM) != 0)
+		return NULL;
+
+	stream->tables = palloc(0);
+	load_tables(stream, "");
+	load_tables(stream, name);
+	for (int i = 0; i < stream->ntables; i++)
+		if (stream->tables[i].options.value[OPT_SOURCE])
+			stream->renamed = lappend(stream->renamed, &stream->tables[i]);
+	return stream;
+}
+
+static void
+renew_cache(uint64 generation)
+{
+	/* A call further up the stack may still be using the old streams. */
+	if (cache_context)
+		MemoryContextSetParent(cache_context, TopTransactionContext);
+	cached_streams = NIL;
+	cache_context = NULL;
+	cache_context =
+		AllocSetContextCreate(CacheMemoryContext, "replapply streams",
+							  ALLOCSET_SMALL_SIZES);
+	cache_generation = generation;
+}
+
+const Stream *
+stream_find(const char *name)
+{
+	uint64 generation = store_generation();
+	MemoryContext context;
+	MemoryContext previous;
+	Stream *stream;
+	ListCell *cell;
+
+	if (generation != cache_generation)
+		renew_cache(generation);
+	foreach (cell, cached_streams)
+		if (strcmp(((Stream *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+
+	context = AllocSetContextCreate(CurrentMemoryContext, "replapply stream",
+									ALLOCSET_SMALL_SIZES);
+	previous = MemoryContextSwitchTo(context);
+	stream = load_stream(name);
+	if (stream)
+	{
+		MemoryContextSetParent(context, cache_context);
+		cached_streams = lappend(list_copy(cached_streams), stream);
+	}
+	MemoryContextSwitchTo(previous);
+	return stream;
+}
+
+const Stream *
+stream_get(const char *name)
+{
+	const Stream *stream = stream_find(name);
+
+	if (stream == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("stream \"%s\" does not exist", name),
+				errhint("Create it with repl_create_stream(%s).",
+						quote_literal_cstr(name)));
+	return stream;
+}
+
+/* The options in effect for a table. */
+void
+stream_table_options(const Stream *stream, Oid relid, Options *options)
+{
+	const TableOptions *table = find_table(stream, relid);
+
+	*options = stream->options;
+	if (table)
+		options_override(options, &table->options);
+}
+
+bool
+stream_may_apply(const Stream *stream, Oid role)
+{
+	ListCell *cell;
+
+	foreach (cell, stream->grantees)
+		if (has_privs_of_role(role, lfirst_oid(cell)))
+			return true;
+	return has_privs_of_role(role, stream->owner);
+}
+
+void
+stream_require_use(const Stream *stream)
+{
+	if (!stream_may_apply(stream, GetUserId()))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for stream \"%s\"", stream->name),
+				errhint("The stream's owner can allow it with repl_grant(%s, %s).",
+						quote_literal_cstr(stream->name),
+						quote_literal_cstr(quote_identifier(
+							GetUserNameFromId(GetUserId(), false)))));
+}
+
+void
+stream_require_owner(const Stream *stream)
+{
+	if (!has_privs_of_role(GetUserId(), stream->owner))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be owner of stream \"%s\"", stream->name));
+}
+
+/* Would the table hold other sources' rows, if this stream wrote it too? */
+bool
+table_is_shared(Oid relid, const char *stream)
+{
+	pending_flush();
+	return store_sql("SELECT WHERE replapply.is_shared($1::oid, $2)",
+					 oid_text(relid), stream)
+			   .nrows > 0;
+}

@@ -1,0 +1,53 @@
+/*
+ * stream.h
+ *		Streams and the options of their tables, with their locks and
+ *		rights.
+ */
+#ifndef REPLAPPLY_CATALOG_STREAM_H
+#define REPLAPPLY_CATALOG_STREAM_H
+
+#include "storage/lock.h"
+
+#include "catalog/options.h"
+
+#define DEFAULT_STREAM "default"
+
+typedef struct TableOptions
+{
+	Oid relid;
+	Options options;
+} TableOptions;
+
+/* Read-only, and valid until the transaction ends. */
+typedef struct Stream
+{
+	char *name;
+	Oid owner;
+	List *grantees;
+	Options options;
+	TableOptions *tables; /* by relid: what is set for each, merged */
+	int ntables;
+	List *renamed; /* the tables that have a "source" */
+} Stream;
+
+typedef enum StreamLock
+{
+	STREAM_LOCK_USE = 1, /* shared by appliers, before they have an XID */
+	STREAM_LOCK_EDIT,	 /* of options and grants */
+	STREAM_LOCK_POSITION /* one for each partition */
+} StreamLock;
+
+extern void stream_lock_tag(LOCKTAG *tag, const char *name, StreamLock lock,
+							uint32 partition);
+extern void stream_lock(const char *name, StreamLock lock, uint32 partition,
+						LOCKMODE mode);
+extern const Stream *stream_find(const char *name);
+extern const Stream *stream_get(const char *name);
+extern void stream_table_options(const Stream *stream, Oid relid,
+								 Options *options);
+extern bool stream_may_apply(const Stream *stream, Oid role);
+extern void stream_require_use(const Stream *stream);
+extern void stream_require_owner(const Stream *stream);
+extern bool table_is_shared(Oid relid, const char *stream);
+
+#endif

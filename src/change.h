@@ -1,0 +1,148 @@
+/*
+ * change.h
+ *		The one record that every layer speaks.
+ *
+ * A Change names its table and columns as the source did, and points into the
+ * message that it was read from. It knows nothing of the target.
+ */
+#ifndef REPLAPPLY_CHANGE_H
+#define REPLAPPLY_CHANGE_H
+
+#include "datatype/timestamp.h"
+
+/* Bytes that belong to someone else; not terminated.  No data, no value. */
+typedef struct Span
+{
+	const char *data;
+	int len;
+} Span;
+
+#define span_is(span, literal) \
+	((span).len == sizeof(literal) - 1 && \
+	 memcmp((span).data, literal, sizeof(literal) - 1) == 0)
+
+static inline Span
+span_of(const char *string)
+{
+	return (Span){string, (int) strlen(string)};
+}
+
+static inline bool
+span_equal(Span a, Span b)
+{
+	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline char *
+span_cstring(Span span)
+{
+	return span.data ? pnstrdup(span.data, span.len) : NULL;
+}
+
+typedef enum PositionKind
+{
+	POSITION_NONE,
+	POSITION_LSN,
+	POSITION_INTEGER,
+	POSITION_OFFSET,
+	POSITION_NUMBER /* typed by a user: an integer or an offset */
+} PositionKind;
+
+/* An LSN is in low.  Other kinds keep 19 decimal digits in each half. */
+typedef struct Position
+{
+	PositionKind kind;
+	uint64 high;
+	uint64 low;
+} Position;
+
+typedef enum ValueKind
+{
+	VALUE_NULL,
+	VALUE_WITHHELD, /* unchanged TOAST */
+	VALUE_TEXT,		/* for the type's input function */
+	VALUE_BINARY,	/* for the type's receive function */
+	VALUE_JSON		/* JSON text, as json_populate_record() reads it */
+} ValueKind;
+
+typedef struct Field
+{
+	Span name;
+	Span value;
+	ValueKind kind;
+	Oid type; /* our OID of the source's type, if known */
+} Field;
+
+/* What it means that an image does not list a column. */
+typedef enum Absence
+{
+	ABSENT_UNSENT,	/* nothing is known of it */
+	ABSENT_LACKING, /* the source has no such column */
+	ABSENT_TOASTED, /* withheld if its type is toastable, else lacking */
+	ABSENT_NULL		/* NULL, unless the listed columns cover a key */
+} Absence;
+
+/* A row before or after a change.  No image has fields == NULL. */
+typedef struct Image
+{
+	Field *fields;
+	int nfields;
+	Absence absence;
+} Image;
+
+typedef enum ChangeKind
+{
+	CHANGE_INSERT,
+	CHANGE_UPDATE,
+	CHANGE_DELETE,
+	CHANGE_TRUNCATE,
+	CHANGE_BEGIN,
+	CHANGE_COMMIT
+} ChangeKind;
+
+/* The format frames transactions with messages, which may span calls. */
+#define CHANGE_FRAMED 0x0001
+/* The change cannot stand outside a transaction. */
+#define CHANGE_NEEDS_BEGIN 0x0002
+/* The change shows a row's LSN, so its sender expects exactly-once. */
+#define CHANGE_SHOWS_LSN 0x0004
+/* bytea values may lack their \x. */
+#define CHANGE_BARE_BYTEA 0x0008
+/* TRUNCATE ... RESTART IDENTITY */
+#define CHANGE_RESTART_IDENTITY 0x0010
+/* The next message may name another table of the same TRUNCATE. */
+#define CHANGE_MAY_CONTINUE 0x0020
+/* Set on admission: the change is in no source transaction. */
+#define CHANGE_STANDALONE 0x0040
+
+typedef struct Change
+{
+	ChangeKind kind;
+	uint32 flags;
+	Span schema; /* no data if the record names none */
+	Span table;
+	Oid relid; /* the target, if the caller chose it */
+	Image old;
+	Image new;
+
+	/*
+	 * Where the source transaction committed.  A BEGIN that knows only the
+	 * start of the commit record gives start + 1: that sorts after every
+	 * earlier commit's end, and not after its own.
+	 */
+	Position position;
+	TimestampTz committed_at; /* 0 if unknown */
+	int64 number;			  /* which row change of the call, from 1 */
+	int64 record;			  /* which record of the call, from 1 */
+} Change;
+
+static inline const char *
+change_kind_name(ChangeKind kind)
+{
+	static const char *const names[] = {"insert",	"update", "delete",
+										"truncate", "begin",  "commit"};
+
+	return names[kind];
+}
+
+#endif

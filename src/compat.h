@@ -1,0 +1,113 @@
+/*
+ * compat.h
+ *		Every difference between PostgreSQL 15, 16, 17 and 18.
+ */
+#ifndef REPLAPPLY_COMPAT_H
+#define REPLAPPLY_COMPAT_H
+
+#include "access/genam.h"
+#include "access/tableam.h"
+#include "catalog/pg_class.h"
+#include "commands/tablecmds.h"
+#include "commands/trigger.h"
+#include "common/jsonapi.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "parser/parse_relation.h"
+#include "utils/acl.h"
+#include "utils/rel.h"
+
+#if PG_VERSION_NUM < 150000
+#error "replapply needs PostgreSQL 15 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define SINCE_16(...) , __VA_ARGS__
+#else
+#define SINCE_16(...)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define SINCE_17(...) , __VA_ARGS__
+#else
+#define SINCE_17(...)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define SINCE_18(...) , __VA_ARGS__
+#else
+#define SINCE_18(...)
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#endif
+
+#if PG_VERSION_NUM >= 160000
+typedef TU_UpdateIndexes IndexesToUpdate;
+#define compat_owns_table(relid, role) \
+	object_ownercheck(RelationRelationId, relid, role)
+#define compat_schema_aclcheck(schema, role, mode) \
+	object_aclcheck(NamespaceRelationId, schema, role, mode)
+#define compat_can_set_role(member, role) member_can_set_role(member, role)
+#else
+typedef bool IndexesToUpdate;
+#define compat_owns_table(relid, role) pg_class_ownercheck(relid, role)
+#define compat_schema_aclcheck(schema, role, mode) \
+	pg_namespace_aclcheck(schema, role, mode)
+#define compat_can_set_role(member, role) is_member_of_role(member, role)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_json_lexer(data, len, unescape) \
+	makeJsonLexContextCstringLen(NULL, data, len, GetDatabaseEncoding(), \
+								 unescape)
+#else
+#define compat_json_lexer(data, len, unescape) \
+	makeJsonLexContextCstringLen(unconstify(char *, data), len, \
+								 GetDatabaseEncoding(), unescape)
+#define INTERVAL_NOT_FINITE(interval) false
+#endif
+
+#define compat_index_beginscan(rel, index, snapshot, nkeys) \
+	index_beginscan(rel, index, snapshot SINCE_18(NULL), nkeys, 0)
+#define compat_before_update_triggers(estate, epq, info, tid, slot) \
+	ExecBRUpdateTriggers(estate, epq, info, tid, NULL, slot SINCE_16(NULL), \
+						 NULL SINCE_18(false))
+#define compat_before_delete_triggers(estate, epq, info, tid) \
+	ExecBRDeleteTriggers(estate, epq, info, tid, NULL, \
+						 NULL SINCE_16(NULL, NULL) SINCE_18(false))
+#define compat_insert_index_tuples(info, slot, estate, conflict, arbiters) \
+	ExecInsertIndexTuples(info, slot, estate, false, (conflict) != NULL, \
+						  conflict, arbiters SINCE_16(false))
+#define compat_update_index_tuples(info, slot, estate, conflict, which) \
+	ExecInsertIndexTuples(info, slot, estate, true, (conflict) != NULL, \
+						  conflict, NIL SINCE_16((which) == TU_Summarizing))
+#define compat_truncate(rels, relids, logged, restart) \
+	ExecuteTruncateGuts(rels, relids, logged, DROP_RESTRICT, \
+						restart SINCE_16(false))
+
+/* Make rel the only entry of an executor's range table. */
+static inline void
+compat_init_range_table(EState *estate, Relation rel, Bitmapset *columns)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+#if PG_VERSION_NUM >= 160000
+	List *permissions = NIL;
+	RTEPermissionInfo *holder;
+#else
+	RangeTblEntry *holder = rte;
+#endif
+
+	rte->rtekind = RTE_RELATION;
+	rte->relid = RelationGetRelid(rel);
+	rte->relkind = rel->rd_rel->relkind;
+	rte->rellockmode = RowExclusiveLock;
+#if PG_VERSION_NUM >= 160000
+	holder = addRTEPermissionInfo(&permissions, rte);
+#endif
+	holder->updatedCols = columns;
+	ExecInitRangeTable(estate, list_make1(rte) SINCE_16(permissions)
+								   SINCE_18(bms_make_singleton(1)));
+}
+
+#endif

@@ -1,0 +1,114 @@
+\echo Use "CREATE EXTENSION replapply" to load this file. \quit
+
+-- The extension's own tables.  They start empty, or a restore would collide
+-- with their rows.  C code knows their columns by number, and finds rows
+-- through the index named <table>_key, whose text columns are COLLATE "C".
+-- Each has a replica identity, for publications FOR ALL TABLES.
+
+CREATE SCHEMA replapply;
+
+-- The default stream has no row until something is set on it.
+CREATE TABLE replapply.stream (
+    name text COLLATE "C" CONSTRAINT stream_key PRIMARY KEY,
+    owner regrole NOT NULL,
+    grantees regrole[] NOT NULL,
+    options jsonb NOT NULL
+);
+
+CREATE TABLE replapply.table_options (
+    stream text COLLATE "C",    -- empty for every stream
+    relation regclass,
+    options jsonb NOT NULL,
+    CONSTRAINT table_options_key PRIMARY KEY (stream, relation)
+);
+
+-- See struct Bookmark.
+CREATE TABLE replapply.bookmark (
+    stream text COLLATE "C",
+    partition text COLLATE "C", -- empty for none
+    kind text NOT NULL,
+    position text,
+    committed_at timestamptz,
+    applied_at timestamptz,
+    partial text,
+    partial_done bigint NOT NULL,
+    in_transaction boolean NOT NULL,
+    current text,
+    current_committed_at timestamptz,
+    current_seen bigint NOT NULL,
+    has_rechecks boolean NOT NULL,
+    last_relation oid NOT NULL,
+    held_truncates text,
+    CONSTRAINT bookmark_key PRIMARY KEY (stream, partition)
+);
+
+-- pgoutput's Relation and Type messages.
+CREATE TABLE replapply.source_object (
+    stream text COLLATE "C",
+    partition text COLLATE "C",
+    kind text COLLATE "C",
+    id oid,
+    message bytea NOT NULL,
+    partial_leaves oid[] NOT NULL,
+    CONSTRAINT source_object_key PRIMARY KEY (stream, partition, kind, id)
+);
+
+-- Rows that may break a deferrable constraint, while their source transaction
+-- spans calls.  Not dumped: a restore builds the index, which checks them.
+CREATE TABLE replapply.recheck (
+    stream text COLLATE "C" NOT NULL,
+    partition text COLLATE "C" NOT NULL,
+    index_oid oid NOT NULL,
+    row_id tid NOT NULL
+);
+ALTER TABLE replapply.recheck REPLICA IDENTITY FULL;
+
+-- A table's totals are the sum of its rows here.
+CREATE TABLE replapply.counter (
+    stream text COLLATE "C" NOT NULL,
+    relation regclass NOT NULL,
+    last_applied_at timestamptz NOT NULL,
+    inserts bigint NOT NULL,
+    updates bigint NOT NULL,
+    deletes bigint NOT NULL,
+    truncates bigint NOT NULL,
+    noops bigint NOT NULL,
+    insert_exists bigint NOT NULL,
+    update_differs bigint NOT NULL,
+    update_missing bigint NOT NULL,
+    update_exists bigint NOT NULL,
+    delete_differs bigint NOT NULL,
+    delete_missing bigint NOT NULL
+);
+CREATE INDEX counter_key ON replapply.counter (stream, relation);
+ALTER TABLE replapply.counter REPLICA IDENTITY FULL;
+
+CREATE TABLE replapply.conflict (
+    id bigserial CONSTRAINT conflict_key PRIMARY KEY,
+    logged_at timestamptz NOT NULL,
+    stream text COLLATE "C" NOT NULL,
+    relation regclass NOT NULL,
+    conflict text NOT NULL,
+    resolution text NOT NULL,
+    key json,
+    local_row json,
+    source_old json,
+    source_new json,
+    result_row json,
+    position text
+);
+
+-- A temporary table goes with no event to clean up after it.
+DO $$
+DECLARE
+    lasting text := $where$WHERE relation IN
+        (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$;
+BEGIN
+    PERFORM pg_extension_config_dump('replapply.stream', '');
+    PERFORM pg_extension_config_dump('replapply.table_options', lasting);
+    PERFORM pg_extension_config_dump('replapply.bookmark', '');
+    PERFORM pg_extension_config_dump('replapply.source_object', '');
+    PERFORM pg_extension_config_dump('replapply.counter', lasting);
+    PERFORM pg_extension_config_dump('replapply.conflict', lasting);
+    PERFORM pg_extension_config_dump('replapply.conflict_id_seq', '');
+END $$;

@@ -1,0 +1,80 @@
+
+-- What keeps the extension's tables in step with everything else.
+
+CREATE FUNCTION replapply.options_changed() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_options_changed';
+
+CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
+ON replapply.stream EXECUTE FUNCTION replapply.options_changed();
+ALTER TABLE replapply.stream ENABLE ALWAYS TRIGGER changed;
+
+CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
+ON replapply.table_options EXECUTE FUNCTION replapply.options_changed();
+ALTER TABLE replapply.table_options ENABLE ALWAYS TRIGGER changed;
+
+-- Positions and counts stay in memory until commit, or until they are read.
+CREATE FUNCTION replapply.flush() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_flush';
+
+CREATE FUNCTION replapply.bookmarks() RETURNS SETOF replapply.bookmark
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT replapply.flush();
+    SELECT * FROM replapply.bookmark;
+$$;
+
+CREATE FUNCTION replapply.counters() RETURNS SETOF replapply.counter
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT replapply.flush();
+    SELECT * FROM replapply.counter;
+$$;
+
+CREATE FUNCTION replapply.forget_stream(text) RETURNS void
+LANGUAGE sql AS $$
+    DELETE FROM replapply.table_options WHERE stream = $1;
+    DELETE FROM replapply.bookmark WHERE stream = $1;
+    DELETE FROM replapply.source_object WHERE stream = $1;
+    DELETE FROM replapply.recheck WHERE stream = $1;
+    DELETE FROM replapply.counter WHERE stream = $1;
+    DELETE FROM replapply.conflict WHERE stream = $1;
+    DELETE FROM replapply.stream WHERE name = $1;
+$$;
+
+CREATE FUNCTION replapply.forget_dropped_tables() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- Only what has rows here, so that other drops write nothing.
+    dropped oid[] := array(
+        SELECT objid FROM pg_event_trigger_dropped_objects()
+        WHERE classid = 'pg_class'::regclass AND objsubid = 0
+        INTERSECT
+        (SELECT relation::oid FROM replapply.table_options
+         UNION SELECT relation::oid FROM replapply.counters()));
+BEGIN
+    IF dropped <> '{}' THEN
+        DELETE FROM replapply.table_options WHERE relation = ANY (dropped);
+        DELETE FROM replapply.counter WHERE relation = ANY (dropped);
+        DELETE FROM replapply.conflict WHERE relation = ANY (dropped);
+    END IF;
+END $$;
+
+CREATE EVENT TRIGGER replapply_forget_dropped_tables ON sql_drop
+EXECUTE FUNCTION replapply.forget_dropped_tables();
+ALTER EVENT TRIGGER replapply_forget_dropped_tables ENABLE ALWAYS;
+
+CREATE VIEW replapply.streams AS
+SELECT name, owner, grantees, options FROM replapply.stream
+UNION ALL
+SELECT 'default', extowner::regrole, '{}', '{}' FROM pg_extension
+WHERE extname = 'replapply'
+  AND NOT EXISTS (SELECT FROM replapply.stream WHERE name = 'default');
+
+-- Several named streams write the table, counting the given one.
+CREATE FUNCTION replapply.is_shared(oid, text) RETURNS boolean
+LANGUAGE sql AS $$
+    SELECT count(*) FILTER (WHERE name <> 'default') > 1
+    FROM replapply.streams
+    WHERE name = $2
+       OR name IN (SELECT stream FROM replapply.counter WHERE relation = $1)
+       OR name IN (SELECT stream FROM replapply.table_options
+                   WHERE relation = $1)
+$$;
