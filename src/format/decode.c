@@ -1,0 +1,192 @@
+/*
+ * decode.c
+ *		Tell a message's format, cut it into records, and hand each to its
+ *		format.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "format/formats.h"
+
+#define FIRST_FIELDS 8
+#define UTF8_BOM "\xef\xbb\xbf"
+
+typedef struct JsonFormat
+{
+	Choice format;
+	void (*decode)(Decoder *decoder, JsonReader *reader);
+	const char *own_keys[4]; /* that no other format has */
+} JsonFormat;
+
+static const JsonFormat json_formats[] = {
+	{CHOICE_NATIVE, native_decode, {"new", "old", "changes"}},
+	{CHOICE_WAL2JSON, wal2json_decode, {"action", "change"}},
+};
+
+Change *
+change_create(ChangeKind kind, uint32 flags)
+{
+	Change *change = palloc0(sizeof(Change));
+
+	change->kind = kind;
+	change->flags = flags;
+	return change;
+}
+
+void
+change_emit(Decoder *decoder, Change *change)
+{
+	change->record = decoder->record;
+	decoder->emit(decoder, change);
+}
+
+void
+image_begin(Image *image, Absence absence)
+{
+	*image = (Image){palloc(FIRST_FIELDS * sizeof(Field)), 0, absence};
+}
+
+/* Append a field that is NULL and has no name. */
+Field *
+image_add(Image *image)
+{
+	int n = image->nfields++;
+
+	if (n >= FIRST_FIELDS && (n & (n - 1)) == 0)
+		image->fields = repalloc(image->fields, 2 * sizeof(Field) * n);
+	if (n >= MaxHeapAttributeNumber)
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("change record has a row of more than %d columns",
+					   MaxHeapAttributeNumber));
+	image->fields[n] = (Field){.kind = VALUE_NULL};
+	return &image->fields[n];
+}
+
+void
+field_set_text(Field *field, Span text)
+{
+	field->kind = text.data ? VALUE_TEXT : VALUE_NULL;
+	field->value = text;
+}
+
+/* Only for the lag; a time that is not in ISO style counts as unknown. */
+TimestampTz
+parse_commit_time(Span text)
+{
+	if (text.len < 5 || text.data[4] != '-')
+		return 0;
+	return DatumGetTimestampTz(
+		DirectFunctionCall3(timestamptz_in, CStringGetDatum(span_cstring(text)),
+							InvalidOid, Int32GetDatum(-1)));
+}
+
+void
+report_missing_key(const char *format, const char *key)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s record has no \"%s\"", format, key));
+}
+
+/* A record with no telling key is native, whose errors are the most useful. */
+static const JsonFormat *
+detect_json_format(JsonReader reader)
+{
+	Span key;
+
+	json_enter_object(&reader, "a change record");
+	while (json_next_key(&reader, &key))
+	{
+		for (int i = 0; i < (int) lengthof(json_formats); i++)
+			for (const char *const *own = json_formats[i].own_keys; *own; own++)
+				if (span_equal(key, span_of(*own)))
+					return &json_formats[i];
+		(void) json_raw(&reader);
+	}
+	return &json_formats[0];
+}
+
+static void
+decode_json_record(Decoder *decoder, JsonReader *reader)
+{
+	const JsonFormat *format = NULL;
+
+	CHECK_FOR_INTERRUPTS();
+	for (int i = 0; i < (int) lengthof(json_formats); i++)
+		if (json_formats[i].format == decoder->format)
+			format = &json_formats[i];
+	if (format == NULL)
+		format = detect_json_format(*reader);
+	format->decode(decoder, reader);
+	decoder->record_done(decoder);
+	decoder->record++;
+}
+
+static Span
+skip_bom(Span text)
+{
+	int len = sizeof(UTF8_BOM) - 1;
+
+	if (text.len >= len && memcmp(text.data, UTF8_BOM, len) == 0)
+		return (Span){text.data + len, text.len - len};
+	return text;
+}
+
+/* One record, an array of them, or one after another. */
+void
+decode_text(Decoder *decoder, Span message)
+{
+	JsonReader reader;
+
+	if (message.len == 0)
+		return;
+	if (decoder->format == CHOICE_PGOUTPUT ||
+		(message.len > 2 && memcmp(message.data, "\\x", 2) == 0))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("pgoutput messages must be passed as bytea, not as text"),
+				errhint("Cast the argument to bytea or bytea[]."));
+
+	json_open(&reader, skip_bom(message));
+	while (json_token(&reader) != JSON_TOKEN_END)
+	{
+		if (json_token(&reader) != JSON_TOKEN_ARRAY_START)
+			decode_json_record(decoder, &reader);
+		else
+		{
+			json_enter_array(&reader, "");
+			while (json_next_element(&reader))
+				decode_json_record(decoder, &reader);
+		}
+	}
+}
+
+/* A pgoutput message, or text that was never given a text type. */
+void
+decode_bytes(Decoder *decoder, Span message)
+{
+	MemoryContext previous;
+	const char *converted;
+
+	message = skip_bom(message);
+	if (message.len == 0)
+		return;
+	if (decoder->format == CHOICE_PGOUTPUT ||
+		(decoder->format == CHOICE_AUTO && message.data[0] >= 'A' &&
+		 !strchr("{[", message.data[0])))
+	{
+		pgoutput_decode(decoder, message);
+		decoder->record_done(decoder);
+		decoder->record++;
+		return;
+	}
+
+	previous = MemoryContextSwitchTo(decoder->context);
+	converted = pg_any_to_server(message.data, message.len, decoder->encoding);
+	MemoryContextSwitchTo(previous);
+	decode_text(decoder,
+				converted == message.data ? message : span_of(converted));
+}

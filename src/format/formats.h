@@ -1,0 +1,24 @@
+/*
+ * formats.h
+ *		What the formats offer to decode.c, and what they share.
+ */
+#ifndef REPLAPPLY_FORMAT_FORMATS_H
+#define REPLAPPLY_FORMAT_FORMATS_H
+
+#include "format/decode.h"
+#include "format/json_reader.h"
+
+extern void native_decode(Decoder *decoder, JsonReader *reader);
+extern void wal2json_decode(Decoder *decoder, JsonReader *reader);
+extern void pgoutput_decode(Decoder *decoder, Span message);
+
+extern Change *change_create(ChangeKind kind, uint32 flags);
+extern void change_emit(Decoder *decoder, Change *change);
+extern void image_begin(Image *image, Absence absence);
+extern Field *image_add(Image *image);
+extern void field_set_text(Field *field, Span text);
+extern TimestampTz parse_commit_time(Span text);
+extern void report_missing_key(const char *format,
+							   const char *key) pg_attribute_cold;
+
+#endif

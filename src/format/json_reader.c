@@ -1,0 +1,247 @@
+/*
+ * json_reader.c
+ *		The one JSON reader: tokens pulled from the server's lexer.
+ *
+ * The reader is always on the next token to be read. Nothing is copied or
+ * unescaped unless a string holds a backslash.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+
+#include "compat.h"
+#include "format/json_reader.h"
+
+#define MAX_JSON_DEPTH 1000
+
+static void
+report_syntax(JsonLexContext *lex, JsonParseErrorType error)
+{
+	if (error != JSON_INVALID_TOKEN && lex->token_type == JSON_TOKEN_END)
+		error = JSON_EXPECTED_MORE;
+	ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+			errmsg("invalid JSON in change record"),
+			errdetail_internal("%s", json_errdetail(error, lex)),
+			/* wal2json does not escape the quotes in a type's name. */
+			lex->prev_token_terminator &&
+					lex->prev_token_terminator - lex->input >= 2 &&
+					strncmp(lex->prev_token_terminator - 2, "\"\"", 2) == 0 ?
+				errhint(
+					"If this is wal2json and a column's type is in a quoted schema, set its option include-types to false.") :
+				0);
+}
+
+void
+json_advance(JsonReader *reader)
+{
+	JsonParseErrorType error = json_lex(&reader->lex);
+
+	if (unlikely(error != JSON_SUCCESS))
+	{
+		reader->lex.token_type = JSON_TOKEN_INVALID;
+		report_syntax(&reader->lex, error);
+	}
+}
+
+void
+json_open(JsonReader *reader, Span text)
+{
+	JsonLexContext *lex = compat_json_lexer(text.data, text.len, false);
+
+	reader->lex = *lex;
+	reader->at_first = false;
+	pfree(lex);
+	json_advance(reader);
+}
+
+static Span
+token_text(const JsonReader *reader)
+{
+	return (Span){reader->lex.token_start, (int) (reader->lex.token_terminator -
+												  reader->lex.token_start)};
+}
+
+static void
+report_type(JsonReader *reader, const char *what, const char *expected)
+{
+	Span found = json_raw(reader);
+
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s must be %s", what, expected),
+			errdetail("Found %.*s.", pg_mbcliplen(found.data, found.len, 60),
+					  found.data));
+}
+
+void
+json_enter_object(JsonReader *reader, const char *what)
+{
+	if (json_token(reader) != JSON_TOKEN_OBJECT_START)
+		report_type(reader, what, "a JSON object");
+	json_advance(reader);
+	reader->at_first = true;
+}
+
+void
+json_enter_array(JsonReader *reader, const char *what)
+{
+	if (json_token(reader) != JSON_TOKEN_ARRAY_START)
+		report_type(reader, what, "a JSON array");
+	json_advance(reader);
+	reader->at_first = true;
+}
+
+/* Step over the comma before an item, or leave the container. */
+static inline bool
+next_item(JsonReader *reader, JsonTokenType end, JsonParseErrorType error)
+{
+	bool at_first = reader->at_first;
+
+	reader->at_first = false;
+	if (json_token(reader) == end)
+	{
+		json_advance(reader);
+		return false;
+	}
+	if (!at_first)
+	{
+		if (json_token(reader) != JSON_TOKEN_COMMA)
+			report_syntax(&reader->lex, error);
+		json_advance(reader);
+	}
+	return true;
+}
+
+bool
+json_next_key(JsonReader *reader, Span *key)
+{
+	if (!next_item(reader, JSON_TOKEN_OBJECT_END, JSON_EXPECTED_OBJECT_NEXT))
+		return false;
+	if (json_token(reader) != JSON_TOKEN_STRING)
+		report_syntax(&reader->lex, JSON_EXPECTED_STRING);
+	*key = json_unquote(token_text(reader));
+	json_advance(reader);
+	if (json_token(reader) != JSON_TOKEN_COLON)
+		report_syntax(&reader->lex, JSON_EXPECTED_COLON);
+	json_advance(reader);
+	return true;
+}
+
+bool
+json_next_element(JsonReader *reader)
+{
+	CHECK_FOR_INTERRUPTS();
+	return next_item(reader, JSON_TOKEN_ARRAY_END, JSON_EXPECTED_ARRAY_NEXT);
+}
+
+bool
+json_take_null(JsonReader *reader)
+{
+	if (json_token(reader) != JSON_TOKEN_NULL)
+		return false;
+	json_advance(reader);
+	return true;
+}
+
+/* The contents of a string token. */
+Span
+json_unquote(Span token)
+{
+	JsonLexContext *lex;
+	JsonParseErrorType error;
+	Span contents = {token.data + 1, token.len - 2};
+
+	if (likely(memchr(contents.data, '\\', contents.len) == NULL))
+		return contents;
+
+	lex = compat_json_lexer(token.data, token.len, true);
+	error = json_lex(lex);
+	if (error != JSON_SUCCESS)
+		report_syntax(lex, error);
+	contents =
+		(Span){pnstrdup(lex->strval->data, lex->strval->len), lex->strval->len};
+	pfree(lex->strval->data);
+	pfree(lex);
+	return contents;
+}
+
+Span
+json_string(JsonReader *reader, const char *what)
+{
+	if (json_token(reader) != JSON_TOKEN_STRING)
+		report_type(reader, what, "a JSON string");
+	return json_scalar(reader, what);
+}
+
+/* A string's contents, or a number or boolean as written.  No data for null. */
+Span
+json_scalar(JsonReader *reader, const char *what)
+{
+	Span value = {NULL, 0};
+
+	switch (json_token(reader))
+	{
+		case JSON_TOKEN_STRING:
+			value = json_unquote(token_text(reader));
+			break;
+		case JSON_TOKEN_NUMBER:
+		case JSON_TOKEN_TRUE:
+		case JSON_TOKEN_FALSE:
+			value = token_text(reader);
+			break;
+		case JSON_TOKEN_NULL:
+			break;
+		default:
+			report_type(reader, what, "a JSON string, number, boolean or null");
+	}
+	json_advance(reader);
+	return value;
+}
+
+static void
+skip_value(JsonReader *reader, int depth)
+{
+	Span key;
+
+	if (depth > MAX_JSON_DEPTH)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("JSON in change record is nested more than %d levels deep",
+					   MAX_JSON_DEPTH));
+
+	switch (json_token(reader))
+	{
+		case JSON_TOKEN_OBJECT_START:
+			check_stack_depth();
+			json_enter_object(reader, "");
+			while (json_next_key(reader, &key))
+			{
+				CHECK_FOR_INTERRUPTS();
+				skip_value(reader, depth + 1);
+			}
+			break;
+		case JSON_TOKEN_ARRAY_START:
+			check_stack_depth();
+			json_enter_array(reader, "");
+			while (json_next_element(reader))
+				skip_value(reader, depth + 1);
+			break;
+		case JSON_TOKEN_STRING:
+		case JSON_TOKEN_NUMBER:
+		case JSON_TOKEN_TRUE:
+		case JSON_TOKEN_FALSE:
+		case JSON_TOKEN_NULL:
+			json_advance(reader);
+			break;
+		default:
+			report_syntax(&reader->lex, JSON_EXPECTED_JSON);
+	}
+}
+
+/* Step over any value, and return its JSON text. */
+Span
+json_raw(JsonReader *reader)
+{
+	const char *start = reader->lex.token_start;
+
+	skip_value(reader, 1);
+	return (Span){start, (int) (reader->lex.prev_token_terminator - start)};
+}

@@ -1,0 +1,37 @@
+/*
+ * json_reader.h
+ *		The one JSON reader: tokens pulled from the server's lexer.
+ */
+#ifndef REPLAPPLY_FORMAT_JSON_READER_H
+#define REPLAPPLY_FORMAT_JSON_READER_H
+
+#include "common/jsonapi.h"
+
+#include "change.h"
+
+/* May be copied, to come back to a place. */
+typedef struct JsonReader
+{
+	JsonLexContext lex;
+	bool at_first; /* nothing read yet of the open container */
+} JsonReader;
+
+extern void json_open(JsonReader *reader, Span text);
+extern void json_advance(JsonReader *reader);
+extern void json_enter_object(JsonReader *reader, const char *what);
+extern bool json_next_key(JsonReader *reader, Span *key);
+extern void json_enter_array(JsonReader *reader, const char *what);
+extern bool json_next_element(JsonReader *reader);
+extern bool json_take_null(JsonReader *reader);
+extern Span json_string(JsonReader *reader, const char *what);
+extern Span json_scalar(JsonReader *reader, const char *what);
+extern Span json_raw(JsonReader *reader);
+extern Span json_unquote(Span token);
+
+static inline JsonTokenType
+json_token(const JsonReader *reader)
+{
+	return reader->lex.token_type;
+}
+
+#endif
