@@ -1,0 +1,148 @@
+/*
+ * access.c
+ *		The checks that SQL would make before a write, and the executor does
+ *		not.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/catalog.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_namespace.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/store.h"
+#include "compat.h"
+#include "target/target.h"
+
+bool
+is_own_table(Oid relid)
+{
+	return get_rel_namespace(relid) == get_namespace_oid(PRIVATE_SCHEMA, false);
+}
+
+/*
+ * Does another extension's catalog list the table, by OID in the first column
+ * or by name in the second and third?  Read directly, so that nobody's
+ * look-alike view gets to run.
+ */
+static bool
+listed_in(const char *schema, const char *catalog, Relation rel)
+{
+	Oid relid = get_relname_relid(catalog, get_namespace_oid(schema, true));
+	StoreScan scan = {0};
+	bool listed = false;
+
+	if (!OidIsValid(relid) || get_rel_relkind(relid) != RELKIND_RELATION)
+		return false;
+	scan.rel = table_open(relid, AccessShareLock);
+	scan.scan = systable_beginscan(scan.rel, InvalidOid, false,
+								   GetActiveSnapshot(), 0, NULL);
+	while (!listed && store_scan_next(&scan))
+	{
+		const char *names[] = {"logicalrelid", "schema_name", "table_name"};
+		char *values[lengthof(names)];
+
+		for (int i = 0; i < (int) lengthof(names); i++)
+		{
+			int attnum = SPI_fnumber(scan.rel->rd_att, names[i]);
+
+			values[i] = attnum > 0 ?
+							SPI_getvalue(scan.tuple, scan.rel->rd_att, attnum) :
+							NULL;
+		}
+		if (values[0])
+			listed =
+				strcmp(values[0],
+					   DatumGetCString(
+						   DirectFunctionCall1(regclassout,
+											   ObjectIdGetDatum(RelationGetRelid(
+												   rel))))) == 0;
+		else if (values[1] && values[2])
+			listed = strcmp(values[2], RelationGetRelationName(rel)) == 0 &&
+					 strcmp(values[1],
+							get_namespace_name(RelationGetNamespace(rel))) == 0;
+	}
+	systable_endscan(scan.scan);
+	table_close(scan.rel, AccessShareLock);
+	return listed;
+}
+
+/* Refuse what a direct write would damage, or would silently miss. */
+void
+check_writable(Relation rel)
+{
+	const char *name = RelationGetRelationName(rel);
+	char kind = rel->rd_rel->relkind;
+	const char *manager = NULL;
+
+	if (IsSystemRelation(rel) || IsCatalogNamespace(RelationGetNamespace(rel)) ||
+		RelationGetRelid(rel) < FirstNormalObjectId ||
+		is_own_table(RelationGetRelid(rel)))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied: \"%s\" is a system catalog", name));
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot apply changes to relation \"%s\"", name),
+				errdetail_relkind_not_supported(kind));
+	if (RELATION_IS_OTHER_TEMP(rel))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot access temporary tables of other sessions"));
+
+	if (listed_in("pg_catalog", "pg_dist_partition", rel))
+		manager = "Citus";
+	else if (listed_in("_timescaledb_catalog", "hypertable", rel))
+		manager = "TimescaleDB";
+	if (manager)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot apply changes to relation \"%s\"", name),
+				errdetail("%s keeps its rows elsewhere.", manager));
+}
+
+void
+target_check_access(const Target *target)
+{
+	Oid schema = RelationGetNamespace(target->rel);
+	AclResult usage =
+		compat_schema_aclcheck(schema, target->ws->caller, ACL_USAGE);
+
+	if (usage != ACLCHECK_OK)
+		aclcheck_error(usage, OBJECT_SCHEMA, get_namespace_name(schema));
+	if (target->rel->rd_rel->relrowsecurity &&
+		check_enable_rls(target->relid, target->ws->caller, true) == RLS_ENABLED)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("cannot apply changes to table %s, because row-level security applies to role \"%s\"",
+					   target_name(target),
+					   GetUserNameFromId(target->ws->caller, false)),
+				errhint("Use a role that bypasses row-level security."));
+}
+
+/* Does the caller hold one privilege on the whole table? */
+bool
+target_may(Target *target, AclMode mode)
+{
+	if (!(target->granted & mode))
+		target->granted |= pg_class_aclmask(target->relid, target->ws->caller,
+											mode, ACLMASK_ANY);
+	return target->granted & mode;
+}
+
+void
+target_require(Target *target, AclMode mode, int column)
+{
+	Oid caller = target->ws->caller;
+
+	if (likely(target_may(target, mode)))
+		return;
+	if ((mode & ACL_ALL_RIGHTS_COLUMN) &&
+		(column == ANY_COLUMN ?
+			 pg_attribute_aclcheck_all(target->relid, caller, mode, ACLMASK_ANY) :
+			 pg_attribute_aclcheck(target->relid, column + 1, caller, mode)) ==
+			ACLCHECK_OK)
+		return;
+	aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE,
+				   RelationGetRelationName(target->rel));
+}

@@ -1,0 +1,145 @@
+/*
+ * bind.c
+ *		Bind a change's images to the target's columns, by name.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "target/target.h"
+
+#define DROPPED_FIELD (-1)
+
+static int
+resolve_name(Target *target, const char *name)
+{
+	int column = target_find_column(target, name);
+	bool exact = column >= 0 && strcmp(name, target->columns[column].name) == 0;
+
+	/* Where the target has an ignored column too, it is not replicated. */
+	if (!exact &&
+		match_name(name, option_names(target->options, OPT_IGNORE_COLUMNS)) >= 0)
+		return DROPPED_FIELD;
+	if (column >= 0)
+		return target->columns[column].replicated ? column : DROPPED_FIELD;
+	if (option_choice(target->options, OPT_UNKNOWN_COLUMNS) == CHOICE_ERROR)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" does not exist in table %s", name,
+					   target_name(target)),
+				errhint(
+					"Add the column, name it in ignore_columns, or set unknown_columns => 'ignore'."));
+	return DROPPED_FIELD;
+}
+
+static inline int
+field_column(Target *target, List **memos, int place, Span name)
+{
+	NameMemo *memo =
+		place < list_length(*memos) ? list_nth(*memos, place) : NULL;
+	MemoryContext previous;
+	int column;
+
+	if (likely(memo && span_equal(memo->name, name)))
+		return memo->column;
+
+	column = resolve_name(target, span_cstring(name));
+	previous = MemoryContextSwitchTo(target->ws->context);
+	if (memo)
+		pfree(unconstify(char *, memo->name.data));
+	else
+		*memos = lappend(*memos, memo = palloc(sizeof(NameMemo)));
+	*memo = (NameMemo){{span_cstring(name), name.len}, column};
+	MemoryContextSwitchTo(previous);
+	return column;
+}
+
+static bool
+same_field(const Field *a, const Field *b)
+{
+	return a && a->kind == b->kind && span_equal(a->value, b->value);
+}
+
+static void
+mark_absent_columns(const Target *target, Row *row, Absence absence)
+{
+	bool omits_nulls = absence == ABSENT_NULL && !row_has_key(target, row);
+
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		const Column *column = &target->columns[i];
+
+		if (row->cells[i] != CELL_UNSENT)
+			continue;
+		if (!column->replicated || absence == ABSENT_LACKING)
+			row->cells[i] = CELL_FOREIGN;
+		else if (absence == ABSENT_TOASTED)
+			row->cells[i] =
+				column->attr->attlen == -1 ? CELL_TOASTED : CELL_FOREIGN;
+		else if (omits_nulls && !column->attr->attnotnull &&
+				 (target->nkey == 0 || column->is_key))
+			row->cells[i] = CELL_SENT;
+	}
+}
+
+/*
+ * sources[] holds the field that each column of the old row came from.  The
+ * new row shares a value whose text is the same, instead of converting it.
+ */
+static Row
+bind_image(Target *target, const Change *change, const Row *old,
+		   const Field **sources)
+{
+	const Image *image = old ? &change->new : &change->old;
+	Workspace *ws = target->ws;
+	Row row = row_create(target);
+
+	for (int i = 0; i < image->nfields; i++)
+	{
+		const Field *field = &image->fields[i];
+		int column = field_column(target, &target->name_memos[old != NULL], i,
+								  field->name);
+
+		if (column == DROPPED_FIELD)
+			continue;
+		if (row.cells[column] != CELL_UNSENT)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("column \"%s\" is given twice",
+						   target->columns[column].name));
+		row.cells[column] =
+			field->kind == VALUE_WITHHELD ? CELL_TOASTED : CELL_SENT;
+		if (field->kind == VALUE_NULL || field->kind == VALUE_WITHHELD)
+			continue;
+
+		row.nulls[column] = false;
+		if (old && sources && same_field(sources[column], field))
+			row.values[column] = old->values[column];
+		else
+		{
+			ws->reading_column = target->columns[column].name;
+			row.values[column] = value_read(&target->columns[column], field,
+											change->flags, ws->context);
+			ws->reading_column = NULL;
+			if (!old && sources)
+				sources[column] = field;
+		}
+	}
+	mark_absent_columns(target, &row, image->absence);
+	return row;
+}
+
+void
+bind_change(Target *target, const Change *change, Row *old, Row *new)
+{
+	const Field **sources = NULL;
+
+	*old = *new = (Row){0};
+	if (change->old.nfields > 0 ||
+		(change->old.fields && change->old.absence != ABSENT_UNSENT))
+	{
+		if (change->new.fields)
+			sources = palloc0(target->ncolumns * sizeof(Field *));
+		*old = bind_image(target, change, NULL, sources);
+	}
+	if (change->new.fields)
+		*new = bind_image(target, change, old, sources);
+}

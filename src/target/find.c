@@ -1,0 +1,451 @@
+/*
+ * find.c
+ *		Find the local row that a change is about.
+ *
+ * A row is found at its latest version, after waiting for whoever is changing
+ * it, but is not locked: writing by its TID fails if it has changed since, and
+ * the change is then decided afresh.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/relscan.h"
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "storage/lmgr.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "target/partition.h"
+
+/* With more tables open than this, idle scans let go of their buffers. */
+#define MAX_PINNING_LEAVES 8
+
+/* How one leaf is searched. */
+typedef struct Finder
+{
+	Relation index; /* NULL for a sequential scan */
+	int nkeys;
+	ScanKey keys;
+	int *columns; /* the target's, for each scan key */
+	bool is_key;  /* the index is unique, on exactly the key */
+	IndexScanDesc scan;
+	SnapshotData dirty;
+} Finder;
+
+typedef struct Search
+{
+	Target *target;
+	const Row *sought;
+	Snapshot snapshot; /* NULL to see the latest of everything */
+	Found *found;
+	int nfound;
+	bool done;
+	TransactionId wait_for;
+} Search;
+
+/* How many leading columns of the index can be searched by. */
+static int
+usable_columns(const Partition *partition, Relation index, const IndexInfo *info)
+{
+	const Target *target = partition->target;
+	int count = 0;
+
+	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
+		index->rd_index->indcheckxmin || info->ii_Predicate != NIL)
+		return 0;
+	for (; count < info->ii_NumIndexKeyAttrs &&
+		   info->ii_IndexAttrNumbers[count] > 0;
+		 count++)
+	{
+		const Column *column =
+			&target->columns[partition_column(partition,
+											  info->ii_IndexAttrNumbers[count] -
+												  1)];
+
+		if (target->nkey > 0 ? !column->is_key : !column->replicated)
+			break;
+	}
+	return count;
+}
+
+static void
+choose_index(const Partition *partition, Finder *finder)
+{
+	const ResultRelInfo *info = partition->leaf->info;
+	int best = 0;
+
+	for (int i = 0; i < info->ri_NumIndices; i++)
+	{
+		Relation index = info->ri_IndexRelationDescs[i];
+		int count =
+			usable_columns(partition, index, info->ri_IndexRelationInfo[i]);
+		bool unique = index->rd_index->indisunique &&
+					  count == index->rd_index->indnkeyatts;
+		int rank =
+			2 * count +
+			(unique ? 2 * INDEX_MAX_KEYS + index->rd_index->indimmediate : 0);
+
+		if (rank > best)
+		{
+			best = rank;
+			finder->index = index;
+			finder->nkeys = count;
+			finder->is_key = unique && count == partition->target->nkey;
+		}
+	}
+}
+
+static Finder *
+get_finder(Partition *partition)
+{
+	MemoryContext previous;
+	Finder *finder = partition->finder;
+
+	if (likely(finder != NULL))
+		return finder;
+
+	previous = MemoryContextSwitchTo(partition->target->ws->context);
+	finder = palloc0(sizeof(Finder));
+	InitDirtySnapshot(finder->dirty);
+	choose_index(partition, finder);
+	finder->keys = palloc(finder->nkeys * sizeof(ScanKeyData));
+	finder->columns = palloc(finder->nkeys * sizeof(int));
+	for (int i = 0; i < finder->nkeys; i++)
+	{
+		Relation index = finder->index;
+		Oid operator=
+			get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
+								index->rd_opcintype[i], BTEqualStrategyNumber);
+
+		ScanKeyEntryInitialize(&finder->keys[i], 0, i + 1, BTEqualStrategyNumber,
+							   InvalidOid, index->rd_indcollation[i],
+							   get_opcode(operator), (Datum) 0);
+		finder->columns[i] =
+			partition_column(partition, index->rd_index->indkey.values[i] - 1);
+	}
+	MemoryContextSwitchTo(previous);
+	return partition->finder = finder;
+}
+
+void
+finder_close(Finder *finder)
+{
+	if (finder->scan)
+		index_endscan(finder->scan);
+}
+
+/* The index that catches a racing insert of the same key, if there is one. */
+Oid
+finder_arbiter(Partition *partition)
+{
+	const Finder *finder = get_finder(partition);
+
+	return finder->is_key && finder->index->rd_index->indimmediate ?
+			   RelationGetRelid(finder->index) :
+			   InvalidOid;
+}
+
+static bool
+same_sent_columns(const Target *target, const Row *sought, const Row *local)
+{
+	for (int i = 0; i < target->ncolumns; i++)
+		if (row_sent(sought, i) && !row_same_image(target, i, sought, local))
+			return false;
+	return true;
+}
+
+static bool
+slot_matches(const Search *search, const Partition *partition,
+			 TupleTableSlot *slot)
+{
+	Target *target = search->target;
+	Row local;
+	bool matches;
+
+	slot_getallattrs(slot);
+	if (partition->map == NULL)
+		local = (Row){slot->tts_values, slot->tts_isnull};
+	else
+		local =
+			partition_read_row(partition, slot->tts_values, slot->tts_isnull);
+	matches = target->nkey > 0 ?
+				  row_same_key(target, search->sought, &local) :
+				  same_sent_columns(target, search->sought, &local);
+	if (partition->map)
+		pfree(local.values);
+	return matches;
+}
+
+static void
+report_concurrent_update(void)
+{
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("could not serialize access due to concurrent update"));
+}
+
+static void
+check_visibility(Relation rel, TupleTableSlot *slot)
+{
+	bool isnull;
+	TransactionId xmin = DatumGetTransactionId(
+		slot_getsysattr(slot, MinTransactionIdAttributeNumber, &isnull));
+
+	if (TransactionIdIsCurrentTransactionId(xmin))
+	{
+		/* A command cannot write what it has written itself. */
+		if (!TTS_IS_BUFFERTUPLE(slot) ||
+			HeapTupleHeaderGetCmin(((HeapTupleTableSlot *) slot)->tuple->t_data) >=
+				GetCurrentCommandId(false))
+			CommandCounterIncrement();
+	}
+	else if (IsolationUsesXactSnapshot() &&
+			 !table_tuple_satisfies_snapshot(rel, slot, GetTransactionSnapshot()))
+		report_concurrent_update();
+}
+
+static Found *
+copy_found(Partition *partition, TupleTableSlot *slot)
+{
+	TupleDesc desc = slot->tts_tupleDescriptor;
+	Found *found = palloc(sizeof(Found));
+	Datum *values = palloc(desc->natts * (sizeof(Datum) + sizeof(bool)));
+	bool *nulls = (bool *) (values + desc->natts);
+
+	heap_deform_tuple(ExecCopySlotHeapTuple(slot), desc, values, nulls);
+	found->partition = partition;
+	found->tid = slot->tts_tid;
+	found->row = partition_read_row(partition, values, nulls);
+	return found;
+}
+
+/* The slot holds a row that matches.  With only, no other can. */
+static void
+take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only)
+{
+	const SnapshotData *dirty = &partition->finder->dirty;
+
+	if (search->snapshot == NULL)
+	{
+		search->wait_for =
+			TransactionIdIsValid(dirty->xmin) ? dirty->xmin : dirty->xmax;
+		if (TransactionIdIsValid(search->wait_for))
+		{
+			search->done = true;
+			return;
+		}
+		check_visibility(partition->rel, slot);
+	}
+	search->found = copy_found(partition, slot);
+	search->nfound++;
+	search->done = only || search->target->nkey == 0;
+
+	/* Midway through a swap two rows have one key; the image tells which. */
+	if (search->target->key_deferrable &&
+		same_sent_columns(search->target, search->sought, &search->found->row))
+	{
+		search->nfound = 1;
+		search->done = true;
+	}
+}
+
+/* Returns false if the index cannot be used for this row. */
+static bool
+set_scan_keys(Finder *finder, const Row *sought, bool *any_null)
+{
+	for (int i = 0; i < finder->nkeys; i++)
+	{
+		int column = finder->columns[i];
+
+		if (sought->cells[column] < CELL_DEFAULT)
+			return false;
+		finder->keys[i].sk_argument = sought->values[column];
+		finder->keys[i].sk_flags =
+			sought->nulls[column] ? SK_ISNULL | SK_SEARCHNULL : 0;
+		*any_null |= sought->nulls[column];
+	}
+	return finder->index != NULL;
+}
+
+/* A B-tree scan allocates lazily, and that memory must last as it does. */
+static inline bool
+next_in_index(IndexScanDesc scan, TupleTableSlot *slot, MemoryContext context)
+{
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	bool found = index_getnext_slot(scan, ForwardScanDirection, slot);
+
+	MemoryContextSwitchTo(previous);
+	return found;
+}
+
+static void
+scan_index(Search *search, Partition *partition, bool any_null)
+{
+	Workspace *ws = search->target->ws;
+	Finder *finder = partition->finder;
+	TupleTableSlot *slot = partition->leaf->read_slot;
+	bool only = finder->is_key && finder->index->rd_index->indimmediate &&
+				!any_null && partition == search->target->root;
+	IndexScanDesc scan = finder->scan;
+	MemoryContext row_context = CurrentMemoryContext;
+
+	if (search->snapshot)
+		scan = compat_index_beginscan(partition->rel, finder->index,
+									  search->snapshot, finder->nkeys);
+	else if (scan == NULL)
+	{
+		MemoryContextSwitchTo(ws->context);
+		scan = finder->scan =
+			compat_index_beginscan(partition->rel, finder->index,
+								   &finder->dirty, finder->nkeys);
+		MemoryContextSwitchTo(row_context);
+	}
+
+	index_rescan(scan, finder->keys, finder->nkeys, NULL, 0);
+	while (
+		!search->done &&
+		next_in_index(scan, slot, search->snapshot ? row_context : ws->context))
+		if (finder->is_key || slot_matches(search, partition, slot))
+			take_match(search, partition, slot, only);
+
+	if (search->snapshot)
+		index_endscan(scan);
+	else if (list_length(ws->leaves) > MAX_PINNING_LEAVES)
+		index_rescan(scan, NULL, 0, NULL, 0);
+}
+
+static void
+scan_table(Search *search, Partition *partition)
+{
+	TupleTableSlot *slot = partition->leaf->read_slot;
+	TableScanDesc scan =
+		table_beginscan(partition->rel,
+						search->snapshot ? search->snapshot :
+										   &partition->finder->dirty,
+						0, NULL);
+
+	while (!search->done &&
+		   table_scan_getnextslot(scan, ForwardScanDirection, slot))
+		if (slot_matches(search, partition, slot))
+			take_match(search, partition, slot, false);
+	table_endscan(scan);
+}
+
+/* A column outside the key may have changed here, so it cannot route. */
+static bool
+can_route(const Search *search, const Partition *parent)
+{
+	int column = -1;
+
+	while ((column = bms_next_member(parent->key_columns, column)) >= 0)
+		if (search->target->nkey > 0 ? !search->target->columns[column].is_key :
+									   !row_sent(search->sought, column))
+			return false;
+	return true;
+}
+
+static void
+search_partition(Search *search, Partition *partition)
+{
+	bool any_null = false;
+
+	if (partition->leaf)
+	{
+		if (set_scan_keys(get_finder(partition), search->sought, &any_null))
+			scan_index(search, partition, any_null);
+		else
+			scan_table(search, partition);
+		ExecClearTuple(partition->leaf->read_slot);
+	}
+	else if (can_route(search, partition))
+	{
+		int index = partition_choose_child(partition, search->sought);
+
+		if (index >= 0)
+			search_partition(search, partition_child(partition, index));
+	}
+	else
+	{
+		for (int i = 0; i < partition->desc->nparts && !search->done; i++)
+			search_partition(search, partition_child(partition, i));
+	}
+}
+
+/*
+ * A scan that sees uncommitted rows can pass a row's new version before it is
+ * written, and reach the old one after it has died.  A snapshot cannot.
+ */
+static bool
+visible_to_snapshot(Target *target, const Row *sought)
+{
+	Search search = {target, sought};
+
+	CommandCounterIncrement();
+	search.snapshot = RegisterSnapshot(GetTransactionSnapshot());
+	search_partition(&search, partition_root(target));
+	UnregisterSnapshot(search.snapshot);
+	if (search.found && IsolationUsesXactSnapshot())
+		report_concurrent_update();
+	return search.found != NULL;
+}
+
+/*
+ * Find the row with sought's key or, on a keyless table, one with its image.
+ * If the row is expected, take the trouble to be sure that it is missing.
+ */
+Found *
+target_find(Target *target, const Row *sought, bool expected)
+{
+	for (;;)
+	{
+		Search search = {target, sought};
+
+		CHECK_FOR_INTERRUPTS();
+		search_partition(&search, partition_root(target));
+		if (TransactionIdIsValid(search.wait_for))
+			XactLockTableWait(search.wait_for, NULL, NULL, XLTW_None);
+		else if (search.nfound > 1)
+			ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+					errmsg("more than one row of table %s has the change's key",
+						   target_name(target)),
+					errdetail("Key %s matches %d rows.",
+							  row_json(target, sought, ROW_KEY), search.nfound),
+					errhint(
+						"Remove the extra rows, or set key_columns to columns that are unique."));
+		else if (search.found || !expected ||
+				 !visible_to_snapshot(target, sought))
+			return search.found;
+	}
+}
+
+/* Returns false if the row has changed since it was found. */
+bool
+found_lock(const Found *found)
+{
+	Leaf *leaf = found->partition->leaf;
+	ItemPointerData tid = found->tid;
+	TM_FailureData failure;
+	TM_Result result =
+		table_tuple_lock(leaf->rel, &tid, GetActiveSnapshot(), leaf->read_slot,
+						 GetCurrentCommandId(true), LockTupleExclusive,
+						 LockWaitBlock, 0, &failure);
+
+	ExecClearTuple(leaf->read_slot);
+	return result == TM_Ok;
+}
+
+bool
+found_has_triggers(const Found *found)
+{
+	return found->partition->leaf->has_triggers;
+}
+
+bool
+found_same(const Found *a, const Found *b)
+{
+	return a->partition == b->partition &&
+		   ItemPointerEquals(unconstify(ItemPointerData *, &a->tid),
+							 unconstify(ItemPointerData *, &b->tid));
+}

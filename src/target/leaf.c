@@ -1,0 +1,202 @@
+/*
+ * leaf.c
+ *		The executor's state for one table that holds rows, and which of its
+ *		triggers fire when.
+ *
+ * The executor works from its own copy of the trigger descriptions, so we
+ * switch triggers on and off in that copy.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/pg_trigger.h"
+#include "executor/instrument.h"
+#include "nodes/nodeFuncs.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/store.h"
+#include "compat.h"
+#include "target/leaf.h"
+
+static bool
+calls_in_conflict(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, FuncExpr))
+	{
+		Oid function = ((FuncExpr *) node)->funcid;
+
+		if (get_func_namespace(function) == store_public_schema() &&
+			strcmp(get_func_name(function), "repl_in_conflict") == 0)
+			return true;
+	}
+	return expression_tree_walker(node, calls_in_conflict, context);
+}
+
+bool
+trigger_fires(const Workspace *ws, const Trigger *trigger)
+{
+	return trigger->tgenabled != TRIGGER_DISABLED &&
+		   (ws->fire_all || trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN);
+}
+
+static TriggerTime
+trigger_time(const Workspace *ws, const Trigger *trigger)
+{
+	/* Deferrable unique constraints are rechecked by deferred.c. */
+	if (!TRIGGER_FOR_ROW(trigger->tgtype) ||
+		trigger->tgenabled == TRIGGER_DISABLED ||
+		trigger->tgfoid == F_UNIQUE_KEY_RECHECK)
+		return FIRES_NEVER;
+	if (trigger->tgqual && TRIGGER_FOR_BEFORE(trigger->tgtype) &&
+		calls_in_conflict(stringToNode(trigger->tgqual), NULL))
+		return FIRES_ON_CONFLICT;
+	if (!trigger_fires(ws, trigger))
+		return FIRES_NEVER;
+	return trigger->tgdeferrable ? FIRES_DEFERRED : FIRES_ON_WRITE;
+}
+
+static void
+classify_triggers(Leaf *leaf)
+{
+	TriggerDesc *triggers = leaf->info->ri_TrigDesc;
+
+	if (triggers == NULL)
+		return;
+	leaf->trigger_times = palloc(triggers->numtriggers * sizeof(TriggerTime));
+	for (int i = 0; i < triggers->numtriggers; i++)
+	{
+		Trigger *trigger = &triggers->triggers[i];
+		TriggerTime time = trigger_time(leaf->ws, trigger);
+
+		leaf->trigger_times[i] = time;
+		leaf->fires[time] = true;
+		leaf->has_triggers |= time != FIRES_NEVER;
+
+		/* Left to the commit, it would run as the caller. */
+		trigger->tgdeferrable = trigger->tginitdeferred = false;
+	}
+
+	/* Its counts tell whether a conflict trigger's WHEN clause held. */
+	if (leaf->fires[FIRES_ON_CONFLICT])
+		leaf->info->ri_TrigInstrument =
+			InstrAlloc(triggers->numtriggers, INSTRUMENT_ROWS, false);
+}
+
+Leaf *
+leaf_open(Workspace *ws, Oid relid, Oid schema)
+{
+	Leaf *leaf = id_map_get(&ws->leaves_by_oid, relid);
+	MemoryContext previous;
+	Bitmapset *columns;
+
+	if (leaf)
+		return leaf;
+
+	previous = MemoryContextSwitchTo(ws->context);
+	leaf = palloc0(sizeof(Leaf));
+	leaf->ws = ws;
+	leaf->rel = table_open(relid, RowExclusiveLock);
+	leaf->schema = schema;
+	leaf->estate = CreateExecutorState();
+	leaf->estate->es_snapshot = SnapshotAny;
+
+	/* As in a subscription, an update counts as setting every column. */
+	columns = bms_add_range(NULL, 1 - FirstLowInvalidHeapAttributeNumber,
+							RelationGetNumberOfAttributes(leaf->rel) -
+								FirstLowInvalidHeapAttributeNumber);
+	compat_init_range_table(leaf->estate, leaf->rel, columns);
+	leaf->info = makeNode(ResultRelInfo);
+	ExecInitResultRelation(leaf->estate, leaf->info, 1);
+	ExecOpenIndices(leaf->info, false);
+	leaf->read_slot = table_slot_create(leaf->rel, &leaf->estate->es_tupleTable);
+	leaf->write_slot =
+		ExecInitExtraTupleSlot(leaf->estate, RelationGetDescr(leaf->rel),
+							   &TTSOpsVirtual);
+	classify_triggers(leaf);
+
+	ws->leaves = lappend(ws->leaves, leaf);
+	id_map_put(&ws->leaves_by_oid, relid, leaf);
+	MemoryContextSwitchTo(previous);
+	return leaf;
+}
+
+void
+leaf_close(Leaf *leaf)
+{
+	/* Closing unlocks them, and workspace_try() may have passed locks on. */
+	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
+		LockRelationOid(RelationGetRelid(leaf->info->ri_IndexRelationDescs[i]),
+						RowExclusiveLock);
+
+	ExecResetTupleTable(leaf->estate->es_tupleTable, false);
+	ExecCloseResultRelations(leaf->estate);
+	ExecCloseRangeTableRelations(leaf->estate);
+	FreeExecutorState(leaf->estate);
+	table_close(leaf->rel, NoLock);
+}
+
+/* A partition may have another owner than its root. */
+void
+leaf_enter(Leaf *leaf)
+{
+	owner_enter(leaf->ws, leaf->rel->rd_rel->relowner, leaf->schema);
+	ResetPerTupleExprContext(leaf->estate);
+}
+
+/* Start what the trigger manager sees as one statement. */
+void
+leaf_begin_triggers(Leaf *leaf, TriggerTime time)
+{
+	TriggerDesc *triggers = leaf->info->ri_TrigDesc;
+
+	for (int i = 0; i < triggers->numtriggers; i++)
+		triggers->triggers[i].tgenabled = leaf->trigger_times[i] == time ?
+											  TRIGGER_FIRES_ALWAYS :
+											  TRIGGER_DISABLED;
+	owner_prepare_triggers(leaf->ws);
+	CommandCounterIncrement();
+	PushCopiedSnapshot(GetTransactionSnapshot());
+	UpdateActiveSnapshotCommandId();
+	leaf->estate->es_snapshot = GetActiveSnapshot();
+	leaf->estate->es_output_cid = GetCurrentCommandId(true);
+	AfterTriggerBeginQuery();
+}
+
+void
+leaf_end_triggers(Leaf *leaf)
+{
+	AfterTriggerEndQuery(leaf->estate);
+	leaf->estate->es_snapshot = SnapshotAny;
+	PopActiveSnapshot();
+	CommandCounterIncrement();
+
+	/* A trigger's SET must not reach the next change. */
+	owner_leave(leaf->ws);
+	owner_enter(leaf->ws, leaf->rel->rd_rel->relowner, leaf->schema);
+}
+
+void
+leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
+						  TupleTableSlot *slot)
+{
+	static const CmdType commands[] = {CMD_INSERT, CMD_UPDATE, CMD_DELETE};
+	TransitionCaptureState *capture =
+		MakeTransitionCaptureState(leaf->info->ri_TrigDesc,
+								   RelationGetRelid(leaf->rel), commands[kind]);
+
+	if (kind == CHANGE_INSERT)
+		ExecARInsertTriggers(leaf->estate, leaf->info, slot, NIL, capture);
+	else if (kind == CHANGE_UPDATE)
+		ExecARUpdateTriggers(leaf->estate, leaf->info, NULL, NULL, old_tid,
+							 NULL, slot, NIL, capture, false);
+	else
+		ExecARDeleteTriggers(leaf->estate, leaf->info, old_tid, NULL, capture,
+							 false);
+}

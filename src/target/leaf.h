@@ -1,0 +1,54 @@
+/*
+ * leaf.h
+ *		The executor's state for one table that holds rows.
+ */
+#ifndef REPLAPPLY_TARGET_LEAF_H
+#define REPLAPPLY_TARGET_LEAF_H
+
+#include "nodes/execnodes.h"
+
+#include "change.h"
+#include "target/workspace.h"
+
+/* When one of a table's row triggers fires. */
+typedef enum TriggerTime
+{
+	FIRES_NEVER,
+	FIRES_ON_WRITE,
+	FIRES_DEFERRED, /* at the end of the source transaction */
+	FIRES_ON_CONFLICT,
+	TRIGGER_TIMES
+} TriggerTime;
+
+typedef struct Leaf
+{
+	Workspace *ws;
+	Relation rel;
+	Oid schema; /* for the search path */
+	EState *estate;
+	ResultRelInfo *info;
+	EPQState epq; /* never used: rows are locked before triggers fire */
+	TupleTableSlot *read_slot;
+	TupleTableSlot *write_slot;
+
+	TriggerTime *trigger_times;
+	bool fires[TRIGGER_TIMES];
+	bool has_triggers;
+	bool identity_checked[CHANGE_DELETE + 1];
+} Leaf;
+
+extern Leaf *leaf_open(Workspace *ws, Oid relid, Oid schema);
+extern void leaf_close(Leaf *leaf);
+extern void leaf_enter(Leaf *leaf);
+extern void leaf_begin_triggers(Leaf *leaf, TriggerTime time);
+extern void leaf_end_triggers(Leaf *leaf);
+extern void leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind,
+									  ItemPointer old_tid, TupleTableSlot *slot);
+extern bool trigger_fires(const Workspace *ws, const Trigger *trigger);
+
+/* deferred.c */
+extern void defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid);
+extern void defer_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
+						   ItemPointer new_tid);
+
+#endif

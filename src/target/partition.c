@@ -1,0 +1,238 @@
+/*
+ * partition.c
+ *		Route rows to partitions.
+ *
+ * The executor's routing raises an error for a row that fits nowhere, where we
+ * need "no such row", and cannot visit the partitions of a table whose key
+ * says nothing of where a row lies.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/partition.h"
+#include "optimizer/optimizer.h"
+#include "partitioning/partbounds.h"
+#include "partitioning/partdesc.h"
+#include "utils/partcache.h"
+
+#include "compat.h"
+#include "target/partition.h"
+
+static void
+prepare_routing(Partition *partition)
+{
+	Target *target = partition->target;
+	PartitionKey key = RelationGetPartitionKey(partition->rel);
+	List *expressions = map_partition_varattnos(copyObject(key->partexprs), 1,
+												target->rel, partition->rel);
+	Bitmapset *attnums = NULL;
+	int member = -1;
+
+	if (target->partitions == NULL)
+		target->partitions =
+			CreatePartitionDirectory(CurrentMemoryContext,
+									 !IsolationUsesXactSnapshot());
+	partition->desc =
+		PartitionDirectoryLookup(target->partitions, partition->rel);
+	partition->children = palloc0(partition->desc->nparts * sizeof(Partition *));
+	partition->key_expressions = ExecInitExprList(expressions, NULL);
+
+	for (int i = 0; i < key->partnatts; i++)
+		if (key->partattrs[i] != InvalidAttrNumber)
+			partition->key_columns =
+				bms_add_member(partition->key_columns,
+							   partition_column(partition,
+												key->partattrs[i] - 1));
+	pull_varattnos((Node *) expressions, 1, &attnums);
+	while ((member = bms_next_member(attnums, member)) >= 0)
+		if (member + FirstLowInvalidHeapAttributeNumber > 0)
+			partition->key_columns =
+				bms_add_member(partition->key_columns,
+							   member + FirstLowInvalidHeapAttributeNumber - 1);
+}
+
+static Partition *
+open_partition(Target *target, Oid relid, bool needs_check)
+{
+	MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
+	Partition *partition = palloc0(sizeof(Partition));
+
+	partition->target = target;
+	partition->rel = table_open(relid, RowExclusiveLock);
+	partition->needs_check = needs_check;
+	if (relid != target->relid)
+	{
+		check_writable(partition->rel);
+		partition->map =
+			build_attrmap_by_name_if_req(RelationGetDescr(target->rel),
+										 RelationGetDescr(partition->rel)
+											 SINCE_16(false));
+	}
+	if (partition->rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		prepare_routing(partition);
+	else
+		partition->leaf =
+			leaf_open(target->ws, relid, RelationGetNamespace(target->rel));
+	MemoryContextSwitchTo(previous);
+	return partition;
+}
+
+Partition *
+partition_root(Target *target)
+{
+	if (unlikely(target->root == NULL))
+		target->root = open_partition(target, target->relid,
+									  target->rel->rd_rel->relispartition);
+	return target->root;
+}
+
+Partition *
+partition_child(Partition *parent, int index)
+{
+	/* A default partition shrinks when another is attached meanwhile. */
+	if (parent->children[index] == NULL)
+		parent->children[index] =
+			open_partition(parent->target, parent->desc->oids[index],
+						   parent->needs_check ||
+							   index == parent->desc->boundinfo->default_index);
+	return parent->children[index];
+}
+
+void
+partition_close(Partition *partition)
+{
+	for (int i = 0; partition->desc && i < partition->desc->nparts; i++)
+		if (partition->children[i])
+			partition_close(partition->children[i]);
+	if (partition->finder)
+		finder_close(partition->finder);
+	table_close(partition->rel, NoLock);
+}
+
+/* Returns whether any of the values is NULL. */
+static bool
+form_partition_key(Partition *parent, PartitionKey key, const Row *row,
+				   Datum *values, bool *nulls)
+{
+	Target *target = parent->target;
+	int next_expression = 0;
+	bool any_null = false;
+
+	for (int i = 0; i < key->partnatts; i++)
+	{
+		if (key->partattrs[i] == InvalidAttrNumber)
+		{
+			owner_enter(target->ws, parent->rel->rd_rel->relowner,
+						RelationGetNamespace(target->rel));
+			values[i] = ExecEvalExpr(list_nth(parent->key_expressions,
+											  next_expression++),
+									 target_expressions(target, row), &nulls[i]);
+			target_enter(target);
+		}
+		else
+		{
+			int column = partition_column(parent, key->partattrs[i] - 1);
+
+			values[i] = row->values[column];
+			nulls[i] = row->nulls[column];
+		}
+		any_null |= nulls[i];
+	}
+	return any_null;
+}
+
+/* -1 if the row fits no child. */
+int
+partition_choose_child(Partition *parent, const Row *row)
+{
+	PartitionKey key = RelationGetPartitionKey(parent->rel);
+	PartitionBoundInfo bounds = parent->desc->boundinfo;
+	Datum values[PARTITION_MAX_KEYS];
+	bool nulls[PARTITION_MAX_KEYS];
+	bool any_null;
+	bool equal = false;
+	int index = -1;
+
+	if (parent->desc->nparts == 0)
+		return -1;
+	any_null = form_partition_key(parent, key, row, values, nulls);
+
+	if (key->strategy == PARTITION_STRATEGY_HASH)
+		index = bounds->indexes[compute_partition_hash_value(key->partnatts,
+															 key->partsupfunc,
+															 key->partcollation,
+															 values, nulls) %
+								bounds->nindexes];
+	else if (any_null)
+		index = bounds->null_index;
+	else if (key->strategy == PARTITION_STRATEGY_RANGE)
+		index =
+			bounds->indexes[partition_range_datum_bsearch(key->partsupfunc,
+														  key->partcollation,
+														  bounds, key->partnatts,
+														  values, &equal) +
+							1];
+	else
+	{
+		int offset = partition_list_bsearch(key->partsupfunc, key->partcollation,
+											bounds, values[0], &equal);
+
+		if (offset >= 0 && equal)
+			index = bounds->indexes[offset];
+	}
+	return index >= 0 ? index : bounds->default_index;
+}
+
+/* The leaf that the row belongs in; NULL if there is none. */
+Partition *
+partition_route(Target *target, const Row *row)
+{
+	Partition *partition = partition_root(target);
+
+	while (partition->leaf == NULL)
+	{
+		int index = partition_choose_child(partition, row);
+
+		if (index < 0)
+			return NULL;
+		partition = partition_child(partition, index);
+	}
+	return partition;
+}
+
+/* The slot is a virtual one, and shares the row's memory. */
+void
+partition_store_row(const Partition *partition, const Row *row,
+					TupleTableSlot *slot)
+{
+	ExecClearTuple(slot);
+	for (int i = 0; i < slot->tts_tupleDescriptor->natts; i++)
+	{
+		int column = partition_column(partition, i);
+
+		slot->tts_isnull[i] = column < 0 || row->nulls[column];
+		slot->tts_values[i] = column < 0 ? (Datum) 0 : row->values[column];
+	}
+	ExecStoreVirtualTuple(slot);
+	slot->tts_tableOid = RelationGetRelid(partition->rel);
+}
+
+Row
+partition_read_row(const Partition *partition, const Datum *values,
+				   const bool *nulls)
+{
+	Row row = row_create(partition->target);
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(partition->rel); i++)
+	{
+		int column = partition_column(partition, i);
+
+		if (column < 0 || !partition->target->columns[column].visible)
+			continue;
+		row.values[column] = values[i];
+		row.nulls[column] = nulls[i];
+		row.cells[column] = CELL_SENT;
+	}
+	return row;
+}

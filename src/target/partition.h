@@ -1,0 +1,53 @@
+/*
+ * partition.h
+ *		The tree of a target's partitions. A plain table is a tree of one.
+ */
+#ifndef REPLAPPLY_TARGET_PARTITION_H
+#define REPLAPPLY_TARGET_PARTITION_H
+
+#include "access/attmap.h"
+#include "partitioning/partdesc.h"
+
+#include "target/leaf.h"
+#include "target/target.h"
+
+typedef struct Partition
+{
+	Target *target;
+	Relation rel;
+	AttrMap *map;	  /* our columns to the target's; NULL if the same */
+	bool needs_check; /* routing alone does not prove that a row fits */
+
+	/* A partitioned table has children, opened when first needed. */
+	PartitionDesc desc;
+	struct Partition **children;
+	List *key_expressions;
+	Bitmapset *key_columns; /* the target's, that routing reads */
+
+	/* Any other has a leaf. */
+	Leaf *leaf;
+	struct Finder *finder;
+} Partition;
+
+extern Partition *partition_root(Target *target);
+extern Partition *partition_child(Partition *parent, int index);
+extern int partition_choose_child(Partition *parent, const Row *row);
+extern Partition *partition_route(Target *target, const Row *row);
+extern void partition_close(Partition *partition);
+extern void partition_store_row(const Partition *partition, const Row *row,
+								TupleTableSlot *slot);
+extern Row partition_read_row(const Partition *partition, const Datum *values,
+							  const bool *nulls);
+
+/* find.c */
+extern Oid finder_arbiter(Partition *partition);
+extern void finder_close(struct Finder *finder);
+
+/* The target's column for one of the partition's; -1 for a dropped one. */
+static inline int
+partition_column(const Partition *partition, int column)
+{
+	return partition->map ? partition->map->attnums[column] - 1 : column;
+}
+
+#endif

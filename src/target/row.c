@@ -1,0 +1,174 @@
+/*
+ * row.c
+ *		Rows in the target's layout: compare them, complete them, check
+ *		them.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+
+#include "target/target.h"
+
+static Size
+row_size(const Target *target)
+{
+	return target->ncolumns * (sizeof(Datum) + sizeof(bool) + sizeof(uint8));
+}
+
+static Row
+allocate_row(const Target *target)
+{
+	Row row = {palloc(row_size(target))};
+
+	row.nulls = (bool *) (row.values + target->ncolumns);
+	row.cells = (uint8 *) (row.nulls + target->ncolumns);
+	return row;
+}
+
+/* All NULL, and unsent. */
+Row
+row_create(const Target *target)
+{
+	Row row = allocate_row(target);
+
+	memset(row.values, 0, row_size(target));
+	memset(row.nulls, true, target->ncolumns);
+	return row;
+}
+
+/* The copy shares the values' memory. */
+Row
+row_copy(const Target *target, const Row *row)
+{
+	Row copy = allocate_row(target);
+
+	memcpy(copy.values, row->values, row_size(target));
+	return copy;
+}
+
+TypeCacheEntry *
+column_type(Column *column)
+{
+	if (column->type == NULL)
+		column->type =
+			lookup_type_cache(column->base_type, TYPECACHE_EQ_OPR_FINFO |
+													 TYPECACHE_CMP_PROC_FINFO);
+	return column->type;
+}
+
+/* Byte for byte, so that 1.0 is not 1.00.  NULL matches NULL. */
+bool
+row_same_image(const Target *target, int column, const Row *a, const Row *b)
+{
+	Form_pg_attribute attr = target->columns[column].attr;
+
+	if (a->nulls[column] || b->nulls[column])
+		return a->nulls[column] == b->nulls[column];
+	return a->values[column] == b->values[column] ||
+		   datum_image_eq(a->values[column], b->values[column], attr->attbyval,
+						  attr->attlen);
+}
+
+/* By the type's equality, where it has one. */
+bool
+row_same_value(Target *target, int column, const Row *a, const Row *b)
+{
+	FmgrInfo *equal;
+
+	if (row_same_image(target, column, a, b))
+		return true;
+	if (a->nulls[column] || b->nulls[column])
+		return false;
+	equal = &column_type(&target->columns[column])->eq_opr_finfo;
+	return OidIsValid(equal->fn_oid) &&
+		   DatumGetBool(
+			   FunctionCall2Coll(equal,
+								 target->columns[column].attr->attcollation,
+								 a->values[column], b->values[column]));
+}
+
+bool
+row_same_key(Target *target, const Row *a, const Row *b)
+{
+	for (int i = 0; i < target->nkey; i++)
+		if (!row_same_value(target, target->key[i], a, b))
+			return false;
+	return true;
+}
+
+bool
+row_has_key(const Target *target, const Row *row)
+{
+	for (int i = 0; i < target->nkey; i++)
+		if (row->cells[target->key[i]] < CELL_DEFAULT)
+			return false;
+	return target->nkey > 0;
+}
+
+static ExprState *
+column_default(Target *target, int index)
+{
+	Column *column = &target->columns[index];
+
+	if (!column->default_known)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
+		Expr *expression = (Expr *) build_column_default(target->rel, index + 1);
+
+		if (expression)
+			column->default_value =
+				ExecInitExpr(expression_planner(expression), NULL);
+		column->default_known = true;
+		MemoryContextSwitchTo(previous);
+	}
+	return column->default_value;
+}
+
+/* Give each column that has no value its default. */
+void
+row_fill_defaults(Target *target, Row *row, bool key_only)
+{
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		const Column *column = &target->columns[i];
+		ExprState *expression;
+
+		if (row->cells[i] >= CELL_DEFAULT || !column->name ||
+			column->attr->attgenerated || (key_only && !column->is_key))
+			continue;
+		expression = column_default(target, i);
+		if (expression)
+			row->values[i] =
+				ExecEvalExpr(expression, target_expressions(target, NULL),
+							 &row->nulls[i]);
+		row->cells[i] = CELL_DEFAULT;
+	}
+}
+
+/*
+ * Values are read as their base types, since an old image need not satisfy a
+ * domain.  Check those that are about to be written, NULLs included.
+ */
+void
+row_check_domains(Target *target, const Row *row, const Row *before)
+{
+	if (!target->has_domains)
+		return;
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		Column *column = &target->columns[i];
+
+		if (!column->name || column->attr->attgenerated ||
+			column->base_type == column->attr->atttypid ||
+			(before && row_same_image(target, i, row, before)))
+			continue;
+		target->ws->reading_column = column->name;
+		domain_check(row->values[i], row->nulls[i], column->attr->atttypid,
+					 &column->domain_cache, target->ws->context);
+		target->ws->reading_column = NULL;
+	}
+}

@@ -1,0 +1,201 @@
+/*
+ * target.h
+ *		Find, lock and write the rows of a target table. Knows no policy.
+ */
+#ifndef REPLAPPLY_TARGET_TARGET_H
+#define REPLAPPLY_TARGET_TARGET_H
+
+#include "access/genam.h"
+#include "executor/tuptable.h"
+#include "nodes/execnodes.h"
+#include "nodes/parsenodes.h"
+#include "partitioning/partdefs.h"
+#include "utils/rel.h"
+#include "utils/typcache.h"
+
+#include "catalog/options.h"
+#include "target/workspace.h"
+
+typedef enum DateContent
+{
+	DATES_NONE,
+	DATES_ONLY,
+	DATES_AMONG_OTHERS
+} DateContent;
+
+typedef struct Column
+{
+	Form_pg_attribute attr;
+	const char *name;
+	Oid base_type; /* with domains stripped */
+	int32 base_typmod;
+	bool visible;	 /* not dropped, not virtual */
+	bool replicated; /* the stream writes and compares it */
+	bool is_key;
+
+	/* Looked up when first needed. */
+	FmgrInfo input;
+	Oid input_param;
+	DateContent dates;
+	FmgrInfo from_json;
+	TupleDesc from_json_desc;
+	FmgrInfo to_json;
+	TypeCacheEntry *type;
+	bool default_known;
+	ExprState *default_value;
+	void *domain_cache;
+} Column;
+
+/* What a row says of a column. */
+typedef enum Cell
+{
+	CELL_UNSENT,
+	CELL_TOASTED, /* withheld as unchanged TOAST */
+	CELL_FOREIGN, /* none of the source's business */
+	CELL_DEFAULT, /* holds the target's default */
+	CELL_SENT
+} Cell;
+
+/* Indexed by the target's attribute number - 1.  No row has no cells. */
+typedef struct Row
+{
+	Datum *values;
+	bool *nulls;
+	uint8 *cells;
+} Row;
+
+/* Where the n-th field of the last image went; the next is usually alike. */
+typedef struct NameMemo
+{
+	Span name;
+	int column;
+} NameMemo;
+
+typedef struct Target
+{
+	Workspace *ws;
+	Relation rel;
+	Oid relid;
+	const Options *options;
+	int ncolumns;
+	Column *columns;
+	bool has_domains;
+
+	/* With no key, the whole row is compared. */
+	int nkey;
+	int *key;
+	bool key_deferrable;
+
+	struct Partition *root;
+	PartitionDirectory partitions;
+	ExprContext *expressions;
+	TupleTableSlot *slot;
+	List *name_memos[2]; /* for old and new images */
+	AclMode granted;	 /* on the whole table, as far as checked */
+} Target;
+
+/* A local row, copied. */
+typedef struct Found
+{
+	struct Partition *partition;
+	ItemPointerData tid;
+	Row row;
+} Found;
+
+typedef enum WriteResult
+{
+	WRITE_DONE,
+	WRITE_SUPPRESSED, /* by a trigger */
+	WRITE_RETRY		  /* another transaction was faster; nothing was written */
+} WriteResult;
+
+typedef enum TriggerAnswer
+{
+	TRIGGER_NOT_FIRED,
+	TRIGGER_RETURNED_ROW,
+	TRIGGER_RETURNED_NULL
+} TriggerAnswer;
+
+/* target.c */
+extern Target *target_open(Workspace *ws, Oid relid, const Options *options);
+extern void target_close(Target *target);
+extern void target_enter(const Target *target);
+extern char *target_name(const Target *target);
+extern int target_find_column(const Target *target, const char *name);
+extern int target_option_column(const Target *target, OptionId option,
+								const char *name);
+extern ExprContext *target_expressions(Target *target, const Row *row);
+
+/* lookup.c */
+extern bool names_match_loosely(const char *a, const char *b);
+extern int match_name(const char *name, const List *candidates);
+extern Oid lookup_table(const char *schema, const char *name);
+
+/* access.c */
+extern bool is_own_table(Oid relid);
+extern void check_writable(Relation rel);
+extern void target_check_access(const Target *target);
+extern bool target_may(Target *target, AclMode mode);
+extern void target_require(Target *target, AclMode mode, int column);
+
+#define ANY_COLUMN (-1)
+
+/* row.c */
+extern Row row_create(const Target *target);
+extern Row row_copy(const Target *target, const Row *row);
+extern bool row_same_image(const Target *target, int column, const Row *a,
+						   const Row *b);
+extern bool row_same_value(Target *target, int column, const Row *a,
+						   const Row *b);
+extern bool row_same_key(Target *target, const Row *a, const Row *b);
+extern bool row_has_key(const Target *target, const Row *row);
+extern void row_fill_defaults(Target *target, Row *row, bool key_only);
+extern void row_check_domains(Target *target, const Row *row, const Row *before);
+extern TypeCacheEntry *column_type(Column *column);
+
+/* row_json.c */
+typedef enum RowPart
+{
+	ROW_WHOLE,
+	ROW_SENT,
+	ROW_KEY
+} RowPart;
+
+extern char *row_json(Target *target, const Row *row, RowPart part);
+
+/* bind.c */
+extern void bind_change(Target *target, const Change *change, Row *old,
+						Row *new);
+
+/* value.c */
+extern Datum value_read(Column *column, const Field *field, uint32 change_flags,
+						MemoryContext cache);
+
+/* find.c */
+extern Found *target_find(Target *target, const Row *sought, bool expected);
+extern bool found_lock(const Found *found);
+extern bool found_has_triggers(const Found *found);
+extern bool found_same(const Found *a, const Found *b);
+
+/* write.c */
+extern WriteResult target_insert(Target *target, Row *row, const Row *probed);
+extern WriteResult target_update(Target *target, const Found *found, Row *row);
+extern WriteResult target_delete(Target *target, const Found *found);
+extern TriggerAnswer target_ask_triggers(Target *target, ChangeKind kind,
+										 const Found *found, Row *row);
+
+static inline bool
+row_sent(const Row *row, int column)
+{
+	return row->cells && row->cells[column] == CELL_SENT;
+}
+
+static inline void
+row_take(Row *to, int column, const Row *from)
+{
+	to->values[column] = from->values[column];
+	to->nulls[column] = from->nulls[column];
+	to->cells[column] = from->cells[column];
+}
+
+#endif

@@ -1,0 +1,75 @@
+/*
+ * workspace.h
+ *		The tables that a call has open, and whose code it is running.
+ */
+#ifndef REPLAPPLY_TARGET_WORKSPACE_H
+#define REPLAPPLY_TARGET_WORKSPACE_H
+
+#include "nodes/pg_list.h"
+#include "utils/resowner.h"
+
+#include "id_map.h"
+
+/* Checks and triggers that wait for the end of the source transaction. */
+typedef struct DeferredList
+{
+	struct Deferred *items;
+	int count;
+	int done;
+	int capacity;
+	MemoryContext context;
+} DeferredList;
+
+typedef struct Workspace
+{
+	Oid caller;
+	int caller_security;
+	bool fire_all; /* fire_triggers => 'all' */
+	MemoryContext parent;
+	ResourceOwner caller_resources;
+	DeferredList deferred;
+
+	/* What is open.  A failed subtransaction takes all of it along. */
+	MemoryContext context;
+	MemoryContext row_context; /* reset for each change */
+	ResourceOwner resources;
+	List *targets;
+	List *leaves;
+	IdMap leaves_by_oid;
+
+	/* The owner whose code may run now, if guc_level is not 0. */
+	int guc_level;
+	Oid scope_owner;
+	Oid scope_schema;
+
+	/* For the context of errors. */
+	const char *reading_column;
+	int64 change_number;
+} Workspace;
+
+/* workspace.c */
+extern void workspace_init(Workspace *ws, bool fire_all);
+extern void workspace_enter(Workspace *ws);
+extern void workspace_leave(Workspace *ws);
+extern void workspace_close(Workspace *ws);
+extern ErrorData *workspace_try(Workspace *ws, void (*work)(void *arg),
+								void *arg);
+
+/* owner.c */
+extern void owner_enter(Workspace *ws, Oid owner, Oid schema);
+extern void owner_leave(Workspace *ws);
+extern void owner_prepare_triggers(Workspace *ws);
+extern void pin_value_settings(void);
+
+/* deferred.c */
+extern void deferred_run(Workspace *ws);
+extern void deferred_run_triggers(Workspace *ws);
+extern bool deferred_save_rechecks(Workspace *ws, const char *stream,
+								   const char *partition);
+extern void deferred_load_rechecks(Workspace *ws, const char *stream,
+								   const char *partition);
+
+/* truncate.c */
+extern void truncate_tables(Workspace *ws, List *relids, bool restart_identity);
+
+#endif
