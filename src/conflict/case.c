@@ -1,0 +1,230 @@
+/*
+ * case.c
+ *		Read a change against its table's rules, before any row is looked
+ *		at.
+ */
+#include "postgres.h"
+
+#include "catalog/position.h"
+#include "conflict/conflict.h"
+
+static void
+report_no_key(const Case *c, int column)
+{
+	Target *target = c->target;
+	const char *kind = change_kind_name(c->change->kind);
+	const char *name = target->columns[column].name;
+
+	if (target->nkey > 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s of table %s has no value for key column \"%s\"",
+					   kind, target_name(target), name),
+				c->old.cells ?
+					errdetail("The old image must cover the target's key.") :
+					0,
+				errhint(
+					"Send the column, set REPLICA IDENTITY FULL at the source, or set key_columns to the source's key."));
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s of table %s has no old value for column \"%s\"", kind,
+				   target_name(target), name),
+			errdetail(
+				"The table has no key, so a row is found by all of its columns."),
+			errhint(
+				"Set REPLICA IDENTITY FULL at the source, set key_columns, or name the column in local_columns if the source lacks it."));
+}
+
+static void
+check_key(const Case *c)
+{
+	const Target *target = c->target;
+	const Row *sought = c->sought;
+	int first = -1;
+	bool any = false;
+
+	for (int i = 0; i < target->nkey; i++)
+		if (!row_sent(sought, target->key[i]) ||
+			(sought->nulls[target->key[i]] &&
+			 target->columns[target->key[i]].attr->attnotnull))
+			report_no_key(c, target->key[i]);
+
+	for (int i = 0; target->nkey == 0 && i < target->ncolumns; i++)
+	{
+		if (!target->columns[i].replicated)
+			continue;
+		if (!c->old.cells || c->old.cells[i] < CELL_FOREIGN)
+			report_no_key(c, i);
+		any |= row_sent(&c->old, i);
+		first = first < 0 ? i : first;
+	}
+
+	/* An image that shares no column with the table would match any row. */
+	if (first >= 0 && !any)
+		report_no_key(c, first);
+}
+
+static void
+require_old_value(const Case *c, int column, OptionId option)
+{
+	if (!row_sent(&c->old, column))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s of table %s has no old value for column \"%s\"",
+					   change_kind_name(c->change->kind),
+					   target_name(c->target), c->target->columns[column].name),
+				errdetail("The column is in %s.", option_specs[option].name),
+				errhint(
+					"Set REPLICA IDENTITY FULL on the source table, or send the column's old value."));
+}
+
+static void
+check_old_values(const Case *c)
+{
+	const Rules *rules = c->rules;
+	bool compares_some = rules->options->value[OPT_COMPARE_COLUMNS] != NULL;
+
+	for (int i = 0;
+		 (rules->has_deltas || compares_some) && i < c->target->ncolumns; i++)
+	{
+		if (rules->is_delta[i] && row_sent(&c->new, i))
+			require_old_value(c, i, OPT_DELTA_COLUMNS);
+		if (compares_some && rules->is_compared[i] &&
+			(c->old.cells || !c->target->columns[i].is_key))
+			require_old_value(c, i, OPT_COMPARE_COLUMNS);
+	}
+}
+
+/* Finding and comparing are what a WHERE clause would do. */
+static void
+check_read_privileges(const Case *c)
+{
+	Target *target = c->target;
+
+	if (c->change->kind == CHANGE_INSERT || target_may(target, ACL_SELECT))
+		return;
+	for (int i = 0; i < target->ncolumns; i++)
+		if (target->columns[i].is_key || row_sent(&c->old, i))
+			target_require(target, ACL_SELECT, i);
+}
+
+static void
+check_insert(const Case *c)
+{
+	for (int i = 0; i < c->target->ncolumns; i++)
+		if (c->new.cells[i] == CELL_TOASTED)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("insert into table %s withholds the value of column \"%s\"",
+						   target_name(c->target), c->target->columns[i].name),
+					errdetail(
+						"A row that enters a publication's row filter is sent without its unchanged TOAST values."),
+					errhint("Set REPLICA IDENTITY FULL on the source table."));
+}
+
+static void
+read_update(Case *c)
+{
+	Target *target = c->target;
+
+	c->noop = true;
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		if (row_sent(&c->new, i))
+		{
+			if (c->noop)
+				c->noop = row_sent(&c->old, i) ?
+							  row_same_image(target, i, &c->old, &c->new) :
+							  target->columns[i].is_key;
+		}
+		else if (row_sent(&c->old, i))
+		{
+			if (c->incoming.cells == c->new.cells)
+				c->incoming = row_copy(target, &c->new);
+			row_take(&c->incoming, i, &c->old);
+		}
+	}
+	c->moves = !c->noop && c->old.cells &&
+			   !row_same_key(target, &c->old, &c->incoming);
+}
+
+static void
+read_collision_bound(Case *c)
+{
+	Position position = c->change->position;
+	Position until = *c->rules->until;
+
+	if (!position_comparable(position, until))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot tell whether the change comes before collisions_until, %s",
+					   position_text(until)),
+				position.kind == POSITION_NONE ?
+					errdetail("The change has no position.") :
+					errdetail("The change's position, %s, is of another kind.",
+							  position_text(position)),
+				errhint("Send positions of that kind, or use collisions_for."));
+	c->assigns_deltas = position_compare(position, until) <= 0;
+	c->collisions = c->assigns_deltas || c->rules->forced;
+}
+
+void
+case_prepare(Case *c, Target *target, const Rules *rules, const Change *change)
+{
+	static const AclMode modes[] = {ACL_INSERT, ACL_UPDATE, ACL_DELETE};
+
+	*c = (Case){target, rules, change, .collisions = rules->collisions};
+	if (rules->until)
+		read_collision_bound(c);
+	target_require(target, modes[change->kind], ANY_COLUMN);
+	bind_change(target, change, &c->old, &c->new);
+	check_read_privileges(c);
+	c->incoming = c->new;
+
+	if (change->kind == CHANGE_INSERT)
+	{
+		check_insert(c);
+		if (!row_has_key(target, &c->new))
+			row_fill_defaults(target, &c->new, true);
+		c->sought = row_has_key(target, &c->new) ? &c->new : NULL;
+		return;
+	}
+
+	if (!c->old.cells && !c->new.cells)
+		c->old = row_create(target);
+	c->sought = c->old.cells ? &c->old : &c->new;
+	if (change->kind == CHANGE_UPDATE)
+		read_update(c);
+	if (case_skips_noop(c) && !case_inserts_missing(c) && target->nkey == 0)
+		return;
+	check_key(c);
+	if (!case_skips_noop(c))
+		check_old_values(c);
+}
+
+/* Is this a no-op that is not to be run?  One that is forbidden is an error. */
+bool
+case_skips_noop(const Case *c)
+{
+	Choice policy;
+
+	if (!c->noop)
+		return false;
+	policy = option_choice(c->rules->options, OPT_NOOP_UPDATE);
+	if (policy == CHOICE_ERROR ||
+		(policy == CHOICE_ERROR_IF_KEYLESS && c->target->nkey == 0))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("no-op update of %s %s",
+					   policy == CHOICE_ERROR ? "table" : "keyless table",
+					   target_name(c->target)),
+				errdetail("The update changes no replicated column, and noop_update is '%s'.",
+						  choice_name(policy)),
+				errhint("To pass over such updates: %s",
+						set_table_call(c->target, c->rules->stream,
+									   OPT_NOOP_UPDATE, "skip")));
+	return policy != CHOICE_APPLY;
+}
+
+bool
+case_inserts_missing(const Case *c)
+{
+	Choice resolution =
+		resolution_for(c->rules->options, OPT_UPDATE_MISSING, c->collisions);
+
+	return resolution == CHOICE_INSERT || resolution == CHOICE_INSERT_PARTIAL;
+}

@@ -1,0 +1,95 @@
+/*
+ * report.c
+ *		The error for a conflict that nobody settled.
+ */
+#include "postgres.h"
+
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+
+#include "conflict/conflict.h"
+
+#define ERRCODE_ROW_DIFFERS MAKE_SQLSTATE('2', '3', 'R', '0', '1')
+#define MAX_SHOWN_BYTES 1000
+
+static const struct
+{
+	int sqlstate;
+	const char *meaning; /* of the key */
+} conflicts[CONFLICT_COUNT] = {
+	[OPT_INSERT_EXISTS] = {ERRCODE_UNIQUE_VIOLATION, "is taken"},
+	[OPT_UPDATE_DIFFERS] =
+		{ERRCODE_ROW_DIFFERS,
+		 "has a local row that is not the source's before image"},
+	[OPT_UPDATE_MISSING] = {ERRCODE_NO_DATA_FOUND, "has no local row"},
+	[OPT_UPDATE_EXISTS] = {ERRCODE_UNIQUE_VIOLATION, "is taken"},
+	[OPT_DELETE_DIFFERS] =
+		{ERRCODE_ROW_DIFFERS,
+		 "has a local row that is not the source's before image"},
+	[OPT_DELETE_MISSING] = {ERRCODE_NO_DATA_FOUND, "has no local row"},
+};
+
+/* SQL that sets an option where nothing but a call's argument beats it. */
+char *
+set_table_call(const Target *target, const Stream *stream, OptionId option,
+			   const char *value)
+{
+	return psprintf("SELECT repl_set_table(%s, stream => %s, %s => '%s');",
+					quote_literal_cstr(target_name(target)),
+					quote_literal_cstr(stream->name), option_specs[option].name,
+					value);
+}
+
+static char *
+clipped(char *json)
+{
+	int len = (int) strlen(json);
+
+	return len <= MAX_SHOWN_BYTES ?
+			   json :
+			   psprintf("%.*s...", pg_mbcliplen(json, len, MAX_SHOWN_BYTES),
+						json);
+}
+
+static void
+append_row(StringInfo detail, const char *label, char *json)
+{
+	if (json)
+		appendStringInfo(detail, "\n%s: %s", label, clipped(json));
+}
+
+/* reason and hint are for a resolution that could not be carried out. */
+void
+report_conflict(const Case *c, Conflict conflict, const Found *local,
+				const char *reason, const char *hint)
+{
+	Target *target = c->target;
+	StringInfoData detail;
+
+	initStringInfo(&detail);
+	if (reason)
+		appendStringInfo(&detail, "%s\n", reason);
+	appendStringInfo(&detail, "Key %s %s.",
+					 clipped(row_json(target,
+									  conflict == OPT_UPDATE_EXISTS ?
+										  &c->incoming :
+										  c->sought,
+									  ROW_KEY)),
+					 conflicts[conflict].meaning);
+	if (local && target_may(target, ACL_SELECT))
+		append_row(&detail, "Local row",
+				   row_json(target, &local->row, ROW_WHOLE));
+	append_row(&detail, "Source old", row_json(target, &c->old, ROW_SENT));
+	append_row(&detail, "Source new", row_json(target, &c->new, ROW_SENT));
+
+	if (hint == NULL)
+		hint = psprintf("To take the source's side: %s",
+						set_table_call(target, c->rules->stream, conflict,
+									   choice_name(
+										   option_specs[conflict].choices[1])));
+	ereport(ERROR, errcode(conflicts[conflict].sqlstate),
+			errmsg("conflict %s on table %s", conflict_name(conflict),
+				   target_name(target)),
+			errdetail_internal("%s", detail.data), errhint("%s", hint),
+			errtable(target->rel));
+}
