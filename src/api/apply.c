@@ -1,0 +1,193 @@
+/*
+ * apply.c
+ *		repl_apply() and its wrappers.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/pg_lsn.h"
+
+#include "api/args.h"
+#include "apply/session.h"
+#include "catalog/position.h"
+#include "catalog/store.h"
+#include "compat.h"
+
+PG_FUNCTION_INFO_V1(repl_apply);
+PG_FUNCTION_INFO_V1(repl_insert);
+PG_FUNCTION_INFO_V1(repl_update);
+PG_FUNCTION_INFO_V1(repl_delete);
+
+enum
+{
+	ARG_CHANGES,
+	ARG_STREAM,
+	ARG_FORMAT,
+	ARG_HANDLE_COLLISIONS,
+	ARG_PARTITION,
+	ARG_LSNS
+};
+
+static Span
+varlena_span(Datum value)
+{
+	struct varlena *detoasted = PG_DETOAST_DATUM_PACKED(value);
+
+	return (Span){VARDATA_ANY(detoasted), VARSIZE_ANY_EXHDR(detoasted)};
+}
+
+static Span
+jsonb_span(Datum value)
+{
+	Jsonb *jsonb = DatumGetJsonbP(value);
+
+	return span_of(JsonbToCString(NULL, &jsonb->root, VARSIZE(jsonb)));
+}
+
+static CallCollisions
+collisions_argument(FunctionCallInfo fcinfo, int n)
+{
+	if (PG_ARGISNULL(n))
+		return COLLISIONS_AS_SET;
+	return PG_GETARG_BOOL(n) ? COLLISIONS_ON : COLLISIONS_OFF;
+}
+
+/* An array with one element for each message; NULL if it was not given. */
+static Datum *
+per_message_argument(FunctionCallInfo fcinfo, int n, const char *name,
+					 int nmessages)
+{
+	ArrayType *array;
+	Datum *values;
+	bool *nulls;
+	int count;
+
+	if (PG_ARGISNULL(n))
+		return NULL;
+	array = PG_GETARG_ARRAYTYPE_P(n);
+	count = array_elements(array, &values, &nulls);
+	if (count != nmessages)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"%s\" must have one element for each message", name),
+				errdetail("It has %d, and \"changes\" has %d.", count, nmessages),
+				errhint("Pass the messages as text[] or bytea[]."));
+	if (array_contains_nulls(array))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("\"%s\" must not contain nulls", name));
+	return values;
+}
+
+static void
+feed_messages(Session *session, FunctionCallInfo fcinfo)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, ARG_CHANGES);
+	Datum *messages = &fcinfo->args[ARG_CHANGES].value;
+	bool *nulls = &fcinfo->args[ARG_CHANGES].isnull;
+	int count = 1;
+	Datum *lsns;
+
+	if (type == TEXTARRAYOID || type == BYTEAARRAYOID)
+		count = array_elements(PG_GETARG_ARRAYTYPE_P(ARG_CHANGES), &messages,
+							   &nulls);
+	lsns = per_message_argument(fcinfo, ARG_LSNS, "lsns", count);
+
+	for (int i = 0; i < count; i++)
+	{
+		if (lsns)
+			session->message_lsn =
+				position_of_number(POSITION_LSN, DatumGetLSN(lsns[i]));
+		if (!nulls[i])
+			session_feed(session,
+						 type == JSONBOID ? jsonb_span(messages[i]) :
+											varlena_span(messages[i]),
+						 type == BYTEAOID || type == BYTEAARRAYOID);
+	}
+}
+
+static Datum
+finish(Session *session, FunctionCallInfo fcinfo)
+{
+	Datum values[OUTCOME_COUNT + 1];
+	bool nulls[OUTCOME_COUNT + 1] = {0};
+
+	store_set_text(values, nulls, OUTCOME_COUNT,
+				   position_text(session_finish(session)));
+	for (int i = 0; i < OUTCOME_COUNT; i++)
+		values[i] = Int64GetDatum(session->tally.count[i]);
+	MemoryContextDelete(session->context);
+	return result_tuple(fcinfo, values, nulls);
+}
+
+Datum
+repl_apply(PG_FUNCTION_ARGS)
+{
+	const char *partition = text_argument(fcinfo, ARG_PARTITION);
+	Session *session = session_begin(stream_argument(fcinfo, ARG_STREAM),
+									 partition ? partition : "");
+
+	session->collisions = collisions_argument(fcinfo, ARG_HANDLE_COLLISIONS);
+	if (!PG_ARGISNULL(ARG_FORMAT))
+		session->decoder.format =
+			option_parse_choice(OPT_FORMAT, text_argument(fcinfo, ARG_FORMAT));
+	if (!PG_ARGISNULL(ARG_CHANGES))
+		feed_messages(session, fcinfo);
+	return finish(session, fcinfo);
+}
+
+static Image
+image_argument(FunctionCallInfo fcinfo, int n, const char *name, bool required)
+{
+	Image image = {0};
+
+	if (!PG_ARGISNULL(n))
+		image = native_image(jsonb_span(PG_GETARG_DATUM(n)),
+							 psprintf("argument \"%s\"", name));
+	if (required && image.fields == NULL)
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("argument \"%s\" must not be null", name));
+	return image;
+}
+
+/* The arguments are the target, its rows, the stream and handle_collisions. */
+static Datum
+apply_one(FunctionCallInfo fcinfo, ChangeKind kind)
+{
+	int last_row = kind == CHANGE_UPDATE ? 2 : 1;
+	Session *session = session_begin(stream_argument(fcinfo, last_row + 1), "");
+	Change change = {kind};
+	const char *name;
+
+	require_argument(fcinfo, 0, "target");
+	change.relid = PG_GETARG_OID(0);
+	name = get_rel_name(change.relid);
+	change.table = span_of(name ? name : oid_text(change.relid));
+	if (kind != CHANGE_INSERT)
+		change.old = image_argument(fcinfo, 1, "old_row", kind == CHANGE_DELETE);
+	if (kind != CHANGE_DELETE)
+		change.new = image_argument(fcinfo, last_row, "new_row", true);
+
+	session->collisions = collisions_argument(fcinfo, last_row + 2);
+	session_feed_change(session, &change);
+	return finish(session, fcinfo);
+}
+
+Datum
+repl_insert(PG_FUNCTION_ARGS)
+{
+	return apply_one(fcinfo, CHANGE_INSERT);
+}
+
+Datum
+repl_update(PG_FUNCTION_ARGS)
+{
+	return apply_one(fcinfo, CHANGE_UPDATE);
+}
+
+Datum
+repl_delete(PG_FUNCTION_ARGS)
+{
+	return apply_one(fcinfo, CHANGE_DELETE);
+}

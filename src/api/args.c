@@ -1,0 +1,75 @@
+/*
+ * args.c
+ *		Read the arguments of SQL-callable functions.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "api/args.h"
+
+void
+require_argument(FunctionCallInfo fcinfo, int n, const char *name)
+{
+	if (PG_ARGISNULL(n))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("argument \"%s\" must not be null", name));
+}
+
+/* NULL for SQL's NULL. */
+char *
+text_argument(FunctionCallInfo fcinfo, int n)
+{
+	return PG_ARGISNULL(n) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(n));
+}
+
+char *
+stream_argument(FunctionCallInfo fcinfo, int n)
+{
+	char *name;
+
+	require_argument(fcinfo, n, "stream");
+	name = text_to_cstring(PG_GETARG_TEXT_PP(n));
+	if (name[0] == '\0' || strlen(name) >= NAMEDATALEN)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("invalid stream name \"%s\"", name),
+				errdetail("A stream's name has 1 to %d bytes.", NAMEDATALEN - 1));
+	return name;
+}
+
+int
+array_elements(ArrayType *array, Datum **values, bool **nulls)
+{
+	int16 length;
+	bool by_value;
+	char alignment;
+	int count;
+
+	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &alignment);
+	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment,
+					  values, nulls, &count);
+	return count;
+}
+
+/* The stream, if the caller owns it, locked against other edits. */
+const Stream *
+edit_stream(const char *name)
+{
+	stream_require_owner(stream_get(name));
+	stream_lock(name, STREAM_LOCK_EDIT, 0, ExclusiveLock);
+	return stream_get(name);
+}
+
+Datum
+result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+{
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return HeapTupleGetDatum(
+		heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+}

@@ -1,0 +1,20 @@
+/*
+ * args.h
+ *		Read the arguments of SQL-callable functions.
+ */
+#ifndef REPLAPPLY_API_ARGS_H
+#define REPLAPPLY_API_ARGS_H
+
+#include "fmgr.h"
+#include "utils/array.h"
+
+#include "catalog/stream.h"
+
+extern void require_argument(FunctionCallInfo fcinfo, int n, const char *name);
+extern char *text_argument(FunctionCallInfo fcinfo, int n);
+extern char *stream_argument(FunctionCallInfo fcinfo, int n);
+extern int array_elements(ArrayType *array, Datum **values, bool **nulls);
+extern const Stream *edit_stream(const char *name);
+extern Datum result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+
+#endif

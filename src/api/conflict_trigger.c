@@ -1,0 +1,147 @@
+/*
+ * conflict_trigger.c
+ *		The functions that a conflict trigger calls.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "api/args.h"
+#include "catalog/position.h"
+#include "catalog/store.h"
+#include "conflict/conflict.h"
+
+PG_FUNCTION_INFO_V1(repl_in_conflict);
+PG_FUNCTION_INFO_V1(repl_use_default);
+PG_FUNCTION_INFO_V1(repl_source_old);
+PG_FUNCTION_INFO_V1(repl_source_new);
+PG_FUNCTION_INFO_V1(repl_conflict);
+
+static Conflict
+conflict_named(const char *name)
+{
+	for (Conflict conflict = 0; conflict < CONFLICT_COUNT; conflict++)
+		if (pg_strcasecmp(name, conflict_name(conflict)) == 0)
+			return conflict;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unrecognized conflict \"%s\"", name),
+			errhint(
+				"Valid values are: insert_exists, update_differs, update_missing, update_exists, delete_differs, delete_missing."));
+}
+
+/*
+ * True in the WHEN clause that we are evaluating, and in the body of the
+ * trigger that it lets fire.  The WHEN clauses of that trigger's own writes run
+ * at the body's depth, but were stored, and so have no place in a query's text.
+ */
+Datum
+repl_in_conflict(PG_FUNCTION_ARGS)
+{
+	const Asking *asking = current_asking();
+	const FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
+	bool in_statement = call && IsA(call, FuncExpr) && call->location >= 0;
+	bool active = asking && trigger_depth() == asking->depth + in_statement;
+	Conflict wanted;
+
+	/* A misspelt name must not make the application's own writes fail. */
+	if (PG_ARGISNULL(0) || (!active && !in_statement))
+		PG_RETURN_BOOL(active);
+	wanted = conflict_named(text_argument(fcinfo, 0));
+	PG_RETURN_BOOL(active && asking->conflict == wanted);
+}
+
+static Asking *
+require_asking(const char *function)
+{
+	if (current_asking() == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s() can only be called in a conflict trigger", function),
+				errhint(
+					"A conflict trigger is a BEFORE ROW trigger whose WHEN clause calls repl_in_conflict()."));
+	return current_asking();
+}
+
+Datum
+repl_use_default(PG_FUNCTION_ARGS)
+{
+	require_asking("repl_use_default")->use_default = true;
+	PG_RETURN_VOID();
+}
+
+/* By name, since a partition may order its columns differently. */
+static Datum
+image_as_argument_type(FunctionCallInfo fcinfo, const Target *target,
+					   const Row *image)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+	TupleDesc desc;
+	Datum *values;
+	bool *nulls;
+
+	if (get_typtype(type) != TYPTYPE_COMPOSITE)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg(
+					"argument must be a row of the table, such as NEW or OLD"));
+	if (image->cells == NULL)
+		PG_RETURN_NULL();
+
+	desc = lookup_rowtype_tupdesc_copy(type, -1);
+	values = palloc0(desc->natts * sizeof(Datum));
+	nulls = palloc(desc->natts * sizeof(bool));
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attr = TupleDescAttr(desc, i);
+		int column = attr->attisdropped ?
+						 -1 :
+						 target_find_column(target, NameStr(attr->attname));
+
+		nulls[i] =
+			column < 0 || !row_sent(image, column) || image->nulls[column];
+		if (nulls[i])
+			continue;
+		if (attr->atttypid != target->columns[column].attr->atttypid)
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("column \"%s\" of type %s has another type than in table %s",
+						   NameStr(attr->attname), format_type_be(type),
+						   target_name(target)));
+		values[i] = image->values[column];
+	}
+	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
+}
+
+Datum
+repl_source_old(PG_FUNCTION_ARGS)
+{
+	const Case *c = require_asking("repl_source_old")->c;
+
+	return image_as_argument_type(fcinfo, c->target, &c->old);
+}
+
+/* A withheld column is unchanged, so the old image speaks for it. */
+Datum
+repl_source_new(PG_FUNCTION_ARGS)
+{
+	const Case *c = require_asking("repl_source_new")->c;
+
+	return image_as_argument_type(fcinfo, c->target, &c->incoming);
+}
+
+Datum
+repl_conflict(PG_FUNCTION_ARGS)
+{
+	const Asking *asking = require_asking("repl_conflict");
+	const Change *change = asking->c->change;
+	Datum values[4];
+	bool nulls[4];
+
+	store_set_text(values, nulls, 0, conflict_name(asking->conflict));
+	store_set_text(values, nulls, 1, asking->c->rules->stream->name);
+	store_set_text(values, nulls, 2, position_text(change->position));
+	values[3] = TimestampTzGetDatum(change->committed_at);
+	nulls[3] = change->committed_at == 0;
+	return result_tuple(fcinfo, values, nulls);
+}

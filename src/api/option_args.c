@@ -1,0 +1,244 @@
+/*
+ * option_args.c
+ *		Options as the arguments of functions, and as the columns of views.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/json.h"
+#include "utils/timestamp.h"
+
+#include "api/option_args.h"
+#include "catalog/bookmark.h"
+#include "catalog/position.h"
+#include "catalog/store.h"
+#include "conflict/conflict.h"
+
+PG_FUNCTION_INFO_V1(replapply_option_list);
+PG_FUNCTION_INFO_V1(replapply_options_in_effect);
+
+static const char *
+sql_type(OptionType type)
+{
+	switch (type)
+	{
+		case OPTION_BOOL:
+			return "boolean";
+		case OPTION_DEADLINE:
+			return "interval";
+		case OPTION_COLUMNS:
+		case OPTION_NAMES:
+			return "text[]";
+		case OPTION_MAP:
+			return "jsonb";
+		default:
+			return "text";
+	}
+}
+
+/* The install script builds the functions and views from this. */
+Datum
+replapply_option_list(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	InitMaterializedSRF(fcinfo, 0);
+	for (OptionId id = 0; id < OPTION_COUNT; id++)
+	{
+		const OptionSpec *spec = &option_specs[id];
+		Datum values[] = {Int32GetDatum(id), CStringGetTextDatum(spec->name),
+						  CStringGetTextDatum(sql_type(spec->type)),
+						  BoolGetDatum(spec->scope & SCOPE_STREAM),
+						  BoolGetDatum(spec->scope & SCOPE_TABLE)};
+		bool nulls[lengthof(values)] = {0};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}
+
+static void
+append_json_value(StringInfo json, OptionId id, Datum value)
+{
+	switch (option_specs[id].type)
+	{
+		case OPTION_BOOL:
+			appendStringInfoString(json, DatumGetBool(value) ? "true" : "false");
+			break;
+		case OPTION_CHOICE:
+			escape_json(json,
+						choice_name(option_parse_choice(id, TextDatumGetCString(
+																value))));
+			break;
+		case OPTION_DEADLINE:
+			value =
+				DirectFunctionCall2(timestamptz_pl_interval,
+									TimestampTzGetDatum(GetCurrentTimestamp()),
+									value);
+			escape_json(json,
+						JsonEncodeDateTime(NULL, value, TIMESTAMPTZOID, NULL));
+			break;
+		case OPTION_COLUMNS:
+		case OPTION_NAMES:
+			appendStringInfoString(json, TextDatumGetCString(
+											 DirectFunctionCall1(array_to_json,
+																 value)));
+			break;
+		case OPTION_MAP:
+			appendStringInfoString(json,
+								   DatumGetCString(
+									   DirectFunctionCall1(jsonb_out, value)));
+			break;
+		default:
+			escape_json(json, TextDatumGetCString(value));
+	}
+}
+
+/* The arguments from first on are the scope's options; NULL leaves one be. */
+OptionEdit
+option_edit_from_arguments(FunctionCallInfo fcinfo, int first, int scope)
+{
+	OptionEdit edit = {.removed = "{}"};
+	const Options *given = &edit.given;
+	StringInfoData json;
+	int n = first - 1;
+
+	initStringInfo(&json);
+	for (OptionId id = 0; id < OPTION_COUNT; id++)
+	{
+		if (!(option_specs[id].scope & scope) || ++n >= PG_NARGS() ||
+			PG_ARGISNULL(n))
+			continue;
+		appendStringInfo(&json, "%s\"%s\":", json.len ? "," : "",
+						 option_specs[id].name);
+		append_json_value(&json, id, PG_GETARG_DATUM(n));
+		if (option_bounds_collisions(id))
+			edit.removed = "{handle_collisions,collisions_until,collisions_for}";
+	}
+	edit.added = psprintf("{%s}", json.data);
+	options_parse(DatumGetJsonbP(
+					  DirectFunctionCall1(jsonb_in, CStringGetDatum(edit.added))),
+				  &edit.given);
+
+	if (given->value[OPT_HANDLE_COLLISIONS] &&
+		!option_bool(given, OPT_HANDLE_COLLISIONS) &&
+		(given->value[OPT_COLLISIONS_UNTIL] || given->value[OPT_COLLISIONS_FOR]))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg(
+					"handle_collisions cannot be false together with collisions_until or collisions_for"),
+				errdetail(
+					"Those options turn collision handling on until their end."));
+	return edit;
+}
+
+/* Argument n names the options to remove; NULL stands for all of them. */
+OptionEdit
+option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
+{
+	bool removed[OPTION_COUNT] = {0};
+	StringInfoData names;
+	Datum *values;
+	bool *nulls;
+	int count = PG_ARGISNULL(n) ?
+					0 :
+					array_elements(PG_GETARG_ARRAYTYPE_P(n), &values, &nulls);
+
+	for (int i = 0; i < count; i++)
+		removed[option_named(nulls[i] ? "" : TextDatumGetCString(values[i]),
+							 scope)] = true;
+
+	initStringInfo(&names);
+	for (OptionId id = 0; id < OPTION_COUNT; id++)
+		if (removed[id] || PG_ARGISNULL(n))
+			appendStringInfo(&names, "%s%s", names.len ? "," : "",
+							 option_specs[id].name);
+	return (OptionEdit){.added = "{}", .removed = psprintf("{%s}", names.data)};
+}
+
+/* It is over once every partition that has a position has passed the bound. */
+static bool
+handles_collisions(const char *stream, const Options *options)
+{
+	const OptionValue *until = options->value[OPT_COLLISIONS_UNTIL];
+	StoreResult stored;
+
+	if (!collisions_on_now(options))
+		return false;
+	if (until == NULL)
+		return true;
+	stored =
+		store_sql("SELECT position FROM replapply.bookmarks() WHERE stream = $1 AND position IS NOT NULL",
+				  stream);
+	for (uint64 i = 0; i < stored.nrows; i++)
+	{
+		Position position =
+			position_parse(span_of(stored.rows[i][0]), POSITION_NUMBER);
+
+		if (!position_comparable(position, until->position) ||
+			position_compare(position, until->position) < 0)
+			return true;
+	}
+	return stored.nrows == 0;
+}
+
+static JsonbValue
+value_in_effect(const char *stream, Oid relid, const Options *options,
+				OptionId id, bool collisions)
+{
+	Choice choice;
+
+	if (option_specs[id].type == OPTION_BOOL)
+		return (JsonbValue){.type = jbvBool,
+							.val.boolean = id == OPT_HANDLE_COLLISIONS ?
+											   collisions :
+											   option_bool(options, id)};
+	if (options->value[id])
+		return *options->value[id]->stored;
+	if (option_specs[id].type != OPTION_CHOICE)
+		return (JsonbValue){.type = jbvNull};
+
+	choice = id < CONFLICT_COUNT ? resolution_for(options, id, collisions) :
+								   option_choice(options, id);
+	if (id == OPT_ON_TRUNCATE && OidIsValid(relid) &&
+		table_is_shared(relid, stream))
+		choice = CHOICE_ERROR;
+	return (JsonbValue){.type = jbvString,
+						.val.string = {(int) strlen(choice_name(choice)),
+									   unconstify(char *, choice_name(choice))}};
+}
+
+/* A stream's options, or a table's on it, with defaults filled in. */
+Datum
+replapply_options_in_effect(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = stream_find(stream_argument(fcinfo, 0));
+	Oid relid = PG_GETARG_OID(1);
+	JsonbParseState *state = NULL;
+	Options options;
+	bool collisions;
+
+	if (stream == NULL)
+		PG_RETURN_NULL();
+	stream_table_options(stream, relid, &options);
+	collisions = handles_collisions(stream->name, &options);
+
+	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
+	for (OptionId id = 0; id < OPTION_COUNT; id++)
+	{
+		const char *name = option_specs[id].name;
+		JsonbValue value =
+			value_in_effect(stream->name, relid, &options, id, collisions);
+
+		(void) pushJsonbValue(&state, WJB_KEY,
+							  &(JsonbValue){.type = jbvString,
+											.val.string = {(int) strlen(name),
+														   unconstify(char *,
+																	  name)}});
+		(void) pushJsonbValue(&state, WJB_VALUE, &value);
+	}
+	PG_RETURN_JSONB_P(
+		JsonbValueToJsonb(pushJsonbValue(&state, WJB_END_OBJECT, NULL)));
+}

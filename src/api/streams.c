@@ -1,0 +1,162 @@
+/*
+ * streams.c
+ *		Create, alter and drop streams; grant their use; move their
+ *		positions.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+
+#include "api/option_args.h"
+#include "catalog/bookmark.h"
+#include "catalog/pending.h"
+#include "catalog/position.h"
+#include "catalog/store.h"
+
+PG_FUNCTION_INFO_V1(repl_create_stream);
+PG_FUNCTION_INFO_V1(repl_alter_stream);
+PG_FUNCTION_INFO_V1(repl_reset_stream);
+PG_FUNCTION_INFO_V1(repl_drop_stream);
+PG_FUNCTION_INFO_V1(repl_grant);
+PG_FUNCTION_INFO_V1(repl_revoke);
+PG_FUNCTION_INFO_V1(repl_set_position);
+
+enum
+{
+	ARG_STREAM,
+	ARG_FIRST_OPTION
+};
+
+/* Also gives the default stream its row. */
+static void
+store_stream(const char *name, Oid owner, const OptionEdit *edit)
+{
+	store_sql("INSERT INTO replapply.stream AS s VALUES ($1, $2::oid, '{}', $4::jsonb)"
+			  " ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, options = (s.options - $3::text[]) || excluded.options",
+			  name, oid_text(owner), edit->removed, edit->added);
+}
+
+/* The last argument, after the options, may name an owner. */
+static Oid
+owner_argument(FunctionCallInfo fcinfo, Oid current)
+{
+	int n = PG_NARGS() - 1;
+
+	if (PG_ARGISNULL(n) || PG_GETARG_OID(n) == current)
+		return current;
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to change the owner of a stream"));
+	(void) GetUserNameFromId(PG_GETARG_OID(n), false); /* it must exist */
+	return PG_GETARG_OID(n);
+}
+
+Datum
+repl_create_stream(PG_FUNCTION_ARGS)
+{
+	char *name = stream_argument(fcinfo, ARG_STREAM);
+	OptionEdit edit;
+
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to create a stream"));
+	edit = option_edit_from_arguments(fcinfo, ARG_FIRST_OPTION, SCOPE_STREAM);
+	stream_lock(name, STREAM_LOCK_EDIT, 0, ExclusiveLock);
+	if (stream_find(name))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("stream \"%s\" already exists", name),
+				errhint("Change its options with repl_alter_stream()."));
+	store_stream(name, owner_argument(fcinfo, GetUserId()), &edit);
+	PG_RETURN_VOID();
+}
+
+Datum
+repl_alter_stream(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	OptionEdit edit =
+		option_edit_from_arguments(fcinfo, ARG_FIRST_OPTION, SCOPE_STREAM);
+
+	store_stream(stream->name, owner_argument(fcinfo, stream->owner), &edit);
+	PG_RETURN_VOID();
+}
+
+Datum
+repl_reset_stream(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	OptionEdit edit = option_edit_from_names(fcinfo, 1, SCOPE_STREAM);
+
+	store_stream(stream->name, stream->owner, &edit);
+	PG_RETURN_VOID();
+}
+
+Datum
+repl_drop_stream(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+
+	if (strcmp(stream->name, DEFAULT_STREAM) == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("stream \"%s\" cannot be dropped", DEFAULT_STREAM),
+				errhint(
+					"Clear its options with repl_reset_stream(), and its position with repl_set_position()."));
+	stream_lock(stream->name, STREAM_LOCK_USE, 0, ExclusiveLock);
+	pending_flush();
+	store_sql("SELECT replapply.forget_stream($1)", stream->name);
+	PG_RETURN_VOID();
+}
+
+static Datum
+set_grant(FunctionCallInfo fcinfo, bool granted)
+{
+	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	Oid role;
+
+	require_argument(fcinfo, 1, "role");
+	role = PG_GETARG_OID(1);
+	if (granted)
+		(void) GetUserNameFromId(role, false); /* it must exist */
+	store_stream(stream->name, stream->owner,
+				 &(OptionEdit){.added = "{}", .removed = "{}"});
+	store_sql("UPDATE replapply.stream SET grantees = array_remove(grantees, $2::oid::regrole) || array(SELECT $2::oid::regrole WHERE $3::boolean) WHERE name = $1",
+			  stream->name, oid_text(role), granted ? "true" : "false");
+	PG_RETURN_VOID();
+}
+
+Datum
+repl_grant(PG_FUNCTION_ARGS)
+{
+	return set_grant(fcinfo, true);
+}
+
+Datum
+repl_revoke(PG_FUNCTION_ARGS)
+{
+	return set_grant(fcinfo, false);
+}
+
+/* Whatever source transaction was under way is given up. */
+Datum
+repl_set_position(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const char *text = text_argument(fcinfo, 1);
+	const char *partition = PG_ARGISNULL(2) ? "" : text_argument(fcinfo, 2);
+	Position position = text ? position_parse(span_of(text), POSITION_NUMBER) :
+							   (Position){POSITION_NONE};
+	Bookmark *bookmark;
+
+	PreventCommandIfReadOnly("repl_set_position()");
+	stream_lock(stream->name, STREAM_LOCK_USE, 0, RowExclusiveLock);
+	bookmark = bookmark_acquire(stream->name, partition);
+	if (position_comparable(position, bookmark->position))
+		position.kind = bookmark->position.kind;
+	*bookmark = (Bookmark){position};
+	bookmark_release(bookmark);
+	store_sql("DELETE FROM replapply.recheck WHERE stream = $1 AND partition = $2",
+			  stream->name, partition);
+	PG_RETURN_VOID();
+}

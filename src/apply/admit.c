@@ -1,0 +1,337 @@
+/*
+ * admit.c
+ *		Admit each change once: follow source transactions and positions.
+ *
+ * The bookmark moves as changes are admitted, ahead of their being applied.
+ * That is safe because any error undoes the whole call.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "apply/session.h"
+#include "catalog/position.h"
+
+#define RESEND_HINT "Send the transaction again from its BEGIN."
+
+static void
+check_kind(const Session *session, Position stored, Position position)
+{
+	if (stored.kind != POSITION_NONE && !position_comparable(stored, position))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("position %s is of another kind than the position of stream \"%s\"",
+					   position_text(position), session->stream->name),
+				errdetail("The stream is at %s %s; the change has %s %s.",
+						  position_kind_name(stored.kind), position_text(stored),
+						  position_kind_name(position.kind),
+						  position_text(position)),
+				errhint(
+					"Give each source its own stream or partition, or start afresh with repl_set_position()."));
+}
+
+static bool
+is_behind(const Bookmark *bookmark, Position position)
+{
+	return position.kind != POSITION_NONE &&
+		   bookmark->position.kind != POSITION_NONE &&
+		   position_compare(position, bookmark->position) <= 0;
+}
+
+/* Returns false for a position that has been applied. */
+static bool
+check_order(const Session *session, const Bookmark *bookmark, Position position)
+{
+	check_kind(session, bookmark->position, position);
+	check_kind(session, bookmark->partial, position);
+	if (is_behind(bookmark, position))
+		return false;
+	if (bookmark->partial.kind != POSITION_NONE &&
+		position_compare(position, bookmark->partial) != 0)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("stream \"%s\" is in the middle of another source transaction",
+					   session->stream->name),
+				errdetail("The transaction at %s has had %lld changes applied and no COMMIT; going on would lose the rest of it.",
+						  position_text(bookmark->partial),
+						  (long long) bookmark->partial_done),
+				errhint("Send that transaction again from its BEGIN, or give it up with repl_set_position(%s, '%s').",
+						quote_literal_cstr(session->stream->name),
+						position_text(bookmark->partial)));
+	return true;
+}
+
+static void
+advance(Bookmark *bookmark, Position position, TimestampTz committed_at)
+{
+	bookmark->position = position;
+	bookmark->committed_at = committed_at;
+	bookmark->applied_at = GetCurrentTimestamp();
+	bookmark->partial = (Position){POSITION_NONE};
+	bookmark->partial_done = 0;
+}
+
+static void
+admit_standalone(Session *session, Change *change)
+{
+	if (change->position.kind != POSITION_NONE)
+	{
+		Bookmark *bookmark = session_bookmark(session);
+
+		if (!check_order(session, bookmark, change->position))
+		{
+			session->tally.count[OUTCOME_DUPLICATE]++;
+			return;
+		}
+		advance(bookmark, change->position, change->committed_at);
+	}
+	change->flags |= CHANGE_STANDALONE;
+	window_add(session, change);
+}
+
+static void
+admit_begin(Session *session, Bookmark *bookmark, const Change *begin)
+{
+	if (begin->position.kind != POSITION_NONE &&
+		check_order(session, bookmark, begin->position))
+		bookmark->partial = begin->position;
+	bookmark->in_transaction = true;
+	bookmark->current = begin->position;
+	bookmark->current_committed_at = begin->committed_at;
+	bookmark->current_seen = 0;
+	bookmark->held_truncates = NULL;
+}
+
+static void
+admit_row(Session *session, Bookmark *bookmark, Change *change)
+{
+	if (!bookmark->in_transaction)
+	{
+		if ((change->flags & CHANGE_NEEDS_BEGIN) ||
+			((change->flags & CHANGE_SHOWS_LSN) &&
+			 bookmark->position.kind == POSITION_LSN))
+			ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+					errmsg("row change arrived outside a source transaction"),
+					errdetail(
+						"Only its transaction's BEGIN tells whether it has been applied."),
+					errhint(RESEND_HINT));
+		admit_standalone(session, change);
+		return;
+	}
+
+	bookmark->current_seen++;
+	if (bookmark->current.kind != POSITION_NONE)
+	{
+		if (is_behind(bookmark, bookmark->current) ||
+			bookmark->current_seen <= bookmark->partial_done)
+		{
+			session->tally.count[OUTCOME_DUPLICATE]++;
+			return;
+		}
+		bookmark->partial_done = bookmark->current_seen;
+	}
+	change->position = bookmark->current;
+	change->committed_at = bookmark->current_committed_at;
+	window_add(session, change);
+}
+
+static void
+report_commit(const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("COMMIT does not fit the changes before it"),
+			errdetail_internal("%s", detail), errhint(RESEND_HINT));
+}
+
+static void
+commit_position(Session *session, Bookmark *bookmark, const Change *commit)
+{
+	Position position = commit->position.kind != POSITION_NONE ?
+							commit->position :
+							bookmark->current;
+
+	if (position.kind == POSITION_NONE)
+		return;
+	if (bookmark->current.kind == POSITION_NONE)
+	{
+		if (!check_order(session, bookmark, position))
+			report_commit(
+				"Its position has been applied, but its BEGIN had no position to show that.");
+	}
+	else if (!position_comparable(position, bookmark->current) ||
+			 position_compare(position, bookmark->current) < 0)
+		report_commit("Its position is before that of its BEGIN.");
+	else if (bookmark->current_seen < bookmark->partial_done)
+		report_commit("The transaction had more changes when it was first sent.");
+	advance(bookmark, position,
+			commit->committed_at ? commit->committed_at :
+								   bookmark->current_committed_at);
+
+	/* The exact position is known only now. */
+	for (int i = session->window_length - 1;
+		 i >= 0 && session->window[i]->kind != CHANGE_COMMIT &&
+		 !(session->window[i]->flags & CHANGE_STANDALONE);
+		 i--)
+		session->window[i]->position = position;
+}
+
+static void
+admit_commit(Session *session, Bookmark *bookmark, Change *commit)
+{
+	if (!bookmark->in_transaction)
+	{
+		if (commit->position.kind != POSITION_NONE &&
+			check_order(session, bookmark, commit->position))
+			report_commit("No BEGIN came before it.");
+		return;
+	}
+
+	if (!is_behind(bookmark, bookmark->current))
+	{
+		commit_position(session, bookmark, commit);
+		if (bookmark->has_rechecks)
+			deferred_load_rechecks(&session->ws, session->stream->name,
+								   session->decoder.partition);
+		bookmark->has_rechecks = false;
+		window_add(session, commit);
+	}
+	bookmark->in_transaction = false;
+	bookmark->current = (Position){POSITION_NONE};
+	bookmark->current_committed_at = 0;
+	bookmark->current_seen = 0;
+}
+
+static void
+admit_in_transaction(Session *session, Bookmark *bookmark, Change *change)
+{
+	if (change->kind == CHANGE_BEGIN)
+		admit_begin(session, bookmark, change);
+	else if (change->kind == CHANGE_COMMIT)
+		admit_commit(session, bookmark, change);
+	else
+		admit_row(session, bookmark, change);
+}
+
+static void
+report_cut_transaction(void)
+{
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("a call with lsns must hold whole source transactions"),
+			errdetail("Only the LSN of a COMMIT is a position."),
+			errhint(
+				"Cut batches after a COMMIT, or send positions in the records (wal2json's include-lsn) and leave lsns out."));
+}
+
+/* Keep a transaction back until its COMMIT tells where it stands. */
+static void
+await_commit(Session *session, Change *change)
+{
+	List *changes = lappend(session->awaiting_commit, change);
+	Change *begin = linitial(changes);
+	Bookmark unstored = {0};
+	Bookmark *bookmark;
+	ListCell *cell;
+
+	if ((change->kind == CHANGE_BEGIN) != (change == begin))
+		report_cut_transaction();
+	session->awaiting_commit = change->kind == CHANGE_COMMIT ? NIL : changes;
+	if (change->kind != CHANGE_COMMIT)
+		return;
+
+	if (change->position.kind == POSITION_NONE)
+		change->position = session->message_lsn;
+	if (begin->position.kind == POSITION_NONE)
+		begin->position = change->position;
+	begin->committed_at = change->committed_at;
+	bookmark = begin->position.kind == POSITION_NONE ? &unstored :
+													   session_bookmark(session);
+	foreach (cell, changes)
+		admit_in_transaction(session, bookmark, lfirst(cell));
+}
+
+static void
+on_held_truncate(Decoder *decoder, Change *change)
+{
+	change->flags |= CHANGE_FRAMED | CHANGE_MAY_CONTINUE;
+	admit((Session *) decoder, change);
+}
+
+static void
+on_held_record_done(Decoder *decoder)
+{
+}
+
+/* Admit the truncates that the last call held back, as if sent again. */
+static void
+resume_truncates(Session *session, Bookmark *bookmark)
+{
+	Decoder saved = session->decoder;
+	const char *records = bookmark->held_truncates;
+
+	bookmark->held_truncates = NULL;
+	session->decoder.format = CHOICE_NATIVE;
+	session->decoder.emit = on_held_truncate;
+	session->decoder.record_done = on_held_record_done;
+	decode_text(&session->decoder, span_of(records));
+	session->decoder = saved;
+}
+
+void
+admit(Session *session, Change *change)
+{
+	bool framed = change->flags & CHANGE_FRAMED;
+	bool waits = session->awaiting_commit != NIL ||
+				 session->message_lsn.kind != POSITION_NONE ||
+				 (change->kind == CHANGE_BEGIN && !framed);
+
+	if (framed && !waits && change->kind != CHANGE_BEGIN &&
+		session_bookmark(session)->held_truncates)
+		resume_truncates(session, session->bookmark);
+	if (change->kind < CHANGE_BEGIN)
+		change->number = ++session->nchanges;
+
+	if (waits)
+		await_commit(session, change);
+	else if (framed)
+		admit_in_transaction(session, session_bookmark(session), change);
+	else
+		admit_standalone(session, change);
+}
+
+/*
+ * Tables that reference each other must be truncated together, and the next
+ * call may name more of them.  So take trailing truncates back, and keep them.
+ */
+static void
+hold_truncates(Session *session, Bookmark *bookmark)
+{
+	char *records = NULL;
+
+	while (session->window_length > 0)
+	{
+		const Change *last = session->window[session->window_length - 1];
+
+		if ((last->flags & (CHANGE_MAY_CONTINUE | CHANGE_STANDALONE)) !=
+			CHANGE_MAY_CONTINUE)
+			break;
+		records = psprintf("%s%s", native_truncate_record(last),
+						   records ? records : "");
+		session->window_length--;
+		bookmark->current_seen--;
+		bookmark->partial_done =
+			Min(bookmark->partial_done, bookmark->current_seen);
+	}
+	if (records)
+		bookmark->held_truncates =
+			MemoryContextStrdup(TopTransactionContext, records);
+}
+
+void
+admit_finish(Session *session)
+{
+	if (session->awaiting_commit != NIL)
+		report_cut_transaction();
+	if (session->bookmark && session->bookmark->in_transaction)
+		hold_truncates(session, session->bookmark);
+}

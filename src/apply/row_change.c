@@ -1,0 +1,186 @@
+/*
+ * row_change.c
+ *		The path of one admitted row change: find, decide, write, record.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "apply/session.h"
+
+/* Returns false if a row changed before it could be locked. */
+static bool
+find_rows(Case *c)
+{
+	Target *target = c->target;
+
+	c->local = c->sought ? target_find(target, c->sought,
+									   c->change->kind != CHANGE_INSERT) :
+						   NULL;
+
+	/* A deferrable key may be held twice until the transaction ends. */
+	c->taken = c->moves && !target->key_deferrable ?
+				   target_find(target, &c->incoming, false) :
+				   NULL;
+	if (c->taken && c->local && found_same(c->taken, c->local))
+		c->taken = NULL;
+
+	/* One write notices a change by itself; triggers and two writes do not. */
+	if (c->local && (c->taken || found_has_triggers(c->local)) &&
+		!found_lock(c->local))
+		return false;
+	return c->taken == NULL || found_lock(c->taken);
+}
+
+static WriteResult
+write_rows(const Case *c, Decision *d)
+{
+	Target *target = c->target;
+
+	if (!d->writes)
+		return WRITE_DONE;
+	if (d->displaced && target_delete(target, d->displaced) != WRITE_DONE)
+		return WRITE_SUPPRESSED;
+	if (d->kind == CHANGE_INSERT)
+		return target_insert(target, &d->row,
+							 c->sought && target->nkey > 0 ? &c->incoming :
+															 NULL);
+	if (d->kind == CHANGE_DELETE)
+		return target_delete(target, d->found);
+
+	/* As for ON CONFLICT DO UPDATE. */
+	if (c->change->kind == CHANGE_INSERT)
+		for (int i = 0; i < target->nkey; i++)
+			target_require(target, ACL_SELECT, target->key[i]);
+	return target_update(target, d->found, &d->row);
+}
+
+static void
+log_conflict(Session *session, const Case *c, const Settled *settled,
+			 const Row *result)
+{
+	Target *target = c->target;
+	LogEntry entry = {
+		.stream = session->stream->name,
+		.relid = target->relid,
+		.conflict = conflict_name(settled->conflict),
+		.resolution = choice_name(settled->resolution),
+		.key = row_json(target,
+						settled->conflict == OPT_UPDATE_EXISTS ? &c->incoming :
+																 c->sought,
+						ROW_KEY),
+		.local_row =
+			row_json(target, settled->local ? &settled->local->row : NULL,
+					 ROW_WHOLE),
+		.source_old = row_json(target, &c->old, ROW_SENT),
+		.source_new = row_json(target, &c->new, ROW_SENT),
+		.result_row = row_json(target, result, ROW_WHOLE),
+		.position = c->change->position,
+	};
+
+	if (session->log == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(session->ws.context);
+
+		session->log = conflict_log_open();
+		MemoryContextSwitchTo(previous);
+	}
+	conflict_log_write(session->log, &entry);
+}
+
+/* The row that the change leaves behind, if any. */
+static const Row *
+result_row(const Decision *d, WriteResult written)
+{
+	if (!d->writes || written == WRITE_SUPPRESSED)
+		return d->found ? &d->found->row : NULL;
+	return d->kind == CHANGE_DELETE ? NULL : &d->row;
+}
+
+static Outcome
+record(Session *session, Table *table, const Case *c, const Decision *d,
+	   WriteResult written)
+{
+	for (int i = 0; i < d->nsettled; i++)
+	{
+		table_count(session, table,
+					COUNT_FIRST_CONFLICT + d->settled[i].conflict);
+		if (option_choice(&table->options, OPT_LOG_CONFLICTS) == CHOICE_ROWS)
+			log_conflict(session, c, &d->settled[i], result_row(d, written));
+	}
+	if (d->nsettled == 0 && written == WRITE_SUPPRESSED)
+		return OUTCOME_FILTERED;
+	table_count(session, table, (Counter) c->change->kind);
+	return d->nsettled > 0 ? OUTCOME_RESOLVED : OUTCOME_APPLIED;
+}
+
+static Outcome
+record_noop(Session *session, Table *table)
+{
+	table_count(session, table, COUNT_UPDATES);
+	table_count(session, table, COUNT_NOOPS);
+	return OUTCOME_NOOP;
+}
+
+static Outcome
+apply_case(Session *session, Table *table, Case *c)
+{
+	bool skipped = case_skips_noop(c);
+
+	if (skipped && !case_inserts_missing(c))
+		return record_noop(session, table);
+
+	/* Whenever another transaction gets to a row first, start again. */
+	for (;;)
+	{
+		Decision decision;
+		WriteResult written;
+
+		if (!find_rows(c))
+			continue;
+		if (skipped && c->local)
+			return record_noop(session, table);
+		decide(c, &decision);
+		written = write_rows(c, &decision);
+		if (written != WRITE_RETRY)
+			return record(session, table, c, &decision, written);
+	}
+}
+
+/* Would losing a race for the new key turn a resolution into an error? */
+static bool
+races_for_key(const Case *c)
+{
+	return c->moves && !c->target->key_deferrable &&
+		   (resolution_for(c->rules->options, OPT_UPDATE_EXISTS,
+						   c->collisions) != CHOICE_ERROR ||
+			c->target->rel->rd_rel->relhastriggers);
+}
+
+/* Unless may_race, such a key update is left undone, and false returned. */
+bool
+apply_row_change(Session *session, const Change *change, bool may_race)
+{
+	MemoryContext previous;
+	Table *table;
+	Case c;
+	bool done = true;
+
+	MemoryContextReset(session->ws.row_context);
+	previous = MemoryContextSwitchTo(session->ws.row_context);
+	session->ws.change_number = change->number;
+
+	table = table_for_change(session, change);
+	if (table == NULL)
+		session->tally.count[OUTCOME_FILTERED]++;
+	else
+	{
+		target_enter(table->target);
+		case_prepare(&c, table->target, &table->rules, change);
+		done = may_race || !races_for_key(&c);
+		if (done)
+			session->tally.count[apply_case(session, table, &c)]++;
+	}
+	MemoryContextSwitchTo(previous);
+	return done;
+}

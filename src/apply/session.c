@@ -1,0 +1,202 @@
+/*
+ * session.c
+ *		One call's worth of applying.
+ *
+ * Messages are decoded and admitted into a window of bounded size, which is
+ * applied whenever it is full. All state is in the Session, so a trigger may
+ * start another.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_parameter_acl.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "apply/session.h"
+
+#define WINDOW_BYTES (1024 * 1024)
+
+static void
+describe_place(void *arg)
+{
+	const Session *session = arg;
+	const Change *change = session->current;
+
+	if (session->ws.reading_column)
+		errcontext("column \"%s\"", session->ws.reading_column);
+	if (session->checking_deferred && session->ws.change_number > 0)
+		errcontext("change %lld of the call, checked at the end of its source transaction",
+				   (long long) session->ws.change_number);
+	else if (session->checking_deferred)
+		errcontext(
+			"a change of an earlier call, checked at the end of its source transaction");
+	else if (change)
+		errcontext("change %lld of the call (record %lld): %s of %s",
+				   (long long) change->number, (long long) change->record,
+				   change_kind_name(change->kind),
+				   quote_qualified_identifier(span_cstring(change->schema),
+											  span_cstring(change->table)));
+	else if (session->decoding)
+		errcontext("record %lld of the call",
+				   (long long) session->decoder.record);
+}
+
+static void
+on_change(Decoder *decoder, Change *change)
+{
+	admit((Session *) decoder, change);
+}
+
+/* The tables of one TRUNCATE must stay in one window. */
+static void
+on_record_done(Decoder *decoder)
+{
+	Session *session = (Session *) decoder;
+
+	if (MemoryContextMemAllocated(session->window_context, false) < WINDOW_BYTES ||
+		session->awaiting_commit != NIL)
+		return;
+	if (session->window_length > 0 &&
+		session->window[session->window_length - 1]->kind == CHANGE_TRUNCATE)
+		return;
+	window_apply(session);
+}
+
+Bookmark *
+session_bookmark(Session *session)
+{
+	if (unlikely(session->bookmark == NULL))
+		session->bookmark =
+			bookmark_acquire(session->stream->name, session->decoder.partition);
+	return session->bookmark;
+}
+
+static Bookmark *
+on_bookmark(Decoder *decoder)
+{
+	return session_bookmark((Session *) decoder);
+}
+
+static void
+check_replica_right(const Stream *stream)
+{
+	if (!superuser() &&
+		pg_parameter_aclcheck("session_replication_role", GetUserId(),
+							  ACL_SET) != ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg(
+					"permission denied to set parameter \"session_replication_role\""),
+				errdetail("Stream \"%s\" has fire_triggers => 'replica', which bypasses triggers and foreign keys.",
+						  stream->name),
+				errhint(
+					"GRANT SET ON PARAMETER session_replication_role to the role, or set fire_triggers => 'all' on the stream."));
+}
+
+/* partition is empty where the stream has none. */
+Session *
+session_begin(const char *stream_name, const char *partition)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "replapply session",
+							  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Session *session = palloc0(sizeof(Session));
+	bool fire_all;
+
+	PreventCommandIfReadOnly("repl_apply()");
+	PreventCommandIfParallelMode("repl_apply()");
+	stream_require_use(stream_get(stream_name));
+	stream_lock(stream_name, STREAM_LOCK_USE, 0, RowExclusiveLock);
+	session->stream = stream_get(stream_name);
+	fire_all = option_choice(&session->stream->options, OPT_FIRE_TRIGGERS) ==
+			   CHOICE_ALL;
+	if (!fire_all)
+		check_replica_right(session->stream);
+
+	session->context = context;
+	session->window_context = AllocSetContextCreate(context, "replapply window",
+													ALLOCSET_DEFAULT_SIZES);
+	session->decoder = (Decoder){
+		.stream = session->stream->name,
+		.partition = partition,
+		.format = option_choice(&session->stream->options, OPT_FORMAT),
+		.encoding = pg_get_client_encoding(),
+		.context = context,
+		.emit = on_change,
+		.record_done = on_record_done,
+		.bookmark = on_bookmark,
+		.record = 1,
+		.relations = {context},
+		.types = {context},
+	};
+	workspace_init(&session->ws, fire_all);
+	session->error_context =
+		(ErrorContextCallback){NULL, describe_place, session};
+	MemoryContextSwitchTo(previous);
+	return session;
+}
+
+static MemoryContext
+enter_session(Session *session)
+{
+	session->error_context.previous = error_context_stack;
+	error_context_stack = &session->error_context;
+	return MemoryContextSwitchTo(session->window_context);
+}
+
+static void
+leave_session(Session *session, MemoryContext previous)
+{
+	MemoryContextSwitchTo(previous);
+	error_context_stack = session->error_context.previous;
+}
+
+/* The message must last until the window that it is in has been applied. */
+void
+session_feed(Session *session, Span message, bool binary)
+{
+	MemoryContext previous = enter_session(session);
+
+	CHECK_FOR_INTERRUPTS();
+	session->decoding = true;
+	if (binary)
+		decode_bytes(&session->decoder, message);
+	else
+		decode_text(&session->decoder, message);
+	session->decoding = false;
+	leave_session(session, previous);
+}
+
+void
+session_feed_change(Session *session, Change *change)
+{
+	MemoryContext previous = enter_session(session);
+
+	change->record = session->decoder.record++;
+	admit(session, change);
+	leave_session(session, previous);
+}
+
+/* Apply what is left, and return the stream's position. */
+Position
+session_finish(Session *session)
+{
+	MemoryContext previous = enter_session(session);
+
+	admit_finish(session);
+	window_finish(session);
+	tables_close(session);
+	CommandCounterIncrement();
+	leave_session(session, previous);
+
+	if (session->bookmark == NULL)
+		return bookmark_position(session->stream->name,
+								 session->decoder.partition);
+	bookmark_release(session->bookmark);
+	return session->bookmark->position;
+}

@@ -1,0 +1,106 @@
+/*
+ * session.h
+ *		One call's worth of applying: feed it messages, then finish it.
+ */
+#ifndef REPLAPPLY_APPLY_SESSION_H
+#define REPLAPPLY_APPLY_SESSION_H
+
+#include "catalog/conflict_log.h"
+#include "catalog/counters.h"
+#include "conflict/conflict.h"
+#include "format/decode.h"
+
+/* What became of a row change; also the columns of repl_apply()'s result. */
+typedef enum Outcome
+{
+	OUTCOME_APPLIED,
+	OUTCOME_RESOLVED,
+	OUTCOME_NOOP,
+	OUTCOME_DUPLICATE,
+	OUTCOME_FILTERED,
+	OUTCOME_FAILED,
+	OUTCOME_COUNT
+} Outcome;
+
+typedef struct Tally
+{
+	int64 count[OUTCOME_COUNT];
+} Tally;
+
+typedef struct Table
+{
+	Target *target;
+	Options options;
+	Rules rules;
+	Counters counters;
+	bool counted; /* it is in the session's list of tables to record */
+} Table;
+
+typedef struct Session
+{
+	Decoder decoder; /* must be first */
+	const Stream *stream;
+	CallCollisions collisions;
+	MemoryContext context;
+	Tally tally;
+
+	/* Admission. */
+	Bookmark *bookmark;	   /* locked when first needed */
+	Position message_lsn;  /* the slot's LSN for the message being read */
+	List *awaiting_commit; /* a transaction whose position comes last */
+	int64 nchanges;
+
+	/* Admitted changes, with a COMMIT after each transaction. */
+	MemoryContext window_context;
+	Change **window;
+	int window_length;
+	int window_capacity;
+
+	/* What is open; it lives in the workspace, and goes with it. */
+	Workspace ws;
+	IdMap tables_by_name;
+	IdMap tables_by_oid;
+	struct Route *last_route;
+	List *counted_tables;
+	ConflictLog *log;
+
+	/* For the context of errors. */
+	ErrorContextCallback error_context;
+	const Change *current;
+	bool decoding;
+	bool checking_deferred;
+} Session;
+
+/* session.c */
+extern Session *session_begin(const char *stream, const char *partition);
+extern void session_feed(Session *session, Span message, bool binary);
+extern void session_feed_change(Session *session, Change *change);
+extern Position session_finish(Session *session);
+extern Bookmark *session_bookmark(Session *session);
+
+/* admit.c */
+extern void admit(Session *session, Change *change);
+extern void admit_finish(Session *session);
+
+/* window.c */
+extern void window_add(Session *session, Change *change);
+extern void window_apply(Session *session);
+extern void window_finish(Session *session);
+
+/* tables.c */
+extern Table *table_for_change(Session *session, const Change *change);
+extern void table_count(Session *session, Table *table, Counter counter);
+extern void tables_enter(Session *session);
+extern void tables_leave(Session *session);
+extern void tables_close(Session *session);
+extern ErrorData *tables_try(Session *session, void (*work)(void *arg),
+							 void *arg);
+
+/* row_change.c */
+extern bool apply_row_change(Session *session, const Change *change,
+							 bool may_race);
+
+/* truncation.c */
+extern void apply_truncates(Session *session, Change **changes, int count);
+
+#endif

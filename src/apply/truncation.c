@@ -1,0 +1,61 @@
+/*
+ * truncation.c
+ *		Apply the policy for TRUNCATE to a group of tables.
+ */
+#include "postgres.h"
+
+#include "apply/session.h"
+
+/* One source's TRUNCATE must not take other sources' rows along unasked. */
+static bool
+wants_truncate(const Session *session, const Table *table)
+{
+	Choice policy = option_choice(&table->options, OPT_ON_TRUNCATE);
+	bool shared = table->options.value[OPT_ON_TRUNCATE] == NULL &&
+				  table_is_shared(table->target->relid, session->stream->name);
+
+	if (shared || policy == CHOICE_ERROR)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("source truncated %s %s",
+					   shared ? "shared table" : "table",
+					   target_name(table->target)),
+				shared ?
+					errdetail(
+						"It holds rows from other sources too, so on_truncate defaults to 'error'.") :
+					errdetail("on_truncate is 'error'."),
+				errhint("Set on_truncate to 'apply' or 'skip', as in: %s",
+						set_table_call(table->target, session->stream,
+									   OPT_ON_TRUNCATE, "skip")));
+	return policy == CHOICE_APPLY;
+}
+
+void
+apply_truncates(Session *session, Change **changes, int count)
+{
+	List *relids = NIL;
+
+	for (int i = 0; i < count; i++)
+	{
+		Table *table;
+
+		session->current = changes[i];
+		table = table_for_change(session, changes[i]);
+		if (table == NULL || !wants_truncate(session, table))
+		{
+			session->tally.count[OUTCOME_FILTERED]++;
+			continue;
+		}
+		target_require(table->target, ACL_TRUNCATE, ANY_COLUMN);
+		relids = lappend_oid(relids, table->target->relid);
+		table_count(session, table, COUNT_TRUNCATES);
+		session->tally.count[OUTCOME_APPLIED]++;
+	}
+	if (relids == NIL)
+		return;
+
+	tables_leave(session);
+	tables_close(session);
+	truncate_tables(&session->ws, relids,
+					changes[0]->flags & CHANGE_RESTART_IDENTITY);
+	tables_enter(session);
+}

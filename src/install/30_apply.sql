@@ -1,0 +1,59 @@
+
+-- Applying changes, and what a conflict trigger calls.
+
+CREATE TYPE repl_result AS (
+    applied bigint,
+    resolved bigint,
+    noops bigint,
+    duplicates bigint,
+    filtered bigint,
+    failed bigint,
+    position text
+);
+
+DO $$
+DECLARE
+    type text;
+BEGIN
+    FOREACH type IN ARRAY '{text, json, jsonb, bytea, "text[]", "bytea[]"}'::text[]
+    LOOP
+        EXECUTE format($create$
+            CREATE FUNCTION repl_apply(
+                changes %s, stream text = 'default', format text = NULL,
+                handle_collisions boolean = NULL, partition text = NULL,
+                lsns pg_lsn[] = NULL)
+            RETURNS repl_result LANGUAGE c AS 'MODULE_PATHNAME'$create$, type);
+    END LOOP;
+END $$;
+
+CREATE FUNCTION repl_insert(
+    target regclass, new_row jsonb,
+    stream text = 'default', handle_collisions boolean = NULL)
+RETURNS repl_result LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_update(
+    target regclass, old_row jsonb, new_row jsonb,
+    stream text = 'default', handle_collisions boolean = NULL)
+RETURNS repl_result LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_delete(
+    target regclass, old_row jsonb,
+    stream text = 'default', handle_collisions boolean = NULL)
+RETURNS repl_result LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_in_conflict(conflict text = NULL) RETURNS boolean
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_use_default() RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_source_old(anyelement) RETURNS anyelement
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_source_new(anyelement) RETURNS anyelement
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_conflict(
+    OUT conflict text, OUT stream text, OUT "position" text,
+    OUT committed_at timestamptz)
+LANGUAGE c AS 'MODULE_PATHNAME';

@@ -1,0 +1,80 @@
+
+-- What is recorded.  Anyone may read the views, and sees what they may.
+
+CREATE VIEW replapply.watched_streams AS
+SELECT * FROM replapply.streams
+WHERE replapply.may_use(owner, grantees) OR pg_has_role('pg_monitor', 'USAGE');
+
+-- A json column can hold what jsonb cannot, and must not break a whole view.
+CREATE FUNCTION replapply.as_jsonb(value json) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN value::jsonb;
+EXCEPTION WHEN data_exception THEN
+    RETURN to_jsonb(value::text);
+END $$;
+
+CREATE FUNCTION replapply.may_read(relation oid) RETURNS boolean
+LANGUAGE sql STABLE
+RETURN has_table_privilege(relation, 'SELECT')
+   AND NOT row_security_active(relation);
+
+CREATE VIEW repl_conflicts WITH (security_barrier) AS
+SELECT id, logged_at, stream, relation, conflict, resolution,
+       replapply.as_jsonb(key) AS key,
+       replapply.as_jsonb(local_row) AS local_row,
+       replapply.as_jsonb(source_old) AS source_old,
+       replapply.as_jsonb(source_new) AS source_new,
+       replapply.as_jsonb(result_row) AS result_row,
+       position
+FROM replapply.conflict
+WHERE replapply.may_read(relation);
+
+CREATE VIEW repl_positions WITH (security_barrier) AS
+SELECT stream, nullif(partition, '') AS partition, position
+FROM replapply.bookmarks()
+WHERE position IS NOT NULL
+  AND stream IN (SELECT name FROM replapply.watched_streams);
+
+CREATE VIEW repl_stat_tables WITH (security_barrier) AS
+SELECT stream, relation,
+       sum(inserts)::bigint AS inserts,
+       sum(updates)::bigint AS updates,
+       sum(deletes)::bigint AS deletes,
+       sum(noops)::bigint AS noops,
+       sum(insert_exists)::bigint AS insert_exists,
+       sum(update_differs)::bigint AS update_differs,
+       sum(update_missing)::bigint AS update_missing,
+       sum(update_exists)::bigint AS update_exists,
+       sum(delete_differs)::bigint AS delete_differs,
+       sum(delete_missing)::bigint AS delete_missing,
+       sum(truncates)::bigint AS truncates
+FROM replapply.counters() JOIN pg_class c ON c.oid = relation
+WHERE stream IN (SELECT name FROM replapply.watched_streams)
+   OR pg_has_role(c.relowner, 'USAGE')
+GROUP BY stream, relation;
+
+CREATE VIEW repl_stat_streams WITH (security_barrier) AS
+SELECT s.name AS stream,
+       'passive' AS state,
+       b.position,
+       b.lag,
+       c.last_applied_at,
+       0::bigint AS failed,
+       EXISTS (SELECT FROM (SELECT 0::oid UNION ALL
+                            SELECT relation FROM replapply.table_options
+                            WHERE stream IN (s.name, '')) t (relation)
+               WHERE (replapply.options_in_effect(s.name, relation)
+                      -> 'handle_collisions')::boolean) AS handling_collisions,
+       NULL::text AS last_error
+FROM replapply.watched_streams s
+LEFT JOIN (SELECT stream,
+                  CASE count(*) WHEN 1 THEN min(position) END AS position,
+                  max(applied_at - committed_at) AS lag
+           FROM replapply.bookmarks() WHERE position IS NOT NULL
+           GROUP BY stream) b ON b.stream = s.name
+LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
+           FROM replapply.counters() GROUP BY stream) c ON c.stream = s.name;
+
+GRANT SELECT ON repl_conflicts, repl_positions, repl_stat_tables,
+    repl_stat_streams TO PUBLIC;
