@@ -131,6 +131,7 @@ typedef struct Change
 	 * earlier commit's end, and not after its own.
 	 */
 	Position position;
+	uint64 begun;			  /* a COMMIT: its BEGIN's LSN, or 0 */
 	TimestampTz committed_at; /* 0 if unknown */
 	int64 number;			  /* which row change of the call, from 1 */
 	int64 record;			  /* which record of the call, from 1 */

@@ -40,6 +40,26 @@ is_behind(const Bookmark *bookmark, Position position)
 		   position_compare(position, bookmark->position) <= 0;
 }
 
+static void
+report_unfinished(const Session *session, const Bookmark *bookmark)
+{
+	const char *partition = session->decoder.partition;
+	Position start = bookmark->partial;
+
+	start.low--; /* see Change.position */
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("stream \"%s\" is in the middle of another source transaction",
+				   session->stream->name),
+			errdetail("The transaction that commits at %s has had no COMMIT, and going on would lose the rest of it.",
+					  position_text(start)),
+			errhint("Send that transaction again from its BEGIN, or give it up with repl_set_position(%s, '%s'%s).",
+					quote_literal_cstr(session->stream->name),
+					position_text(bookmark->partial),
+					partition[0] ?
+						psprintf(", %s", quote_literal_cstr(partition)) :
+						""));
+}
+
 /* Returns false for a position that has been applied. */
 static bool
 check_order(const Session *session, const Bookmark *bookmark, Position position)
@@ -50,15 +70,7 @@ check_order(const Session *session, const Bookmark *bookmark, Position position)
 		return false;
 	if (bookmark->partial.kind != POSITION_NONE &&
 		position_compare(position, bookmark->partial) != 0)
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("stream \"%s\" is in the middle of another source transaction",
-					   session->stream->name),
-				errdetail("The transaction at %s has had %lld changes applied and no COMMIT; going on would lose the rest of it.",
-						  position_text(bookmark->partial),
-						  (long long) bookmark->partial_done),
-				errhint("Send that transaction again from its BEGIN, or give it up with repl_set_position(%s, '%s').",
-						quote_literal_cstr(session->stream->name),
-						position_text(bookmark->partial)));
+		report_unfinished(session, bookmark);
 	return true;
 }
 
@@ -162,6 +174,8 @@ commit_position(Session *session, Bookmark *bookmark, const Change *commit)
 	else if (!position_comparable(position, bookmark->current) ||
 			 position_compare(position, bookmark->current) < 0)
 		report_commit("Its position is before that of its BEGIN.");
+	else if (commit->begun > bookmark->current.low)
+		report_commit("It ends a later transaction than the one that was begun.");
 	else if (bookmark->current_seen < bookmark->partial_done)
 		report_commit("The transaction had more changes when it was first sent.");
 	advance(bookmark, position,
@@ -218,9 +232,10 @@ report_cut_transaction(void)
 {
 	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 			errmsg("a call with lsns must hold whole source transactions"),
-			errdetail("Only the LSN of a COMMIT is a position."),
+			errdetail(
+				"Only the LSN of a COMMIT is a position, so every row needs its BEGIN and COMMIT in the same call."),
 			errhint(
-				"Cut batches after a COMMIT, or send positions in the records (wal2json's include-lsn) and leave lsns out."));
+				"Cut batches after a COMMIT, or send positions in the records (wal2json's include-lsn, a native record's \"position\") and leave lsns out."));
 }
 
 /* Keep a transaction back until its COMMIT tells where it stands. */

@@ -41,6 +41,8 @@ write_rows(const Case *c, Decision *d)
 		return WRITE_DONE;
 	if (d->displaced && target_delete(target, d->displaced) != WRITE_DONE)
 		return WRITE_SUPPRESSED;
+	if (d->displaced)
+		return require_written(target, target_update(target, d->found, &d->row));
 	if (d->kind == CHANGE_INSERT)
 		return target_insert(target, &d->row,
 							 c->sought && target->nkey > 0 ? &c->incoming :

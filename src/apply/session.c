@@ -24,6 +24,8 @@
 static void
 describe_place(void *arg)
 {
+	static const char *const actions[] = {"insert into", "update of",
+										  "delete from", "truncate of"};
 	const Session *session = arg;
 	const Change *change = session->current;
 
@@ -36,9 +38,9 @@ describe_place(void *arg)
 		errcontext(
 			"a change of an earlier call, checked at the end of its source transaction");
 	else if (change)
-		errcontext("change %lld of the call (record %lld): %s of %s",
+		errcontext("change %lld of the call (record %lld): %s %s",
 				   (long long) change->number, (long long) change->record,
-				   change_kind_name(change->kind),
+				   actions[change->kind],
 				   quote_qualified_identifier(span_cstring(change->schema),
 											  span_cstring(change->table)));
 	else if (session->decoding)

@@ -161,6 +161,8 @@ flush_entry(const char *stream, uint64 id, void *arg)
 	/* A call in progress has admitted more than it has applied. */
 	if (!entry->loaded || entry->in_use)
 		return;
+
+	/* Different padding costs a needless write at worst. NOLINTNEXTLINE */
 	if (memcmp(&entry->now, &entry->stored, sizeof(Bookmark)) != 0)
 		write_row(stream, entry->partition, &entry->now);
 

@@ -45,7 +45,7 @@ conflict_log_open(void)
 {
 	ConflictLog *log = palloc(sizeof(ConflictLog));
 
-	log->rel = table_open(store_relid("conflict"), RowExclusiveLock);
+	log->rel = store_open("conflict", RowExclusiveLock);
 	log->indexes = CatalogOpenIndexes(log->rel);
 	log->sequence = store_relid("conflict_id_seq");
 	return log;

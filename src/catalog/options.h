@@ -64,6 +64,7 @@ typedef enum OptionId
 	OPT_DELTA_COLUMNS,
 	OPT_VERSION_COLUMN,
 	OPT_IGNORE_COLUMNS,
+	OPT_IGNORED_HERE, /* those of them that the target had */
 	OPT_LOCAL_COLUMNS,
 	OPT_FORMAT,
 	OPT_SCHEMA_MAP,

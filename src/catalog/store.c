@@ -58,6 +58,17 @@ store_relid(const char *table)
 	return get_relname_relid(table, get_namespace_oid(PRIVATE_SCHEMA, true));
 }
 
+Relation
+store_open(const char *table, LOCKMODE lockmode)
+{
+	Relation rel = try_table_open(store_relid(table), lockmode);
+
+	if (rel == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("table %s.%s does not exist", PRIVATE_SCHEMA, table));
+	return rel;
+}
+
 static void
 refresh_extension(void)
 {
@@ -125,10 +136,7 @@ store_scan_begin(StoreScan *scan, const char *table, LOCKMODE lockmode,
 	ScanKeyData scankeys[MAX_SCAN_KEYS];
 	Oid index = InvalidOid;
 
-	scan->rel = table_openrv(&(RangeVar){.type = T_RangeVar,
-										 .schemaname = PRIVATE_SCHEMA,
-										 .relname = unconstify(char *, table)},
-							 lockmode);
+	scan->rel = store_open(table, lockmode);
 	if (nkeys > 0)
 		index = store_relid(psprintf("%s_key", table));
 	for (int i = 0; i < nkeys; i++)

@@ -5,12 +5,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/partition.h"
 #include "catalog/pg_extension.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/array.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/pending.h"
@@ -214,15 +216,32 @@ stream_get(const char *name)
 	return stream;
 }
 
-/* The options in effect for a table. */
-void
-stream_table_options(const Stream *stream, Oid relid, Options *options)
+static void
+override_from_table(const Stream *stream, Oid relid, Options *options)
 {
 	const TableOptions *table = find_table(stream, relid);
 
-	*options = stream->options;
 	if (table)
 		options_override(options, &table->options);
+}
+
+/*
+ * The options in effect for a table.  Sources usually name the partition, so
+ * it follows the rules of the tables above it.
+ */
+void
+stream_table_options(const Stream *stream, Oid relid, Options *options)
+{
+	*options = stream->options;
+	if (stream->ntables > 0 && get_rel_relispartition(relid))
+	{
+		List *ancestors = get_partition_ancestors(relid);
+
+		for (int i = list_length(ancestors) - 1; i >= 0; i--)
+			override_from_table(stream, list_nth_oid(ancestors, i), options);
+		options->value[OPT_SOURCE] = NULL;
+	}
+	override_from_table(stream, relid, options);
 }
 
 bool

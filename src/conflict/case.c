@@ -228,3 +228,18 @@ case_inserts_missing(const Case *c)
 
 	return resolution == CHOICE_INSERT || resolution == CHOICE_INSERT_PARTIAL;
 }
+
+bool
+case_changed_here(const Case *c, int column)
+{
+	return row_sent(&c->old, column) &&
+		   !row_same_value(c->target, column, &c->old, &c->local->row);
+}
+
+/* The key is left out: the row was found by it, by its index's equality. */
+bool
+case_column_differs(const Case *c, int column)
+{
+	return c->rules->is_compared[column] &&
+		   !c->target->columns[column].is_key && case_changed_here(c, column);
+}

@@ -78,6 +78,8 @@ extern void case_prepare(Case *c, Target *target, const Rules *rules,
 						 const Change *change);
 extern bool case_skips_noop(const Case *c);
 extern bool case_inserts_missing(const Case *c);
+extern bool case_changed_here(const Case *c, int column);
+extern bool case_column_differs(const Case *c, int column);
 
 /* decide.c */
 extern void decide(Case *c, Decision *decision);

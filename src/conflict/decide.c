@@ -111,21 +111,6 @@ decide_insert(const Case *c, Decision *d)
 		plan_nothing(d, c->local);
 }
 
-static bool
-changed_here(const Case *c, int column)
-{
-	return row_sent(&c->old, column) &&
-		   !row_same_value(c->target, column, &c->old, &c->local->row);
-}
-
-/* The key is left out: the row was found by it, by its index's equality. */
-static bool
-column_differs(const Case *c, int column)
-{
-	return c->rules->is_compared[column] &&
-		   !c->target->columns[column].is_key && changed_here(c, column);
-}
-
 /* An update, set against the local row. */
 typedef struct Comparison
 {
@@ -141,7 +126,7 @@ add_delta(const Case *c, int column, Comparison *comparison)
 	const Row *local = &c->local->row;
 
 	comparison->added[column] = true;
-	if (!changed_here(c, column))
+	if (!case_changed_here(c, column))
 		return;
 	if (c->assigns_deltas || !row_sent(&c->new, column) ||
 		(!local->nulls[column] && !c->old.nulls[column] && !c->new.nulls[column] &&
@@ -172,7 +157,7 @@ compare_update(const Case *c)
 			c->target->ws->reading_column = NULL;
 		}
 		else if (!comparison.differs)
-			comparison.differs = column_differs(c, i);
+			comparison.differs = case_column_differs(c, i);
 	}
 	return comparison;
 }
@@ -211,7 +196,7 @@ merge(const Case *c, const Comparison *comparison)
 		if (!keep &&
 			(c->rules->is_compared[i] || c->rules->is_delta[i] ||
 			 i == c->rules->version) &&
-			changed_here(c, i) &&
+			case_changed_here(c, i) &&
 			!row_same_value(target, i, &c->new, &c->local->row))
 		{
 			if (c->rules->version < 0)
@@ -384,7 +369,7 @@ decide_delete(const Case *c, Decision *d)
 	}
 
 	for (int i = 0; i < c->target->ncolumns && !differs; i++)
-		differs = column_differs(c, i);
+		differs = case_column_differs(c, i);
 	if (differs && settled_by_trigger(c, d, OPT_DELETE_DIFFERS, CHANGE_DELETE,
 									  c->local, (Row){0}))
 		return;

@@ -60,12 +60,11 @@ float_sum(const Column *column, float8 local, float8 old, float8 new, Datum *sum
 	bool single = column->base_type == FLOAT4OID;
 	float8 result = local + (new - old);
 
-	if (isinf(result))
-		result = 2 * (local / 2 + (new / 2 - old / 2));
-	if (isnan(result))
+	if (isnan(local) || !isfinite(old) || !isfinite(new))
 		return false;
-	if ((single ? isinf((float4) result) : isinf(result)) && !isinf(local) &&
-		!isinf(old) && !isinf(new))
+	if (!isfinite(result))
+		result = 2 * (local / 2 + (new / 2 - old / 2));
+	if ((single ? isinf((float4) result) : isinf(result)) && !isinf(local))
 		report_range(column);
 	*sum = single ? Float4GetDatum((float4) result) : Float8GetDatum(result);
 	return true;
@@ -75,11 +74,11 @@ static bool
 numeric_sum_of(const Column *column, Datum local, Datum old, Datum new,
 			   Datum *sum)
 {
-	Datum result =
-		DirectFunctionCall2(numeric_add, local,
-							DirectFunctionCall2(numeric_sub, new, old));
+	Datum difference = DirectFunctionCall2(numeric_sub, new, old);
+	Datum result = DirectFunctionCall2(numeric_add, local, difference);
 
-	if (numeric_is_nan(DatumGetNumeric(result)))
+	if (numeric_is_nan(DatumGetNumeric(result)) ||
+		numeric_is_inf(DatumGetNumeric(difference)))
 		return false;
 	*sum = DirectFunctionCall2(numeric, result,
 							   Int32GetDatum(column->base_typmod));

@@ -58,6 +58,21 @@ append_row(StringInfo detail, const char *label, char *json)
 		appendStringInfo(detail, "\n%s: %s", label, clipped(json));
 }
 
+static void
+append_differences(StringInfo detail, const Case *c)
+{
+	const char *separator = "\nColumns that differ: ";
+
+	for (int i = 0; i < c->target->ncolumns; i++)
+	{
+		if (!case_column_differs(c, i))
+			continue;
+		appendStringInfo(detail, "%s%s", separator,
+						 quote_identifier(c->target->columns[i].name));
+		separator = ", ";
+	}
+}
+
 /* reason and hint are for a resolution that could not be carried out. */
 void
 report_conflict(const Case *c, Conflict conflict, const Found *local,
@@ -75,10 +90,15 @@ report_conflict(const Case *c, Conflict conflict, const Found *local,
 										  &c->incoming :
 										  c->sought,
 									  ROW_KEY)),
-					 conflicts[conflict].meaning);
+					 reason && local ? "has a local row" :
+									   conflicts[conflict].meaning);
 	if (local && target_may(target, ACL_SELECT))
+	{
+		if (conflicts[conflict].sqlstate == ERRCODE_ROW_DIFFERS)
+			append_differences(&detail, c);
 		append_row(&detail, "Local row",
 				   row_json(target, &local->row, ROW_WHOLE));
+	}
 	append_row(&detail, "Source old", row_json(target, &c->old, ROW_SENT));
 	append_row(&detail, "Source new", row_json(target, &c->new, ROW_SENT));
 

@@ -17,8 +17,6 @@
 static void
 report_syntax(JsonLexContext *lex, JsonParseErrorType error)
 {
-	if (error != JSON_INVALID_TOKEN && lex->token_type == JSON_TOKEN_END)
-		error = JSON_EXPECTED_MORE;
 	ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
 			errmsg("invalid JSON in change record"),
 			errdetail_internal("%s", json_errdetail(error, lex)),
@@ -31,16 +29,23 @@ report_syntax(JsonLexContext *lex, JsonParseErrorType error)
 				0);
 }
 
+/* A bad token is reported when it is read, as part of its own record. */
 void
 json_advance(JsonReader *reader)
 {
-	JsonParseErrorType error = json_lex(&reader->lex);
-
-	if (unlikely(error != JSON_SUCCESS))
-	{
+	reader->last_end = reader->lex.token_terminator;
+	reader->error = json_lex(&reader->lex);
+	if (unlikely(reader->error != JSON_SUCCESS))
 		reader->lex.token_type = JSON_TOKEN_INVALID;
-		report_syntax(&reader->lex, error);
-	}
+}
+
+static void
+report_unexpected(JsonReader *reader, JsonParseErrorType expected)
+{
+	if (json_token(reader) == JSON_TOKEN_END)
+		expected = JSON_EXPECTED_MORE;
+	report_syntax(&reader->lex,
+				  reader->error != JSON_SUCCESS ? reader->error : expected);
 }
 
 void
@@ -105,7 +110,7 @@ next_item(JsonReader *reader, JsonTokenType end, JsonParseErrorType error)
 	if (!at_first)
 	{
 		if (json_token(reader) != JSON_TOKEN_COMMA)
-			report_syntax(&reader->lex, error);
+			report_unexpected(reader, error);
 		json_advance(reader);
 	}
 	return true;
@@ -117,11 +122,11 @@ json_next_key(JsonReader *reader, Span *key)
 	if (!next_item(reader, JSON_TOKEN_OBJECT_END, JSON_EXPECTED_OBJECT_NEXT))
 		return false;
 	if (json_token(reader) != JSON_TOKEN_STRING)
-		report_syntax(&reader->lex, JSON_EXPECTED_STRING);
+		report_unexpected(reader, JSON_EXPECTED_STRING);
 	*key = json_unquote(token_text(reader));
 	json_advance(reader);
 	if (json_token(reader) != JSON_TOKEN_COLON)
-		report_syntax(&reader->lex, JSON_EXPECTED_COLON);
+		report_unexpected(reader, JSON_EXPECTED_COLON);
 	json_advance(reader);
 	return true;
 }
@@ -232,7 +237,7 @@ skip_value(JsonReader *reader, int depth)
 			json_advance(reader);
 			break;
 		default:
-			report_syntax(&reader->lex, JSON_EXPECTED_JSON);
+			report_unexpected(reader, JSON_EXPECTED_JSON);
 	}
 }
 
@@ -243,5 +248,5 @@ json_raw(JsonReader *reader)
 	const char *start = reader->lex.token_start;
 
 	skip_value(reader, 1);
-	return (Span){start, (int) (reader->lex.prev_token_terminator - start)};
+	return (Span){start, (int) (reader->last_end - start)};
 }

@@ -13,7 +13,9 @@
 typedef struct JsonReader
 {
 	JsonLexContext lex;
-	bool at_first; /* nothing read yet of the open container */
+	JsonParseErrorType error; /* why the token is invalid */
+	const char *last_end;	  /* of the token before */
+	bool at_first;			  /* nothing read yet of the open container */
 } JsonReader;
 
 extern void json_open(JsonReader *reader, Span text);

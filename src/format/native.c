@@ -63,7 +63,7 @@ read_op(JsonReader *reader)
 	for (ChangeKind kind = CHANGE_INSERT; kind <= CHANGE_TRUNCATE; kind++)
 		if (is_word(op, change_kind_name(kind)) ||
 			(op.len == 1 &&
-			 pg_ascii_tolower(op.data[0]) == change_kind_name(kind)[0]))
+			 (char) pg_ascii_tolower(op.data[0]) == change_kind_name(kind)[0]))
 			return kind;
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("unknown op \"%s\" in native record", span_cstring(op)),

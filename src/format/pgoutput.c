@@ -159,7 +159,7 @@ decode_commit(Decoder *decoder, Wire *wire)
 	Change *change = change_create(CHANGE_COMMIT, CHANGE_FRAMED);
 
 	(void) wire_integer(wire, 1); /* flags */
-	(void) wire_integer(wire, 8); /* start of the commit record */
+	change->begun = wire_integer(wire, 8) + 1;
 	change->position = position_of_number(POSITION_LSN, wire_integer(wire, 8));
 	change->committed_at = read_time(wire);
 	wire_end(wire);

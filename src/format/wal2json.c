@@ -226,14 +226,13 @@ emit_version2(Decoder *decoder, Change *change, const Envelope *envelope)
 	}
 
 	change->committed_at = parse_commit_time(envelope->timestamp);
-	if (change->kind == CHANGE_COMMIT && envelope->nextlsn.data)
-		change->position = read_lsn(envelope->nextlsn);
-	else if (envelope->lsn.data)
+	if (envelope->lsn.data)
 	{
 		change->position = read_lsn(envelope->lsn);
-		change->position.low++;
+		change->begun = ++change->position.low;
 	}
-	else
+	if (envelope->nextlsn.data &&
+		(change->kind == CHANGE_COMMIT || !envelope->lsn.data))
 		change->position = read_lsn(envelope->nextlsn);
 	change_emit(decoder, change);
 }

@@ -78,3 +78,6 @@ LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
 
 GRANT SELECT ON repl_conflicts, repl_positions, repl_stat_tables,
     repl_stat_streams TO PUBLIC;
+
+CREATE FUNCTION repl_purge(older_than interval) RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';

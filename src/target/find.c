@@ -221,6 +221,21 @@ copy_found(Partition *partition, TupleTableSlot *slot)
 	return found;
 }
 
+/* An image of the key alone does, only if the table has nothing else. */
+static bool
+tells_twins_apart(const Target *target, const Row *sought)
+{
+	bool lacks_some = false;
+
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		if (row_sent(sought, i) && !target->columns[i].is_key)
+			return true;
+		lacks_some |= sought->cells[i] < CELL_FOREIGN;
+	}
+	return !lacks_some;
+}
+
 /* The slot holds a row that matches.  With only, no other can. */
 static void
 take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only)
@@ -244,6 +259,7 @@ take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only
 
 	/* Midway through a swap two rows have one key; the image tells which. */
 	if (search->target->key_deferrable &&
+		tells_twins_apart(search->target, search->sought) &&
 		same_sent_columns(search->target, search->sought, &search->found->row))
 	{
 		search->nfound = 1;

@@ -83,6 +83,8 @@ describe_columns(Target *target)
 		target
 			->columns[target_option_column(target, OPT_LOCAL_COLUMNS, lfirst(cell))]
 			.replicated = false;
+	foreach (cell, option_names(target->options, OPT_IGNORED_HERE))
+		(void) target_option_column(target, OPT_IGNORE_COLUMNS, lfirst(cell));
 	foreach (cell, ignored)
 	{
 		int column = target_find_column(target, lfirst(cell));
@@ -152,6 +154,32 @@ choose_key_index(Target *target)
 	}
 }
 
+/* Is a deferrable constraint all that keeps key_columns unique? */
+static bool
+is_key_deferrable(const Target *target)
+{
+	bool deferrable = false;
+	ListCell *cell;
+
+	foreach (cell, RelationGetIndexList(target->rel))
+	{
+		Relation rel = index_open(lfirst_oid(cell), AccessShareLock);
+		Form_pg_index index = rel->rd_index;
+		bool within =
+			index->indisunique && RelationGetIndexPredicate(rel) == NIL;
+		bool immediate = index->indimmediate;
+
+		for (int i = 0; within && i < index->indnkeyatts; i++)
+			within = index->indkey.values[i] > 0 &&
+					 target->columns[index->indkey.values[i] - 1].is_key;
+		index_close(rel, NoLock);
+		if (within && immediate)
+			return false;
+		deferrable |= within;
+	}
+	return deferrable;
+}
+
 static void
 choose_key(Target *target)
 {
@@ -176,6 +204,8 @@ choose_key(Target *target)
 	for (int i = 0; i < target->nkey; i++)
 		target->columns[target->key[i]].is_key =
 			target->columns[target->key[i]].replicated = true;
+	if (names != NIL)
+		target->key_deferrable = is_key_deferrable(target);
 }
 
 /* The options must outlive the target.  Privileges are not checked here. */

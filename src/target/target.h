@@ -181,6 +181,7 @@ extern bool found_same(const Found *a, const Found *b);
 extern WriteResult target_insert(Target *target, Row *row, const Row *probed);
 extern WriteResult target_update(Target *target, const Found *found, Row *row);
 extern WriteResult target_delete(Target *target, const Found *found);
+extern WriteResult require_written(const Target *target, WriteResult result);
 extern TriggerAnswer target_ask_triggers(Target *target, ChangeKind kind,
 										 const Found *found, Row *row);
 

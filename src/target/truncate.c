@@ -8,6 +8,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/catalog.h"
+#include "catalog/heap.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "utils/lsyscache.h"
@@ -56,6 +57,21 @@ enter_trigger_owner(Workspace *ws, List *rels)
 	owner_prepare_triggers(ws);
 }
 
+static void
+check_references(List *relids)
+{
+	List *referencing = heap_truncate_find_FKs(relids);
+
+	if (referencing != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"cannot truncate a table referenced in a foreign key constraint"),
+				errdetail("Table \"%s\" references a truncated table, and the source did not truncate it.",
+						  get_rel_name(linitial_oid(referencing))),
+				errhint(
+					"Drop the foreign key, or set on_truncate => 'skip' on the table that it references."));
+}
+
 /* The workspace must be closed, and privileges checked. */
 void
 truncate_tables(Workspace *ws, List *named, bool restart_identity)
@@ -87,6 +103,7 @@ truncate_tables(Workspace *ws, List *named, bool restart_identity)
 			logged = lappend_oid(logged, lfirst_oid(cell));
 	}
 
+	check_references(relids);
 	CommandCounterIncrement();
 	enter_trigger_owner(ws, rels);
 	compat_truncate(rels, relids, logged, restart_identity);

@@ -70,6 +70,6 @@ extern void deferred_load_rechecks(Workspace *ws, const char *stream,
 								   const char *partition);
 
 /* truncate.c */
-extern void truncate_tables(Workspace *ws, List *relids, bool restart_identity);
+extern void truncate_tables(Workspace *ws, List *named, bool restart_identity);
 
 #endif

@@ -297,6 +297,17 @@ check_movable(const Leaf *leaf)
 					errhint("Set fire_triggers => 'replica' on the stream."));
 }
 
+/* For the second of two writes, when the first has removed a row. */
+WriteResult
+require_written(const Target *target, WriteResult result)
+{
+	if (result != WRITE_DONE)
+		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+				errmsg("trigger on table %s let a row be removed, but suppressed the write that replaces it",
+					   target_name(target)));
+	return result;
+}
+
 static WriteResult
 move_row(const Found *found, Partition *destination, Row *row)
 {
@@ -306,7 +317,10 @@ move_row(const Found *found, Partition *destination, Row *row)
 	result = write_leaf(&(Write){CHANGE_DELETE, found->partition, found}, true);
 	if (result != WRITE_DONE)
 		return result;
-	return write_leaf(&(Write){CHANGE_INSERT, destination, NULL, row}, false);
+	return require_written(destination->target,
+						   write_leaf(&(Write){CHANGE_INSERT, destination, NULL,
+											   row},
+									  false));
 }
 
 /* Where the row's table has triggers, it must have been locked. */
