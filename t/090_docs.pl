@@ -1,0 +1,87 @@
+# Runs the SQL examples of the README and of docs/, each page in one psql
+# session on a new database.
+#
+# A "text" block right after an "sql" block shows how its output ends. An
+# example may raise only the errors and warnings that it shows.
+
+use strict;
+use warnings;
+
+use IPC::Run;
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+my $END_OF_EXAMPLE = '<end of example>';
+
+sub examples_of
+{
+	my ($page) = @_;
+	my $markdown = slurp_file($page);
+	my @examples;
+
+	while ($markdown =~ /^```sql\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?/msg)
+	{
+		my ($sql, $shown, $start) = ($1, $2, $-[0]);
+		my $line = 1 + (substr($markdown, 0, $start) =~ tr/\n//);
+		push @examples, { sql => $sql, shown => $shown, name => "$page:$line" };
+	}
+	return @examples;
+}
+
+# Returns what each example printed, with its errors in their places.
+sub run_examples
+{
+	my ($node, $database, @examples) = @_;
+	my $script = join '', map { "$_->{sql}\\echo $END_OF_EXAMPLE\n" } @examples;
+	my $output;
+
+	IPC::Run::run(
+		[ 'psql', '-Xq', '-P', 'footer=off', '-d', $node->connstr($database) ],
+		'<', \$script, '>&', \$output);
+	return split /^\Q$END_OF_EXAMPLE\E\n/m, $output, -1;
+}
+
+sub significant_lines
+{
+	my ($text) = @_;
+	return grep { length } map { s/\s+$//r } split /\n/, $text // '';
+}
+
+sub check_example
+{
+	my ($example, $output) = @_;
+	my @shown = significant_lines($example->{shown});
+	my @hidden = significant_lines($output // 'ERROR: psql ended early');
+	my @ending = splice @hidden, @hidden > @shown ? @hidden - @shown : 0;
+	my @complaints = grep { /\b(?:error|warning|fatal):|^invalid command/i } @hidden;
+
+	is(join("\n", @complaints, @ending), join("\n", @shown), $example->{name})
+	  or diag("The whole output:\n$output");
+}
+
+sub check_links
+{
+	my ($page) = @_;
+	my $directory = $page =~ s{[^/]*$}{}r;
+	my @files = slurp_file($page) =~ /\]\(([^):#]+)[)#]/g;
+
+	is_deeply([ grep { !-e "$directory$_" } @files ], [], "links of $page");
+}
+
+my $node = PostgreSQL::Test::Cluster->new('docs');
+$node->init(allows_streaming => 'logical');
+$node->start;
+
+for my $page ('README.md', glob 'docs/*.md')
+{
+	my $database = $page =~ s/\W/_/gr;
+	my @examples = examples_of($page);
+
+	$node->safe_psql('postgres', qq{CREATE DATABASE "$database"});
+	my @outputs = run_examples($node, $database, @examples);
+	check_example($_, shift @outputs) for @examples;
+	check_links($page);
+}
+
+done_testing();
