@@ -14,16 +14,24 @@
 
 #define MAX_JSON_DEPTH 1000
 
+/* wal2json does not escape the quotes in a type's name, as in "A b".size. */
+static bool
+follows_quoted_schema(const JsonLexContext *lex)
+{
+	const char *end = lex->prev_token_terminator;
+
+	return end && end - lex->input >= 2 &&
+		   end < lex->input + lex->input_length && end[-1] == '"' &&
+		   (end[0] == '.' || end[-2] == '"');
+}
+
 static void
 report_syntax(JsonLexContext *lex, JsonParseErrorType error)
 {
 	ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
 			errmsg("invalid JSON in change record"),
 			errdetail_internal("%s", json_errdetail(error, lex)),
-			/* wal2json does not escape the quotes in a type's name. */
-			lex->prev_token_terminator &&
-					lex->prev_token_terminator - lex->input >= 2 &&
-					strncmp(lex->prev_token_terminator - 2, "\"\"", 2) == 0 ?
+			follows_quoted_schema(lex) ?
 				errhint(
 					"If this is wal2json and a column's type is in a quoted schema, set its option include-types to false.") :
 				0);
