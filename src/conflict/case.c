@@ -71,8 +71,11 @@ require_old_value(const Case *c, int column, OptionId option)
 					   change_kind_name(c->change->kind),
 					   target_name(c->target), c->target->columns[column].name),
 				errdetail("The column is in %s.", option_specs[option].name),
-				errhint(
-					"Set REPLICA IDENTITY FULL on the source table, or send the column's old value."));
+				c->change->old.absence == ABSENT_NULL ?
+					errhint(
+						"Set REPLICA IDENTITY FULL on the source table. If it is set, the old value was NULL, which only wal2json's format-version 2 sends.") :
+					errhint(
+						"Set REPLICA IDENTITY FULL on the source table, or send the column's old value."));
 }
 
 static void

@@ -127,3 +127,15 @@ DELETE FROM t WHERE n = 2;
 -- expect:
 (1)
 (2)
+
+-- scenario: wal2json breaks its JSON on a type in a quoted schema
+-- formats: wal2json1 wal2json2
+-- both:
+CREATE SCHEMA IF NOT EXISTS "Odd Types";
+DROP TYPE IF EXISTS "Odd Types".size;
+CREATE TYPE "Odd Types".size AS ENUM ('small');
+CREATE TABLE t (id int PRIMARY KEY, s "Odd Types".size);
+-- changes:
+INSERT INTO t VALUES (1, 'small');
+-- error: HINT: .*include-types
+-- expect:
