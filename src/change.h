@@ -97,7 +97,8 @@ typedef enum ChangeKind
 	CHANGE_DELETE,
 	CHANGE_TRUNCATE,
 	CHANGE_BEGIN,
-	CHANGE_COMMIT
+	CHANGE_COMMIT,
+	CHANGE_ORIGIN /* of the transaction just begun */
 } ChangeKind;
 
 /* The format frames transactions with messages, which may span calls. */
@@ -114,6 +115,10 @@ typedef enum ChangeKind
 #define CHANGE_MAY_CONTINUE 0x0020
 /* Set on admission: the change is in no source transaction. */
 #define CHANGE_STANDALONE 0x0040
+/* The format says whether the change has a replication origin. */
+#define CHANGE_SHOWS_ORIGIN 0x0080
+/* The origin says that the source had it from another site. */
+#define CHANGE_ECHO 0x0100
 
 typedef struct Change
 {
@@ -140,8 +145,8 @@ typedef struct Change
 static inline const char *
 change_kind_name(ChangeKind kind)
 {
-	static const char *const names[] = {"insert",	"update", "delete",
-										"truncate", "begin",  "commit"};
+	static const char *const names[] = {"insert", "update", "delete",
+										"truncate"};
 
 	return names[kind];
 }

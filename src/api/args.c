@@ -5,7 +5,11 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xact.h"
+#include "executor/spi.h"
 #include "funcapi.h"
+#include "miscadmin.h"
+#include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -59,6 +63,7 @@ const Stream *
 edit_stream(const char *name)
 {
 	stream_require_owner(stream_get(name));
+	PreventCommandIfReadOnly("a change to a stream");
 	stream_lock(name, STREAM_LOCK_EDIT, 0, ExclusiveLock);
 	return stream_get(name);
 }
@@ -72,4 +77,17 @@ result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 		elog(ERROR, "return type must be a row type");
 	return HeapTupleGetDatum(
 		heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+}
+
+/* Connect to SPI for a procedure that commits. */
+void
+begin_procedure(FunctionCallInfo fcinfo, const char *name)
+{
+	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+		castNode(CallContext, fcinfo->context)->atomic || IsSubTransaction())
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("%s() cannot run inside a transaction block", name),
+				errdetail("It commits as it goes."),
+				errhint("Send CALL as a statement of its own, in autocommit."));
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
 }

@@ -15,6 +15,7 @@ extern char *text_argument(FunctionCallInfo fcinfo, int n);
 extern char *stream_argument(FunctionCallInfo fcinfo, int n);
 extern int array_elements(ArrayType *array, Datum **values, bool **nulls);
 extern const Stream *edit_stream(const char *name);
+extern void begin_procedure(FunctionCallInfo fcinfo, const char *name);
 extern Datum result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 
 #endif

@@ -7,10 +7,13 @@
 
 #include "commands/trigger.h"
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "utils/inval.h"
 
+#include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "catalog/store.h"
+#include "source/worker.h"
 
 PG_MODULE_MAGIC;
 
@@ -23,7 +26,11 @@ void
 _PG_init(void)
 {
 	store_init();
+	origin_init();
 	pending_init();
+	replapply_preloaded = process_shared_preload_libraries_in_progress;
+	if (replapply_preloaded)
+		launcher_register();
 }
 
 Datum

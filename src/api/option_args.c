@@ -6,6 +6,7 @@
 
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
@@ -134,11 +135,11 @@ option_edit_from_arguments(FunctionCallInfo fcinfo, int first, int scope)
 	return edit;
 }
 
-/* Argument n names the options to remove; NULL stands for all of them. */
+/* Argument n names the options to remove; NULL, all but the source's. */
 OptionEdit
 option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
 {
-	bool removed[OPTION_COUNT] = {0};
+	OptionEdit edit = {.added = "{}"};
 	StringInfoData names;
 	Datum *values;
 	bool *nulls;
@@ -147,15 +148,20 @@ option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
 					array_elements(PG_GETARG_ARRAYTYPE_P(n), &values, &nulls);
 
 	for (int i = 0; i < count; i++)
-		removed[option_named(nulls[i] ? "" : TextDatumGetCString(values[i]),
-							 scope)] = true;
+		edit.resets[option_named(nulls[i] ? "" : TextDatumGetCString(values[i]),
+								 scope)] = true;
 
 	initStringInfo(&names);
 	for (OptionId id = 0; id < OPTION_COUNT; id++)
-		if (removed[id] || PG_ARGISNULL(n))
+	{
+		edit.resets[id] |= PG_ARGISNULL(n) && id != OPT_CONNINFO &&
+						   id != OPT_PUBLICATION && id != OPT_SLOT;
+		if (edit.resets[id])
 			appendStringInfo(&names, "%s%s", names.len ? "," : "",
 							 option_specs[id].name);
-	return (OptionEdit){.added = "{}", .removed = psprintf("{%s}", names.data)};
+	}
+	edit.removed = psprintf("{%s}", names.data);
+	return edit;
 }
 
 /* It is over once every partition that has a position has passed the bound. */
@@ -195,7 +201,7 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 							.val.boolean = id == OPT_HANDLE_COLLISIONS ?
 											   collisions :
 											   option_bool(options, id)};
-	if (options->value[id])
+	if (options->value[id] && (id != OPT_CONNINFO || superuser()))
 		return *options->value[id]->stored;
 	if (option_specs[id].type != OPTION_CHOICE)
 		return (JsonbValue){.type = jbvNull};

@@ -11,6 +11,7 @@
 typedef struct OptionEdit
 {
 	Options given;
+	bool resets[OPTION_COUNT];
 	char *added;   /* a JSON object */
 	char *removed; /* an array of names */
 } OptionEdit;

@@ -11,9 +11,12 @@
 
 #include "api/option_args.h"
 #include "catalog/bookmark.h"
+#include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
+#include "source/attach.h"
+#include "source/worker.h"
 
 PG_FUNCTION_INFO_V1(repl_create_stream);
 PG_FUNCTION_INFO_V1(repl_alter_stream);
@@ -53,12 +56,36 @@ owner_argument(FunctionCallInfo fcinfo, Oid current)
 	return PG_GETARG_OID(n);
 }
 
+/* Apply an edit that may attach the stream to a source. */
+static void
+store_and_attach(Stream stream, const OptionEdit *edit)
+{
+	const Options *given = &edit->given;
+	bool attaches = given->value[OPT_CONNINFO] ||
+					given->value[OPT_PUBLICATION] || given->value[OPT_SLOT];
+	Attachment attachment;
+
+	if ((given->value[OPT_CONNINFO] || given->value[OPT_SLOT]) && !superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to set conninfo or slot"));
+	if (attaches && !given->value[OPT_CONNINFO])
+		source_require_attached(&stream);
+
+	options_override(&stream.options, given);
+	if (attaches)
+		attachment = source_prepare(&stream);
+	store_stream(stream.name, stream.owner, edit);
+	if (attaches)
+		source_attach(stream.name, &attachment);
+}
+
 Datum
 repl_create_stream(PG_FUNCTION_ARGS)
 {
 	char *name = stream_argument(fcinfo, ARG_STREAM);
 	OptionEdit edit;
 
+	PreventCommandIfReadOnly("repl_create_stream()");
 	if (!superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be superuser to create a stream"));
@@ -68,18 +95,19 @@ repl_create_stream(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("stream \"%s\" already exists", name),
 				errhint("Change its options with repl_alter_stream()."));
-	store_stream(name, owner_argument(fcinfo, GetUserId()), &edit);
+	store_and_attach((Stream){name, owner_argument(fcinfo, GetUserId())}, &edit);
 	PG_RETURN_VOID();
 }
 
 Datum
 repl_alter_stream(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	Stream stream = *edit_stream(stream_argument(fcinfo, ARG_STREAM));
 	OptionEdit edit =
 		option_edit_from_arguments(fcinfo, ARG_FIRST_OPTION, SCOPE_STREAM);
 
-	store_stream(stream->name, owner_argument(fcinfo, stream->owner), &edit);
+	stream.owner = owner_argument(fcinfo, stream.owner);
+	store_and_attach(stream, &edit);
 	PG_RETURN_VOID();
 }
 
@@ -89,6 +117,18 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
 	OptionEdit edit = option_edit_from_names(fcinfo, 1, SCOPE_STREAM);
 
+	if (edit.resets[OPT_CONNINFO])
+	{
+		worker_pause(stream->name);
+		source_detach(stream, false);
+	}
+	else if (stream->options.value[OPT_CONNINFO] &&
+			 (edit.resets[OPT_PUBLICATION] || edit.resets[OPT_SLOT]))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg(
+					"a stream that has a conninfo needs its publication and slot"),
+				errhint(
+					"Reset conninfo too, or set other values with repl_alter_stream()."));
 	store_stream(stream->name, stream->owner, &edit);
 	PG_RETURN_VOID();
 }
@@ -103,7 +143,10 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 				errmsg("stream \"%s\" cannot be dropped", DEFAULT_STREAM),
 				errhint(
 					"Clear its options with repl_reset_stream(), and its position with repl_set_position()."));
+	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, ExclusiveLock);
+	source_detach(stream, true);
+	origin_drop_all(stream->name);
 	pending_flush();
 	store_sql("SELECT replapply.forget_stream($1)", stream->name);
 	PG_RETURN_VOID();
@@ -149,7 +192,7 @@ repl_set_position(PG_FUNCTION_ARGS)
 							   (Position){POSITION_NONE};
 	Bookmark *bookmark;
 
-	PreventCommandIfReadOnly("repl_set_position()");
+	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, RowExclusiveLock);
 	bookmark = bookmark_acquire(stream->name, partition);
 	if (position_comparable(position, bookmark->position))

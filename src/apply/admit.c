@@ -84,6 +84,27 @@ advance(Bookmark *bookmark, Position position, TimestampTz committed_at)
 	bookmark->partial_done = 0;
 }
 
+/* A two-way stream drops what it would otherwise get back from the source. */
+static void
+admit_unless_echo(Session *session, Change *change)
+{
+	const Options *options = &session->stream->options;
+	bool two_way = option_bool(options, OPT_TWO_WAY);
+
+	if (two_way && !(change->flags & CHANGE_SHOWS_ORIGIN) &&
+		!option_bool(options, OPT_FILTERED_AT_SOURCE))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("stream \"%s\" is two-way, but the change does not show its origin",
+					   session->stream->name),
+				errdetail("It may be the echo of a change that was made here."),
+				errhint(
+					"Use pgoutput, or wal2json with include-origin. If echoes are dropped before they get here, set filtered_at_source => true."));
+	if (two_way && (change->flags & CHANGE_ECHO))
+		session->tally.count[OUTCOME_FILTERED]++;
+	else
+		window_add(session, change);
+}
+
 static void
 admit_standalone(Session *session, Change *change)
 {
@@ -99,7 +120,7 @@ admit_standalone(Session *session, Change *change)
 		advance(bookmark, change->position, change->committed_at);
 	}
 	change->flags |= CHANGE_STANDALONE;
-	window_add(session, change);
+	admit_unless_echo(session, change);
 }
 
 static void
@@ -112,6 +133,7 @@ admit_begin(Session *session, Bookmark *bookmark, const Change *begin)
 	bookmark->current = begin->position;
 	bookmark->current_committed_at = begin->committed_at;
 	bookmark->current_seen = 0;
+	bookmark->current_is_echo = false;
 	bookmark->held_truncates = NULL;
 }
 
@@ -145,7 +167,9 @@ admit_row(Session *session, Bookmark *bookmark, Change *change)
 	}
 	change->position = bookmark->current;
 	change->committed_at = bookmark->current_committed_at;
-	window_add(session, change);
+	if (bookmark->current_is_echo)
+		change->flags |= CHANGE_ECHO;
+	admit_unless_echo(session, change);
 }
 
 static void
@@ -214,6 +238,7 @@ admit_commit(Session *session, Bookmark *bookmark, Change *commit)
 	bookmark->current = (Position){POSITION_NONE};
 	bookmark->current_committed_at = 0;
 	bookmark->current_seen = 0;
+	bookmark->current_is_echo = false;
 }
 
 static void
@@ -223,6 +248,8 @@ admit_in_transaction(Session *session, Bookmark *bookmark, Change *change)
 		admit_begin(session, bookmark, change);
 	else if (change->kind == CHANGE_COMMIT)
 		admit_commit(session, bookmark, change);
+	else if (change->kind == CHANGE_ORIGIN)
+		bookmark->current_is_echo = change->flags & CHANGE_ECHO;
 	else
 		admit_row(session, bookmark, change);
 }
@@ -262,13 +289,18 @@ await_commit(Session *session, Change *change)
 	bookmark = begin->position.kind == POSITION_NONE ? &unstored :
 													   session_bookmark(session);
 	foreach (cell, changes)
-		admit_in_transaction(session, bookmark, lfirst(cell));
+	{
+		Change *held = lfirst(cell);
+
+		held->flags |= change->flags & (CHANGE_SHOWS_ORIGIN | CHANGE_ECHO);
+		admit_in_transaction(session, bookmark, held);
+	}
 }
 
 static void
 on_held_truncate(Decoder *decoder, Change *change)
 {
-	change->flags |= CHANGE_FRAMED | CHANGE_MAY_CONTINUE;
+	change->flags |= CHANGE_FRAMED | CHANGE_MAY_CONTINUE | CHANGE_SHOWS_ORIGIN;
 	admit((Session *) decoder, change);
 }
 

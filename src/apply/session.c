@@ -18,31 +18,56 @@
 #include "utils/memutils.h"
 
 #include "apply/session.h"
+#include "catalog/origin.h"
+#include "catalog/position.h"
 
 #define WINDOW_BYTES (1024 * 1024)
+
+static char *
+describe_change(const Change *change)
+{
+	static const char *const actions[] = {"insert into", "update of",
+										  "delete from", "truncate of"};
+
+	return psprintf("%s %s", actions[change->kind],
+					quote_qualified_identifier(span_cstring(change->schema),
+											   span_cstring(change->table)));
+}
+
+/* Nobody sees a follower's calls; the position is what one can act on. */
+static void
+describe_source_place(const Session *session)
+{
+	if (session->current)
+		errcontext("stream \"%s\", source transaction at %s: %s",
+				   session->stream->name,
+				   position_text(session->current->position),
+				   describe_change(session->current));
+	else if (session->checking_deferred)
+		errcontext("stream \"%s\", end of the source transaction at %s",
+				   session->stream->name, position_text(session->ending));
+}
 
 static void
 describe_place(void *arg)
 {
-	static const char *const actions[] = {"insert into", "update of",
-										  "delete from", "truncate of"};
 	const Session *session = arg;
 	const Change *change = session->current;
 
 	if (session->ws.reading_column)
 		errcontext("column \"%s\"", session->ws.reading_column);
-	if (session->checking_deferred && session->ws.change_number > 0)
+	if (session->follows)
+		describe_source_place(session);
+	else if (session->checking_deferred && session->ws.change_number > 0)
 		errcontext("change %lld of the call, checked at the end of its source transaction",
 				   (long long) session->ws.change_number);
 	else if (session->checking_deferred)
 		errcontext(
 			"a change of an earlier call, checked at the end of its source transaction");
 	else if (change)
-		errcontext("change %lld of the call (record %lld): %s %s",
+		errcontext("change %lld of the call (record %lld): %s",
 				   (long long) change->number, (long long) change->record,
-				   actions[change->kind],
-				   quote_qualified_identifier(span_cstring(change->schema),
-											  span_cstring(change->table)));
+				   describe_change(change));
 	else if (session->decoding)
 		errcontext("record %lld of the call",
 				   (long long) session->decoder.record);
@@ -119,6 +144,8 @@ session_begin(const char *stream_name, const char *partition)
 			   CHOICE_ALL;
 	if (!fire_all)
 		check_replica_right(session->stream);
+	origin_begin_writes(stream_name, partition,
+						option_bool(&session->stream->options, OPT_TWO_WAY));
 
 	session->context = context;
 	session->window_context = AllocSetContextCreate(context, "replapply window",
@@ -174,6 +201,16 @@ session_feed(Session *session, Span message, bool binary)
 	leave_session(session, previous);
 }
 
+/* For a binary message whose memory is about to be used again. */
+void
+session_feed_copy(Session *session, Span message)
+{
+	message.data =
+		memcpy(MemoryContextAlloc(session->window_context, message.len),
+			   message.data, message.len);
+	session_feed(session, message, true);
+}
+
 void
 session_feed_change(Session *session, Change *change)
 {
@@ -194,6 +231,7 @@ session_finish(Session *session)
 	window_finish(session);
 	tables_close(session);
 	CommandCounterIncrement();
+	origin_end_writes();
 	leave_session(session, previous);
 
 	if (session->bookmark == NULL)

@@ -41,6 +41,8 @@ typedef struct Session
 	Decoder decoder; /* must be first */
 	const Stream *stream;
 	CallCollisions collisions;
+	bool follows; /* it is fed by our own connection to the source */
+	bool reads_this_database;
 	MemoryContext context;
 	Tally tally;
 
@@ -55,6 +57,8 @@ typedef struct Session
 	Change **window;
 	int window_length;
 	int window_capacity;
+	bool applying;			  /* a window, as against decoding */
+	Position applied_through; /* the last COMMIT that was reached */
 
 	/* What is open; it lives in the workspace, and goes with it. */
 	Workspace ws;
@@ -69,11 +73,13 @@ typedef struct Session
 	const Change *current;
 	bool decoding;
 	bool checking_deferred;
+	Position ending; /* the transaction that is being checked */
 } Session;
 
 /* session.c */
 extern Session *session_begin(const char *stream, const char *partition);
 extern void session_feed(Session *session, Span message, bool binary);
+extern void session_feed_copy(Session *session, Span message);
 extern void session_feed_change(Session *session, Change *change);
 extern Position session_finish(Session *session);
 extern Bookmark *session_bookmark(Session *session);

@@ -202,6 +202,19 @@ find_target(const Stream *stream, const char *schema, const char *name)
 	return relid;
 }
 
+/* For a source that is this very database: each write would come round again. */
+static void
+check_not_source(const Stream *stream, Oid relid, const char *schema,
+				 const char *name)
+{
+	if (relid == lookup_table(schema, name))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" cannot write its own source table %s",
+					   stream->name, quote_qualified_identifier(schema, name)),
+				errhint(
+					"Point conninfo at another database, or send the changes to another table with schema_map or source."));
+}
+
 static Route *
 make_route(Session *session, const Change *change)
 {
@@ -219,6 +232,9 @@ make_route(Session *session, const Change *change)
 	if (!span_is(route->schema, PRIVATE_SCHEMA))
 		relid =
 			find_target(session->stream, route->schema.data, route->name.data);
+	if (OidIsValid(relid) && session->reads_this_database)
+		check_not_source(session->stream, relid, route->schema.data,
+						 route->name.data);
 	if (OidIsValid(relid))
 		route->table = open_table(session, relid);
 	return route;

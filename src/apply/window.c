@@ -87,7 +87,11 @@ apply_changes(Session *session, Change **changes, int count)
 
 		CHECK_FOR_INTERRUPTS();
 		if (change->kind == CHANGE_COMMIT)
+		{
+			session->ending = change->position;
 			run_deferred(session, deferred_run);
+			session->applied_through = change->position;
+		}
 		else if (change->kind == CHANGE_TRUNCATE)
 		{
 			int n = count_truncates(changes + i, count - i);
@@ -112,8 +116,10 @@ window_apply(Session *session)
 {
 	DeferredList *deferred = &session->ws.deferred;
 
+	session->applying = true;
 	if (session->window_length > 0)
 		apply_changes(session, session->window, session->window_length);
+	session->applying = false;
 	if (deferred->done == deferred->count)
 		deferred->done = deferred->count = 0;
 	session->window_length = 0;

@@ -35,6 +35,7 @@ enum
 	COL_CURRENT,
 	COL_CURRENT_COMMITTED_AT,
 	COL_CURRENT_SEEN,
+	COL_CURRENT_IS_ECHO,
 	COL_HAS_RECHECKS,
 	COL_LAST_RELATION,
 	COL_HELD_TRUNCATES,
@@ -105,6 +106,7 @@ read_row(const StoreScan *scan, Bookmark *bookmark)
 	bookmark->partial_done = DatumGetInt64(values[COL_PARTIAL_DONE]);
 	bookmark->in_transaction = DatumGetBool(values[COL_IN_TRANSACTION]);
 	bookmark->current_seen = DatumGetInt64(values[COL_CURRENT_SEEN]);
+	bookmark->current_is_echo = DatumGetBool(values[COL_CURRENT_IS_ECHO]);
 	bookmark->has_rechecks = DatumGetBool(values[COL_HAS_RECHECKS]);
 	bookmark->last_relation = DatumGetObjectId(values[COL_LAST_RELATION]);
 	if (!nulls[COL_HELD_TRUNCATES])
@@ -145,6 +147,7 @@ write_row(const char *stream, const char *partition, const Bookmark *bookmark)
 	values[COL_PARTIAL_DONE] = Int64GetDatum(bookmark->partial_done);
 	values[COL_IN_TRANSACTION] = BoolGetDatum(bookmark->in_transaction);
 	values[COL_CURRENT_SEEN] = Int64GetDatum(bookmark->current_seen);
+	values[COL_CURRENT_IS_ECHO] = BoolGetDatum(bookmark->current_is_echo);
 	values[COL_HAS_RECHECKS] = BoolGetDatum(bookmark->has_rechecks);
 	values[COL_LAST_RELATION] = ObjectIdGetDatum(bookmark->last_relation);
 

@@ -22,6 +22,7 @@ typedef struct Bookmark
 	Position current;
 	TimestampTz current_committed_at;
 	int64 current_seen;
+	bool current_is_echo;
 
 	/* What the next call must pick up. */
 	bool has_rechecks;			/* rows in replapply.recheck */

@@ -60,6 +60,12 @@ const OptionSpec option_specs[OPTION_COUNT] = {
 		{CHOICE_ERROR, CHOICE_SKIP}},
 	[OPT_FIRE_TRIGGERS] = {"fire_triggers", SCOPE_STREAM, OPTION_CHOICE,
 		{CHOICE_REPLICA, CHOICE_ALL}},
+	[OPT_CONNINFO] = {"conninfo", SCOPE_STREAM, OPTION_TEXT},
+	[OPT_PUBLICATION] = {"publication", SCOPE_STREAM, OPTION_TEXT},
+	[OPT_SLOT] = {"slot", SCOPE_STREAM, OPTION_TEXT},
+	[OPT_TWO_WAY] = {"two_way", SCOPE_STREAM, OPTION_BOOL},
+	[OPT_FILTERED_AT_SOURCE] = {"filtered_at_source", SCOPE_STREAM,
+		OPTION_BOOL},
 };
 /* clang-format on */
 

@@ -15,6 +15,7 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "catalog/store.h"
 
@@ -117,27 +118,42 @@ pending_peek(const PendingKind *kind, const char *stream, uint64 id)
 	return pending ? pending->entry : NULL;
 }
 
-void
-pending_flush(void)
+static void
+flush_entries(bool committing)
 {
 	ListCell *cell;
 
-	if (in_order == NIL || !OidIsValid(store_relid("stream")))
-		return;
 	foreach (cell, in_order)
 	{
 		Pending *pending = lfirst(cell);
 
-		pending->key.kind->flush(NameStr(pending->key.stream), pending->key.id,
-								 modify(pending));
+		if (pending->key.kind->only_at_commit == committing)
+			pending->key.kind->flush(NameStr(pending->key.stream),
+									 pending->key.id, modify(pending));
 	}
+}
+
+static void
+flush_rows(void)
+{
+	flush_entries(false);
+}
+
+void
+pending_flush(void)
+{
+	if (in_order != NIL && OidIsValid(store_relid("stream")))
+		origin_excuse_writes(flush_rows);
 }
 
 static void
 on_transaction_event(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+	{
 		pending_flush();
+		flush_entries(true);
+	}
 	else
 	{
 		entries = NULL;

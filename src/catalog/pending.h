@@ -10,6 +10,7 @@ typedef struct PendingKind
 	Size size;
 	/* Store the entry in our tables, and leave it with nothing to store. */
 	void (*flush)(const char *stream, uint64 id, void *entry);
+	bool only_at_commit; /* it cannot be undone */
 } PendingKind;
 
 extern void pending_init(void);

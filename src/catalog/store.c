@@ -105,6 +105,13 @@ store_generation(void)
 	return generation;
 }
 
+/* The same, outside a transaction: as of the last one. */
+uint64
+store_generation_seen(void)
+{
+	return generation;
+}
+
 Oid
 store_owner(void)
 {

@@ -30,6 +30,7 @@ typedef struct StoreResult
 
 extern void store_init(void);
 extern uint64 store_generation(void);
+extern uint64 store_generation_seen(void);
 extern Oid store_relid(const char *table);
 extern Relation store_open(const char *table, LOCKMODE lockmode);
 extern Oid store_owner(void);

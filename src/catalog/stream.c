@@ -1,17 +1,13 @@
 /*
  * stream.c
- *		Streams and the options of their tables, with their locks and
- *		rights.
+ *		Streams and the options of their tables, with their rights.
  */
 #include "postgres.h"
 
 #include "catalog/partition.h"
-#include "catalog/pg_extension.h"
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/array.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -38,26 +34,6 @@ enum
 static MemoryContext cache_context;
 static uint64 cache_generation;
 static List *cached_streams;
-
-void
-stream_lock_tag(LOCKTAG *tag, const char *name, StreamLock lock,
-				uint32 partition)
-{
-	SET_LOCKTAG_OBJECT(*tag, MyDatabaseId, ExtensionRelationId,
-					   hash_combine(string_hash(name, NAMEDATALEN), partition),
-					   lock);
-}
-
-/* Held until the transaction ends. */
-void
-stream_lock(const char *name, StreamLock lock, uint32 partition, LOCKMODE mode)
-{
-	LOCKTAG tag;
-
-	stream_lock_tag(&tag, name, lock, partition);
-	(void) LockAcquire(&tag, mode, false, false);
-	AcceptInvalidationMessages();
-}
 
 static int
 compare_tables(const void *a, const void *b)

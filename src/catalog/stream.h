@@ -6,9 +6,8 @@
 #ifndef REPLAPPLY_CATALOG_STREAM_H
 #define REPLAPPLY_CATALOG_STREAM_H
 
-#include "storage/lock.h"
-
 #include "catalog/options.h"
+#include "catalog/stream_lock.h"
 
 #define DEFAULT_STREAM "default"
 
@@ -30,17 +29,6 @@ typedef struct Stream
 	List *renamed; /* the tables that have a "source" */
 } Stream;
 
-typedef enum StreamLock
-{
-	STREAM_LOCK_USE = 1, /* shared by appliers, before they have an XID */
-	STREAM_LOCK_EDIT,	 /* of options and grants */
-	STREAM_LOCK_POSITION /* one for each partition */
-} StreamLock;
-
-extern void stream_lock_tag(LOCKTAG *tag, const char *name, StreamLock lock,
-							uint32 partition);
-extern void stream_lock(const char *name, StreamLock lock, uint32 partition,
-						LOCKMODE mode);
 extern const Stream *stream_find(const char *name);
 extern const Stream *stream_get(const char *name);
 extern void stream_table_options(const Stream *stream, Oid relid,

@@ -4,8 +4,52 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
+#include "utils/lsyscache.h"
+
 #include "conflict/conflict.h"
 
+/* Bytewise, where the type has no order of its own or calls them equal. */
+static int
+compare_values(Column *column, Datum a, Datum b)
+{
+	FmgrInfo *compare = &column_type(column)->cmp_proc_finfo;
+	int order =
+		OidIsValid(compare->fn_oid) ?
+			DatumGetInt32(FunctionCall2Coll(compare, C_COLLATION_OID, a, b)) :
+			0;
+	Oid output;
+	bool varlena;
+
+	if (order != 0)
+		return order;
+	getTypeOutputInfo(column->base_type, &output, &varlena);
+	return strcmp(OidOutputFunctionCall(output, a),
+				  OidOutputFunctionCall(output, b));
+}
+
+/* The first column by name decides, since sites may order them differently. */
+static int
+compare_contents(const Case *c, const Row *local)
+{
+	const Row *incoming = &c->incoming;
+	Column *columns = c->target->columns;
+	int first = -1;
+
+	for (int i = 0; i < c->target->ncolumns; i++)
+		if (row_sent(incoming, i) && !c->rules->is_delta[i] &&
+			!row_same_image(c->target, i, incoming, local) &&
+			(first < 0 || strcmp(columns[i].name, columns[first].name) < 0))
+			first = i;
+	if (first < 0)
+		return 0;
+	if (incoming->nulls[first] || local->nulls[first])
+		return incoming->nulls[first] ? -1 : 1;
+	return compare_values(&columns[first], incoming->values[first],
+						  local->values[first]);
+}
+
+/* A tie goes to the incoming row, unless the other site must choose alike. */
 bool
 incoming_wins(const Case *c, Conflict conflict, const Found *local, Choice rule)
 {
@@ -32,6 +76,7 @@ incoming_wins(const Case *c, Conflict conflict, const Found *local, Choice rule)
 						  column->attr->attcollation, c->incoming.values[index],
 						  local->row.values[index]));
 	if (order == 0)
-		return true;
+		return !option_bool(c->rules->options, OPT_TWO_WAY) ||
+			   compare_contents(c, &local->row) >= 0;
 	return (order > 0) == (rule == CHOICE_NEWEST);
 }

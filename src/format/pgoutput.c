@@ -9,12 +9,13 @@
 #include "replication/logicalproto.h"
 #include "utils/timestamp.h"
 
+#include "catalog/origin.h"
 #include "catalog/position.h"
 #include "format/formats.h"
 #include "format/pgoutput_schema.h"
 #include "format/wire.h"
 
-#define ROW_FLAGS (CHANGE_FRAMED | CHANGE_NEEDS_BEGIN)
+#define ROW_FLAGS (CHANGE_FRAMED | CHANGE_NEEDS_BEGIN | CHANGE_SHOWS_ORIGIN)
 #define TRUNCATE_RESTART_IDENTITY 0x02
 
 /* With skip_nulls, a NULL stands for a column that was not logged. */
@@ -167,6 +168,22 @@ decode_commit(Decoder *decoder, Wire *wire)
 }
 
 static void
+decode_origin(Decoder *decoder, Wire *wire)
+{
+	Span name;
+
+	(void) wire_integer(wire, 8); /* the LSN at the origin */
+	name = wire_string(wire);
+	wire_end(wire);
+	name.len = Min(name.len, (int) strlen(ORIGIN_PREFIX));
+	change_emit(decoder,
+				change_create(CHANGE_ORIGIN,
+							  CHANGE_FRAMED |
+								  (span_is(name, ORIGIN_PREFIX) ? CHANGE_ECHO :
+																  0)));
+}
+
+static void
 refuse_uncommitted(const char *what, const char *option)
 {
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -211,9 +228,7 @@ pgoutput_decode(Decoder *decoder, Span message)
 				pgoutput_learn_type(decoder, message);
 			break;
 		case LOGICAL_REP_MSG_ORIGIN:
-			(void) wire_integer(&wire, 8);
-			(void) wire_string(&wire);
-			wire_end(&wire);
+			decode_origin(decoder, &wire);
 			break;
 		case LOGICAL_REP_MSG_MESSAGE:
 			break;

@@ -259,6 +259,15 @@ wal2json_decode(Decoder *decoder, JsonReader *reader)
 			envelope.nextlsn = json_scalar(reader, "\"nextlsn\"");
 		else if (span_is(key, "timestamp"))
 			envelope.timestamp = json_scalar(reader, "\"timestamp\"");
+		else if (span_is(key, "origin"))
+		{
+			/* Only a number is shown, so any origin counts as ours. */
+			Span origin = json_scalar(reader, "\"origin\"");
+
+			change->flags |=
+				CHANGE_SHOWS_ORIGIN |
+				(origin.data && !span_is(origin, "0") ? CHANGE_ECHO : 0);
+		}
 		else if (span_is(key, "change"))
 		{
 			decode_version1_changes(decoder, reader);

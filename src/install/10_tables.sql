@@ -36,6 +36,7 @@ CREATE TABLE replapply.bookmark (
     current text,
     current_committed_at timestamptz,
     current_seen bigint NOT NULL,
+    current_is_echo boolean NOT NULL,
     has_rechecks boolean NOT NULL,
     last_relation oid NOT NULL,
     held_truncates text,
@@ -62,6 +63,28 @@ CREATE TABLE replapply.recheck (
     row_id tid NOT NULL
 );
 ALTER TABLE replapply.recheck REPLICA IDENTITY FULL;
+
+-- The PostgreSQL source that a stream's position belongs to.
+CREATE TABLE replapply.source (
+    stream text COLLATE "C" PRIMARY KEY,
+    system_id text NOT NULL,
+    owned_slot text             -- one that we made, and so drop
+);
+
+-- Not dumped, and void in a copy of the database: two followers of one slot
+-- would each miss what the other took.
+CREATE TABLE replapply.attachment (
+    stream text COLLATE "C" PRIMARY KEY,
+    database oid NOT NULL,
+    started boolean NOT NULL,
+    last_error text,
+    last_error_at timestamptz
+);
+
+CREATE VIEW replapply.attached AS
+SELECT * FROM replapply.attachment
+WHERE database = (SELECT oid FROM pg_database
+                  WHERE datname = current_database());
 
 -- A table's totals are the sum of its rows here.
 CREATE TABLE replapply.counter (
@@ -108,6 +131,7 @@ BEGIN
     PERFORM pg_extension_config_dump('replapply.table_options', lasting);
     PERFORM pg_extension_config_dump('replapply.bookmark', '');
     PERFORM pg_extension_config_dump('replapply.source_object', '');
+    PERFORM pg_extension_config_dump('replapply.source', '');
     PERFORM pg_extension_config_dump('replapply.counter', lasting);
     PERFORM pg_extension_config_dump('replapply.conflict', lasting);
     PERFORM pg_extension_config_dump('replapply.conflict_id_seq', '');

@@ -33,6 +33,7 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.table_options WHERE stream = $1;
     DELETE FROM replapply.bookmark WHERE stream = $1;
     DELETE FROM replapply.source_object WHERE stream = $1;
+    DELETE FROM replapply.source WHERE stream = $1;
     DELETE FROM replapply.recheck WHERE stream = $1;
     DELETE FROM replapply.counter WHERE stream = $1;
     DELETE FROM replapply.conflict WHERE stream = $1;
@@ -68,10 +69,11 @@ SELECT 'default', extowner::regrole, '{}', '{}' FROM pg_extension
 WHERE extname = 'replapply'
   AND NOT EXISTS (SELECT FROM replapply.stream WHERE name = 'default');
 
--- Several named streams write the table, counting the given one.
+-- A two-way stream or several named ones write the table, with the given one.
 CREATE FUNCTION replapply.is_shared(oid, text) RETURNS boolean
 LANGUAGE sql AS $$
     SELECT count(*) FILTER (WHERE name <> 'default') > 1
+        OR bool_or(options @> '{"two_way": true}')
     FROM replapply.streams
     WHERE name = $2
        OR name IN (SELECT stream FROM replapply.counter WHERE relation = $1)

@@ -56,9 +56,14 @@ GROUP BY stream, relation;
 
 CREATE VIEW repl_stat_streams WITH (security_barrier) AS
 SELECT s.name AS stream,
-       'passive' AS state,
+       CASE WHEN NOT s.options ? 'conninfo' THEN 'passive'
+            WHEN a.stream IS NULL THEN 'detached'
+            WHEN NOT a.started THEN 'stopped'
+            WHEN w.pid IS NULL THEN 'down'
+            WHEN a.last_error IS NOT NULL THEN 'retrying'
+            ELSE 'running' END AS state,
        b.position,
-       b.lag,
+       CASE WHEN s.options ? 'conninfo' THEN w.lag ELSE b.lag END AS lag,
        c.last_applied_at,
        0::bigint AS failed,
        EXISTS (SELECT FROM (SELECT 0::oid UNION ALL
@@ -66,8 +71,16 @@ SELECT s.name AS stream,
                             WHERE stream IN (s.name, '')) t (relation)
                WHERE (replapply.options_in_effect(s.name, relation)
                       -> 'handle_collisions')::boolean) AS handling_collisions,
-       NULL::text AS last_error
+       -- An error may quote rows; others get its SQLSTATE.
+       CASE WHEN pg_has_role(s.owner::oid, 'USAGE') THEN a.last_error
+            ELSE left(a.last_error, 7) || '<insufficient privilege>'
+            END AS last_error,
+       a.last_error_at,
+       w.lag_bytes,
+       w.pid
 FROM replapply.watched_streams s
+LEFT JOIN replapply.attached a ON a.stream = s.name
+LEFT JOIN replapply.worker_status(s.name) w ON a.started
 LEFT JOIN (SELECT stream,
                   CASE count(*) WHEN 1 THEN min(position) END AS position,
                   max(applied_at - committed_at) AS lag

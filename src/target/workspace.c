@@ -13,6 +13,7 @@
 #include "storage/lock.h"
 #include "utils/memutils.h"
 
+#include "subtransaction.h"
 #include "target/leaf.h"
 #include "target/target.h"
 
@@ -84,6 +85,27 @@ workspace_close(Workspace *ws)
 	ws->resources = NULL;
 }
 
+typedef struct Attempt
+{
+	Workspace *ws;
+	void (*work)(void *arg);
+	void *arg;
+} Attempt;
+
+static void
+run_attempt(void *arg)
+{
+	const Attempt *attempt = arg;
+	Workspace *ws = attempt->ws;
+	ResourceOwner outer = ws->caller_resources;
+
+	ws->caller_resources = CurrentResourceOwner;
+	ResourceOwnerNewParent(ws->resources, ws->caller_resources);
+	attempt->work(attempt->arg);
+	if (ws->resources)
+		ResourceOwnerNewParent(ws->resources, outer);
+}
+
 /*
  * Do work in a subtransaction, from outside the workspace.  If it fails, all
  * tables are closed, and the error is returned in the current memory context.
@@ -91,47 +113,26 @@ workspace_close(Workspace *ws)
 ErrorData *
 workspace_try(Workspace *ws, void (*work)(void *arg), void *arg)
 {
-	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner outer = ws->caller_resources;
-	int deferred_count = ws->deferred.count;
-	int deferred_done = ws->deferred.done;
-	ErrorData *volatile error = NULL;
+	DeferredList deferred = ws->deferred;
+	ErrorData *error;
 
 	/* The locks of earlier work must outlast a failure of this. */
 	workspace_enter(ws);
 	LockReassignCurrentOwner(NULL, 0);
 	workspace_leave(ws);
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	ws->caller_resources = CurrentResourceOwner;
-	ResourceOwnerNewParent(ws->resources, ws->caller_resources);
-	PG_TRY();
-	{
-		work(arg);
-		if (ws->resources)
-			ResourceOwnerNewParent(ws->resources, outer);
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
+	error = try_in_subtransaction(run_attempt, &(Attempt){ws, work, arg});
+	ws->caller_resources = outer;
+	if (error == NULL)
+		return NULL;
 
-		MemoryContextSwitchTo(context);
-		if (ws->context)
-			forget_tables(ws);
-		ws->resources = NULL;
-		ws->guc_level = 0;
-		ws->reading_column = NULL;
-		ws->deferred.count = deferred_count;
-		ws->deferred.done = deferred_done;
-	}
-	PG_END_TRY();
-
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = ws->caller_resources = outer;
+	if (ws->context)
+		forget_tables(ws);
+	ws->resources = NULL;
+	ws->guc_level = 0;
+	ws->reading_column = NULL;
+	ws->deferred.count = deferred.count;
+	ws->deferred.done = deferred.done;
 	return error;
 }

@@ -1,0 +1,236 @@
+/*
+ * following.c
+ *		repl_pull(), repl_start(), repl_stop(), repl_wait(), and a worker's
+ *		status.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "nodes/parsenodes.h"
+#include "pgstat.h"
+#include "storage/proc.h"
+#include "storage/procarray.h"
+#include "tcop/utility.h"
+#include "utils/fmgrprotos.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "api/args.h"
+#include "catalog/bookmark.h"
+#include "catalog/position.h"
+#include "catalog/progress.h"
+#include "source/attach.h"
+#include "source/follow.h"
+#include "source/worker.h"
+
+PG_FUNCTION_INFO_V1(repl_pull);
+PG_FUNCTION_INFO_V1(repl_start);
+PG_FUNCTION_INFO_V1(repl_stop);
+PG_FUNCTION_INFO_V1(repl_wait);
+PG_FUNCTION_INFO_V1(replapply_worker_status);
+
+#define WAIT_NAP_MS 10
+#define WAIT_NAPS_PER_CHECK 20
+
+/* A procedure is always in a transaction; work in memory that goes with it. */
+static void
+begin_in_procedure(Follower *follower)
+{
+	MemoryContextSwitchTo(CurTransactionContext);
+}
+
+static void
+commit_in_procedure(Follower *follower)
+{
+	MemoryContextSwitchTo(follower->context);
+	SPI_commit();
+}
+
+static const Stream *
+owned_source_stream(FunctionCallInfo fcinfo)
+{
+	const Stream *stream = stream_get(stream_argument(fcinfo, 0));
+
+	stream_require_owner(stream);
+	source_require_attached(stream);
+	return stream;
+}
+
+Datum
+repl_pull(PG_FUNCTION_ARGS)
+{
+	const char *name = pstrdup(owned_source_stream(fcinfo)->name);
+	Follower *follower = palloc(sizeof(Follower));
+
+	begin_procedure(fcinfo, "repl_pull");
+	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
+	if (source_state(name).started)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("stream \"%s\" is started, so a worker follows it", name),
+				errhint(
+					"Wait for the worker with repl_wait(), or stop it with repl_stop()."));
+	*follower =
+		(Follower){name, begin_in_procedure, commit_in_procedure, .once = true};
+	follower->context =
+		AllocSetContextCreate(CurrentMemoryContext, "replapply follower",
+							  ALLOCSET_DEFAULT_SIZES);
+
+	(void) stream_lock_session(name, STREAM_LOCK_FOLLOW, true);
+	PG_TRY();
+	{
+		commit_in_procedure(follower);
+		follow(follower);
+	}
+	PG_FINALLY();
+	{
+		stream_unlock_session(name, STREAM_LOCK_FOLLOW);
+		progress_set(PROGRESS_KIND, PROGRESS_NONE);
+	}
+	PG_END_TRY();
+	SPI_finish();
+	PG_RETURN_VOID();
+}
+
+static void
+set_started(const char *stream, bool started)
+{
+	store_sql("UPDATE replapply.attachment SET started = $2::boolean WHERE stream = $1",
+			  stream, started ? "true" : "false");
+}
+
+Datum
+repl_start(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = edit_stream(stream_argument(fcinfo, 0));
+
+	source_require_attached(stream);
+	set_started(stream->name, true);
+	worker_start(stream->name);
+	if (!replapply_preloaded)
+		ereport(NOTICE,
+				errmsg("stream \"%s\" will not start again by itself after a server restart",
+					   stream->name),
+				errhint(
+					"Add replapply to shared_preload_libraries, or call repl_start() after each restart."));
+	PG_RETURN_VOID();
+}
+
+Datum
+repl_stop(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = edit_stream(stream_argument(fcinfo, 0));
+
+	if (option_text(&stream->options, OPT_CONNINFO) == NULL)
+		source_require_attached(stream);
+	worker_pause(stream->name);
+	set_started(stream->name, false);
+	PG_RETURN_VOID();
+}
+
+static void
+require_worker(const char *stream, const SourceState *state)
+{
+	if (!state->started)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" is not started", stream),
+				errhint(
+					"Start it with repl_start(), or apply what is waiting with repl_pull()."));
+}
+
+static void
+report_timeout(const char *stream, XLogRecPtr goal)
+{
+	const char *error = source_state(stream).last_error;
+
+	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+			errmsg("timed out waiting for stream \"%s\" to reach %X/%X", stream,
+				   LSN_FORMAT_ARGS(goal)),
+			error ? errdetail("The stream's last error was %s", error) : 0,
+			errhint("See repl_stat_streams."));
+}
+
+/* An idle worker stores its position at once for those who hold the lock. */
+static void
+await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "replapply wait",
+							  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	bool warned = false;
+
+	stream_lock(stream, STREAM_LOCK_WAITERS, 0, ShareLock);
+	for (int naps = 0; bookmark_position(stream, "").low < goal; naps++)
+	{
+		if (GetCurrentTimestamp() >= deadline)
+			report_timeout(stream, goal);
+		if (naps % WAIT_NAPS_PER_CHECK == 0)
+		{
+			SourceState state = source_state(stream);
+			PGPROC *worker = BackendPidGetProc(
+				stream_lock_holder(stream, STREAM_LOCK_WORKER));
+
+			require_worker(stream, &state);
+			if (worker)
+				SetLatch(&worker->procLatch);
+			if (state.last_error && deadline == DT_NOEND && !warned)
+				ereport(NOTICE,
+						errmsg("stream \"%s\" is retrying after an error",
+							   stream),
+						errdetail_internal("%s", state.last_error));
+			warned |= state.last_error != NULL;
+		}
+		nap(WAIT_NAP_MS);
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(previous);
+}
+
+Datum
+repl_wait(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = owned_source_stream(fcinfo);
+	SourceState state = source_state(stream->name);
+	TimestampTz deadline = DT_NOEND;
+	Connection *connection;
+	XLogRecPtr goal;
+
+	require_worker(stream->name, &state);
+	if (!PG_ARGISNULL(1))
+		deadline = DatumGetTimestampTz(
+			DirectFunctionCall2(timestamptz_pl_interval,
+								TimestampTzGetDatum(GetCurrentTimestamp()),
+								PG_GETARG_DATUM(1)));
+	connection = connection_open(stream);
+	goal = source_committed(connection);
+	connection_close(connection);
+	await_position(stream->name, goal, deadline);
+	PG_RETURN_VOID();
+}
+
+/* The worker's process, and how far behind it is, where that is known. */
+Datum
+replapply_worker_status(PG_FUNCTION_ARGS)
+{
+	int pid = stream_lock_holder(stream_argument(fcinfo, 0), STREAM_LOCK_WORKER);
+	Datum values[] = {Int32GetDatum(pid), 0, 0};
+	bool nulls[] = {pid == 0, true, true};
+	int64 progress[PROGRESS_SLOTS];
+
+	pgstat_clear_backend_activity_snapshot();
+	if (pid != 0 && progress_read(pid, PROGRESS_FOLLOWING, progress))
+	{
+		Interval *lag = palloc0(sizeof(Interval));
+
+		if (progress[PROGRESS_BEHIND_SINCE] != 0)
+			lag->time =
+				Max(0, GetCurrentTimestamp() - progress[PROGRESS_BEHIND_SINCE]);
+		values[1] = IntervalPGetDatum(lag);
+		values[2] = Int64GetDatum(Max(0, progress[PROGRESS_SOURCE_END] -
+											 progress[PROGRESS_APPLIED_TO]));
+		nulls[1] = nulls[2] = false;
+	}
+	return result_tuple(fcinfo, values, nulls);
+}

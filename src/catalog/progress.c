@@ -1,0 +1,36 @@
+/*
+ * progress.c
+ *		Live figures that a backend shows to the others.
+ *
+ * They go in the progress slots of its activity entry, which are shared memory
+ * that needs no preload, and no commit or WAL to be seen.
+ */
+#include "postgres.h"
+
+#include "pgstat.h"
+
+#include "catalog/progress.h"
+#include "compat.h"
+
+void
+progress_set(ProgressSlot slot, int64 value)
+{
+	pgstat_progress_update_param(slot, value);
+}
+
+/* Returns false unless the process is showing figures of that kind. */
+bool
+progress_read(int pid, ProgressKind kind, int64 *values)
+{
+	for (int i = pgstat_fetch_stat_numbackends(); i > 0; i--)
+	{
+		const PgBackendStatus *status = &compat_backend_status(i)->backendStatus;
+
+		if (status->st_procpid != pid)
+			continue;
+		memcpy(values, status->st_progress_param,
+			   PROGRESS_SLOTS * sizeof(int64));
+		return values[PROGRESS_KIND] == kind;
+	}
+	return false;
+}

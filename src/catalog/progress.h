@@ -1,0 +1,27 @@
+/*
+ * progress.h
+ *		Live figures that a backend shows to the others.
+ */
+#ifndef REPLAPPLY_CATALOG_PROGRESS_H
+#define REPLAPPLY_CATALOG_PROGRESS_H
+
+typedef enum ProgressSlot
+{
+	PROGRESS_KIND,		 /* a ProgressKind */
+	PROGRESS_SOURCE_END, /* the source's WAL, as last seen */
+	PROGRESS_APPLIED_TO,
+	PROGRESS_BEHIND_SINCE, /* 0 when caught up */
+	PROGRESS_SLOTS
+} ProgressSlot;
+
+/* Unlikely numbers, since the server's own commands use the same memory. */
+typedef enum ProgressKind
+{
+	PROGRESS_NONE,
+	PROGRESS_FOLLOWING = 0x7265706c
+} ProgressKind;
+
+extern void progress_set(ProgressSlot slot, int64 value);
+extern bool progress_read(int pid, ProgressKind kind, int64 *values);
+
+#endif

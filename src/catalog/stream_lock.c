@@ -1,0 +1,94 @@
+/*
+ * stream_lock.c
+ *		The locks that order the users of a stream.
+ *
+ * They are advisory locks, since those need no row and no transaction ID, and
+ * a session's hold on one outlasts an abort.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/inval.h"
+
+#include "catalog/stream_lock.h"
+#include "compat.h"
+
+static LOCKTAG
+lock_tag(const char *name, StreamLock lock, uint32 partition)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, string_hash(name, NAMEDATALEN),
+						 partition, lock);
+	return tag;
+}
+
+static bool
+acquire(LOCKTAG tag, LOCKMODE mode, bool session, bool wait)
+{
+	if (LockAcquire(&tag, mode, session, !wait) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+
+	/* Whoever held it may have changed the stream. */
+	if (!session)
+		AcceptInvalidationMessages();
+	return true;
+}
+
+/* Held until the transaction ends. */
+void
+stream_lock(const char *name, StreamLock lock, uint32 partition, LOCKMODE mode)
+{
+	(void) acquire(lock_tag(name, lock, partition), mode, false, true);
+}
+
+bool
+stream_try_lock(const char *name, StreamLock lock, LOCKMODE mode)
+{
+	return acquire(lock_tag(name, lock, 0), mode, false, false);
+}
+
+bool
+stream_lock_session(const char *name, StreamLock lock, bool wait)
+{
+	return acquire(lock_tag(name, lock, 0), ExclusiveLock, true, wait);
+}
+
+/* It need not be held. */
+void
+stream_unlock_session(const char *name, StreamLock lock)
+{
+	LOCKTAG tag = lock_tag(name, lock, 0);
+
+	if (LockHeldByMe(&tag, ExclusiveLock SINCE_17(false)))
+		(void) LockRelease(&tag, ExclusiveLock, true);
+}
+
+/* By another process.  This works outside a transaction. */
+bool
+stream_is_locked(const char *name, StreamLock lock)
+{
+	if (!stream_lock_session(name, lock, false))
+		return true;
+	stream_unlock_session(name, lock);
+	return false;
+}
+
+/* The process that holds the lock, or 0. */
+int
+stream_lock_holder(const char *name, StreamLock lock)
+{
+	LOCKTAG tag = lock_tag(name, lock, 0);
+	LockData *locks = GetLockStatusData();
+	int pid = 0;
+
+	for (int i = 0; i < locks->nelements && pid == 0; i++)
+		if (locks->locks[i].holdMask != 0 &&
+			memcmp(&locks->locks[i].locktag, &tag, sizeof(tag)) == 0)
+			pid = locks->locks[i].pid;
+	pfree(locks->locks);
+	pfree(locks);
+	return pid;
+}

@@ -1,0 +1,18 @@
+
+-- Following a PostgreSQL source.
+
+CREATE PROCEDURE repl_pull(stream text)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_start(stream text) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_stop(stream text) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE PROCEDURE repl_wait(stream text, timeout interval = NULL)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION replapply.worker_status(
+    stream text, OUT pid int, OUT lag interval, OUT lag_bytes bigint)
+LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_worker_status';

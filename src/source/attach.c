@@ -1,0 +1,231 @@
+/*
+ * attach.c
+ *		Attach a stream to its source, and detach it.
+ *
+ * The source takes no part in our transaction. So a new slot is temporary
+ * until we are about to commit, and an old one is dropped only then: a
+ * rollback or a crash leaves the source as it was.
+ */
+#include "postgres.h"
+
+#include "replication/slot.h"
+#include "utils/memutils.h"
+
+#include "catalog/bookmark.h"
+#include "catalog/pending.h"
+#include "catalog/position.h"
+#include "compat.h"
+#include "source/attach.h"
+
+/* A command for the source, to be sent just before we commit. */
+typedef struct SlotCommand
+{
+	Connection *connection;
+	const char *sql;
+	const char *slot; /* to be idle first, if any */
+} SlotCommand;
+
+static void
+send_command(const char *stream, uint64 id, void *entry)
+{
+	SlotCommand *command = entry;
+
+	if (command->sql == NULL)
+		return;
+	if (command->slot)
+		(void) slot_await_idle(command->connection, command->slot);
+	(void) connection_query(command->connection, command->sql, 1);
+
+	/* Closing would drop it too, but not by the time that we return. */
+	if (command->slot == NULL)
+		(void) connection_query(command->connection,
+								"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE temporary AND active_pid = pg_backend_pid()",
+								1);
+}
+
+static const PendingKind slot_commands = {sizeof(SlotCommand), send_command,
+										  .only_at_commit = true};
+
+static void
+send_at_commit(Connection *connection, const char *sql, const char *idle_slot)
+{
+	SlotCommand *command = pending_modify(&slot_commands, connection->stream,
+										  (uintptr_t) connection);
+
+	command->connection = connection;
+	command->sql = MemoryContextStrdup(TopTransactionContext, sql);
+	command->slot =
+		idle_slot ? MemoryContextStrdup(TopTransactionContext, idle_slot) : NULL;
+}
+
+static XLogRecPtr
+make_slot(Connection *connection, const SourceInfo *source, const char *slot)
+{
+	char *temporary = random_slot_name("new");
+	XLogRecPtr start =
+		create_temporary_slot(connection, source, temporary, false);
+
+	/* One that has lost its WAL still holds the name. */
+	send_at_commit(connection,
+				   psprintf("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = %1$s AND wal_status = 'lost'; SELECT pg_copy_logical_replication_slot(%2$s, %1$s, false)",
+							quote_literal_cstr(slot),
+							quote_literal_cstr(temporary)),
+				   NULL);
+	return start;
+}
+
+/* Check the source, and make the slot.  This must come before any write. */
+Attachment
+source_prepare(const Stream *stream)
+{
+	char *named = option_text(&stream->options, OPT_SLOT);
+	Attachment attachment = {.slot = named ? named :
+											 random_slot_name(stream->name)};
+	MemoryContext previous;
+	Connection *connection;
+	SourceInfo source;
+	SlotInfo slot;
+	Position position;
+
+	check_conninfo(option_text(&stream->options, OPT_CONNINFO));
+	(void) stream_publications(stream);
+	(void) ReplicationSlotValidateName(attachment.slot, ERROR);
+
+	previous = MemoryContextSwitchTo(CurTransactionContext);
+	connection = connection_open(stream);
+	MemoryContextSwitchTo(previous);
+
+	/* In this order, since a worker may be moving the position, then the slot. */
+	slot = slot_inspect(connection, attachment.slot);
+	position = bookmark_position(stream->name, "");
+	source = source_inspect(connection, stream);
+	attachment.system_id = source.system_id;
+
+	if (position.kind != POSITION_NONE)
+		source_check_continuity(stream, &source, &slot, position);
+	else if (slot.exists)
+		attachment.start = slot.confirmed;
+	else
+	{
+		attachment.start = make_slot(connection, &source, attachment.slot);
+		attachment.made_slot = true;
+	}
+	if (!attachment.made_slot)
+		connection_close(connection);
+	return attachment;
+}
+
+static void
+warn_of_slot(const char *slot, const char *detail)
+{
+	ereport(WARNING, errmsg("slot \"%s\" is left at the source", slot),
+			errdetail_internal("%s", detail),
+			errhint("It keeps the source's WAL. If the source still exists, run SELECT pg_drop_replication_slot('%s') there.",
+					slot));
+}
+
+static char *
+owned_slot(const char *stream)
+{
+	StoreResult owned =
+		store_sql("SELECT owned_slot FROM replapply.source WHERE stream = $1",
+				  stream);
+
+	return owned.nrows > 0 ? owned.rows[0][0] : NULL;
+}
+
+void
+source_attach(const char *stream, const Attachment *attachment)
+{
+	char *owned = owned_slot(stream);
+
+	if (owned && strcmp(owned, attachment->slot) != 0)
+	{
+		warn_of_slot(owned, "The stream now uses another slot.");
+		owned = NULL;
+	}
+	store_sql("INSERT INTO replapply.source VALUES ($1, $2, $3) ON CONFLICT (stream) DO UPDATE SET system_id = $2, owned_slot = $3",
+			  stream, attachment->system_id,
+			  attachment->made_slot ? attachment->slot : owned);
+	store_sql("INSERT INTO replapply.attachment AS a VALUES ($1, $2::oid, false) ON CONFLICT (stream) DO UPDATE SET started = a.started AND a.database = $2::oid, database = $2::oid",
+			  stream, oid_text(MyDatabaseId));
+	store_sql("UPDATE replapply.stream SET options = options || jsonb_build_object('slot', $2) WHERE name = $1",
+			  stream, attachment->slot);
+
+	if (attachment->start != InvalidXLogRecPtr)
+	{
+		Bookmark *bookmark = bookmark_acquire(stream, "");
+
+		*bookmark =
+			(Bookmark){position_of_number(POSITION_LSN, attachment->start)};
+		bookmark_release(bookmark);
+	}
+}
+
+static void
+drop_at_commit(const Stream *stream, const char *slot)
+{
+	MemoryContext previous = MemoryContextSwitchTo(CurTransactionContext);
+	char *error = NULL;
+	Connection *connection = connection_try_open(stream, &error);
+
+	MemoryContextSwitchTo(previous);
+	if (connection == NULL)
+		warn_of_slot(slot,
+					 psprintf("The source could not be reached: %s", error));
+	else
+		send_at_commit(connection,
+					   psprintf("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = %s",
+								quote_literal_cstr(slot)),
+					   slot);
+}
+
+/* A detached copy of a stream must not drop the slot of the original. */
+void
+source_detach(const Stream *stream, bool drop_slot)
+{
+	char *slot = owned_slot(stream->name);
+
+	if (slot && drop_slot && source_state(stream->name).attached)
+		drop_at_commit(stream, slot);
+	else if (slot && option_text(&stream->options, OPT_CONNINFO))
+		warn_of_slot(slot, "The stream is not attached to the source.");
+	store_sql("DELETE FROM replapply.attachment WHERE stream = $1",
+			  stream->name);
+}
+
+SourceState
+source_state(const char *stream)
+{
+	StoreResult state =
+		store_sql("SELECT started, last_error FROM replapply.attached WHERE stream = $1",
+				  stream);
+
+	if (state.nrows == 0)
+		return (SourceState){0};
+	return (SourceState){true, state.rows[0][0][0] == 't', state.rows[0][1]};
+}
+
+void
+source_require_attached(const Stream *stream)
+{
+	if (option_text(&stream->options, OPT_CONNINFO) == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" has no source", stream->name),
+				errhint(
+					"Set conninfo and publication with repl_alter_stream()."));
+	if (!source_state(stream->name).attached)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" is detached from its source", stream->name),
+				errdetail(
+					"It was restored from a dump or copied with its database, and the original may still be using the slot."),
+				errhint("Set conninfo again with repl_alter_stream()."));
+}
+
+/* NULL clears it. */
+void
+source_set_error(const char *stream, const char *error)
+{
+	store_sql("UPDATE replapply.attachment SET last_error = $2, last_error_at = CASE WHEN $2 IS NOT NULL THEN now() END WHERE stream = $1 AND last_error IS DISTINCT FROM $2",
+			  stream, error);
+}

@@ -1,0 +1,192 @@
+/*
+ * batch.c
+ *		Apply a run of whole source transactions in one local transaction.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "replication/logicalproto.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "apply/session.h"
+#include "catalog/progress.h"
+#include "source/attach.h"
+#include "source/follow.h"
+#include "subtransaction.h"
+
+/* A batch holds its row locks, so it is not to run much longer than this. */
+#define BATCH_MS 200
+
+/* Under a backlog, a pause this short does not mean that the source is quiet. */
+#define LINGER_MS 10
+#define BACKLOG_MS 1000
+
+#define WAIT_MS 200
+#define MESSAGES_PER_POLL 1000
+
+typedef struct Batch
+{
+	Follower *follower;
+	Span first;
+	Session *session;
+	XLogRecPtr received; /* the end of the last whole transaction */
+	bool wrote;
+	bool quiet; /* it ended for lack of input */
+} Batch;
+
+/* How long ago the source committed what it is sending, by its own clock. */
+static int64
+source_delay(const Batch *batch, TimestampTz committed_at)
+{
+	return Max(0, batch->follower->receiver.sent_at - committed_at);
+}
+
+static bool
+next_transaction(Batch *batch, Span *message)
+{
+	Receiver *receiver = &batch->follower->receiver;
+
+	if (receiver_next(receiver, message))
+		return true;
+	if (source_delay(batch, batch->session->bookmark->committed_at) >
+		BACKLOG_MS * INT64CONST(1000))
+	{
+		receiver_wait(receiver, LINGER_MS);
+		if (receiver_next(receiver, message))
+			return true;
+	}
+	batch->quiet = true;
+	return false;
+}
+
+static bool
+is_long_enough(const Batch *batch, TimestampTz started)
+{
+	const Follower *follower = batch->follower;
+
+	if (follower->commit_at > follower->applied &&
+		batch->received >= follower->commit_at)
+		return true;
+	return (follower->once && batch->received >= follower->goal) ||
+		   TimestampDifferenceExceeds(started, GetCurrentTimestamp(), BATCH_MS);
+}
+
+static void
+feed_transactions(Batch *batch)
+{
+	Follower *follower = batch->follower;
+	const Bookmark *bookmark = session_bookmark(batch->session);
+	TimestampTz started = GetCurrentTimestamp();
+	Span message = batch->first;
+
+	for (int64 count = 1;; count++)
+	{
+		bool ends = message.len > 0 && message.data[0] == LOGICAL_REP_MSG_COMMIT;
+
+		session_feed_copy(batch->session, message);
+		if (count == 1 && bookmark->in_transaction)
+		{
+			progress_set(PROGRESS_BEHIND_SINCE,
+						 started - source_delay(batch,
+												bookmark->current_committed_at));
+			progress_set(PROGRESS_SOURCE_END,
+						 (int64) Max(follower->source_end,
+									 bookmark->current.low));
+		}
+		if (count % MESSAGES_PER_POLL == 0)
+		{
+			receiver_keep_alive(&follower->receiver);
+			if (follower->poll)
+				follower->poll(follower);
+		}
+
+		if (ends)
+			batch->received = bookmark->position.low;
+		if (ends || !bookmark->in_transaction)
+		{
+			if (is_long_enough(batch, started) ||
+				!next_transaction(batch, &message))
+				return;
+		}
+		else
+		{
+			while (!receiver_next(&follower->receiver, &message))
+				receiver_wait(&follower->receiver, WAIT_MS);
+		}
+	}
+}
+
+static void
+apply_batch(void *arg)
+{
+	Batch *batch = arg;
+	Session *session = batch->session =
+		session_begin(batch->follower->stream, "");
+	Bookmark *bookmark = session_bookmark(session);
+	Bookmark before = *bookmark;
+
+	session->decoder.format = CHOICE_PGOUTPUT;
+	session->decoder.encoding = GetDatabaseEncoding();
+	session->reads_this_database = batch->follower->same_database;
+	session->follows = true;
+	PushActiveSnapshot(GetTransactionSnapshot());
+	feed_transactions(batch);
+	(void) session_finish(session);
+	PopActiveSnapshot();
+
+	/* Storing a position for every echo would itself echo, for ever. */
+	for (Outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
+		batch->wrote |=
+			outcome != OUTCOME_FILTERED && session->tally.count[outcome] > 0;
+	if (!batch->wrote)
+		*bookmark = before;
+}
+
+/* Read the slot again, and commit the good transactions before the bad one. */
+static void
+handle_failure(Batch *batch, ErrorData *error)
+{
+	Follower *follower = batch->follower;
+	XLogRecPtr good = batch->received;
+
+	if (batch->session && batch->session->applying)
+		good = batch->session->applied_through.low;
+	if (good <= follower->applied || error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	follower->commit_at = good;
+	follower->stale = true;
+	follower->commit(follower);
+}
+
+/* Returns true if it ended because nothing more was waiting. */
+bool
+follower_apply_batch(Follower *follower, Span first)
+{
+	Batch batch = {follower, first, .received = follower->applied};
+	ErrorData *error;
+
+	progress_set(PROGRESS_BEHIND_SINCE, GetCurrentTimestamp());
+	if (follower_begin(follower) == NULL)
+		return false;
+	error = try_in_subtransaction(apply_batch, &batch);
+	if (error)
+	{
+		handle_failure(&batch, error);
+		return false;
+	}
+
+	follower->applied = Max(follower->applied, batch.received);
+	if (batch.wrote)
+	{
+		follower->idle_delay_ms = MIN_IDLE_DELAY_MS;
+		follower_note_progress(follower);
+		follower_commit(follower, batch.received);
+	}
+	else
+		follower->commit(follower);
+	return batch.quiet;
+}

@@ -1,0 +1,269 @@
+/*
+ * follow.c
+ *		Follow a source: connect, keep the slot in step, and see to idle
+ *		times.
+ *
+ * The slot is told of a position only once that is stored and flushed here. So
+ * the source never forgets what a crash here would need again.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "catalog/bookmark.h"
+#include "catalog/position.h"
+#include "catalog/progress.h"
+#include "source/attach.h"
+#include "source/follow.h"
+
+#define IDLE_NAP_MS 200
+#define SOURCE_END_INTERVAL_MS 2000
+
+/*
+ * Storing a position writes WAL, which a site that follows us answers by
+ * storing its own.  Small steps therefore wait longer each time.
+ */
+#define MAX_IDLE_DELAY_MS (10 * 60 * 1000)
+#define SMALL_STEP_BYTES (32 * 1024)
+
+static char *
+connection_settings(const Stream *stream)
+{
+	static const OptionId ids[] = {OPT_CONNINFO, OPT_PUBLICATION, OPT_SLOT};
+	char *settings = "";
+
+	for (int i = 0; i < (int) lengthof(ids); i++)
+		settings = psprintf("%s\n%s", settings,
+							stream->options.value[ids[i]] ?
+								option_text(&stream->options, ids[i]) :
+								"");
+	return settings;
+}
+
+/*
+ * Start a transaction that may move the position.  Returns NULL, with the
+ * transaction over, if the stream has changed under the connection.
+ */
+const Stream *
+follower_begin(Follower *follower)
+{
+	const Stream *stream;
+	Bookmark *bookmark;
+
+	/* A refresh may pause us for long, and the source must not give up. */
+	follower->begin(follower);
+	while (!stream_try_lock(follower->stream, STREAM_LOCK_USE, RowExclusiveLock))
+	{
+		receiver_keep_alive(&follower->receiver);
+		nap(IDLE_NAP_MS / 4);
+	}
+
+	stream = stream_get(follower->stream);
+	bookmark = bookmark_acquire(follower->stream, "");
+	follower->stale =
+		strcmp(connection_settings(stream), follower->settings) != 0 ||
+		bookmark->position.kind != POSITION_LSN ||
+		bookmark->position.low != follower->stored;
+	bookmark_release(bookmark);
+	if (!follower->stale)
+		return stream;
+	follower->commit(follower);
+	return NULL;
+}
+
+/* Call in the transaction that has got further. */
+void
+follower_note_progress(Follower *follower)
+{
+	if (follower->has_error)
+		source_set_error(follower->stream, NULL);
+	follower->has_error = false;
+	follower->progressed = true;
+}
+
+/* Commit a transaction that has stored the position. */
+void
+follower_commit(Follower *follower, XLogRecPtr position)
+{
+	follower->commit(follower);
+	XLogFlush(XactLastCommitEnd);
+	follower->stored = follower->receiver.confirmed = position;
+	follower->stored_at = GetCurrentTimestamp();
+	receiver_reply(&follower->receiver, false);
+}
+
+static void
+connect_to_source(Follower *follower)
+{
+	const Stream *stream;
+	Connection *connection;
+	SourceInfo source;
+	SlotInfo slot;
+	Position position;
+
+	MemoryContextReset(follower->context);
+	follower->begin(follower);
+	MemoryContextSwitchTo(follower->context);
+	stream = stream_get(follower->stream);
+	source_require_attached(stream);
+	follower->has_error = source_state(stream->name).last_error != NULL;
+	follower->settings = connection_settings(stream);
+
+	connection = connection_open(stream);
+	if (follower->once && follower->goal == InvalidXLogRecPtr)
+		follower->goal = source_committed(connection);
+	slot = slot_await_idle(connection, option_text(&stream->options, OPT_SLOT));
+	position = bookmark_position(stream->name, "");
+	source = source_inspect(connection, stream);
+	source_check_continuity(stream, &source, &slot, position);
+	receiver_start(&follower->receiver, connection, stream, position.low);
+
+	follower->same_database = source.same_database;
+	follower->source_end = source.flushed;
+	follower->source_end_at = follower->stored_at = GetCurrentTimestamp();
+	follower->stored = follower->applied = position.low;
+	follower->idle_delay_ms = MIN_IDLE_DELAY_MS;
+	follower->stale = false;
+	follower->commit(follower);
+
+	progress_set(PROGRESS_SOURCE_END, (int64) source.flushed);
+	progress_set(PROGRESS_APPLIED_TO, (int64) position.low);
+	progress_set(PROGRESS_KIND, PROGRESS_FOLLOWING);
+}
+
+static bool
+wants_idle_store(Follower *follower)
+{
+	bool small = follower->applied - follower->stored < SMALL_STEP_BYTES;
+
+	if (follower->applied == follower->stored)
+		return false;
+	if (follower->receiver.source_is_waiting ||
+		stream_is_locked(follower->stream, STREAM_LOCK_WAITERS))
+		return true;
+	if (!TimestampDifferenceExceeds(follower->stored_at, GetCurrentTimestamp(),
+									small ? follower->idle_delay_ms :
+											MIN_IDLE_DELAY_MS))
+		return false;
+	follower->idle_delay_ms =
+		small ? Min(2 * follower->idle_delay_ms, MAX_IDLE_DELAY_MS) :
+				MIN_IDLE_DELAY_MS;
+	return true;
+}
+
+/* Move the position past WAL that held nothing for us. */
+static void
+store_idle_position(Follower *follower)
+{
+	Bookmark *bookmark;
+
+	if (follower_begin(follower) == NULL)
+		return;
+	bookmark = bookmark_acquire(follower->stream, "");
+	bookmark->position.low = follower->applied;
+	bookmark_release(bookmark);
+	follower_note_progress(follower);
+	follower_commit(follower, follower->applied);
+}
+
+/* The stream itself never tells how much more there is to come. */
+static void
+measure_backlog(Follower *follower)
+{
+	Connection *connection;
+	char *error;
+
+	if (follower->once || !TimestampDifferenceExceeds(follower->source_end_at,
+													  GetCurrentTimestamp(),
+													  SOURCE_END_INTERVAL_MS))
+		return;
+	follower->begin(follower);
+	connection = connection_try_open(stream_get(follower->stream), &error);
+	if (connection)
+		follower->source_end = source_flushed(connection);
+	follower->source_end_at = GetCurrentTimestamp();
+	follower->commit(follower);
+}
+
+/* Nothing is waiting to be applied, for the moment. */
+static void
+note_quiet(Follower *follower)
+{
+	follower->applied = Max(follower->applied, follower->receiver.sent_to);
+	if (follower->applied < follower->source_end)
+		return;
+	progress_set(PROGRESS_BEHIND_SINCE, 0);
+	if (follower->has_error && follower_begin(follower))
+	{
+		follower_note_progress(follower);
+		follower->commit(follower);
+	}
+}
+
+static void
+stream_changes(Follower *follower)
+{
+	uint64 generation = 0;
+
+	while (!follower->stale &&
+		   !(follower->once && follower->applied >= follower->goal))
+	{
+		Span message;
+		bool quiet = !receiver_next(&follower->receiver, &message);
+
+		if (quiet)
+			note_quiet(follower);
+		else if (!follower_apply_batch(follower, message) && !follower->stale)
+			measure_backlog(follower);
+		follower->source_end = Max(follower->source_end, follower->applied);
+		progress_set(PROGRESS_SOURCE_END, (int64) follower->source_end);
+		progress_set(PROGRESS_APPLIED_TO, (int64) follower->applied);
+
+		if (!follower->stale && wants_idle_store(follower))
+			store_idle_position(follower);
+		follower->receiver.source_is_waiting = false;
+		if (follower->poll)
+			follower->poll(follower);
+		if (!quiet || follower->stale ||
+			(follower->once && follower->applied >= follower->goal))
+			continue;
+
+		receiver_wait(&follower->receiver, IDLE_NAP_MS);
+		if (generation != store_generation_seen() && follower_begin(follower))
+		{
+			generation = store_generation();
+			follower->commit(follower);
+		}
+	}
+}
+
+/* Leave the slot confirmed and idle by the time that the caller looks. */
+static void
+finish(Follower *follower)
+{
+	const Stream *stream;
+
+	store_idle_position(follower);
+	MemoryContextReset(follower->context);
+	follower->begin(follower);
+	stream = stream_get(follower->stream);
+	(void) slot_await_idle(connection_open(stream),
+						   option_text(&stream->options, OPT_SLOT));
+	follower->commit(follower);
+}
+
+/* The caller holds STREAM_LOCK_FOLLOW.  Returns only if follower->once. */
+void
+follow(Follower *follower)
+{
+	do
+	{
+		connect_to_source(follower);
+		stream_changes(follower);
+	} while (follower->stale);
+	finish(follower);
+}

@@ -1,0 +1,55 @@
+/*
+ * follow.h
+ *		Follow a source: read its slot, and apply what comes in batches.
+ */
+#ifndef REPLAPPLY_SOURCE_FOLLOW_H
+#define REPLAPPLY_SOURCE_FOLLOW_H
+
+#include "source/receiver.h"
+
+/* How long a position waits to be stored, if nothing was applied. */
+#define MIN_IDLE_DELAY_MS 1000
+
+typedef struct Follower Follower;
+
+struct Follower
+{
+	const char *stream;
+
+	/* A worker and a procedure manage transactions differently. */
+	void (*begin)(Follower *follower);
+	void (*commit)(Follower *follower);
+	void (*poll)(Follower *follower); /* called often; may be NULL */
+	bool once; /* stop at what the source had committed at the start */
+	XLogRecPtr goal;
+
+	/* Of the current connection. */
+	MemoryContext context;
+	Receiver receiver;
+	char *settings; /* those that it was made with */
+	bool same_database;
+	bool stale; /* it has to be made anew */
+	XLogRecPtr source_end;
+	TimestampTz source_end_at;
+
+	XLogRecPtr stored;	/* the stream's position */
+	XLogRecPtr applied; /* further on, if there was nothing to apply */
+	TimestampTz stored_at;
+	int idle_delay_ms;
+	bool has_error; /* the status shows one */
+	bool progressed;
+
+	/* After a failure: the end of the good transactions before it. */
+	XLogRecPtr commit_at;
+};
+
+/* follow.c */
+extern void follow(Follower *follower);
+extern const Stream *follower_begin(Follower *follower);
+extern void follower_note_progress(Follower *follower);
+extern void follower_commit(Follower *follower, XLogRecPtr position);
+
+/* batch.c */
+extern bool follower_apply_batch(Follower *follower, Span first);
+
+#endif

@@ -1,0 +1,241 @@
+/*
+ * inspect.c
+ *		Ask a source about itself, and check that it is the one to follow.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "replication/walsender.h"
+#include "utils/timestamp.h"
+#include "utils/varlena.h"
+
+#include "catalog/position.h"
+#include "compat.h"
+#include "source/inspect.h"
+
+#define FLUSHED_SQL \
+	"CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END"
+
+/* How long a walsender gets to notice that its client has gone. */
+#define SLOT_IDLE_TRIES 500
+#define SLOT_IDLE_NAP_MS 10
+
+List *
+stream_publications(const Stream *stream)
+{
+	const char *text = option_text(&stream->options, OPT_PUBLICATION);
+	List *names = NIL;
+
+	if (text && !SplitIdentifierString(pstrdup(text), ',', &names))
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("invalid list of publications \"%s\"", text),
+				errhint(
+					"Separate names with commas, with double quotes where SQL needs them."));
+	if (names == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("stream \"%s\" has a conninfo, so it needs a publication",
+					   stream->name),
+				errhint(
+					"Run CREATE PUBLICATION at the source, and pass its name as publication."));
+	return names;
+}
+
+/* As an SQL expression of type text[]. */
+char *
+publications_array(const Stream *stream)
+{
+	StringInfoData list;
+	ListCell *cell;
+
+	initStringInfo(&list);
+	foreach (cell, stream_publications(stream))
+		appendStringInfo(&list, "%s%s", list.len ? ", " : "",
+						 quote_literal_cstr(lfirst(cell)));
+	return psprintf("ARRAY[%s]::text[]", list.data);
+}
+
+/* A copy of our cluster has our identifier, but not our start time. */
+SourceInfo
+source_inspect(Connection *connection, const Stream *stream)
+{
+	TimeLineID timeline;
+	SourceInfo source = {walrcv_identify_system(connection->conn, &timeline)};
+	char **row =
+		connection_query(connection,
+						 psprintf("SELECT current_setting('wal_level'), " FLUSHED_SQL
+								  ", (extract(epoch FROM pg_postmaster_start_time() - '2000-01-01 00:00+00') * 1000000)::bigint,"
+								  " (SELECT oid FROM pg_database WHERE datname = current_database()), (SELECT min(name) FROM unnest(%s) name WHERE name NOT IN (SELECT pubname FROM pg_publication))",
+								  publications_array(stream)),
+						 5)
+			.rows[0];
+
+	if (strcmp(row[0], "logical") != 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("source of stream \"%s\" has wal_level = %s",
+					   stream->name, row[0]),
+				errhint(
+					"Set wal_level = logical at the source, and restart it."));
+	if (row[4])
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("publication \"%s\" does not exist at the source of stream \"%s\"",
+					   row[4], stream->name),
+				errhint(
+					"Run CREATE PUBLICATION in the database that conninfo names, or set publication to one that exists."));
+
+	source.flushed = lsn_from_text(row[1]);
+	source.same_server =
+		strtou64(source.system_id, NULL, 10) == GetSystemIdentifier() &&
+		strtoi64(row[2], NULL, 10) == PgStartTime;
+	source.same_database = source.same_server && atooid(row[3]) == MyDatabaseId;
+	return source;
+}
+
+SlotInfo
+slot_inspect(Connection *connection, const char *slot)
+{
+	StoreResult result =
+		connection_query(connection,
+						 psprintf("SELECT active, confirmed_flush_lsn, plugin = 'pgoutput' AND database = current_database() AND NOT two_phase AND NOT temporary, wal_status"
+								  " FROM pg_replication_slots WHERE slot_name = %s",
+								  quote_literal_cstr(slot)),
+						 4);
+	char **row = result.nrows > 0 ? result.rows[0] : NULL;
+
+	if (row == NULL)
+		return (SlotInfo){0};
+	if (row[2] == NULL || row[2][0] != 't')
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("slot \"%s\" cannot be used for stream \"%s\"", slot,
+					   connection->stream),
+				errhint(
+					"Use a lasting pgoutput slot, without two_phase, in the database that conninfo names; or leave slot out."));
+
+	/* One that has lost its WAL is as good as gone. */
+	return (SlotInfo){row[3] == NULL || strcmp(row[3], "lost") != 0,
+					  row[0][0] == 't', lsn_from_text(row[1])};
+}
+
+SlotInfo
+slot_await_idle(Connection *connection, const char *slot)
+{
+	SlotInfo info = slot_inspect(connection, slot);
+
+	for (int tries = 0; info.active && tries < SLOT_IDLE_TRIES; tries++)
+	{
+		nap(SLOT_IDLE_NAP_MS);
+		info = slot_inspect(connection, slot);
+	}
+	return info;
+}
+
+static void
+report_gap(const Stream *stream, const char *message, const char *detail)
+{
+	char *name = quote_literal_cstr(stream->name);
+
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg_internal("%s", message), errdetail_internal("%s", detail),
+			errhint("To start afresh, run repl_set_position(%s, NULL), set conninfo again with repl_alter_stream(), and reload the tables.",
+					name));
+}
+
+/* Would the slot give exactly what comes after the position? */
+void
+source_check_continuity(const Stream *stream, const SourceInfo *source,
+						const SlotInfo *slot, Position position)
+{
+	const char *slot_name = option_text(&stream->options, OPT_SLOT);
+	StoreResult known =
+		store_sql("SELECT system_id FROM replapply.source WHERE stream = $1",
+				  stream->name);
+
+	if (known.nrows > 0 && strcmp(known.rows[0][0], source->system_id) != 0)
+		report_gap(stream,
+				   psprintf("source of stream \"%s\" has another system identifier",
+							stream->name),
+				   psprintf("The stream followed system %s, and conninfo leads to system %s.",
+							known.rows[0][0], source->system_id));
+	if (position.kind != POSITION_LSN)
+		report_gap(stream,
+				   psprintf("stream \"%s\" has no LSN as its position",
+							stream->name),
+				   "It is not known what has been applied.");
+	if (!slot->exists)
+		report_gap(stream,
+				   psprintf("slot \"%s\" of stream \"%s\" does not exist at the source, or has lost its WAL",
+							slot_name, stream->name),
+				   psprintf("Changes after %s can no longer be read.",
+							position_text(position)));
+	if (slot->confirmed > position.low)
+		report_gap(stream,
+				   psprintf("slot \"%s\" is ahead of stream \"%s\"", slot_name,
+							stream->name),
+				   psprintf("The stream is at %s and the slot at %X/%X; the changes between can no longer be read.",
+							position_text(position),
+							LSN_FORMAT_ARGS(slot->confirmed)));
+	if (source->flushed < position.low)
+		report_gap(stream,
+				   psprintf("stream \"%s\" is ahead of its source", stream->name),
+				   psprintf("The stream is at %s and the source at %X/%X, so new changes would be passed over.",
+							position_text(position),
+							LSN_FORMAT_ARGS(source->flushed)));
+}
+
+XLogRecPtr
+source_flushed(Connection *connection)
+{
+	return lsn_from_text(
+		connection_query(connection, "SELECT " FLUSHED_SQL, 1).rows[0][0]);
+}
+
+/*
+ * A position past all that the source has committed.  Asynchronous commits may
+ * not be flushed, and only flushed WAL is sent; a commit of ours flushes it.
+ */
+XLogRecPtr
+source_committed(Connection *connection)
+{
+	(void) connection_query(connection,
+							"SELECT CASE WHEN pg_is_in_recovery() THEN NULL WHEN pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn() THEN pg_logical_emit_message(true, 'replapply', '') END",
+							1);
+	return source_flushed(connection);
+}
+
+/* Many targets may follow one source under one stream name. */
+char *
+random_slot_name(const char *stream)
+{
+	char *name = pnstrdup(stream, 40);
+	uint32 suffix;
+
+	for (char *c = name; *c; c++)
+		*c = !IS_HIGHBIT_SET(*c) && isalnum((unsigned char) *c) ?
+				 (char) pg_ascii_tolower(*c) :
+				 '_';
+	if (!pg_strong_random(&suffix, sizeof(suffix)))
+		elog(ERROR, "could not generate a random slot name");
+	return psprintf("replapply_%s_%08x", name, suffix);
+}
+
+/* Returns the position after which the slot's changes begin. */
+XLogRecPtr
+create_temporary_slot(Connection *connection, const SourceInfo *source,
+					  const char *name, bool use_snapshot)
+{
+	if (source->same_server && TransactionIdIsValid(GetTopTransactionIdIfAny()))
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg(
+					"cannot create a slot on this server in a transaction that has written"),
+				errdetail(
+					"Creating the slot would wait for this transaction for ever."),
+				errhint("Make this call the first in its transaction."));
+	return lsn_from_text(
+		connection_query(connection,
+						 psprintf("CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL pgoutput (SNAPSHOT '%s')",
+								  quote_identifier(name),
+								  use_snapshot ? "use" : "nothing"),
+						 4)
+			.rows[0][1]);
+}

@@ -1,0 +1,40 @@
+/*
+ * inspect.h
+ *		Ask a source about itself, and check that it is the one to follow.
+ */
+#ifndef REPLAPPLY_SOURCE_INSPECT_H
+#define REPLAPPLY_SOURCE_INSPECT_H
+
+#include "source/connection.h"
+
+typedef struct SourceInfo
+{
+	char *system_id;
+	XLogRecPtr flushed;
+	bool same_server; /* as ours */
+	bool same_database;
+} SourceInfo;
+
+typedef struct SlotInfo
+{
+	bool exists;
+	bool active;
+	XLogRecPtr confirmed;
+} SlotInfo;
+
+extern SourceInfo source_inspect(Connection *connection, const Stream *stream);
+extern SlotInfo slot_inspect(Connection *connection, const char *slot);
+extern SlotInfo slot_await_idle(Connection *connection, const char *slot);
+extern void source_check_continuity(const Stream *stream,
+									const SourceInfo *source,
+									const SlotInfo *slot, Position position);
+extern XLogRecPtr source_flushed(Connection *connection);
+extern XLogRecPtr source_committed(Connection *connection);
+extern List *stream_publications(const Stream *stream);
+extern char *publications_array(const Stream *stream);
+extern XLogRecPtr create_temporary_slot(Connection *connection,
+										const SourceInfo *source,
+										const char *name, bool use_snapshot);
+extern char *random_slot_name(const char *stream);
+
+#endif

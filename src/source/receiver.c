@@ -1,0 +1,147 @@
+/*
+ * receiver.c
+ *		The streaming replication protocol, from the client's side.
+ */
+#include "postgres.h"
+
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+#include "nodes/value.h"
+#include "pgstat.h"
+#include "replication/logicalproto.h"
+#include "storage/latch.h"
+#include "utils/timestamp.h"
+
+#include "format/wire.h"
+#include "source/receiver.h"
+
+/* Well within any sensible wal_sender_timeout. */
+#define REPLY_INTERVAL_MS 1000
+
+void
+receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
+			   XLogRecPtr start)
+{
+	WalRcvStreamOptions options = {.logical = true,
+								   .slotname =
+									   option_text(&stream->options, OPT_SLOT),
+								   .startpoint = start};
+	ListCell *cell;
+
+	options.proto.logical.proto_version = LOGICALREP_PROTO_VERSION_NUM;
+	foreach (cell, stream_publications(stream))
+		options.proto.logical.publication_names =
+			lappend(options.proto.logical.publication_names,
+					makeString(lfirst(cell)));
+	(void) walrcv_startstreaming(connection->conn, &options);
+	*receiver =
+		(Receiver){connection, PGINVALID_SOCKET, start, start, .heard = true};
+}
+
+void
+receiver_reply(Receiver *receiver, bool ask_back)
+{
+	StringInfoData reply;
+
+	receiver->replied_at = GetCurrentTimestamp();
+	initStringInfo(&reply);
+	pq_sendbyte(&reply, 'r');
+	pq_sendint64(&reply,
+				 Max(receiver->sent_to, receiver->confirmed)); /* written */
+	pq_sendint64(&reply, receiver->confirmed);				   /* flushed */
+	pq_sendint64(&reply, receiver->confirmed);				   /* applied */
+	pq_sendint64(&reply, receiver->replied_at);
+	pq_sendbyte(&reply, ask_back);
+	walrcv_send(receiver->connection->conn, reply.data, reply.len);
+	pfree(reply.data);
+}
+
+void
+receiver_keep_alive(Receiver *receiver)
+{
+	if (TimestampDifferenceExceeds(receiver->replied_at, GetCurrentTimestamp(),
+								   REPLY_INTERVAL_MS))
+		receiver_reply(receiver, false);
+}
+
+/* Returns false if none is waiting.  A message lasts until the next call. */
+bool
+receiver_next(Receiver *receiver, Span *message)
+{
+	for (;;)
+	{
+		char *data;
+		int len = walrcv_receive(receiver->connection->conn, &data,
+								 &receiver->socket);
+		Wire wire;
+		bool is_data;
+		XLogRecPtr end;
+
+		if (len == 0)
+			return false;
+		if (len < 0)
+			ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+					errmsg("source of stream \"%s\" has ended the connection",
+						   receiver->connection->stream));
+
+		receiver->heard = true;
+		wire = (Wire){data, data + len};
+		is_data = wire_integer(&wire, 1) == 'w';
+		if (is_data)
+			(void) wire_integer(&wire, 8);
+		end = wire_integer(&wire, 8);
+		receiver->sent_at = (TimestampTz) wire_integer(&wire, 8);
+		if (is_data)
+		{
+			*message = wire_bytes(&wire, wire.end - wire.next);
+			return true;
+		}
+
+		receiver->sent_to = Max(receiver->sent_to, end);
+		if (wire_integer(&wire, 1))
+		{
+			receiver->source_is_waiting = true;
+			receiver_reply(receiver, false);
+		}
+	}
+}
+
+/* A source that has vanished sends no error, so ask it for signs of life. */
+static void
+check_silence(Receiver *receiver)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (receiver->heard)
+	{
+		receiver->heard_at = now;
+		receiver->heard = receiver->pinged = false;
+	}
+	if (wal_receiver_timeout <= 0)
+		return;
+	if (TimestampDifferenceExceeds(receiver->heard_at, now, wal_receiver_timeout))
+		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+				errmsg("source of stream \"%s\" has been silent for longer than wal_receiver_timeout",
+					   receiver->connection->stream));
+	if (!receiver->pinged && TimestampDifferenceExceeds(receiver->heard_at, now,
+														wal_receiver_timeout / 2))
+	{
+		receiver->pinged = true;
+		receiver_reply(receiver, true);
+	}
+}
+
+/* Call after receiver_next() has returned false. */
+void
+receiver_wait(Receiver *receiver, long milliseconds)
+{
+	check_silence(receiver);
+	receiver_keep_alive(receiver);
+	if (WaitLatchOrSocket(MyLatch,
+						  WL_SOCKET_READABLE | WL_LATCH_SET | WL_TIMEOUT |
+							  WL_EXIT_ON_PM_DEATH,
+						  receiver->socket, milliseconds, PG_WAIT_EXTENSION) &
+		WL_LATCH_SET)
+		ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}

@@ -1,0 +1,10 @@
+/*
+ * subtransaction.h
+ *		Catch an error, undoing the work that raised it.
+ */
+#ifndef REPLAPPLY_SUBTRANSACTION_H
+#define REPLAPPLY_SUBTRANSACTION_H
+
+extern ErrorData *try_in_subtransaction(void (*work)(void *arg), void *arg);
+
+#endif
