@@ -66,13 +66,18 @@ choose_debian_major() {
 		die "this system has no package of PostgreSQL 15 to 18: set PG_CONFIG"
 }
 
+# Prints a path that still holds after a change of directory.
+path_of_program() {
+	local found
+	found=$(command -v "$1") || die "no such program: $1"
+	realpath --no-symlinks "$found"
+}
+
 # Sets PG_CONFIG to an absolute path. Where the caller named no server, that is
 # Debian's, with its headers and wal2json.
 require_postgres() {
 	if [ -n "${PG_CONFIG-}" ]; then
-		local found
-		found=$(command -v "$PG_CONFIG") || die "PG_CONFIG: no such program: $PG_CONFIG"
-		PG_CONFIG=$(realpath --no-symlinks "$found")
+		PG_CONFIG=$(path_of_program "$PG_CONFIG")
 	else
 		command -v apt-get >/dev/null ||
 			die "no apt-get to install PostgreSQL with: set PG_CONFIG"
