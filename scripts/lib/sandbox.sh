@@ -143,3 +143,20 @@ start_cluster() {
 		die "the server did not start"
 	fi
 }
+
+# A site is CLUSTER, for its database "postgres", or CLUSTER/DATABASE.
+conninfo_of() {
+	local database=postgres
+	[[ $1 != */* ]] || database=${1#*/}
+	echo "host=$SANDBOX/${1%/*} dbname=$database"
+}
+
+# sql SITE [PSQL_OPTION...] runs the SQL on standard input.
+sql() {
+	unprivileged "$STAGED_BINDIR/psql" -X -q -v ON_ERROR_STOP=1 -P footer=off \
+		-d "$(conninfo_of "$1")" "${@:2}"
+}
+
+value_at() {
+	sql "$1" -At <<<"$2"
+}
