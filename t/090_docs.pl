@@ -1,5 +1,6 @@
 # Runs the SQL examples of the README and of docs/, each page in one psql
-# session on a new database.
+# session on a new database. For examples with two servers, psql variables hold
+# the connection strings of that database and of one on a second server.
 #
 # A "text" block right after an "sql" block shows how its output ends. An
 # example may raise only the errors and warnings that it shows.
@@ -8,8 +9,8 @@ use strict;
 use warnings;
 
 use IPC::Run;
-use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
+use Replapply::Test qw(start_node);
 use Test::More;
 
 my $END_OF_EXAMPLE = '<end of example>';
@@ -32,12 +33,14 @@ sub examples_of
 # Returns what each example printed, with its errors in their places.
 sub run_examples
 {
-	my ($node, $database, @examples) = @_;
+	my ($here, $there, @examples) = @_;
+	my @variables = map { "--set=$_" } "target=$here", "north=$here",
+	  "source=$there", "south=$there";
 	my $script = join '', map { "$_->{sql}\\echo $END_OF_EXAMPLE\n" } @examples;
 	my $output;
 
 	IPC::Run::run(
-		[ 'psql', '-Xq', '-P', 'footer=off', '-d', $node->connstr($database) ],
+		[ 'psql', '-Xq', '-P', 'footer=off', @variables, '-d', $here ],
 		'<', \$script, '>&', \$output);
 	return split /^\Q$END_OF_EXAMPLE\E\n/m, $output, -1;
 }
@@ -69,17 +72,16 @@ sub check_links
 	is_deeply([ grep { !-e "$directory$_" } @files ], [], "links of $page");
 }
 
-my $node = PostgreSQL::Test::Cluster->new('docs');
-$node->init(allows_streaming => 'logical');
-$node->start;
+my @nodes = map { start_node($_) } qw(here there);
 
 for my $page ('README.md', glob 'docs/*.md')
 {
 	my $database = $page =~ s/\W/_/gr;
 	my @examples = examples_of($page);
 
-	$node->safe_psql('postgres', qq{CREATE DATABASE "$database"});
-	my @outputs = run_examples($node, $database, @examples);
+	$_->safe_psql('postgres', qq{CREATE DATABASE "$database"}) for @nodes;
+	my @outputs =
+	  run_examples((map { $_->connstr . " dbname=$database" } @nodes), @examples);
 	check_example($_, shift @outputs) for @examples;
 	check_links($page);
 }
