@@ -4,8 +4,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Replapply::Session qw(literal);
-use Replapply::Test    qw(start_node new_database tables_match);
+use Replapply::Stream qw(slots_at);
+use Replapply::Test   qw(start_node new_database tables_match);
 use Test::More;
 
 plan skip_all => 'set OTHER_PG_CONFIG to a second major version'
@@ -43,30 +43,6 @@ sub major_of
 		"SELECT current_setting('server_version_num')::int / 10000");
 }
 
-sub follow
-{
-	my ($target, $source, $two_way) = @_;
-	my $conninfo = literal($source->connstr);
-	$target->query(
-		"SELECT repl_create_stream('peer', conninfo => $conninfo,
-			publication => 'changes', two_way => $two_way)");
-	return;
-}
-
-sub wait_for
-{
-	my @sites = @_;
-	$_->query("CALL repl_wait('peer', timeout => '1 min')") for @sites;
-	return;
-}
-
-sub drop_streams
-{
-	my @sites = @_;
-	$_->query("SELECT repl_drop_stream('peer')") for @sites;
-	return;
-}
-
 sub test_one_way
 {
 	my ($from, $to) = @_;
@@ -74,20 +50,19 @@ sub test_one_way
 	my $source = new_database($from, 'source');
 	my $target = new_database($to, 'target');
 	$_->query($TABLES) for $source, $target;
-	follow($target, $source, 'false');
+	my $stream = Replapply::Stream->new($source, $target, 'peer')->create;
 
 	$source->query($CHANGES);
-	$target->query("CALL repl_pull('peer')");
+	$stream->pull;
 	tables_match($source, $target, $_, "$name: $_, pulled") for qw(items notes);
 
-	$target->query("SELECT repl_start('peer')");
+	$stream->start;
 	$source->query('UPDATE items SET price = price + 1');
-	wait_for($target);
+	$stream->catch_up;
 	tables_match($source, $target, 'items', "$name: by the worker");
 
-	drop_streams($target);
-	is($source->query('SELECT count(*) FROM pg_replication_slots'),
-		0, "$name: the slot goes with the stream");
+	$stream->drop;
+	is(slots_at($source), '', "$name: the slot goes with the stream");
 	$_->disconnect for $source, $target;
 	return;
 }
@@ -103,9 +78,9 @@ sub test_two_way
 		INSERT INTO inventory VALUES (1, 0);
 		SELECT repl_set_table('inventory', delta_columns => '{quantity}');
 		CREATE PUBLICATION changes FOR TABLE inventory}) for @sites;
-	follow(@sites, 'true');
-	follow(reverse(@sites), 'true');
-	$_->query("SELECT repl_start('peer')") for @sites;
+	my @streams = map { Replapply::Stream->new(@$_, 'peer') } \@sites,
+	  [ reverse @sites ];
+	$_->create(two_way => 'true')->start for @streams;
 
 	for (1 .. 50)
 	{
@@ -114,7 +89,7 @@ sub test_two_way
 	}
 
 	# An echo of the first round would arrive in the second.
-	wait_for(@sites, @sites);
+	$_->catch_up for @streams, @streams;
 	for my $site (@sites)
 	{
 		my $name = 'two-way, at ' . major_of(shift @nodes);
