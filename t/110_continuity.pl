@@ -7,17 +7,13 @@ use lib "$FindBin::RealBin/lib";
 
 use PostgreSQL::Test::Utils;
 use Replapply::Poll   qw(await);
-use Replapply::Stream qw(publish_items slots_at);
+use Replapply::Stream qw(follow_items publish_items slots_at);
 use Replapply::Test   qw(start_node new_database error_of tables_match);
 use Test::More;
 
 my $source_node = start_node('source', 'max_slot_wal_keep_size = 32MB');
 my $target_node = start_node('target');
-my $source = new_database($source_node, 'source');
-my $target = new_database($target_node, 'target');
-$target->query('CREATE EXTENSION replapply');
-publish_items($source, $target);
-my $stream = Replapply::Stream->new($source, $target, 'erp')->create;
+my ($source, $target, $stream) = follow_items($source_node, $target_node);
 my $slot = $stream->slot;
 my $id = 0;
 

@@ -7,16 +7,12 @@ use lib "$FindBin::RealBin/lib";
 
 use Replapply::Poll qw(await eventually);
 use Replapply::Session;
-use Replapply::Stream qw(publish_items slots_at workers_in);
-use Replapply::Test   qw(start_node new_database error_of tables_match);
+use Replapply::Stream qw(follow_items slots_at workers_in);
+use Replapply::Test   qw(start_node error_of tables_match);
 use Test::More;
 
 my ($source_node, $target_node) = map { start_node($_) } qw(source target);
-my $source = new_database($source_node, 'source');
-my $target = new_database($target_node, 'target');
-$target->query('CREATE EXTENSION replapply');
-publish_items($source, $target);
-my $stream = Replapply::Stream->new($source, $target, 'erp')->create;
+my ($source, $target, $stream) = follow_items($source_node, $target_node);
 my $WORKERS = workers_in('target');
 
 subtest 'starting and stopping' => sub {

@@ -7,18 +7,14 @@ use lib "$FindBin::RealBin/lib";
 
 use Replapply::Poll qw(eventually);
 use Replapply::Session;
-use Replapply::Stream qw(publish_items workers_in);
+use Replapply::Stream qw(follow_items workers_in);
 use Replapply::Test   qw(start_node new_database error_of tables_match);
 use Test::More;
 
 # With no timeout, a source that waits for its follower would wait for ever.
 my $source_node = start_node('source', 'wal_sender_timeout = 0');
 my $target_node = start_node('target');
-my $source = new_database($source_node, 'source');
-my $target = new_database($target_node, 'target');
-$target->query('CREATE EXTENSION replapply');
-publish_items($source, $target);
-my $stream = Replapply::Stream->new($source, $target, 'erp')->create;
+my ($source, $target, $stream) = follow_items($source_node, $target_node);
 my $id = 0;
 
 sub follows

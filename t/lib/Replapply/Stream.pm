@@ -8,9 +8,10 @@ use Exporter qw(import);
 use PostgreSQL::Test::Utils;
 use Replapply::Poll    qw(eventually);
 use Replapply::Session qw(literal);
+use Replapply::Test    qw(new_database);
 use Test::More;
 
-our @EXPORT_OK = qw(publish_items slots_at workers_in);
+our @EXPORT_OK = qw(follow_items publish_items slots_at workers_in);
 
 # The table that most tests follow, and the publication that streams default to.
 sub publish_items
@@ -20,6 +21,18 @@ sub publish_items
 	  for $source, @targets;
 	$source->query('CREATE PUBLICATION changes FOR TABLE items');
 	return;
+}
+
+# Returns sessions on a new database of each node, and a stream between them.
+sub follow_items
+{
+	my ($source_node, $target_node) = @_;
+	my $source = new_database($source_node, 'source');
+	my $target = new_database($target_node, 'target');
+	$target->query('CREATE EXTENSION replapply');
+	publish_items($source, $target);
+	return ($source, $target,
+		__PACKAGE__->new($source, $target, 'erp')->create);
 }
 
 sub slots_at
