@@ -31,6 +31,8 @@ enum
 	ARG_LSNS
 };
 
+#define RESULT_COUNTS (OUTCOME_FAILED + 1)
+
 static Span
 varlena_span(Datum value)
 {
@@ -110,12 +112,12 @@ feed_messages(Session *session, FunctionCallInfo fcinfo)
 static Datum
 finish(Session *session, FunctionCallInfo fcinfo)
 {
-	Datum values[OUTCOME_COUNT + 1];
-	bool nulls[OUTCOME_COUNT + 1] = {0};
+	Datum values[RESULT_COUNTS + 1];
+	bool nulls[RESULT_COUNTS + 1] = {0};
 
-	store_set_text(values, nulls, OUTCOME_COUNT,
+	store_set_text(values, nulls, RESULT_COUNTS,
 				   position_text(session_finish(session)));
-	for (int i = 0; i < OUTCOME_COUNT; i++)
+	for (int i = 0; i < RESULT_COUNTS; i++)
 		values[i] = Int64GetDatum(session->tally.count[i]);
 	MemoryContextDelete(session->context);
 	return result_tuple(fcinfo, values, nulls);
@@ -126,7 +128,7 @@ repl_apply(PG_FUNCTION_ARGS)
 {
 	const char *partition = text_argument(fcinfo, ARG_PARTITION);
 	Session *session = session_begin(stream_argument(fcinfo, ARG_STREAM),
-									 partition ? partition : "");
+									 partition ? partition : "", true);
 
 	session->collisions = collisions_argument(fcinfo, ARG_HANDLE_COLLISIONS);
 	if (!PG_ARGISNULL(ARG_FORMAT))
@@ -156,7 +158,8 @@ static Datum
 apply_one(FunctionCallInfo fcinfo, ChangeKind kind)
 {
 	int last_row = kind == CHANGE_UPDATE ? 2 : 1;
-	Session *session = session_begin(stream_argument(fcinfo, last_row + 1), "");
+	Session *session =
+		session_begin(stream_argument(fcinfo, last_row + 1), "", true);
 	Change change = {kind};
 	const char *name;
 

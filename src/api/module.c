@@ -8,12 +8,14 @@
 #include "commands/trigger.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "utils/guc.h"
 #include "utils/inval.h"
 
 #include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "catalog/store.h"
 #include "source/worker.h"
+#include "target/workspace.h"
 
 PG_MODULE_MAGIC;
 
@@ -25,6 +27,11 @@ PG_FUNCTION_INFO_V1(replapply_options_changed);
 void
 _PG_init(void)
 {
+	DefineCustomBoolVariable("replapply.shortcuts",
+							 "Lets replapply write in bulk where nothing can tell.",
+							 NULL, &replapply_shortcuts, true, PGC_USERSET, 0,
+							 NULL, NULL, NULL);
+	MarkGUCPrefixReserved("replapply");
 	store_init();
 	origin_init();
 	pending_init();

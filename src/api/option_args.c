@@ -154,8 +154,9 @@ option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
 	initStringInfo(&names);
 	for (OptionId id = 0; id < OPTION_COUNT; id++)
 	{
-		edit.resets[id] |= PG_ARGISNULL(n) && id != OPT_CONNINFO &&
-						   id != OPT_PUBLICATION && id != OPT_SLOT;
+		edit.resets[id] |=
+			PG_ARGISNULL(n) && (option_specs[id].scope & scope) &&
+			id != OPT_CONNINFO && id != OPT_PUBLICATION && id != OPT_SLOT;
 		if (edit.resets[id])
 			appendStringInfo(&names, "%s%s", names.len ? "," : "",
 							 option_specs[id].name);

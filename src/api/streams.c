@@ -199,6 +199,11 @@ repl_set_position(PG_FUNCTION_ARGS)
 		position.kind = bookmark->position.kind;
 	*bookmark = (Bookmark){position};
 	bookmark_release(bookmark);
+
+	/* The next source may count from anywhere. */
+	if (text == NULL && partition[0] == '\0')
+		store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1",
+				  stream->name);
 	store_sql("DELETE FROM replapply.recheck WHERE stream = $1 AND partition = $2",
 			  stream->name, partition);
 	PG_RETURN_VOID();

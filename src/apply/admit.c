@@ -304,11 +304,6 @@ on_held_truncate(Decoder *decoder, Change *change)
 	admit((Session *) decoder, change);
 }
 
-static void
-on_held_record_done(Decoder *decoder)
-{
-}
-
 /* Admit the truncates that the last call held back, as if sent again. */
 static void
 resume_truncates(Session *session, Bookmark *bookmark)
@@ -319,7 +314,7 @@ resume_truncates(Session *session, Bookmark *bookmark)
 	bookmark->held_truncates = NULL;
 	session->decoder.format = CHOICE_NATIVE;
 	session->decoder.emit = on_held_truncate;
-	session->decoder.record_done = on_held_record_done;
+	session->decoder.record_done = NULL;
 	decode_text(&session->decoder, span_of(records));
 	session->decoder = saved;
 }

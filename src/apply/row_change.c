@@ -13,10 +13,15 @@ static bool
 find_rows(Case *c)
 {
 	Target *target = c->target;
+	bool inserting = c->change->kind == CHANGE_INSERT;
 
-	c->local = c->sought ? target_find(target, c->sought,
-									   c->change->kind != CHANGE_INSERT) :
-						   NULL;
+	/* Whatever is held may have either key. */
+	if (c->moves)
+		shortcuts_flush(target->ws);
+	c->local = NULL;
+	if (c->sought &&
+		!(inserting && target_can_insert_unprobed(target, c->sought)))
+		c->local = target_find(target, c->sought, !inserting);
 
 	/* A deferrable key may be held twice until the transaction ends. */
 	c->taken = c->moves && !target->key_deferrable ?
@@ -90,6 +95,15 @@ log_conflict(Session *session, const Case *c, const Settled *settled,
 	conflict_log_write(session->log, &entry);
 }
 
+void
+record_conflict(Session *session, Table *table, const Case *c,
+				const Settled *settled, const Row *result)
+{
+	table_count(session, table, COUNT_FIRST_CONFLICT + settled->conflict);
+	if (option_choice(&table->options, OPT_LOG_CONFLICTS) == CHOICE_ROWS)
+		log_conflict(session, c, settled, result);
+}
+
 /* The row that the change leaves behind, if any. */
 static const Row *
 result_row(const Decision *d, WriteResult written)
@@ -104,12 +118,8 @@ record(Session *session, Table *table, const Case *c, const Decision *d,
 	   WriteResult written)
 {
 	for (int i = 0; i < d->nsettled; i++)
-	{
-		table_count(session, table,
-					COUNT_FIRST_CONFLICT + d->settled[i].conflict);
-		if (option_choice(&table->options, OPT_LOG_CONFLICTS) == CHOICE_ROWS)
-			log_conflict(session, c, &d->settled[i], result_row(d, written));
-	}
+		record_conflict(session, table, c, &d->settled[i],
+						result_row(d, written));
 	if (d->nsettled == 0 && written == WRITE_SUPPRESSED)
 		return OUTCOME_FILTERED;
 	table_count(session, table, (Counter) c->change->kind);
@@ -161,7 +171,7 @@ races_for_key(const Case *c)
 
 /* Unless may_race, such a key update is left undone, and false returned. */
 bool
-apply_row_change(Session *session, const Change *change, bool may_race)
+apply_row_change(Session *session, Change *change, bool may_race)
 {
 	MemoryContext previous;
 	Table *table;
@@ -173,11 +183,12 @@ apply_row_change(Session *session, const Change *change, bool may_race)
 	session->ws.change_number = change->number;
 
 	table = table_for_change(session, change);
-	if (table == NULL)
-		session->tally.count[OUTCOME_FILTERED]++;
-	else
-	{
+	if (table)
 		target_enter(table->target);
+	if (table && session->handler)
+		session->handler(session->handler_arg, change, table);
+	else if (table)
+	{
 		case_prepare(&c, table->target, &table->rules, change);
 		done = may_race || !races_for_key(&c);
 		if (done)

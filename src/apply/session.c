@@ -10,7 +10,6 @@
 
 #include "access/xact.h"
 #include "catalog/pg_parameter_acl.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
@@ -20,8 +19,6 @@
 #include "apply/session.h"
 #include "catalog/origin.h"
 #include "catalog/position.h"
-
-#define WINDOW_BYTES (1024 * 1024)
 
 static char *
 describe_change(const Change *change)
@@ -56,7 +53,14 @@ describe_place(void *arg)
 
 	if (session->ws.reading_column)
 		errcontext("column \"%s\"", session->ws.reading_column);
-	if (session->follows)
+	if (session->handler)
+	{
+		int64 row = change ? change->number : session->ws.change_number;
+
+		if (row > 0 && (change || session->checking_deferred))
+			errcontext("row %lld of the source", (long long) row);
+	}
+	else if (session->follows)
 		describe_source_place(session);
 	else if (session->checking_deferred && session->ws.change_number > 0)
 		errcontext("change %lld of the call, checked at the end of its source transaction",
@@ -85,13 +89,13 @@ on_record_done(Decoder *decoder)
 {
 	Session *session = (Session *) decoder;
 
-	if (MemoryContextMemAllocated(session->window_context, false) < WINDOW_BYTES ||
-		session->awaiting_commit != NIL)
+	if (!window_is_full(session) || session->awaiting_commit != NIL)
 		return;
 	if (session->window_length > 0 &&
 		session->window[session->window_length - 1]->kind == CHANGE_TRUNCATE)
 		return;
-	window_apply(session);
+	window_run(session);
+	window_reset(session);
 }
 
 Bookmark *
@@ -126,7 +130,7 @@ check_replica_right(const Stream *stream)
 
 /* partition is empty where the stream has none. */
 Session *
-session_begin(const char *stream_name, const char *partition)
+session_begin(const char *stream_name, const char *partition, bool writes)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "replapply session",
@@ -135,34 +139,33 @@ session_begin(const char *stream_name, const char *partition)
 	Session *session = palloc0(sizeof(Session));
 	bool fire_all;
 
-	PreventCommandIfReadOnly("repl_apply()");
-	PreventCommandIfParallelMode("repl_apply()");
 	stream_require_use(stream_get(stream_name));
-	stream_lock(stream_name, STREAM_LOCK_USE, 0, RowExclusiveLock);
+	if (writes)
+	{
+		PreventCommandIfReadOnly("repl_apply()");
+		PreventCommandIfParallelMode("repl_apply()");
+		stream_lock(stream_name, STREAM_LOCK_USE, 0, RowExclusiveLock);
+	}
 	session->stream = stream_get(stream_name);
 	fire_all = option_choice(&session->stream->options, OPT_FIRE_TRIGGERS) ==
 			   CHOICE_ALL;
-	if (!fire_all)
+	if (writes && !fire_all)
 		check_replica_right(session->stream);
-	origin_begin_writes(stream_name, partition,
-						option_bool(&session->stream->options, OPT_TWO_WAY));
+	if (writes)
+		origin_begin_writes(stream_name, partition,
+							option_bool(&session->stream->options, OPT_TWO_WAY));
 
+	session->writes = writes;
 	session->context = context;
 	session->window_context = AllocSetContextCreate(context, "replapply window",
 													ALLOCSET_DEFAULT_SIZES);
-	session->decoder = (Decoder){
-		.stream = session->stream->name,
-		.partition = partition,
-		.format = option_choice(&session->stream->options, OPT_FORMAT),
-		.encoding = pg_get_client_encoding(),
-		.context = context,
-		.emit = on_change,
-		.record_done = on_record_done,
-		.bookmark = on_bookmark,
-		.record = 1,
-		.relations = {context},
-		.types = {context},
-	};
+	decoder_init(&session->decoder,
+				 option_choice(&session->stream->options, OPT_FORMAT),
+				 on_change);
+	session->decoder.stream = session->stream->name;
+	session->decoder.partition = partition;
+	session->decoder.record_done = on_record_done;
+	session->decoder.bookmark = on_bookmark;
 	workspace_init(&session->ws, fire_all);
 	session->error_context =
 		(ErrorContextCallback){NULL, describe_place, session};
@@ -221,6 +224,16 @@ session_feed_change(Session *session, Change *change)
 	leave_session(session, previous);
 }
 
+/* For a caller that fills and resets the window itself. */
+void
+session_run_window(Session *session)
+{
+	MemoryContext previous = enter_session(session);
+
+	window_run(session);
+	leave_session(session, previous);
+}
+
 /* Apply what is left, and return the stream's position. */
 Position
 session_finish(Session *session)
@@ -231,7 +244,8 @@ session_finish(Session *session)
 	window_finish(session);
 	tables_close(session);
 	CommandCounterIncrement();
-	origin_end_writes();
+	if (session->writes)
+		origin_end_writes();
 	leave_session(session, previous);
 
 	if (session->bookmark == NULL)

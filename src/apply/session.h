@@ -10,15 +10,22 @@
 #include "conflict/conflict.h"
 #include "format/decode.h"
 
-/* What became of a row change; also the columns of repl_apply()'s result. */
+/* What became of a row. */
 typedef enum Outcome
 {
+	/* The columns of repl_apply()'s result, in order. */
 	OUTCOME_APPLIED,
 	OUTCOME_RESOLVED,
 	OUTCOME_NOOP,
 	OUTCOME_DUPLICATE,
 	OUTCOME_FILTERED,
 	OUTCOME_FAILED,
+
+	/* Only in a refresh. */
+	OUTCOME_INSERTED,
+	OUTCOME_UPDATED,
+	OUTCOME_DELETED,
+	OUTCOME_UNCHANGED,
 	OUTCOME_COUNT
 } Outcome;
 
@@ -45,6 +52,11 @@ typedef struct Session
 	bool reads_this_database;
 	MemoryContext context;
 	Tally tally;
+	bool writes;
+
+	/* A refresh deals with the window's changes itself. */
+	void (*handler)(void *arg, Change *change, Table *table);
+	void *handler_arg;
 
 	/* Admission. */
 	Bookmark *bookmark;	   /* locked when first needed */
@@ -70,17 +82,19 @@ typedef struct Session
 
 	/* For the context of errors. */
 	ErrorContextCallback error_context;
-	const Change *current;
+	Change *current;
 	bool decoding;
 	bool checking_deferred;
 	Position ending; /* the transaction that is being checked */
 } Session;
 
 /* session.c */
-extern Session *session_begin(const char *stream, const char *partition);
+extern Session *session_begin(const char *stream, const char *partition,
+							  bool writes);
 extern void session_feed(Session *session, Span message, bool binary);
 extern void session_feed_copy(Session *session, Span message);
 extern void session_feed_change(Session *session, Change *change);
+extern void session_run_window(Session *session);
 extern Position session_finish(Session *session);
 extern Bookmark *session_bookmark(Session *session);
 
@@ -90,7 +104,10 @@ extern void admit_finish(Session *session);
 
 /* window.c */
 extern void window_add(Session *session, Change *change);
-extern void window_apply(Session *session);
+extern bool window_is_full(const Session *session);
+extern void window_run(Session *session);
+extern void window_reset(Session *session);
+extern bool error_is_environmental(const ErrorData *error);
 extern void window_finish(Session *session);
 
 /* tables.c */
@@ -103,8 +120,9 @@ extern ErrorData *tables_try(Session *session, void (*work)(void *arg),
 							 void *arg);
 
 /* row_change.c */
-extern bool apply_row_change(Session *session, const Change *change,
-							 bool may_race);
+extern bool apply_row_change(Session *session, Change *change, bool may_race);
+extern void record_conflict(Session *session, Table *table, const Case *c,
+							const Settled *settled, const Row *result);
 
 /* truncation.c */
 extern void apply_truncates(Session *session, Change **changes, int count);

@@ -40,7 +40,9 @@ apply_truncates(Session *session, Change **changes, int count)
 
 		session->current = changes[i];
 		table = table_for_change(session, changes[i]);
-		if (table == NULL || !wants_truncate(session, table))
+		if (table == NULL)
+			continue;
+		if (!wants_truncate(session, table))
 		{
 			session->tally.count[OUTCOME_FILTERED]++;
 			continue;

@@ -65,6 +65,7 @@ typedef enum OptionId
 	OPT_VERSION_COLUMN,
 	OPT_IGNORE_COLUMNS,
 	OPT_IGNORED_HERE, /* those of them that the target had */
+	OPT_LOADED_UNTIL, /* the boundary of the last refresh */
 	OPT_LOCAL_COLUMNS,
 	OPT_FORMAT,
 	OPT_SCHEMA_MAP,
@@ -103,7 +104,7 @@ typedef enum OptionType
 typedef struct OptionSpec
 {
 	const char *name;
-	int scope;
+	int scope; /* 0 for what only we set */
 	OptionType type;
 	Choice choices[MAX_CHOICES]; /* the default first */
 } OptionSpec;

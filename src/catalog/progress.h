@@ -11,6 +11,11 @@ typedef enum ProgressSlot
 	PROGRESS_SOURCE_END, /* the source's WAL, as last seen */
 	PROGRESS_APPLIED_TO,
 	PROGRESS_BEHIND_SINCE, /* 0 when caught up */
+	PROGRESS_RELATION,
+	PROGRESS_WRITES,
+	PROGRESS_PHASE,
+	PROGRESS_ROWS_READ,
+	PROGRESS_ROWS_WRITTEN,
 	PROGRESS_SLOTS
 } ProgressSlot;
 
@@ -18,7 +23,8 @@ typedef enum ProgressSlot
 typedef enum ProgressKind
 {
 	PROGRESS_NONE,
-	PROGRESS_FOLLOWING = 0x7265706c
+	PROGRESS_FOLLOWING = 0x7265706c,
+	PROGRESS_REFRESHING
 } ProgressKind;
 
 extern void progress_set(ProgressSlot slot, int64 value);

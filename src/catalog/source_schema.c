@@ -45,6 +45,8 @@ source_object_read(const SourceObjectKey *key)
 	bool nulls[COLUMNS];
 	StoreScan scan;
 
+	if (key->stream == NULL)
+		return object;
 	if (seek(&scan, key, values, AccessShareLock))
 	{
 		bytea *message;
@@ -73,6 +75,8 @@ source_object_write(const SourceObjectKey *key, const SourceObject *object)
 	bool nulls[COLUMNS] = {0};
 	StoreScan scan;
 
+	if (key->stream == NULL)
+		return;
 	for (int i = 0; i < nleaves; i++)
 		leaves[i] = ObjectIdGetDatum(list_nth_oid(object->partial_leaves, i));
 	(void) seek(&scan, key, values, RowExclusiveLock);

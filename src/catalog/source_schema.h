@@ -17,7 +17,7 @@ typedef struct SourceObject
 
 typedef struct SourceObjectKey
 {
-	const char *stream;
+	const char *stream; /* NULL for a reader that stores nothing */
 	const char *partition;
 	const char *kind;
 	Oid id; /* the source's */

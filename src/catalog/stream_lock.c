@@ -50,6 +50,14 @@ stream_try_lock(const char *name, StreamLock lock, LOCKMODE mode)
 	return acquire(lock_tag(name, lock, 0), mode, false, false);
 }
 
+void
+stream_unlock(const char *name, StreamLock lock, LOCKMODE mode)
+{
+	LOCKTAG tag = lock_tag(name, lock, 0);
+
+	(void) LockRelease(&tag, mode, false);
+}
+
 bool
 stream_lock_session(const char *name, StreamLock lock, bool wait)
 {

@@ -22,6 +22,7 @@ typedef enum StreamLock
 extern void stream_lock(const char *name, StreamLock lock, uint32 partition,
 						LOCKMODE mode);
 extern bool stream_try_lock(const char *name, StreamLock lock, LOCKMODE mode);
+extern void stream_unlock(const char *name, StreamLock lock, LOCKMODE mode);
 extern bool stream_lock_session(const char *name, StreamLock lock, bool wait);
 extern void stream_unlock_session(const char *name, StreamLock lock);
 extern bool stream_is_locked(const char *name, StreamLock lock);

@@ -71,18 +71,6 @@ takes_incoming(const Case *c, Conflict conflict, Choice resolution)
 	return resolution == CHOICE_OVERWRITE;
 }
 
-/* The base row, with every replicated column that the top one has. */
-static Row
-overlay(const Case *c, const Row *base, const Row *top)
-{
-	Row row = row_copy(c->target, base);
-
-	for (int i = 0; i < c->target->ncolumns; i++)
-		if (row_sent(top, i) && c->target->columns[i].replicated)
-			row_take(&row, i, top);
-	return row;
-}
-
 static void
 decide_insert(const Case *c, Decision *d)
 {
@@ -94,7 +82,7 @@ decide_insert(const Case *c, Decision *d)
 		return;
 	}
 
-	proposed = overlay(c, &c->local->row, &c->new);
+	proposed = row_overlay(c->target, &c->local->row, &c->new);
 	if (settled_by_trigger(c, d, OPT_INSERT_EXISTS, CHANGE_UPDATE, c->local,
 						   proposed))
 		return;
@@ -144,7 +132,7 @@ add_delta(const Case *c, int column, Comparison *comparison)
 static Comparison
 compare_update(const Case *c)
 {
-	Comparison comparison = {overlay(c, &c->local->row, &c->new)};
+	Comparison comparison = {row_overlay(c->target, &c->local->row, &c->new)};
 
 	if (c->rules->has_deltas)
 		comparison.added = palloc0(c->target->ncolumns);
@@ -323,7 +311,7 @@ decide_missing(const Case *c, Decision *d)
 static void
 decide_taken(const Case *c, Decision *d, const Comparison *comparison)
 {
-	Row proposed = overlay(c, &c->taken->row, &d->row);
+	Row proposed = row_overlay(c->target, &c->taken->row, &d->row);
 
 	if (settled_by_trigger(c, d, OPT_UPDATE_EXISTS, CHANGE_UPDATE, c->taken,
 						   proposed))

@@ -28,6 +28,28 @@ static const JsonFormat json_formats[] = {
 	{CHOICE_WAL2JSON, wal2json_decode, {"action", "change"}},
 };
 
+/* What it learns is kept in the current memory context. */
+void
+decoder_init(Decoder *decoder, Choice format,
+			 void (*emit)(Decoder *decoder, Change *change))
+{
+	*decoder = (Decoder){.format = format,
+						 .encoding = pg_get_client_encoding(),
+						 .context = CurrentMemoryContext,
+						 .emit = emit,
+						 .record = 1,
+						 .relations = {CurrentMemoryContext},
+						 .types = {CurrentMemoryContext}};
+}
+
+static void
+end_record(Decoder *decoder)
+{
+	if (decoder->record_done)
+		decoder->record_done(decoder);
+	decoder->record++;
+}
+
 Change *
 change_create(ChangeKind kind, uint32 flags)
 {
@@ -122,8 +144,7 @@ decode_json_record(Decoder *decoder, JsonReader *reader)
 	if (format == NULL)
 		format = detect_json_format(*reader);
 	format->decode(decoder, reader);
-	decoder->record_done(decoder);
-	decoder->record++;
+	end_record(decoder);
 }
 
 static Span
@@ -179,8 +200,7 @@ decode_bytes(Decoder *decoder, Span message)
 		 !strchr("{[", message.data[0])))
 	{
 		pgoutput_decode(decoder, message);
-		decoder->record_done(decoder);
-		decoder->record++;
+		end_record(decoder);
 		return;
 	}
 

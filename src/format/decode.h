@@ -17,7 +17,7 @@ typedef struct Decoder Decoder;
  */
 struct Decoder
 {
-	const char *stream;
+	const char *stream; /* NULL to store nothing */
 	const char *partition;
 	Choice format;
 	int encoding;		   /* of the text in a binary message */
@@ -33,6 +33,8 @@ struct Decoder
 	IdMap types;
 };
 
+extern void decoder_init(Decoder *decoder, Choice format,
+						 void (*emit)(Decoder *decoder, Change *change));
 extern void decode_text(Decoder *decoder, Span message);
 extern void decode_bytes(Decoder *decoder, Span message);
 

@@ -145,12 +145,22 @@ lsn_from_text(const char *text)
 				  InvalidXLogRecPtr;
 }
 
-/* Sleep, but wake for a signal. */
+/* Wait for input on the socket, if there is one, or for a signal. */
+void
+connection_wait(pgsocket socket, long milliseconds)
+{
+	int events = WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH |
+				 (socket == PGINVALID_SOCKET ? 0 : WL_SOCKET_READABLE);
+
+	if (WaitLatchOrSocket(MyLatch, events, socket, milliseconds,
+						  PG_WAIT_EXTENSION) &
+		WL_LATCH_SET)
+		ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}
+
 void
 nap(long milliseconds)
 {
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					 milliseconds, PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
+	connection_wait(PGINVALID_SOCKET, milliseconds);
 }

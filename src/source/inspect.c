@@ -219,7 +219,7 @@ random_slot_name(const char *stream)
 	return psprintf("replapply_%s_%08x", name, suffix);
 }
 
-/* Returns the position after which the slot's changes begin. */
+/* Returns where its changes begin.  use_snapshot starts a transaction there. */
 XLogRecPtr
 create_temporary_slot(Connection *connection, const SourceInfo *source,
 					  const char *name, bool use_snapshot)
@@ -231,6 +231,17 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 				errdetail(
 					"Creating the slot would wait for this transaction for ever."),
 				errhint("Make this call the first in its transaction."));
+	/* If we give up waiting, the source is to notice, and drop the slot. */
+	(void) connection_query(connection,
+							"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'",
+							1);
+	if (use_snapshot)
+		(void) connection_exec(connection,
+							   "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ",
+							   0);
+	else
+		(void) connection_query(connection, "SELECT 1",
+								1); /* starts that timer */
 	return lsn_from_text(
 		connection_query(connection,
 						 psprintf("CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL pgoutput (SNAPSHOT '%s')",

@@ -5,11 +5,8 @@
 #include "postgres.h"
 
 #include "libpq/pqformat.h"
-#include "miscadmin.h"
 #include "nodes/value.h"
-#include "pgstat.h"
 #include "replication/logicalproto.h"
-#include "storage/latch.h"
 #include "utils/timestamp.h"
 
 #include "format/wire.h"
@@ -137,11 +134,5 @@ receiver_wait(Receiver *receiver, long milliseconds)
 {
 	check_silence(receiver);
 	receiver_keep_alive(receiver);
-	if (WaitLatchOrSocket(MyLatch,
-						  WL_SOCKET_READABLE | WL_LATCH_SET | WL_TIMEOUT |
-							  WL_EXIT_ON_PM_DEATH,
-						  receiver->socket, milliseconds, PG_WAIT_EXTENSION) &
-		WL_LATCH_SET)
-		ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
+	connection_wait(receiver->socket, milliseconds);
 }

@@ -39,6 +39,7 @@ typedef struct Search
 {
 	Target *target;
 	const Row *sought;
+	bool expected;
 	Snapshot snapshot; /* NULL to see the latest of everything */
 	Found *found;
 	int nfound;
@@ -137,6 +138,15 @@ finder_close(Finder *finder)
 		index_endscan(finder->scan);
 }
 
+/* The unique index on exactly the key, if there is one. */
+Oid
+finder_key_index(Partition *partition)
+{
+	const Finder *finder = get_finder(partition);
+
+	return finder->is_key ? RelationGetRelid(finder->index) : InvalidOid;
+}
+
 /* The index that catches a racing insert of the same key, if there is one. */
 Oid
 finder_arbiter(Partition *partition)
@@ -148,13 +158,16 @@ finder_arbiter(Partition *partition)
 			   InvalidOid;
 }
 
-static bool
-same_sent_columns(const Target *target, const Row *sought, const Row *local)
+/* Would the leaf's index refuse a second row with this row's key? */
+bool
+index_guards_key(Partition *partition, const Row *row)
 {
-	for (int i = 0; i < target->ncolumns; i++)
-		if (row_sent(sought, i) && !row_same_image(target, i, sought, local))
+	const Target *target = partition->target;
+
+	for (int i = 0; i < target->nkey; i++)
+		if (row->nulls[target->key[i]])
 			return false;
-	return true;
+	return OidIsValid(finder_arbiter(partition));
 }
 
 static bool
@@ -171,9 +184,8 @@ slot_matches(const Search *search, const Partition *partition,
 	else
 		local =
 			partition_read_row(partition, slot->tts_values, slot->tts_isnull);
-	matches = target->nkey > 0 ?
-				  row_same_key(target, search->sought, &local) :
-				  same_sent_columns(target, search->sought, &local);
+	matches = target->nkey > 0 ? row_same_key(target, search->sought, &local) :
+								 row_same_sent(target, search->sought, &local);
 	if (partition->map)
 		pfree(local.values);
 	return matches;
@@ -187,27 +199,34 @@ report_concurrent_update(void)
 }
 
 static void
-check_visibility(Relation rel, TupleTableSlot *slot)
+check_visibility(const Found *found, TupleTableSlot *slot)
 {
-	bool isnull;
-	TransactionId xmin = DatumGetTransactionId(
-		slot_getsysattr(slot, MinTransactionIdAttributeNumber, &isnull));
-
-	if (TransactionIdIsCurrentTransactionId(xmin))
+	if (found->command == InvalidCommandId)
 	{
-		/* A command cannot write what it has written itself. */
-		if (!TTS_IS_BUFFERTUPLE(slot) ||
-			HeapTupleHeaderGetCmin(((HeapTupleTableSlot *) slot)->tuple->t_data) >=
-				GetCurrentCommandId(false))
-			CommandCounterIncrement();
+		if (IsolationUsesXactSnapshot() &&
+			!table_tuple_satisfies_snapshot(found->partition->rel, slot,
+											GetTransactionSnapshot()))
+			report_concurrent_update();
 	}
-	else if (IsolationUsesXactSnapshot() &&
-			 !table_tuple_satisfies_snapshot(rel, slot, GetTransactionSnapshot()))
-		report_concurrent_update();
+	else if (found->command >= GetCurrentCommandId(false))
+		CommandCounterIncrement(); /* a command cannot write its own rows */
 }
 
-static Found *
-copy_found(Partition *partition, TupleTableSlot *slot)
+static CommandId
+writing_command(TupleTableSlot *slot)
+{
+	bool isnull;
+
+	if (!TransactionIdIsCurrentTransactionId(DatumGetTransactionId(
+			slot_getsysattr(slot, MinTransactionIdAttributeNumber, &isnull))))
+		return InvalidCommandId;
+	if (!TTS_IS_BUFFERTUPLE(slot))
+		return GetCurrentCommandId(false);
+	return HeapTupleHeaderGetCmin(((HeapTupleTableSlot *) slot)->tuple->t_data);
+}
+
+Found *
+found_copy(Partition *partition, TupleTableSlot *slot)
 {
 	TupleDesc desc = slot->tts_tupleDescriptor;
 	Found *found = palloc(sizeof(Found));
@@ -217,6 +236,7 @@ copy_found(Partition *partition, TupleTableSlot *slot)
 	heap_deform_tuple(ExecCopySlotHeapTuple(slot), desc, values, nulls);
 	found->partition = partition;
 	found->tid = slot->tts_tid;
+	found->command = writing_command(slot);
 	found->row = partition_read_row(partition, values, nulls);
 	return found;
 }
@@ -251,16 +271,17 @@ take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only
 			search->done = true;
 			return;
 		}
-		check_visibility(partition->rel, slot);
 	}
-	search->found = copy_found(partition, slot);
+	search->found = found_copy(partition, slot);
+	if (search->snapshot == NULL)
+		check_visibility(search->found, slot);
 	search->nfound++;
 	search->done = only || search->target->nkey == 0;
 
 	/* Midway through a swap two rows have one key; the image tells which. */
 	if (search->target->key_deferrable &&
 		tells_twins_apart(search->target, search->sought) &&
-		same_sent_columns(search->target, search->sought, &search->found->row))
+		row_same_sent(search->target, search->sought, &search->found->row))
 	{
 		search->nfound = 1;
 		search->done = true;
@@ -369,6 +390,13 @@ search_partition(Search *search, Partition *partition)
 
 	if (partition->leaf)
 	{
+		/* A held insert of an unexpected key is left to collide later. */
+		if (partition->leaf->held.inserts != NIL &&
+			(search->expected || !index_guards_key(partition, search->sought)))
+		{
+			flush_inserts(partition->leaf);
+			target_enter(search->target);
+		}
 		if (set_scan_keys(get_finder(partition), search->sought, &any_null))
 			scan_index(search, partition, any_null);
 		else
@@ -416,7 +444,7 @@ target_find(Target *target, const Row *sought, bool expected)
 {
 	for (;;)
 	{
-		Search search = {target, sought};
+		Search search = {target, sought, expected};
 
 		CHECK_FOR_INTERRUPTS();
 		search_partition(&search, partition_root(target));

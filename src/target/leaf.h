@@ -20,6 +20,17 @@ typedef enum TriggerTime
 	TRIGGER_TIMES
 } TriggerTime;
 
+/* See shortcut.c. */
+typedef struct HeldWrites
+{
+	bool examined;
+	bool quiet;
+	bool listed; /* in the workspace's holding */
+	List *inserts;
+	TupleTableSlot **slots;
+	int nslots;
+} HeldWrites;
+
 typedef struct Leaf
 {
 	Workspace *ws;
@@ -35,6 +46,7 @@ typedef struct Leaf
 	bool fires[TRIGGER_TIMES];
 	bool has_triggers;
 	bool identity_checked[CHANGE_DELETE + 1];
+	HeldWrites held;
 } Leaf;
 
 extern Leaf *leaf_open(Workspace *ws, Oid relid, Oid schema);
@@ -45,6 +57,11 @@ extern void leaf_end_triggers(Leaf *leaf);
 extern void leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind,
 									  ItemPointer old_tid, TupleTableSlot *slot);
 extern bool trigger_fires(const Workspace *ws, const Trigger *trigger);
+
+/* shortcut.c */
+extern bool shortcuts_allow(Leaf *leaf);
+extern void hold_insert(Leaf *leaf);
+extern void flush_inserts(Leaf *leaf);
 
 /* deferred.c */
 extern void defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid);

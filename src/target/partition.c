@@ -61,6 +61,7 @@ open_partition(Target *target, Oid relid, bool needs_check)
 	partition->target = target;
 	partition->rel = table_open(relid, RowExclusiveLock);
 	partition->needs_check = needs_check;
+	partition->routed_by_key = true;
 	if (relid != target->relid)
 	{
 		check_writable(partition->rel);
@@ -92,10 +93,18 @@ partition_child(Partition *parent, int index)
 {
 	/* A default partition shrinks when another is attached meanwhile. */
 	if (parent->children[index] == NULL)
-		parent->children[index] =
+	{
+		Partition *child =
 			open_partition(parent->target, parent->desc->oids[index],
 						   parent->needs_check ||
 							   index == parent->desc->boundinfo->default_index);
+		int column = -1;
+
+		child->routed_by_key = parent->routed_by_key;
+		while ((column = bms_next_member(parent->key_columns, column)) >= 0)
+			child->routed_by_key &= parent->target->columns[column].is_key;
+		parent->children[index] = child;
+	}
 	return parent->children[index];
 }
 

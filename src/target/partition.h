@@ -15,8 +15,9 @@ typedef struct Partition
 {
 	Target *target;
 	Relation rel;
-	AttrMap *map;	  /* our columns to the target's; NULL if the same */
-	bool needs_check; /* routing alone does not prove that a row fits */
+	AttrMap *map;		/* our columns to the target's; NULL if the same */
+	bool routed_by_key; /* a key can be in no other partition */
+	bool needs_check;	/* routing alone does not prove that a row fits */
 
 	/* A partitioned table has children, opened when first needed. */
 	PartitionDesc desc;
@@ -40,6 +41,9 @@ extern Row partition_read_row(const Partition *partition, const Datum *values,
 							  const bool *nulls);
 
 /* find.c */
+extern Found *found_copy(Partition *partition, TupleTableSlot *slot);
+extern bool index_guards_key(Partition *partition, const Row *row);
+extern Oid finder_key_index(Partition *partition);
 extern Oid finder_arbiter(Partition *partition);
 extern void finder_close(struct Finder *finder);
 

@@ -5,12 +5,14 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 
+#include "compat.h"
 #include "target/target.h"
 
 static Size
@@ -50,13 +52,26 @@ row_copy(const Target *target, const Row *row)
 	return copy;
 }
 
+/* The base row, with every replicated column that the top one has. */
+Row
+row_overlay(const Target *target, const Row *base, const Row *top)
+{
+	Row row = row_copy(target, base);
+
+	for (int i = 0; i < target->ncolumns; i++)
+		if (row_sent(top, i) && target->columns[i].replicated)
+			row_take(&row, i, top);
+	return row;
+}
+
 TypeCacheEntry *
 column_type(Column *column)
 {
 	if (column->type == NULL)
 		column->type =
-			lookup_type_cache(column->base_type, TYPECACHE_EQ_OPR_FINFO |
-													 TYPECACHE_CMP_PROC_FINFO);
+			lookup_type_cache(column->base_type,
+							  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_CMP_PROC_FINFO |
+								  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
 	return column->type;
 }
 
@@ -100,6 +115,77 @@ row_same_key(Target *target, const Row *a, const Row *b)
 	return true;
 }
 
+/* By image, in the columns that the first row has. */
+bool
+row_same_sent(const Target *target, const Row *sent, const Row *other)
+{
+	for (int i = 0; i < target->ncolumns; i++)
+		if (row_sent(sent, i) && !row_same_image(target, i, sent, other))
+			return false;
+	return true;
+}
+
+static uint64
+hash_image(const Column *column, Datum value, bool isnull, uint64 seed)
+{
+	const char *bytes = DatumGetPointer(value);
+	int len = column->attr->attlen;
+	int64 scalar;
+
+	if (isnull)
+		return hash_bytes_uint32_extended(0, ~seed);
+	if (column->attr->attbyval)
+	{
+		/* Only as many bytes as the type has are sure to be set. */
+		scalar = 0;
+		store_att_byval(&scalar, value, len);
+		bytes = (const char *) &scalar;
+	}
+	else if (len == -1)
+	{
+		struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
+
+		bytes = VARDATA_ANY(plain);
+		len = VARSIZE_ANY_EXHDR(plain);
+	}
+	return hash_bytes_extended((const unsigned char *) bytes, len, seed);
+}
+
+uint64
+row_hash_images(const Target *target, const Row *row, const bool *columns)
+{
+	uint64 hash = 0;
+
+	for (int i = 0; i < target->ncolumns; i++)
+		if (columns[i])
+			hash = hash_image(&target->columns[i], row->values[i],
+							  row->nulls[i], hash);
+	return hash;
+}
+
+/* Equal keys hash alike.  Integers' own hash folds them to 32 bits first. */
+uint64
+row_hash_key(Target *target, const Row *row)
+{
+	uint64 hash = 0;
+
+	for (int k = 0; k < target->nkey; k++)
+	{
+		int i = target->key[k];
+		Column *column = &target->columns[i];
+		FmgrInfo *function = &column_type(column)->hash_extended_proc_finfo;
+
+		if (row->nulls[i] || column->attr->attbyval ||
+			!OidIsValid(function->fn_oid))
+			hash = hash_image(column, row->values[i], row->nulls[i], hash);
+		else
+			hash = DatumGetUInt64(
+				FunctionCall2Coll(function, column->attr->attcollation,
+								  row->values[i], UInt64GetDatum(hash)));
+	}
+	return hash;
+}
+
 bool
 row_has_key(const Target *target, const Row *row)
 {
@@ -122,6 +208,8 @@ column_default(Target *target, int index)
 		if (expression)
 			column->default_value =
 				ExecInitExpr(expression_planner(expression), NULL);
+		column->default_is_volatile =
+			contain_volatile_functions((Node *) expression);
 		column->default_known = true;
 		MemoryContextSwitchTo(previous);
 	}
@@ -141,12 +229,33 @@ row_fill_defaults(Target *target, Row *row, bool key_only)
 			column->attr->attgenerated || (key_only && !column->is_key))
 			continue;
 		expression = column_default(target, i);
+		if (column->default_is_volatile)
+			shortcuts_end(target->ws);
 		if (expression)
 			row->values[i] =
 				ExecEvalExpr(expression, target_expressions(target, NULL),
 							 &row->nulls[i]);
 		row->cells[i] = CELL_DEFAULT;
 	}
+}
+
+static bool
+domain_is_volatile(Target *target, Column *column)
+{
+	if (!column->domain_known)
+	{
+		DomainConstraintRef *domain =
+			MemoryContextAlloc(target->ws->context, sizeof(DomainConstraintRef));
+		ListCell *cell;
+
+		InitDomainConstraintRef(column->attr->atttypid, domain,
+								target->ws->context, false);
+		foreach (cell, domain->constraints)
+			column->domain_is_volatile |= contain_volatile_functions(
+				(Node *) ((DomainConstraintState *) lfirst(cell))->check_expr);
+		column->domain_known = true;
+	}
+	return column->domain_is_volatile;
 }
 
 /*
@@ -166,6 +275,8 @@ row_check_domains(Target *target, const Row *row, const Row *before)
 			column->base_type == column->attr->atttypid ||
 			(before && row_same_image(target, i, row, before)))
 			continue;
+		if (target->ws->shortcuts && domain_is_volatile(target, column))
+			shortcuts_end(target->ws);
 		target->ws->reading_column = column->name;
 		domain_check(row->values[i], row->nulls[i], column->attr->atttypid,
 					 &column->domain_cache, target->ws->context);

@@ -42,7 +42,10 @@ typedef struct Column
 	FmgrInfo to_json;
 	TypeCacheEntry *type;
 	bool default_known;
+	bool default_is_volatile;
 	ExprState *default_value;
+	bool domain_known;
+	bool domain_is_volatile;
 	void *domain_cache;
 } Column;
 
@@ -87,6 +90,8 @@ typedef struct Target
 	bool key_deferrable;
 
 	struct Partition *root;
+	List *leaves; /* all of them, if they have been asked for */
+	IdMap leaves_by_oid;
 	PartitionDirectory partitions;
 	ExprContext *expressions;
 	TupleTableSlot *slot;
@@ -99,8 +104,16 @@ typedef struct Found
 {
 	struct Partition *partition;
 	ItemPointerData tid;
+	CommandId command; /* that wrote it, if this transaction did */
 	Row row;
 } Found;
+
+typedef struct TargetLayout
+{
+	List *leaves; /* OIDs */
+	bool key_is_indexed;
+	bool has_other_unique;
+} TargetLayout;
 
 typedef enum WriteResult
 {
@@ -143,11 +156,17 @@ extern void target_require(Target *target, AclMode mode, int column);
 /* row.c */
 extern Row row_create(const Target *target);
 extern Row row_copy(const Target *target, const Row *row);
+extern Row row_overlay(const Target *target, const Row *base, const Row *top);
 extern bool row_same_image(const Target *target, int column, const Row *a,
 						   const Row *b);
 extern bool row_same_value(Target *target, int column, const Row *a,
 						   const Row *b);
 extern bool row_same_key(Target *target, const Row *a, const Row *b);
+extern bool row_same_sent(const Target *target, const Row *sent,
+						  const Row *other);
+extern uint64 row_hash_images(const Target *target, const Row *row,
+							  const bool *columns);
+extern uint64 row_hash_key(Target *target, const Row *row);
 extern bool row_has_key(const Target *target, const Row *row);
 extern void row_fill_defaults(Target *target, Row *row, bool key_only);
 extern void row_check_domains(Target *target, const Row *row, const Row *before);
@@ -177,7 +196,13 @@ extern bool found_lock(const Found *found);
 extern bool found_has_triggers(const Found *found);
 extern bool found_same(const Found *a, const Found *b);
 
+/* leaves.c */
+extern TargetLayout target_layout(Target *target);
+extern Found *target_fetch(Target *target, Oid leaf, ItemPointerData tid);
+extern Oid found_leaf(const Found *found);
+
 /* write.c */
+extern bool target_can_insert_unprobed(Target *target, const Row *row);
 extern WriteResult target_insert(Target *target, Row *row, const Row *probed);
 extern WriteResult target_update(Target *target, const Found *found, Row *row);
 extern WriteResult target_delete(Target *target, const Found *found);

@@ -56,8 +56,9 @@ static void
 forget_tables(Workspace *ws)
 {
 	MemoryContextDelete(ws->context);
-	ws->context = ws->row_context = NULL;
-	ws->targets = ws->leaves = NIL;
+	ws->context = ws->row_context = ws->held_context = NULL;
+	ws->targets = ws->leaves = ws->holding = NIL;
+	ws->shortcuts = false;
 }
 
 /* Close every table, keeping its lock.  The workspace can be entered again. */

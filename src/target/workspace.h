@@ -24,7 +24,9 @@ typedef struct Workspace
 {
 	Oid caller;
 	int caller_security;
-	bool fire_all; /* fire_triggers => 'all' */
+	bool fire_all;			/* fire_triggers => 'all' */
+	bool defers_uniqueness; /* treat every unique index as deferrable */
+	bool probes_inserts;	/* even when taking shortcuts */
 	MemoryContext parent;
 	ResourceOwner caller_resources;
 	DeferredList deferred;
@@ -36,6 +38,9 @@ typedef struct Workspace
 	List *targets;
 	List *leaves;
 	IdMap leaves_by_oid;
+	bool shortcuts;
+	List *holding; /* the leaves that hold writes back */
+	MemoryContext held_context;
 
 	/* The owner whose code may run now, if guc_level is not 0. */
 	int guc_level;
@@ -68,6 +73,12 @@ extern bool deferred_save_rechecks(Workspace *ws, const char *stream,
 								   const char *partition);
 extern void deferred_load_rechecks(Workspace *ws, const char *stream,
 								   const char *partition);
+
+/* shortcut.c */
+extern bool replapply_shortcuts;
+extern void shortcuts_begin(Workspace *ws);
+extern void shortcuts_flush(Workspace *ws);
+extern void shortcuts_end(Workspace *ws);
 
 /* truncate.c */
 extern void truncate_tables(Workspace *ws, List *named, bool restart_identity);

@@ -120,6 +120,13 @@ insert_tuple(const Write *write)
 	Leaf *leaf = write->partition->leaf;
 	TupleTableSlot *slot = leaf->write_slot;
 	Oid arbiter = write->probed ? finder_arbiter(write->partition) : InvalidOid;
+	bool ignored;
+
+	if (leaf->ws->shortcuts)
+	{
+		hold_insert(leaf);
+		return true;
+	}
 
 	/* If a trigger chose another key, trying again would not help. */
 	if (OidIsValid(arbiter) &&
@@ -129,8 +136,11 @@ insert_tuple(const Write *write)
 	table_tuple_insert(leaf->rel, slot, GetCurrentCommandId(true), 0, NULL);
 	if (leaf->info->ri_NumIndices > 0)
 		defer_rechecks(leaf,
-					   compat_insert_index_tuples(leaf->info, slot,
-												  leaf->estate, NULL, NIL),
+					   compat_insert_index_tuples(leaf->info, slot, leaf->estate,
+												  leaf->ws->defers_uniqueness ?
+													  &ignored :
+													  NULL,
+												  NIL),
 					   &slot->tts_tid);
 	return true;
 }
@@ -167,6 +177,7 @@ update_tuple(const Write *write)
 	TM_FailureData failure;
 	LockTupleMode lockmode;
 	IndexesToUpdate indexes;
+	bool ignored;
 
 	if (table_tuple_update(leaf->rel, &tid, slot, GetCurrentCommandId(true),
 						   GetActiveSnapshot(), InvalidSnapshot, true, &failure,
@@ -176,8 +187,11 @@ update_tuple(const Write *write)
 	{
 		hint_unchanged_indexes(write);
 		defer_rechecks(leaf,
-					   compat_update_index_tuples(leaf->info, slot,
-												  leaf->estate, NULL, indexes),
+					   compat_update_index_tuples(leaf->info, slot, leaf->estate,
+												  leaf->ws->defers_uniqueness ?
+													  &ignored :
+													  NULL,
+												  indexes),
 					   &slot->tts_tid);
 	}
 	return true;
@@ -207,6 +221,9 @@ prepare_leaf(const Write *write)
 {
 	Leaf *leaf = write->partition->leaf;
 
+	/* A held insert must meet the unique values as they were at its time. */
+	if (shortcuts_allow(leaf) && write->kind != CHANGE_INSERT)
+		flush_inserts(leaf);
 	leaf_enter(leaf);
 	if (write->row)
 		partition_store_row(write->partition, write->row, leaf->write_slot);
@@ -264,6 +281,22 @@ route(Target *target, const Row *row)
 					0,
 				errtable(target->rel));
 	return partition;
+}
+
+/*
+ * With shortcuts, an insert need not look for its key if an index will: a
+ * collision undoes the shortcuts.  The key must lead to one partition, though.
+ */
+bool
+target_can_insert_unprobed(Target *target, const Row *row)
+{
+	Partition *partition;
+
+	if (!target->ws->shortcuts || target->ws->probes_inserts)
+		return false;
+	partition = partition_route(target, row);
+	return partition && partition->routed_by_key &&
+		   index_guards_key(partition, row) && shortcuts_allow(partition->leaf);
 }
 
 /* probed, if given, is a row whose key target_find() has just not found. */

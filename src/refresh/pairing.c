@@ -1,0 +1,108 @@
+/*
+ * pairing.c
+ *		Pair source rows with local rows by sorting both on a hash.
+ *
+ * The hash is of the key or, on a keyless table, of the whole row, so twins
+ * pair off one by one. If two different rows should ever share a hash, the
+ * pair differs, and the local row is rewritten: still the right result.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "refresh/reconcile.h"
+
+int64
+pairing_hash(Reconcile *r, Target *target, const Row *row)
+{
+	return (int64) (r->keyless ? row_hash_images(target, row, r->compared) :
+								 row_hash_key(target, row));
+}
+
+static void
+hash_source_row(Reconcile *r, Pair *pair, Table *table)
+{
+	Row row;
+
+	if (!bind_source_row(r, pair, table, &row))
+		return;
+	for (int i = 0; i < table->target->ncolumns; i++)
+		r->compared[i] = row_sent(&row, i);
+	pair->order = pairing_hash(r, table->target, &row);
+	pair->to_spool = true;
+
+	/* Of two readings, a report is about the later one. */
+	if (r->report)
+		pair->sequence = -pair->sequence;
+}
+
+static void
+hash_local_row(Reconcile *r, Pair *pair, Table *table)
+{
+	pair->order =
+		pairing_hash(r, table->target,
+					 &target_fetch(table->target, pair->leaf, pair->tid)->row);
+	pair->to_spool = true;
+}
+
+void
+sort_for_pairing(Reconcile *r)
+{
+	r->source_rows = spool_create();
+	r->local_rows = spool_create();
+	run_stage(r, PHASE_READING, next_source_row, hash_source_row,
+			  r->source_rows);
+	run_stage(r, PHASE_SORTING, next_unseen_row, hash_local_row, r->local_rows);
+	if (r->in_flight)
+		spool_in_flight(r);
+}
+
+static void
+take_source_row(Reconcile *r, Pair *pair, const Pair *local)
+{
+	(void) spool_take(r->source_rows, pair);
+	pair->repeats =
+		!r->keyless && r->has_last_source && pair->order == r->last_source;
+	r->last_source = pair->order;
+	r->has_last_source = true;
+
+	if (!pair->repeats && local && local->order == pair->order)
+	{
+		Pair partner;
+
+		(void) spool_take(r->local_rows, &partner);
+		pair->leaf = partner.leaf;
+		pair->tid = partner.tid;
+	}
+}
+
+/* Marks of rows in flight lie among the local rows, just before their like. */
+bool
+next_pair(Reconcile *r, Pair *pair)
+{
+	for (;;)
+	{
+		const Pair *source = spool_peek(r->source_rows);
+		const Pair *local = spool_peek(r->local_rows);
+
+		CHECK_FOR_INTERRUPTS();
+		if (source && (local == NULL || source->order < local->order ||
+					   (source->order == local->order && !local->in_flight)))
+			take_source_row(r, pair, local);
+		else if (!spool_take(r->local_rows, pair))
+			return false;
+		else if (pair->in_flight)
+		{
+			r->last_in_flight = pair->order;
+			r->has_last_in_flight = true;
+			continue;
+		}
+		else if (!r->delete_extra)
+			continue;
+
+		pair->in_flight =
+			r->all_in_flight ||
+			(r->has_last_in_flight && r->last_in_flight == pair->order);
+		return true;
+	}
+}

@@ -1,0 +1,206 @@
+/*
+ * reconcile.c
+ *		The stages of a refresh or a comparison.
+ *
+ * Each source row is paired with its local row: through the key's index where
+ * there is one and we may lock the table, and otherwise by sorting both sides.
+ * Local rows that are left over are extra. All of it goes through the
+ * session's window in blocks, as changes do.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/progress.h"
+#include "refresh/reconcile.h"
+
+void
+show_phase(Oid relid, bool writes, Phase phase)
+{
+	progress_set(PROGRESS_RELATION, relid);
+	progress_set(PROGRESS_WRITES, writes);
+	progress_set(PROGRESS_PHASE, phase);
+	if (phase <= PHASE_LOCKING)
+	{
+		progress_set(PROGRESS_ROWS_READ, 0);
+		progress_set(PROGRESS_ROWS_WRITTEN, 0);
+	}
+	progress_set(PROGRESS_KIND, PROGRESS_REFRESHING);
+}
+
+static void
+show_counts(const Reconcile *r)
+{
+	const int64 *count = r->session->tally.count;
+
+	progress_set(PROGRESS_ROWS_READ, r->rows_read);
+	progress_set(PROGRESS_ROWS_WRITTEN, r->writes ? count[OUTCOME_INSERTED] +
+														count[OUTCOME_UPDATED] +
+														count[OUTCOME_DELETED] :
+													0);
+}
+
+static void
+step_pair(void *arg, Change *change, Table *table)
+{
+	Reconcile *r = arg;
+	Pair *pair = (Pair *) change;
+
+	pair->to_spool = false;
+	r->step(r, pair, table);
+}
+
+/* Pairs that a step sets to_spool go to output, once their block has held. */
+void
+run_stage(Reconcile *r, Phase phase, Producer next, Step step, Spool *output)
+{
+	Session *session = r->session;
+	MemoryContext previous = MemoryContextSwitchTo(session->window_context);
+	bool more = true;
+
+	show_phase(r->relid, r->writes, phase);
+	r->step = step;
+	while (more)
+	{
+		while (more && !window_is_full(session))
+		{
+			Pair *pair = palloc0(sizeof(Pair));
+
+			CHECK_FOR_INTERRUPTS();
+			more = next(r, pair);
+			pair->change.relid = r->relid;
+			pair->change.flags |= CHANGE_STANDALONE;
+			if (more)
+				window_add(session, &pair->change);
+		}
+		session_run_window(session);
+		for (int i = 0; i < session->window_length; i++)
+			if (((Pair *) session->window[i])->to_spool)
+				spool_put(output, (Pair *) session->window[i]);
+		window_reset(session);
+		show_counts(r);
+	}
+	MemoryContextSwitchTo(previous);
+}
+
+/* An empty source is more often a mistake than a wish to delete everything. */
+bool
+next_source_row(Reconcile *r, Pair *pair)
+{
+	if (r->source->next(r->source, &pair->change.new))
+	{
+		pair->change.kind = CHANGE_INSERT;
+		pair->sequence = pair->change.number = ++r->rows_read;
+		return true;
+	}
+	if (r->rows_read == 0 && !r->allow_empty &&
+		!(r->allow_both_empty && r->was_empty))
+		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
+				errmsg("source for table \"%s\" is empty",
+					   get_rel_name(r->relid)),
+				errhint("If it is meant to be, pass allow_empty => true."));
+	return false;
+}
+
+static bool
+next_postponed_row(Reconcile *r, Pair *pair)
+{
+	return spool_take(r->postponed, pair);
+}
+
+static void
+choose_method(Reconcile *r)
+{
+	Session *session = r->session;
+	Change change = {.relid = r->relid};
+	Target *target;
+	Pair pair;
+
+	tables_enter(session);
+	target = table_for_change(session, &change)->target;
+	target_require(target, ACL_SELECT, ANY_COLUMN);
+	r->layout = target_layout(target);
+	r->keyless = target->nkey == 0;
+	r->compared = palloc(target->ncolumns);
+	for (int i = 0; i < target->ncolumns; i++)
+		r->compared[i] = target->columns[i].replicated;
+	tables_leave(session);
+
+	r->was_empty = !next_unseen_row(r, &pair);
+	end_local_scan(r);
+	r->by_hash = !r->writes ||
+				 !(r->layout.key_is_indexed || (r->keyless && r->was_empty));
+	r->postpones = r->writes && r->layout.has_other_unique && !r->was_empty;
+}
+
+/*
+ * A unique value may move from row to row, even in a circle.  With the extra
+ * rows gone, write the others and only then check that values are unique.
+ */
+static void
+write_postponed(Reconcile *r)
+{
+	r->postpones = false;
+	r->session->ws.defers_uniqueness = true;
+	run_stage(r, PHASE_WRITING, next_postponed_row, repair_row, NULL);
+	r->session->ws.defers_uniqueness = false;
+}
+
+static void
+run_stages(Reconcile *r)
+{
+	if (r->postpones)
+		r->postponed = spool_create();
+
+	if (r->by_hash)
+	{
+		sort_for_pairing(r);
+		run_stage(r, PHASE_MATCHING, next_pair,
+				  r->writes ? repair_row : inspect_row, r->postponed);
+		spool_drop(r->source_rows);
+		spool_drop(r->local_rows);
+	}
+	else
+	{
+		run_stage(r, PHASE_READING, next_source_row, repair_row, r->postponed);
+		if (r->delete_extra && !r->was_empty)
+			run_stage(r, PHASE_DELETING, next_unseen_row, repair_row, NULL);
+	}
+
+	if (r->postponed)
+	{
+		write_postponed(r);
+		spool_drop(r->postponed);
+	}
+}
+
+/* The counts end up in the session's tally. */
+void
+reconcile(Reconcile *r)
+{
+	Session *session = r->session;
+
+	/* Readers go on; a writer could make the table differ behind our back. */
+	show_phase(r->relid, r->writes, PHASE_LOCKING);
+	if (r->writes)
+		LockRelationOid(r->relid, ShareRowExclusiveLock);
+
+	CommandCounterIncrement();
+	r->first_command = GetCurrentCommandId(false);
+	r->snapshot =
+		RegisterSnapshot(r->snapshot ? r->snapshot : GetTransactionSnapshot());
+	r->context = CurrentMemoryContext;
+	r->seen = (IdMap){r->context};
+	session->handler = step_pair;
+	session->handler_arg = r;
+
+	choose_method(r);
+	run_stages(r);
+	(void) session_finish(session);
+	UnregisterSnapshot(r->snapshot);
+}

@@ -1,0 +1,124 @@
+/*
+ * reconcile.h
+ *		Set a table against a source's rows, to repair it or to report on
+ *		it.
+ */
+#ifndef REPLAPPLY_REFRESH_RECONCILE_H
+#define REPLAPPLY_REFRESH_RECONCILE_H
+
+#include "access/relscan.h"
+#include "utils/snapshot.h"
+
+#include "apply/session.h"
+#include "refresh/rows.h"
+#include "refresh/spool.h"
+
+typedef enum Phase
+{
+	PHASE_SNAPSHOT,
+	PHASE_LOCKING,
+	PHASE_READING,
+	PHASE_SORTING,
+	PHASE_MATCHING,
+	PHASE_DELETING,
+	PHASE_WRITING
+} Phase;
+
+typedef enum Difference
+{
+	DIFFERENCE_MISSING,
+	DIFFERENCE_EXTRA,
+	DIFFERENCE_DIFFERS,
+	DIFFERENCE_IN_FLIGHT
+} Difference;
+
+typedef struct Reconcile Reconcile;
+
+/* A stage takes pairs from a producer, in blocks, and steps through them. */
+typedef bool (*Producer)(Reconcile *r, Pair *pair);
+typedef void (*Step)(Reconcile *r, Pair *pair, Table *table);
+
+struct Reconcile
+{
+	/* What is asked. */
+	Session *session;
+	Oid relid;
+	RowSource *source;
+	bool writes;
+	bool delete_extra;
+	bool allow_empty;
+	bool allow_both_empty;
+	bool keys_are_unique;		/* a key that is read twice is an error */
+	Snapshot snapshot;			/* of the local rows; NULL for one taken now */
+	struct InFlight *in_flight; /* NULL unless a stream is catching up */
+	void (*report)(Reconcile *r, Difference difference, Target *target,
+				   const Row *local, const Row *source);
+	void *report_to;
+
+	/* How it is done. */
+	MemoryContext context;
+	TargetLayout layout;
+	bool keyless;
+	bool was_empty;
+	bool by_hash;	/* rows are paired by sorting, not through an index */
+	bool postpones; /* writes wait until the extra rows have gone */
+	CommandId first_command;
+	Step step;
+	int64 rows_read;
+	bool *compared; /* the columns that the source has */
+
+	/* local_scan.c */
+	int next_leaf;
+	Relation leaf;
+	TableScanDesc scan;
+	TupleTableSlot *slot;
+	IdMap seen;
+
+	/* pairing.c */
+	Spool *source_rows;
+	Spool *local_rows;
+	bool all_in_flight;
+	bool has_last_source;
+	bool has_last_in_flight;
+	int64 last_source; /* hashes */
+	int64 last_in_flight;
+
+	Spool *postponed;
+};
+
+/* reconcile.c */
+extern void reconcile(Reconcile *r);
+extern void run_stage(Reconcile *r, Phase phase, Producer next, Step step,
+					  Spool *output);
+extern void show_phase(Oid relid, bool writes, Phase phase);
+extern bool next_source_row(Reconcile *r, Pair *pair);
+
+/* local_scan.c */
+extern bool next_unseen_row(Reconcile *r, Pair *pair);
+extern void end_local_scan(Reconcile *r);
+extern bool mark_seen(Reconcile *r, const Found *found);
+
+/* pairing.c */
+extern void sort_for_pairing(Reconcile *r);
+extern bool next_pair(Reconcile *r, Pair *pair);
+extern int64 pairing_hash(Reconcile *r, Target *target, const Row *row);
+
+/* repair.c */
+extern bool bind_source_row(Reconcile *r, const Pair *pair, Table *table,
+							Row *row);
+extern void repair_row(Reconcile *r, Pair *pair, Table *table);
+extern void inspect_row(Reconcile *r, Pair *pair, Table *table);
+
+/* in_flight.c */
+extern struct InFlight *in_flight_create(SourceSnapshot *snapshot, List *tables,
+										 Position applied);
+extern void spool_in_flight(Reconcile *r);
+
+/* from_source.c */
+extern SourceSnapshot *pause_and_connect(const char *stream, Oid relid,
+										 bool writes);
+extern List *sources_among(const SourceSnapshot *snapshot,
+						   const List *published, Oid relid);
+extern void store_boundary(const SourceSnapshot *snapshot, Oid relid);
+
+#endif

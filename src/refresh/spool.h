@@ -1,0 +1,34 @@
+/*
+ * spool.h
+ *		The unit of a refresh's work, and a sorted store for many of them.
+ */
+#ifndef REPLAPPLY_REFRESH_SPOOL_H
+#define REPLAPPLY_REFRESH_SPOOL_H
+
+#include "storage/itemptr.h"
+
+#include "change.h"
+
+/* A source row (an insert) and its local row, if any; or a local row (a delete). */
+typedef struct Pair
+{
+	Change change; /* must be first */
+	Oid leaf;	   /* of the local row, if it is known */
+	ItemPointerData tid;
+	int64 order;	/* what the spool sorts by */
+	int64 sequence; /* and then */
+	bool to_spool;
+	bool repeats;	/* its key has been read before */
+	bool was_first; /* it has marked its local row as seen */
+	bool in_flight;
+} Pair;
+
+typedef struct Spool Spool;
+
+extern Spool *spool_create(void);
+extern void spool_put(Spool *spool, const Pair *pair);
+extern const Pair *spool_peek(Spool *spool);
+extern bool spool_take(Spool *spool, Pair *pair);
+extern void spool_drop(Spool *spool);
+
+#endif

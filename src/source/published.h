@@ -1,0 +1,24 @@
+/*
+ * published.h
+ *		The tables that a stream's publications hold, and their targets.
+ */
+#ifndef REPLAPPLY_SOURCE_PUBLISHED_H
+#define REPLAPPLY_SOURCE_PUBLISHED_H
+
+#include "source/inspect.h"
+
+typedef struct PublishedTable
+{
+	char *schema;
+	char *name;
+	bool partitioned;
+	List *columns;
+	char *row_filter; /* NULL for every row */
+	Oid target;		  /* InvalidOid if it is passed over */
+} PublishedTable;
+
+extern List *published_tables(Connection *connection, const Stream *stream,
+							  bool need_targets);
+extern List *published_for_target(const List *published, Oid relid);
+
+#endif

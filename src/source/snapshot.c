@@ -1,0 +1,127 @@
+/*
+ * snapshot.c
+ *		Read a source's tables as they stood at an exact position.
+ *
+ * Creating a slot gives a snapshot together with its position. Everything is
+ * read through COPY, since a query's result would be buffered whole.
+ */
+#include "postgres.h"
+
+#include "catalog/bookmark.h"
+#include "source/attach.h"
+#include "source/snapshot.h"
+
+#define WAIT_MS 1000
+
+/* The stream must be paused, so that its position stands still. */
+SourceSnapshot *
+snapshot_connect(const Stream *stream)
+{
+	SourceSnapshot *snapshot = palloc0(sizeof(SourceSnapshot));
+	SlotInfo slot;
+
+	snapshot->stream = stream;
+	snapshot->connection = connection_open(stream);
+	slot = slot_inspect(snapshot->connection,
+						option_text(&stream->options, OPT_SLOT));
+	snapshot->source = source_inspect(snapshot->connection, stream);
+	source_check_continuity(stream, &snapshot->source, &slot,
+							bookmark_position(stream->name, ""));
+	return snapshot;
+}
+
+/* Keep the changes that the stream has yet to apply, to read them later. */
+void
+snapshot_copy_slot(SourceSnapshot *snapshot)
+{
+	snapshot->slot_copy = random_slot_name("compare");
+	(void) connection_query(snapshot->connection,
+							psprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true)",
+									 quote_literal_cstr(
+										 option_text(&snapshot->stream->options,
+													 OPT_SLOT)),
+									 quote_literal_cstr(snapshot->slot_copy)),
+							1);
+}
+
+static void
+drop_slot(SourceSnapshot *snapshot, const char *name)
+{
+	(void) connection_exec(snapshot->connection,
+						   psprintf("DROP_REPLICATION_SLOT %s", name), 0);
+}
+
+void
+snapshot_take(SourceSnapshot *snapshot)
+{
+	char *slot = random_slot_name("snapshot");
+
+	snapshot->boundary = create_temporary_slot(snapshot->connection,
+											   &snapshot->source, slot, true);
+
+	/* The transaction keeps the snapshot; the slot would only keep WAL. */
+	drop_slot(snapshot, slot);
+}
+
+/* order_by is an ORDER BY clause, or empty. */
+void
+snapshot_copy_table(SourceSnapshot *snapshot, const PublishedTable *table,
+					const char *order_by)
+{
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "COPY (SELECT ");
+	foreach (cell, table->columns)
+		appendStringInfo(&sql, "%s%s",
+						 foreach_current_index(cell) > 0 ? ", " : "",
+						 quote_identifier(lfirst(cell)));
+	appendStringInfo(&sql, " FROM %s%s WHERE %s %s) TO STDOUT",
+					 table->partitioned ? "" : "ONLY ",
+					 quote_qualified_identifier(table->schema, table->name),
+					 table->row_filter ? table->row_filter : "true", order_by);
+	(void) connection_exec(snapshot->connection, sql.data, 0);
+}
+
+/* A line for each pgoutput message up to the boundary, in hexadecimal. */
+void
+snapshot_copy_changes(SourceSnapshot *snapshot)
+{
+	(void) connection_exec(snapshot->connection, "COMMIT", 0);
+	(void) connection_exec(snapshot->connection,
+						   psprintf("COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, 'proto_version', '1', 'publication_names', %s)) TO STDOUT",
+									quote_literal_cstr(snapshot->slot_copy),
+									LSN_FORMAT_ARGS(snapshot->boundary),
+									quote_literal_cstr(
+										option_text(&snapshot->stream->options,
+													OPT_PUBLICATION))),
+						   0);
+}
+
+/* Without its newline.  It lasts until the next call. */
+bool
+snapshot_next_line(SourceSnapshot *snapshot, Span *line)
+{
+	for (;;)
+	{
+		pgsocket socket = PGINVALID_SOCKET;
+		char *data;
+		int len = walrcv_receive(snapshot->connection->conn, &data, &socket);
+
+		if (len != 0)
+		{
+			*line = (Span){data, len - 1};
+			return len > 0;
+		}
+		connection_wait(socket, WAIT_MS);
+	}
+}
+
+void
+snapshot_close(SourceSnapshot *snapshot)
+{
+	if (snapshot->slot_copy)
+		drop_slot(snapshot, snapshot->slot_copy);
+	connection_close(snapshot->connection);
+}

@@ -1,0 +1,172 @@
+/*
+ * shortcut.c
+ *		Hold writes back while nothing could tell, and make them in bulk.
+ *
+ * Shortcuts are taken only inside a subtransaction. Whatever fails there is
+ * undone and done again without them, so they need no error handling, and no
+ * error can differ. They end before any code runs that might look.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/xact.h"
+#include "optimizer/optimizer.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "target/partition.h"
+
+#define INSERTS_PER_CALL 256
+
+bool replapply_shortcuts = true;
+
+void
+shortcuts_begin(Workspace *ws)
+{
+	if (ws->held_context == NULL)
+		ws->held_context =
+			AllocSetContextCreate(ws->context, "replapply held writes",
+								  ALLOCSET_DEFAULT_SIZES);
+	ws->shortcuts = true;
+}
+
+static bool
+has_volatile_code(const Leaf *leaf)
+{
+	const TupleConstr *constraints = RelationGetDescr(leaf->rel)->constr;
+
+	for (int i = 0; constraints && i < constraints->num_check; i++)
+		if (contain_volatile_functions(stringToNode(constraints->check[i].ccbin)))
+			return true;
+	return false;
+}
+
+/* Can a write to the leaf run no code that looks at tables, now or later? */
+static bool
+is_quiet(const Leaf *leaf)
+{
+	if (leaf->has_triggers || leaf->rel->rd_tableam != GetHeapamTableAmRoutine())
+		return false;
+	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
+		if (!leaf->info->ri_IndexRelationDescs[i]->rd_index->indimmediate)
+			return false;
+	return !has_volatile_code(leaf);
+}
+
+/* Before a write: returns whether shortcuts are still being taken. */
+bool
+shortcuts_allow(Leaf *leaf)
+{
+	if (!leaf->ws->shortcuts)
+		return false;
+	if (unlikely(!leaf->held.examined))
+	{
+		leaf->held.quiet = is_quiet(leaf);
+		leaf->held.examined = true;
+	}
+	if (!leaf->held.quiet)
+		shortcuts_end(leaf->ws);
+	return leaf->held.quiet;
+}
+
+/* Hold the row in the leaf's write slot, which has passed its checks. */
+void
+hold_insert(Leaf *leaf)
+{
+	Workspace *ws = leaf->ws;
+	MemoryContext previous = MemoryContextSwitchTo(ws->held_context);
+
+	if (!leaf->held.listed)
+		ws->holding = lappend(ws->holding, leaf);
+	leaf->held.listed = true;
+	leaf->held.inserts =
+		lappend(leaf->held.inserts, ExecCopySlotHeapTuple(leaf->write_slot));
+	MemoryContextSwitchTo(previous);
+}
+
+static TupleTableSlot **
+bulk_slots(Leaf *leaf, int count)
+{
+	HeldWrites *held = &leaf->held;
+	MemoryContext previous = MemoryContextSwitchTo(leaf->ws->context);
+
+	if (held->slots == NULL)
+		held->slots = palloc(INSERTS_PER_CALL * sizeof(TupleTableSlot *));
+	while (held->nslots < count)
+		held->slots[held->nslots++] =
+			ExecInitExtraTupleSlot(leaf->estate, RelationGetDescr(leaf->rel),
+								   &TTSOpsHeapTuple);
+	MemoryContextSwitchTo(previous);
+	return held->slots;
+}
+
+static void
+insert_in_bulk(Leaf *leaf, int first, int count)
+{
+	TupleTableSlot **slots = bulk_slots(leaf, count);
+	MemoryContext previous;
+
+	ResetPerTupleExprContext(leaf->estate);
+	previous = MemoryContextSwitchTo(GetPerTupleMemoryContext(leaf->estate));
+	for (int i = 0; i < count; i++)
+		ExecStoreHeapTuple(list_nth(leaf->held.inserts, first + i), slots[i],
+						   true);
+	table_multi_insert(leaf->rel, slots, count, GetCurrentCommandId(true), 0,
+					   NULL);
+	for (int i = 0; i < count; i++)
+	{
+		if (leaf->info->ri_NumIndices > 0)
+			(void) compat_insert_index_tuples(leaf->info, slots[i],
+											  leaf->estate, NULL, NIL);
+		ExecClearTuple(slots[i]);
+	}
+	MemoryContextSwitchTo(previous);
+}
+
+/* This enters the leaf's owner, if there is anything to insert. */
+void
+flush_inserts(Leaf *leaf)
+{
+	int count = list_length(leaf->held.inserts);
+
+	if (count == 0)
+		return;
+	leaf_enter(leaf);
+	for (int first = 0; first < count; first += INSERTS_PER_CALL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		insert_in_bulk(leaf, first, Min(count - first, INSERTS_PER_CALL));
+	}
+	leaf->held.inserts = NIL;
+}
+
+/* Make every write that is held. */
+void
+shortcuts_flush(Workspace *ws)
+{
+	Oid owner = ws->scope_owner;
+	Oid schema = ws->scope_schema;
+	bool in_scope = ws->guc_level != 0;
+	ListCell *cell;
+
+	if (ws->holding == NIL)
+		return;
+	foreach (cell, ws->holding)
+	{
+		Leaf *leaf = lfirst(cell);
+
+		flush_inserts(leaf);
+		leaf->held.listed = false;
+	}
+	ws->holding = NIL;
+	MemoryContextReset(ws->held_context);
+	if (in_scope)
+		owner_enter(ws, owner, schema);
+}
+
+void
+shortcuts_end(Workspace *ws)
+{
+	shortcuts_flush(ws);
+	ws->shortcuts = false;
+}
