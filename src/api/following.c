@@ -34,6 +34,9 @@ PG_FUNCTION_INFO_V1(replapply_worker_status);
 #define WAIT_NAP_MS 10
 #define WAIT_NAPS_PER_CHECK 20
 
+/* Long enough for the postmaster to replace a worker that was killed. */
+#define WORKER_GRACE_MS 5000
+
 /* A procedure is always in a transaction; work in memory that goes with it. */
 static void
 begin_in_procedure(Follower *follower)
@@ -66,7 +69,8 @@ repl_pull(PG_FUNCTION_ARGS)
 
 	begin_procedure(fcinfo, "repl_pull");
 	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
-	if (source_state(name).started)
+	if (source_state(name).started &&
+		stream_lock_holder(name, STREAM_LOCK_WORKER) != 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("stream \"%s\" is started, so a worker follows it", name),
 				errhint(
@@ -159,6 +163,7 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 		AllocSetContextCreate(CurrentMemoryContext, "replapply wait",
 							  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
+	TimestampTz worker_seen_at = GetCurrentTimestamp();
 	bool warned = false;
 
 	stream_lock(stream, STREAM_LOCK_WAITERS, 0, ShareLock);
@@ -174,7 +179,17 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 
 			require_worker(stream, &state);
 			if (worker)
+			{
 				SetLatch(&worker->procLatch);
+				worker_seen_at = GetCurrentTimestamp();
+			}
+			else if (TimestampDifferenceExceeds(worker_seen_at,
+												GetCurrentTimestamp(),
+												WORKER_GRACE_MS))
+				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("stream \"%s\" has no worker", stream),
+						errhint(
+							"Call repl_start(). With replapply in shared_preload_libraries, workers come back by themselves after a restart."));
 			if (state.last_error && deadline == DT_NOEND && !warned)
 				ereport(NOTICE,
 						errmsg("stream \"%s\" is retrying after an error",
@@ -198,6 +213,13 @@ repl_wait(PG_FUNCTION_ARGS)
 	XLogRecPtr goal;
 
 	require_worker(stream->name, &state);
+	if (stream_lock_is_ours(stream->name, STREAM_LOCK_EDIT) ||
+		stream_lock_is_ours(stream->name, STREAM_LOCK_USE))
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot wait for stream \"%s\" in a transaction that has started, altered or refreshed it",
+					   stream->name),
+				errdetail("The worker is waiting for this transaction."),
+				errhint("Commit first."));
 	if (!PG_ARGISNULL(1))
 		deadline = DatumGetTimestampTz(
 			DirectFunctionCall2(timestamptz_pl_interval,

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "commands/event_trigger.h"
 #include "commands/trigger.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -14,6 +15,7 @@
 #include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "catalog/store.h"
+#include "source/attach.h"
 #include "source/worker.h"
 #include "target/workspace.h"
 
@@ -22,6 +24,7 @@ PG_MODULE_MAGIC;
 PGDLLEXPORT void _PG_init(void);
 
 PG_FUNCTION_INFO_V1(replapply_flush);
+PG_FUNCTION_INFO_V1(replapply_before_drop);
 PG_FUNCTION_INFO_V1(replapply_options_changed);
 
 void
@@ -52,4 +55,19 @@ replapply_options_changed(PG_FUNCTION_ARGS)
 {
 	CacheInvalidateRelcacheByRelid(store_relid("stream"));
 	return PointerGetDatum(NULL);
+}
+
+Datum
+replapply_before_drop(PG_FUNCTION_ARGS)
+{
+	ListCell *cell;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo) || !superuser())
+		PG_RETURN_NULL();
+	foreach (cell, castNode(DropStmt,
+							((EventTriggerData *) fcinfo->context)->parsetree)
+					   ->objects)
+		if (strcmp(strVal(lfirst(cell)), "replapply") == 0)
+			source_warn_of_all_slots();
+	PG_RETURN_NULL();
 }

@@ -64,13 +64,22 @@ stream_lock_session(const char *name, StreamLock lock, bool wait)
 	return acquire(lock_tag(name, lock, 0), ExclusiveLock, true, wait);
 }
 
+/* Do we hold it exclusively? */
+bool
+stream_lock_is_ours(const char *name, StreamLock lock)
+{
+	LOCKTAG tag = lock_tag(name, lock, 0);
+
+	return LockHeldByMe(&tag, ExclusiveLock SINCE_17(false));
+}
+
 /* It need not be held. */
 void
 stream_unlock_session(const char *name, StreamLock lock)
 {
 	LOCKTAG tag = lock_tag(name, lock, 0);
 
-	if (LockHeldByMe(&tag, ExclusiveLock SINCE_17(false)))
+	if (stream_lock_is_ours(name, lock))
 		(void) LockRelease(&tag, ExclusiveLock, true);
 }
 

@@ -25,6 +25,7 @@ extern bool stream_try_lock(const char *name, StreamLock lock, LOCKMODE mode);
 extern void stream_unlock(const char *name, StreamLock lock, LOCKMODE mode);
 extern bool stream_lock_session(const char *name, StreamLock lock, bool wait);
 extern void stream_unlock_session(const char *name, StreamLock lock);
+extern bool stream_lock_is_ours(const char *name, StreamLock lock);
 extern bool stream_is_locked(const char *name, StreamLock lock);
 extern int stream_lock_holder(const char *name, StreamLock lock);
 

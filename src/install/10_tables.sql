@@ -68,6 +68,7 @@ ALTER TABLE replapply.recheck REPLICA IDENTITY FULL;
 CREATE TABLE replapply.source (
     stream text COLLATE "C" PRIMARY KEY,
     system_id text NOT NULL,
+    publications text NOT NULL, -- their OIDs there
     owned_slot text             -- one that we made, and so drop
 );
 

@@ -16,3 +16,9 @@ LANGUAGE c AS 'MODULE_PATHNAME';
 CREATE FUNCTION replapply.worker_status(
     stream text, OUT pid int, OUT lag interval, OUT lag_bytes bigint)
 LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_worker_status';
+
+CREATE FUNCTION replapply.before_drop() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_before_drop';
+
+CREATE EVENT TRIGGER replapply_before_drop ON ddl_command_start
+WHEN TAG IN ('DROP EXTENSION') EXECUTE FUNCTION replapply.before_drop();

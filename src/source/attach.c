@@ -74,6 +74,47 @@ make_slot(Connection *connection, const SourceInfo *source, const char *slot)
 	return start;
 }
 
+static void
+check_slot_is_free(const Stream *stream, const Attachment *attachment)
+{
+	StoreResult other =
+		store_sql("SELECT name FROM replapply.stream JOIN replapply.source ON stream = name WHERE name <> $1 AND system_id = $2 AND options ? 'conninfo' AND options ->> 'slot' = $3",
+				  stream->name, attachment->system_id, attachment->slot);
+
+	if (other.nrows > 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("slot \"%s\" belongs to stream \"%s\"", attachment->slot,
+					   other.rows[0][0]),
+				errhint("Give each stream a slot of its own."));
+}
+
+/* The source tells only whether a publication is surely older than the slot. */
+static void
+warn_of_new_publication(Connection *connection, const Stream *stream,
+						const Attachment *attachment)
+{
+	StoreResult young;
+
+	if (store_sql("SELECT FROM replapply.source WHERE stream = $1 AND publications = $2",
+				  stream->name, attachment->publications)
+			.nrows > 0)
+		return;
+	young =
+		connection_query(connection,
+						 psprintf("SELECT pubname FROM pg_publication p, pg_replication_slots WHERE slot_name = %s AND p.oid IN (%s) AND age(p.xmin) <= age(catalog_xmin)",
+								  quote_literal_cstr(attachment->slot),
+								  attachment->publications),
+						 1);
+	if (young.nrows > 0)
+		ereport(WARNING,
+				errmsg("publication \"%s\" may be newer than the position of stream \"%s\"",
+					   young.rows[0][0], stream->name),
+				errdetail(
+					"Changes from before it was created are left out by PostgreSQL 18, and stop the stream on earlier versions."),
+				errhint(
+					"Unless the stream had caught up since then, run repl_refresh_all(). Altering the old publication avoids this."));
+}
+
 /* Check the source, and make the slot.  This must come before any write. */
 Attachment
 source_prepare(const Stream *stream)
@@ -100,6 +141,8 @@ source_prepare(const Stream *stream)
 	position = bookmark_position(stream->name, "");
 	source = source_inspect(connection, stream);
 	attachment.system_id = source.system_id;
+	attachment.publications = source.publications;
+	check_slot_is_free(stream, &attachment);
 
 	if (position.kind != POSITION_NONE)
 		source_check_continuity(stream, &source, &slot, position);
@@ -111,7 +154,10 @@ source_prepare(const Stream *stream)
 		attachment.made_slot = true;
 	}
 	if (!attachment.made_slot)
+	{
+		warn_of_new_publication(connection, stream, &attachment);
 		connection_close(connection);
+	}
 	return attachment;
 }
 
@@ -144,8 +190,8 @@ source_attach(const char *stream, const Attachment *attachment)
 		warn_of_slot(owned, "The stream now uses another slot.");
 		owned = NULL;
 	}
-	store_sql("INSERT INTO replapply.source VALUES ($1, $2, $3) ON CONFLICT (stream) DO UPDATE SET system_id = $2, owned_slot = $3",
-			  stream, attachment->system_id,
+	store_sql("INSERT INTO replapply.source VALUES ($1, $2, $3, $4) ON CONFLICT (stream) DO UPDATE SET system_id = $2, publications = $3, owned_slot = $4",
+			  stream, attachment->system_id, attachment->publications,
 			  attachment->made_slot ? attachment->slot : owned);
 	store_sql("INSERT INTO replapply.attachment AS a VALUES ($1, $2::oid, false) ON CONFLICT (stream) DO UPDATE SET started = a.started AND a.database = $2::oid, database = $2::oid",
 			  stream, oid_text(MyDatabaseId));
@@ -192,6 +238,19 @@ source_detach(const Stream *stream, bool drop_slot)
 		warn_of_slot(slot, "The stream is not attached to the source.");
 	store_sql("DELETE FROM replapply.attachment WHERE stream = $1",
 			  stream->name);
+}
+
+/* For DROP EXTENSION, which cannot reach the sources. */
+void
+source_warn_of_all_slots(void)
+{
+	StoreResult owned =
+		store_sql("SELECT owned_slot FROM replapply.source JOIN replapply.attached USING (stream) WHERE owned_slot <> $1 ORDER BY stream",
+				  "");
+
+	for (uint64 i = 0; i < owned.nrows; i++)
+		warn_of_slot(owned.rows[i][0],
+					 "Its stream goes with the extension; repl_drop_stream() would have dropped the slot too.");
 }
 
 SourceState

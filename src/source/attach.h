@@ -11,6 +11,7 @@
 typedef struct Attachment
 {
 	char *system_id;
+	char *publications;
 	char *slot;
 	bool made_slot;
 	XLogRecPtr start; /* invalid if the stream keeps its position */
@@ -26,6 +27,7 @@ typedef struct SourceState
 extern Attachment source_prepare(const Stream *stream);
 extern void source_attach(const char *stream, const Attachment *attachment);
 extern void source_detach(const Stream *stream, bool drop_slot);
+extern void source_warn_of_all_slots(void);
 extern SourceState source_state(const char *stream);
 extern void source_require_attached(const Stream *stream);
 extern void source_set_error(const char *stream, const char *error);

@@ -120,6 +120,7 @@ connect_to_source(Follower *follower)
 	position = bookmark_position(stream->name, "");
 	source = source_inspect(connection, stream);
 	source_check_continuity(stream, &source, &slot, position);
+	source_check_publications(stream, &source);
 	receiver_start(&follower->receiver, connection, stream, position.low);
 
 	follower->same_database = source.same_database;

@@ -18,6 +18,19 @@
 #define FLUSHED_SQL \
 	"CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_flush_lsn() END"
 
+/* clang-format off */
+#define INSPECT_SQL \
+	"SELECT current_setting('wal_level'), " FLUSHED_SQL "," \
+	" (extract(epoch FROM pg_postmaster_start_time() - '2000-01-01 00:00+00')" \
+	"  * 1000000)::bigint," \
+	" (SELECT oid FROM pg_database WHERE datname = current_database())," \
+	" min(name) FILTER (WHERE oid IS NULL)," \
+	" string_agg(oid::text, ',' ORDER BY oid)," \
+	" current_setting('max_replication_slots')::int" \
+	"  - (SELECT count(*) FROM pg_replication_slots)" \
+	" FROM unnest(%s) name LEFT JOIN pg_publication ON pubname = name"
+/* clang-format on */
+
 /* How long a walsender gets to notice that its client has gone. */
 #define SLOT_IDLE_TRIES 500
 #define SLOT_IDLE_NAP_MS 10
@@ -64,11 +77,7 @@ source_inspect(Connection *connection, const Stream *stream)
 	SourceInfo source = {walrcv_identify_system(connection->conn, &timeline)};
 	char **row =
 		connection_query(connection,
-						 psprintf("SELECT current_setting('wal_level'), " FLUSHED_SQL
-								  ", (extract(epoch FROM pg_postmaster_start_time() - '2000-01-01 00:00+00') * 1000000)::bigint,"
-								  " (SELECT oid FROM pg_database WHERE datname = current_database()), (SELECT min(name) FROM unnest(%s) name WHERE name NOT IN (SELECT pubname FROM pg_publication))",
-								  publications_array(stream)),
-						 5)
+						 psprintf(INSPECT_SQL, publications_array(stream)), 7)
 			.rows[0];
 
 	if (strcmp(row[0], "logical") != 0)
@@ -84,6 +93,8 @@ source_inspect(Connection *connection, const Stream *stream)
 				errhint(
 					"Run CREATE PUBLICATION in the database that conninfo names, or set publication to one that exists."));
 
+	source.publications = row[5];
+	source.free_slots = pg_strtoint32(row[6]);
 	source.flushed = lsn_from_text(row[1]);
 	source.same_server =
 		strtou64(source.system_id, NULL, 10) == GetSystemIdentifier() &&
@@ -183,6 +194,21 @@ source_check_continuity(const Stream *stream, const SourceInfo *source,
 							LSN_FORMAT_ARGS(source->flushed)));
 }
 
+/* From 18 on, a source leaves out what it did while a publication was absent. */
+void
+source_check_publications(const Stream *stream, const SourceInfo *source)
+{
+	if (store_sql("SELECT FROM replapply.source WHERE stream = $1 AND publications <> $2",
+				  stream->name, source->publications)
+			.nrows > 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("publication of stream \"%s\" has been dropped and created again",
+					   stream->name),
+				errdetail("What was committed in between cannot be read."),
+				errhint(
+					"To start afresh, drop the stream, create it again, and run repl_refresh_all()."));
+}
+
 XLogRecPtr
 source_flushed(Connection *connection)
 {
@@ -231,6 +257,15 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 				errdetail(
 					"Creating the slot would wait for this transaction for ever."),
 				errhint("Make this call the first in its transaction."));
+	if (source->free_slots < (use_snapshot ? 1 : 2))
+		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+				errmsg("source of stream \"%s\" has too few free replication slots",
+					   connection->stream),
+				use_snapshot ?
+					0 :
+					errdetail("Making a slot takes two for a moment."),
+				errhint("Drop a slot there, or raise max_replication_slots."));
+
 	/* If we give up waiting, the source is to notice, and drop the slot. */
 	(void) connection_query(connection,
 							"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'",

@@ -10,7 +10,9 @@
 typedef struct SourceInfo
 {
 	char *system_id;
+	char *publications; /* their OIDs */
 	XLogRecPtr flushed;
+	int free_slots;
 	bool same_server; /* as ours */
 	bool same_database;
 } SourceInfo;
@@ -28,6 +30,8 @@ extern SlotInfo slot_await_idle(Connection *connection, const char *slot);
 extern void source_check_continuity(const Stream *stream,
 									const SourceInfo *source,
 									const SlotInfo *slot, Position position);
+extern void source_check_publications(const Stream *stream,
+									  const SourceInfo *source);
 extern XLogRecPtr source_flushed(Connection *connection);
 extern XLogRecPtr source_committed(Connection *connection);
 extern List *stream_publications(const Stream *stream);

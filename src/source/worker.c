@@ -222,7 +222,17 @@ back_off(void)
 	}
 }
 
-/* A cancel is how repl_stop() gets our attention, and no failure. */
+/* A cancel is how an editor of the stream gets our attention. */
+static bool
+is_request_to_pause(const ErrorData *error)
+{
+	const char *stream = worker.follower.stream;
+
+	return error->sqlerrcode == ERRCODE_QUERY_CANCELED &&
+		   (!stream_lock_is_ours(stream, STREAM_LOCK_FOLLOW) ||
+			stream_is_locked(stream, STREAM_LOCK_EDIT));
+}
+
 static void
 recover_from_error(void)
 {
@@ -231,21 +241,21 @@ recover_from_error(void)
 	HOLD_INTERRUPTS();
 	MemoryContextSwitchTo(worker.follower.context);
 	error = CopyErrorData();
-	if (error->sqlerrcode != ERRCODE_QUERY_CANCELED)
+	AbortOutOfAnyTransaction();
+	MemoryContextSwitchTo(worker.follower.context);
+	if (!is_request_to_pause(error))
 	{
 		EmitErrorReport();
 		worker.error =
 			MemoryContextStrdup(TopMemoryContext, describe_error(error));
 	}
+	FlushErrorState();
 
 	/* With no connection, we no longer know how far behind we are. */
 	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION)
 		progress_set(PROGRESS_KIND, PROGRESS_NONE);
-	AbortOutOfAnyTransaction();
-	FlushErrorState();
 	stream_unlock_session(worker.follower.stream, STREAM_LOCK_FOLLOW);
 	MemoryContextReset(worker.follower.context);
-	MemoryContextSwitchTo(worker.follower.context);
 	RESUME_INTERRUPTS();
 }
 

@@ -12,7 +12,7 @@ extern bool replapply_preloaded;
 /* worker.c */
 extern void worker_start(const char *stream);
 extern void worker_pause(const char *stream);
-extern void describe_worker(BackgroundWorker *worker, const char *function,
+extern void describe_worker(BackgroundWorker *description, const char *function,
 							const char *name, Oid database);
 
 /* launcher.c */
