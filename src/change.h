@@ -119,6 +119,24 @@ typedef enum ChangeKind
 #define CHANGE_SHOWS_ORIGIN 0x0080
 /* The origin says that the source had it from another site. */
 #define CHANGE_ECHO 0x0100
+/* A row of a load: an insert that overwrites. */
+#define CHANGE_LOAD 0x0200
+/* Of the images, only the key's columns are to be read. */
+#define CHANGE_KEYS_ONLY 0x0400
+/* An update that has become an insert by entering a filter. */
+#define CHANGE_WAS_UPDATE 0x0800
+
+/* What became of a change, for a caller that asks about each. */
+typedef struct Report
+{
+	int outcome; /* an Outcome */
+	Oid relid;
+	const char *conflict;
+	const char *resolution;
+	const char *result_row; /* JSON */
+	ErrorData *error;
+	int64 blocked_by;
+} Report;
 
 typedef struct Change
 {
@@ -140,6 +158,10 @@ typedef struct Change
 	TimestampTz committed_at; /* 0 if unknown */
 	int64 number;			  /* which row change of the call, from 1 */
 	int64 record;			  /* which record of the call, from 1 */
+
+	int64 queue_id; /* once it is in the failure queue */
+	Oid sender;		/* whose rights count, if not the caller's */
+	Report *report; /* NULL if nobody asks */
 } Change;
 
 static inline const char *

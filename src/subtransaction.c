@@ -10,8 +10,8 @@
 #include "subtransaction.h"
 
 /* The work runs, and its error is returned, in the current memory context. */
-ErrorData *
-try_in_subtransaction(void (*work)(void *arg), void *arg)
+static ErrorData *
+run_in_subtransaction(void (*work)(void *arg), void *arg, bool keep)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -22,7 +22,10 @@ try_in_subtransaction(void (*work)(void *arg), void *arg)
 	PG_TRY();
 	{
 		work(arg);
-		ReleaseCurrentSubTransaction();
+		if (keep)
+			ReleaseCurrentSubTransaction();
+		else
+			RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -36,4 +39,20 @@ try_in_subtransaction(void (*work)(void *arg), void *arg)
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 	return error;
+}
+
+ErrorData *
+try_in_subtransaction(void (*work)(void *arg), void *arg)
+{
+	return run_in_subtransaction(work, arg, true);
+}
+
+/* An error is raised. */
+void
+run_and_roll_back(void (*work)(void *arg), void *arg)
+{
+	ErrorData *error = run_in_subtransaction(work, arg, false);
+
+	if (error)
+		ReThrowError(error);
 }

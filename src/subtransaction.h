@@ -6,5 +6,6 @@
 #define REPLAPPLY_SUBTRANSACTION_H
 
 extern ErrorData *try_in_subtransaction(void (*work)(void *arg), void *arg);
+extern void run_and_roll_back(void (*work)(void *arg), void *arg);
 
 #endif

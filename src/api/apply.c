@@ -1,10 +1,11 @@
 /*
  * apply.c
- *		repl_apply() and its wrappers.
+ *		repl_apply(), its wrappers, and repl_explain().
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
@@ -15,8 +16,10 @@
 #include "catalog/position.h"
 #include "catalog/store.h"
 #include "compat.h"
+#include "subtransaction.h"
 
 PG_FUNCTION_INFO_V1(repl_apply);
+PG_FUNCTION_INFO_V1(repl_explain);
 PG_FUNCTION_INFO_V1(repl_insert);
 PG_FUNCTION_INFO_V1(repl_update);
 PG_FUNCTION_INFO_V1(repl_delete);
@@ -123,12 +126,12 @@ finish(Session *session, FunctionCallInfo fcinfo)
 	return result_tuple(fcinfo, values, nulls);
 }
 
-Datum
-repl_apply(PG_FUNCTION_ARGS)
+static Session *
+begin_and_feed(FunctionCallInfo fcinfo, SessionKind kind)
 {
 	const char *partition = text_argument(fcinfo, ARG_PARTITION);
 	Session *session = session_begin(stream_argument(fcinfo, ARG_STREAM),
-									 partition ? partition : "", true);
+									 partition ? partition : "", kind);
 
 	session->collisions = collisions_argument(fcinfo, ARG_HANDLE_COLLISIONS);
 	if (!PG_ARGISNULL(ARG_FORMAT))
@@ -136,7 +139,63 @@ repl_apply(PG_FUNCTION_ARGS)
 			option_parse_choice(OPT_FORMAT, text_argument(fcinfo, ARG_FORMAT));
 	if (!PG_ARGISNULL(ARG_CHANGES))
 		feed_messages(session, fcinfo);
-	return finish(session, fcinfo);
+	return session;
+}
+
+Datum
+repl_apply(PG_FUNCTION_ARGS)
+{
+	return finish(begin_and_feed(fcinfo, SESSION_APPLIES), fcinfo);
+}
+
+typedef struct Explanation
+{
+	FunctionCallInfo fcinfo;
+	const List *changes;
+} Explanation;
+
+static void
+apply_for_explaining(void *arg)
+{
+	Explanation *explanation = arg;
+	Session *session = begin_and_feed(explanation->fcinfo, SESSION_EXPLAINS);
+
+	(void) session_finish(session);
+	explanation->changes = session->reported;
+}
+
+static void
+return_explanation(ReturnSetInfo *result, const Change *change)
+{
+	const Report *report = change->report;
+	bool passed_over =
+		report->outcome >= OUTCOME_NOOP && report->outcome <= OUTCOME_FILTERED;
+	Datum values[7] = {Int64GetDatum(change->number),
+					   ObjectIdGetDatum(report->relid)};
+	bool nulls[7] = {false, !OidIsValid(report->relid)};
+
+	store_set_text(values, nulls, 2, change_kind_name(change->kind));
+	store_set_text(values, nulls, 3, report->conflict);
+	store_set_text(values, nulls, 4,
+				   passed_over ? outcome_name(report->outcome) :
+								 report->resolution);
+	set_jsonb(values, nulls, 5, report->error ? NULL : report->result_row);
+	store_set_text(values, nulls, 6, report_message(report));
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+/* The real thing, rolled back. */
+Datum
+repl_explain(PG_FUNCTION_ARGS)
+{
+	Explanation explanation = {fcinfo};
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	run_and_roll_back(apply_for_explaining, &explanation);
+	foreach (cell, explanation.changes)
+		return_explanation((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell));
+	return (Datum) 0;
 }
 
 static Image
@@ -158,8 +217,8 @@ static Datum
 apply_one(FunctionCallInfo fcinfo, ChangeKind kind)
 {
 	int last_row = kind == CHANGE_UPDATE ? 2 : 1;
-	Session *session =
-		session_begin(stream_argument(fcinfo, last_row + 1), "", true);
+	Session *session = session_begin(stream_argument(fcinfo, last_row + 1), "",
+									 SESSION_APPLIES);
 	Change change = {kind};
 	const char *name;
 

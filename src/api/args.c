@@ -91,3 +91,11 @@ begin_procedure(FunctionCallInfo fcinfo, const char *name)
 				errhint("Send CALL as a statement of its own, in autocommit."));
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
 }
+
+void
+set_jsonb(Datum *values, bool *nulls, int column, const char *json)
+{
+	nulls[column] = json == NULL;
+	if (json)
+		values[column] = DirectFunctionCall1(jsonb_in, CStringGetDatum(json));
+}

@@ -16,6 +16,7 @@ extern char *stream_argument(FunctionCallInfo fcinfo, int n);
 extern int array_elements(ArrayType *array, Datum **values, bool **nulls);
 extern const Stream *edit_stream(const char *name);
 extern void begin_procedure(FunctionCallInfo fcinfo, const char *name);
+extern void set_jsonb(Datum *values, bool *nulls, int column, const char *json);
 extern Datum result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 
 #endif

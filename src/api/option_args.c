@@ -28,6 +28,8 @@ sql_type(OptionType type)
 	{
 		case OPTION_BOOL:
 			return "boolean";
+		case OPTION_INTEGER:
+			return "bigint";
 		case OPTION_DEADLINE:
 			return "interval";
 		case OPTION_COLUMNS:
@@ -68,6 +70,9 @@ append_json_value(StringInfo json, OptionId id, Datum value)
 	{
 		case OPTION_BOOL:
 			appendStringInfoString(json, DatumGetBool(value) ? "true" : "false");
+			break;
+		case OPTION_INTEGER:
+			appendStringInfo(json, INT64_FORMAT, DatumGetInt64(value));
 			break;
 		case OPTION_CHOICE:
 			escape_json(json,
@@ -204,6 +209,10 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 											   option_bool(options, id)};
 	if (options->value[id] && (id != OPT_CONNINFO || superuser()))
 		return *options->value[id]->stored;
+	if (option_specs[id].type == OPTION_INTEGER)
+		return (JsonbValue){.type = jbvNumeric,
+							.val.numeric =
+								int64_to_numeric(option_integer(options, id))};
 	if (option_specs[id].type != OPTION_CHOICE)
 		return (JsonbValue){.type = jbvNull};
 

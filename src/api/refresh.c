@@ -86,9 +86,10 @@ static void
 run_from_snapshot(Reconcile *r, SourceSnapshot *snapshot, List *tables,
 				  const char *order_by)
 {
-	r->session = session_begin(snapshot->stream->name, "", r->writes);
+	r->session = session_begin(snapshot->stream->name, "",
+							   r->writes ? SESSION_APPLIES : SESSION_READS);
 	r->source = rows_of_snapshot(snapshot, tables, order_by);
-	r->keys_are_unique = true;
+	r->is_exact = true;
 	if (r->writes)
 		store_boundary(snapshot, r->relid);
 	reconcile(r);
@@ -147,7 +148,8 @@ run_for_table(Reconcile *r, FunctionCallInfo fcinfo, const char *order_by,
 		run_from_source(r, stream, order_by);
 	else
 	{
-		r->session = session_begin(stream, "", r->writes);
+		r->session = session_begin(stream, "",
+								   r->writes ? SESSION_APPLIES : SESSION_READS);
 		r->source = rows_of_query(query, order_by);
 		reconcile(r);
 	}
@@ -261,14 +263,6 @@ repl_refresh_all(PG_FUNCTION_ARGS)
 }
 
 static void
-set_json(Datum *values, bool *nulls, int column, const char *json)
-{
-	nulls[column] = json == NULL;
-	if (json)
-		values[column] = DirectFunctionCall1(jsonb_in, CStringGetDatum(json));
-}
-
-static void
 report_difference(Reconcile *r, Difference difference, Target *target,
 				  const Row *local, const Row *source)
 {
@@ -284,14 +278,14 @@ report_difference(Reconcile *r, Difference difference, Target *target,
 		if (row_sent(source, i) && !row_same_image(target, i, source, local))
 			columns[ncolumns++] = CStringGetTextDatum(target->columns[i].name);
 
-	set_json(values, nulls, 0,
-			 row_json(target, source ? source : local, ROW_KEY));
+	set_jsonb(values, nulls, 0,
+			  row_json(target, source ? source : local, ROW_KEY));
 	values[1] = CStringGetTextDatum(names[difference]);
 	values[2] = PointerGetDatum(
 		construct_array(columns, ncolumns, TEXTOID, -1, false, TYPALIGN_INT));
 	nulls[2] = ncolumns == 0;
-	set_json(values, nulls, 3, row_json(target, local, ROW_WHOLE));
-	set_json(values, nulls, 4, row_json(target, source, ROW_SENT));
+	set_jsonb(values, nulls, 3, row_json(target, local, ROW_WHOLE));
+	set_jsonb(values, nulls, 4, row_json(target, source, ROW_SENT));
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 

@@ -39,6 +39,11 @@ store_stream(const char *name, Oid owner, const OptionEdit *edit)
 	store_sql("INSERT INTO replapply.stream AS s VALUES ($1, $2::oid, '{}', $4::jsonb)"
 			  " ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, options = (s.options - $3::text[]) || excluded.options",
 			  name, oid_text(owner), edit->removed, edit->added);
+
+	/* Calls on other streams need not look for queued changes. */
+	if (option_choice(&edit->given, OPT_ON_ERROR) == CHOICE_QUEUE)
+		store_sql("UPDATE replapply.stream SET options = options || '{\"has_queued\": true}' WHERE name = $1",
+				  name);
 }
 
 /* The last argument, after the options, may name an owner. */

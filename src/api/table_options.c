@@ -117,7 +117,6 @@ check_source_is_free(const Stream *stream, Oid relid, const Options *given)
 	}
 }
 
-/* Open the table as a call would, so that it finds nothing to refuse. */
 static void
 check_options(const Stream *stream, Oid relid, const Options *given)
 {
@@ -128,8 +127,7 @@ check_options(const Stream *stream, Oid relid, const Options *given)
 	stream_table_options(stream, relid, &options);
 	workspace_init(&ws, false);
 	workspace_enter(&ws);
-	rules_build(&rules, target_open(&ws, relid, &options), stream,
-				COLLISIONS_AS_SET);
+	(void) rules_open_table(&ws, relid, &options, stream, &rules);
 	workspace_close(&ws);
 
 	check_version_rule(&rules, given, OPT_INSERT_EXISTS);

@@ -100,7 +100,7 @@ admit_unless_echo(Session *session, Change *change)
 				errhint(
 					"Use pgoutput, or wal2json with include-origin. If echoes are dropped before they get here, set filtered_at_source => true."));
 	if (two_way && (change->flags & CHANGE_ECHO))
-		session->tally.count[OUTCOME_FILTERED]++;
+		tally(session, change, OUTCOME_FILTERED);
 	else
 		window_add(session, change);
 }
@@ -114,7 +114,7 @@ admit_standalone(Session *session, Change *change)
 
 		if (!check_order(session, bookmark, change->position))
 		{
-			session->tally.count[OUTCOME_DUPLICATE]++;
+			tally(session, change, OUTCOME_DUPLICATE);
 			return;
 		}
 		advance(bookmark, change->position, change->committed_at);
@@ -160,7 +160,7 @@ admit_row(Session *session, Bookmark *bookmark, Change *change)
 		if (is_behind(bookmark, bookmark->current) ||
 			bookmark->current_seen <= bookmark->partial_done)
 		{
-			session->tally.count[OUTCOME_DUPLICATE]++;
+			tally(session, change, OUTCOME_DUPLICATE);
 			return;
 		}
 		bookmark->partial_done = bookmark->current_seen;
@@ -332,6 +332,11 @@ admit(Session *session, Change *change)
 		resume_truncates(session, session->bookmark);
 	if (change->kind < CHANGE_BEGIN)
 		change->number = ++session->nchanges;
+	if (change->kind < CHANGE_BEGIN && session->explains)
+	{
+		change->report = palloc0(sizeof(Report));
+		session->reported = lappend(session->reported, change);
+	}
 
 	if (waits)
 		await_commit(session, change);
@@ -357,8 +362,7 @@ hold_truncates(Session *session, Bookmark *bookmark)
 		if ((last->flags & (CHANGE_MAY_CONTINUE | CHANGE_STANDALONE)) !=
 			CHANGE_MAY_CONTINUE)
 			break;
-		records = psprintf("%s%s", native_truncate_record(last),
-						   records ? records : "");
+		records = psprintf("%s%s", native_record(last), records ? records : "");
 		session->window_length--;
 		bookmark->current_seen--;
 		bookmark->partial_done =
@@ -374,6 +378,7 @@ admit_finish(Session *session)
 {
 	if (session->awaiting_commit != NIL)
 		report_cut_transaction();
-	if (session->bookmark && session->bookmark->in_transaction)
+	if (session->bookmark && session->bookmark->in_transaction &&
+		!session->explains)
 		hold_truncates(session, session->bookmark);
 }

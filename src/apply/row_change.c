@@ -100,7 +100,8 @@ record_conflict(Session *session, Table *table, const Case *c,
 				const Settled *settled, const Row *result)
 {
 	table_count(session, table, COUNT_FIRST_CONFLICT + settled->conflict);
-	if (option_choice(&table->options, OPT_LOG_CONFLICTS) == CHOICE_ROWS)
+	if (option_choice(&table->options, OPT_LOG_CONFLICTS) == CHOICE_ROWS &&
+		!session->explains)
 		log_conflict(session, c, settled, result);
 }
 
@@ -113,6 +114,22 @@ result_row(const Decision *d, WriteResult written)
 	return d->kind == CHANGE_DELETE ? NULL : &d->row;
 }
 
+static void
+explain(Session *session, const Case *c, const Decision *d, const Row *result)
+{
+	Report *report = c->change->report;
+
+	if (d->nsettled > 0)
+	{
+		report->conflict = conflict_name(d->settled[d->nsettled - 1].conflict);
+		report->resolution = choice_name(d->settled[d->nsettled - 1].resolution);
+	}
+	if (result && target_may(c->target, ACL_SELECT))
+		report->result_row =
+			MemoryContextStrdup(session->window_context,
+								row_json(c->target, result, ROW_WHOLE));
+}
+
 static Outcome
 record(Session *session, Table *table, const Case *c, const Decision *d,
 	   WriteResult written)
@@ -120,6 +137,8 @@ record(Session *session, Table *table, const Case *c, const Decision *d,
 	for (int i = 0; i < d->nsettled; i++)
 		record_conflict(session, table, c, &d->settled[i],
 						result_row(d, written));
+	if (session->explains)
+		explain(session, c, d, result_row(d, written));
 	if (d->nsettled == 0 && written == WRITE_SUPPRESSED)
 		return OUTCOME_FILTERED;
 	table_count(session, table, (Counter) c->change->kind);
@@ -169,30 +188,48 @@ races_for_key(const Case *c)
 			c->target->rel->rd_rel->relhastriggers);
 }
 
+static bool
+apply_to_table(Session *session, Table *table, Change *change, bool may_race)
+{
+	const Change *wanted = table->options.value[OPT_FILTER] ?
+							   filter_change(table->target, change) :
+							   change;
+	Case c;
+
+	if (wanted == NULL)
+	{
+		tally(session, change, OUTCOME_FILTERED);
+		return true;
+	}
+	case_prepare(&c, table->target, &table->rules, wanted);
+	if (!may_race && races_for_key(&c))
+		return false;
+	tally(session, change, apply_case(session, table, &c));
+	return true;
+}
+
 /* Unless may_race, such a key update is left undone, and false returned. */
 bool
 apply_row_change(Session *session, Change *change, bool may_race)
 {
 	MemoryContext previous;
 	Table *table;
-	Case c;
 	bool done = true;
 
 	MemoryContextReset(session->ws.row_context);
 	previous = MemoryContextSwitchTo(session->ws.row_context);
 	session->ws.change_number = change->number;
+	if (change->report)
+		*change->report = (Report){.relid = change->report->relid};
 
 	table = table_for_change(session, change);
 	if (table)
-		target_enter(table->target);
-	if (table && session->handler)
-		session->handler(session->handler_arg, change, table);
-	else if (table)
 	{
-		case_prepare(&c, table->target, &table->rules, change);
-		done = may_race || !races_for_key(&c);
-		if (done)
-			session->tally.count[apply_case(session, table, &c)]++;
+		target_enter(table->target);
+		if (session->handler)
+			session->handler(session->handler_arg, change, table);
+		else
+			done = apply_to_table(session, table, change, may_race);
 	}
 	MemoryContextSwitchTo(previous);
 	return done;

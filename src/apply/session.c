@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
+#include "apply/queue.h"
 #include "apply/session.h"
 #include "catalog/origin.h"
 #include "catalog/position.h"
@@ -89,7 +90,8 @@ on_record_done(Decoder *decoder)
 {
 	Session *session = (Session *) decoder;
 
-	if (!window_is_full(session) || session->awaiting_commit != NIL)
+	if (!window_is_full(session) || session->awaiting_commit != NIL ||
+		session->explains || queue_wants_whole(session))
 		return;
 	if (session->window_length > 0 &&
 		session->window[session->window_length - 1]->kind == CHANGE_TRUNCATE)
@@ -113,12 +115,15 @@ on_bookmark(Decoder *decoder)
 	return session_bookmark((Session *) decoder);
 }
 
-static void
-check_replica_right(const Stream *stream)
+void
+session_check_rights(const Session *session, Oid role)
 {
-	if (!superuser() &&
-		pg_parameter_aclcheck("session_replication_role", GetUserId(),
-							  ACL_SET) != ACLCHECK_OK)
+	const Stream *stream = session->stream;
+
+	stream_require_use_by(stream, role);
+	if (session->writes && !session->ws.fire_all && !superuser_arg(role) &&
+		pg_parameter_aclcheck("session_replication_role", role, ACL_SET) !=
+			ACLCHECK_OK)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg(
 					"permission denied to set parameter \"session_replication_role\""),
@@ -130,43 +135,53 @@ check_replica_right(const Stream *stream)
 
 /* partition is empty where the stream has none. */
 Session *
-session_begin(const char *stream_name, const char *partition, bool writes)
+session_begin(const char *stream_name, const char *partition, SessionKind kind)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "replapply session",
 							  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	Session *session = palloc0(sizeof(Session));
-	bool fire_all;
+	const Options *options;
 
 	stream_require_use(stream_get(stream_name));
-	if (writes)
+	session->writes = kind != SESSION_READS;
+	if (session->writes)
 	{
-		PreventCommandIfReadOnly("repl_apply()");
+		PreventCommandIfReadOnly(kind == SESSION_EXPLAINS ? "repl_explain()" :
+															"repl_apply()");
 		PreventCommandIfParallelMode("repl_apply()");
 		stream_lock(stream_name, STREAM_LOCK_USE, 0, RowExclusiveLock);
 	}
 	session->stream = stream_get(stream_name);
-	fire_all = option_choice(&session->stream->options, OPT_FIRE_TRIGGERS) ==
-			   CHOICE_ALL;
-	if (writes && !fire_all)
-		check_replica_right(session->stream);
-	if (writes)
-		origin_begin_writes(stream_name, partition,
-							option_bool(&session->stream->options, OPT_TWO_WAY));
+	options = &session->stream->options;
+	workspace_init(&session->ws,
+				   option_choice(options, OPT_FIRE_TRIGGERS) == CHOICE_ALL);
+	if (kind != SESSION_RETRIES)
+		session_check_rights(session, GetUserId());
 
-	session->writes = writes;
+	session->explains = kind == SESSION_EXPLAINS;
+	session->tags_writes = session->writes && !session->explains;
+	session->keeps_failures =
+		session->writes &&
+		(kind != SESSION_APPLIES ||
+		 option_choice(options, OPT_ON_ERROR) == CHOICE_QUEUE);
+	session->keeps_transactions =
+		!session->explains &&
+		option_choice(options, OPT_QUEUE_UNIT) == CHOICE_TRANSACTION;
+	if (session->tags_writes)
+		origin_begin_writes(stream_name, partition,
+							option_bool(options, OPT_TWO_WAY));
+
 	session->context = context;
 	session->window_context = AllocSetContextCreate(context, "replapply window",
 													ALLOCSET_DEFAULT_SIZES);
-	decoder_init(&session->decoder,
-				 option_choice(&session->stream->options, OPT_FORMAT),
+	decoder_init(&session->decoder, option_choice(options, OPT_FORMAT),
 				 on_change);
 	session->decoder.stream = session->stream->name;
 	session->decoder.partition = partition;
 	session->decoder.record_done = on_record_done;
 	session->decoder.bookmark = on_bookmark;
-	workspace_init(&session->ws, fire_all);
 	session->error_context =
 		(ErrorContextCallback){NULL, describe_place, session};
 	MemoryContextSwitchTo(previous);
@@ -244,7 +259,7 @@ session_finish(Session *session)
 	window_finish(session);
 	tables_close(session);
 	CommandCounterIncrement();
-	if (session->writes)
+	if (session->tags_writes)
 		origin_end_writes();
 	leave_session(session, previous);
 
@@ -253,4 +268,24 @@ session_finish(Session *session)
 								 session->decoder.partition);
 	bookmark_release(session->bookmark);
 	return session->bookmark->position;
+}
+
+const char *
+outcome_name(Outcome outcome)
+{
+	static const char *const names[] = {"applied",	 "resolved", "noop",
+										"duplicate", "filtered", "failed"};
+
+	return names[outcome];
+}
+
+/* Why the change was not applied, or NULL. */
+const char *
+report_message(const Report *report)
+{
+	if (report->error)
+		return report->error->message;
+	return report->blocked_by ? psprintf("waits behind failed change %lld",
+										 (long long) report->blocked_by) :
+								NULL;
 }

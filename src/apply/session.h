@@ -43,6 +43,14 @@ typedef struct Table
 	bool counted; /* it is in the session's list of tables to record */
 } Table;
 
+typedef enum SessionKind
+{
+	SESSION_APPLIES,
+	SESSION_RETRIES,
+	SESSION_EXPLAINS, /* its caller undoes it */
+	SESSION_READS
+} SessionKind;
+
 typedef struct Session
 {
 	Decoder decoder; /* must be first */
@@ -53,6 +61,16 @@ typedef struct Session
 	MemoryContext context;
 	Tally tally;
 	bool writes;
+	bool tags_writes;
+	bool explains;
+	List *reported; /* every change, when explaining */
+
+	/* The failure queue. */
+	bool keeps_failures;
+	bool keeps_transactions; /* whole, as against single changes */
+	struct Queue *queue;	 /* NULL until a window needs it */
+	int64 open_changes;		 /* admitted since the last COMMIT */
+	bool spilled; /* an earlier window ended inside this transaction */
 
 	/* A refresh deals with the window's changes itself. */
 	void (*handler)(void *arg, Change *change, Table *table);
@@ -88,15 +106,33 @@ typedef struct Session
 	Position ending; /* the transaction that is being checked */
 } Session;
 
+/* Changes of the window, and how far a try at applying them has come. */
+typedef struct Run
+{
+	Session *session;
+	Change **changes;
+	int count;
+	bool shortcuts;
+	bool goes_on; /* their last transaction does, beyond them */
+	int done;
+	int next_unit;		   /* where to look for blockers again */
+	int64 blocker;		   /* what stopped it at a unit */
+	const Change *culprit; /* of an error, if not the next change */
+	bool failed_deferred;
+} Run;
+
 /* session.c */
 extern Session *session_begin(const char *stream, const char *partition,
-							  bool writes);
+							  SessionKind kind);
 extern void session_feed(Session *session, Span message, bool binary);
 extern void session_feed_copy(Session *session, Span message);
 extern void session_feed_change(Session *session, Change *change);
 extern void session_run_window(Session *session);
 extern Position session_finish(Session *session);
 extern Bookmark *session_bookmark(Session *session);
+extern void session_check_rights(const Session *session, Oid role);
+extern const char *outcome_name(Outcome outcome);
+extern const char *report_message(const Report *report);
 
 /* admit.c */
 extern void admit(Session *session, Change *change);
@@ -107,10 +143,21 @@ extern void window_add(Session *session, Change *change);
 extern bool window_is_full(const Session *session);
 extern void window_run(Session *session);
 extern void window_reset(Session *session);
-extern bool error_is_environmental(const ErrorData *error);
 extern void window_finish(Session *session);
 
+/* run.c */
+extern void run_plainly(Run *run);
+extern ErrorData *run_guarded(Run *run);
+extern void run_deferred(Session *session, void (*run)(Workspace *ws));
+extern bool shortcuts_pay(const Session *session, int count);
+extern int unit_length(const Session *session, Change **changes, int count);
+extern bool error_is_environmental(const ErrorData *error);
+
+/* filter.c */
+extern Change *filter_change(Target *target, Change *change);
+
 /* tables.c */
+extern Table *table_find(Session *session, const Change *change);
 extern Table *table_for_change(Session *session, const Change *change);
 extern void table_count(Session *session, Table *table, Counter counter);
 extern void tables_enter(Session *session);
@@ -126,5 +173,13 @@ extern void record_conflict(Session *session, Table *table, const Case *c,
 
 /* truncation.c */
 extern void apply_truncates(Session *session, Change **changes, int count);
+
+static inline void
+tally(Session *session, const Change *change, Outcome outcome)
+{
+	session->tally.count[outcome]++;
+	if (change->report)
+		change->report->outcome = outcome;
+}
 
 #endif

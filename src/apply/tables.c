@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "utils/memutils.h"
 
 #include "apply/route.h"
 #include "apply/session.h"
@@ -68,7 +69,7 @@ tables_close(Session *session)
 ErrorData *
 tables_try(Session *session, void (*work)(void *arg), void *arg)
 {
-	Tally tally = session->tally;
+	Tally counted = session->tally;
 	ErrorData *error;
 
 	tables_enter(session);
@@ -76,9 +77,8 @@ tables_try(Session *session, void (*work)(void *arg), void *arg)
 	error = workspace_try(&session->ws, work, arg);
 	if (error)
 	{
-		session->tally = tally;
+		session->tally = counted;
 		session->current = NULL;
-		session->checking_deferred = false;
 	}
 	return error;
 }
@@ -142,6 +142,23 @@ make_route(Session *session, const Change *change)
 	return route;
 }
 
+/* This keeps the row context, which the caller is using. */
+static void
+switch_caller(Session *session, Oid role)
+{
+	MemoryContext row_context = session->ws.row_context;
+
+	shortcuts_end(&session->ws);
+	tables_leave(session);
+	MemoryContextSetParent(row_context, session->context);
+	tables_close(session);
+	owner_set_caller(&session->ws, role);
+	tables_enter(session);
+	MemoryContextDelete(session->ws.row_context);
+	MemoryContextSetParent(session->ws.row_context = row_context,
+						   session->ws.context);
+}
+
 static inline bool
 is_route_of(const Route *route, const Change *change)
 {
@@ -149,13 +166,21 @@ is_route_of(const Route *route, const Change *change)
 		   span_equal(route->schema, change->schema);
 }
 
-static Table *
-look_up_table(Session *session, const Change *change)
+/* NULL if the stream passes the table over. */
+Table *
+table_find(Session *session, const Change *change)
 {
+	Oid caller = OidIsValid(change->sender) ? change->sender : session->ws.user;
 	Route *route = session->last_route;
 	Route *first;
 	uint64 hash;
 
+	/* What is open was checked for one role. */
+	if (unlikely(caller != session->ws.caller))
+	{
+		switch_caller(session, caller);
+		route = NULL;
+	}
 	if (OidIsValid(change->relid))
 		return open_table(session, change->relid);
 	if (route && is_route_of(route, change))
@@ -184,16 +209,20 @@ look_up_table(Session *session, const Change *change)
 Table *
 table_for_change(Session *session, const Change *change)
 {
-	Table *table = look_up_table(session, change);
+	Table *table = table_find(session, change);
 	const OptionValue *loaded =
 		table ? table->options.value[OPT_LOADED_UNTIL] : NULL;
 
+	if (OidIsValid(change->sender))
+		session_check_rights(session, change->sender);
+	if (table && change->report)
+		change->report->relid = table->target->relid;
 	if (table == NULL)
-		session->tally.count[OUTCOME_FILTERED]++;
+		tally(session, change, OUTCOME_FILTERED);
 	else if (loaded && position_comparable(change->position, loaded->position) &&
 			 position_compare(change->position, loaded->position) <= 0)
 	{
-		session->tally.count[OUTCOME_DUPLICATE]++;
+		tally(session, change, OUTCOME_DUPLICATE);
 		return NULL;
 	}
 	return table;

@@ -44,13 +44,13 @@ apply_truncates(Session *session, Change **changes, int count)
 			continue;
 		if (!wants_truncate(session, table))
 		{
-			session->tally.count[OUTCOME_FILTERED]++;
+			tally(session, changes[i], OUTCOME_FILTERED);
 			continue;
 		}
 		target_require(table->target, ACL_TRUNCATE, ANY_COLUMN);
 		relids = lappend_oid(relids, table->target->relid);
 		table_count(session, table, COUNT_TRUNCATES);
-		session->tally.count[OUTCOME_APPLIED]++;
+		tally(session, changes[i], OUTCOME_APPLIED);
 	}
 	if (relids == NIL)
 		return;

@@ -37,6 +37,7 @@ enum
 	COL_CURRENT_SEEN,
 	COL_CURRENT_IS_ECHO,
 	COL_HAS_RECHECKS,
+	COL_FAILED_UNIT,
 	COL_LAST_RELATION,
 	COL_HELD_TRUNCATES,
 	COLUMNS
@@ -108,6 +109,7 @@ read_row(const StoreScan *scan, Bookmark *bookmark)
 	bookmark->current_seen = DatumGetInt64(values[COL_CURRENT_SEEN]);
 	bookmark->current_is_echo = DatumGetBool(values[COL_CURRENT_IS_ECHO]);
 	bookmark->has_rechecks = DatumGetBool(values[COL_HAS_RECHECKS]);
+	bookmark->failed_unit = DatumGetInt64(values[COL_FAILED_UNIT]);
 	bookmark->last_relation = DatumGetObjectId(values[COL_LAST_RELATION]);
 	if (!nulls[COL_HELD_TRUNCATES])
 		bookmark->held_truncates =
@@ -149,6 +151,7 @@ write_row(const char *stream, const char *partition, const Bookmark *bookmark)
 	values[COL_CURRENT_SEEN] = Int64GetDatum(bookmark->current_seen);
 	values[COL_CURRENT_IS_ECHO] = BoolGetDatum(bookmark->current_is_echo);
 	values[COL_HAS_RECHECKS] = BoolGetDatum(bookmark->has_rechecks);
+	values[COL_FAILED_UNIT] = Int64GetDatum(bookmark->failed_unit);
 	values[COL_LAST_RELATION] = ObjectIdGetDatum(bookmark->last_relation);
 
 	(void) seek(&scan, stream, partition, RowExclusiveLock);

@@ -26,6 +26,7 @@ typedef struct Bookmark
 
 	/* What the next call must pick up. */
 	bool has_rechecks;			/* rows in replapply.recheck */
+	int64 failed_unit;			/* the queue holds the transaction's start */
 	Oid last_relation;			/* of a Relation message just before */
 	const char *held_truncates; /* native records */
 } Bookmark;

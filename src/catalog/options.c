@@ -67,6 +67,15 @@ const OptionSpec option_specs[OPTION_COUNT] = {
 	[OPT_TWO_WAY] = {"two_way", SCOPE_STREAM, OPTION_BOOL},
 	[OPT_FILTERED_AT_SOURCE] = {"filtered_at_source", SCOPE_STREAM,
 		OPTION_BOOL},
+	[OPT_COLUMN_MAP] = {"column_map", SCOPE_TABLE, OPTION_MAP},
+	[OPT_FILTER] = {"filter", SCOPE_TABLE, OPTION_TEXT},
+	[OPT_ON_ERROR] = {"on_error", SCOPE_STREAM, OPTION_CHOICE,
+		{CHOICE_STOP, CHOICE_QUEUE}},
+	[OPT_QUEUE_UNIT] = {"queue_unit", SCOPE_STREAM, OPTION_CHOICE,
+		{CHOICE_TRANSACTION, CHOICE_CHANGE}},
+	[OPT_MAX_FAILED] = {"max_failed", SCOPE_STREAM, OPTION_INTEGER,
+		.default_number = 10000},
+	[OPT_HAS_QUEUED] = {"has_queued", 0, OPTION_BOOL},
 };
 /* clang-format on */
 
@@ -89,6 +98,10 @@ static const char *const choice_names[CHOICE_COUNT] = {
 	[CHOICE_COUNTS] = "counts",
 	[CHOICE_REPLICA] = "replica",
 	[CHOICE_ALL] = "all",
+	[CHOICE_STOP] = "stop",
+	[CHOICE_QUEUE] = "queue",
+	[CHOICE_TRANSACTION] = "transaction",
+	[CHOICE_CHANGE] = "change",
 	[CHOICE_AUTO] = "auto",
 	[CHOICE_NATIVE] = "native",
 	[CHOICE_WAL2JSON] = "wal2json",
@@ -208,6 +221,17 @@ parse_value(OptionId id, JsonbValue *stored)
 			break;
 		case OPTION_CHOICE:
 			value->number = option_parse_choice(id, string_of(spec, stored));
+			break;
+		case OPTION_INTEGER:
+			value->number =
+				stored->type == jbvNumeric ?
+					DatumGetInt64(DirectFunctionCall1(numeric_int8,
+													  NumericGetDatum(
+														  stored->val.numeric))) :
+					-1;
+			if (value->number < 0)
+				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("option \"%s\" must not be negative", spec->name));
 			break;
 		case OPTION_TEXT:
 			value->text = string_of(spec, stored);

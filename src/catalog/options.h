@@ -32,6 +32,10 @@ typedef enum Choice
 	CHOICE_COUNTS,
 	CHOICE_REPLICA,
 	CHOICE_ALL,
+	CHOICE_STOP,
+	CHOICE_QUEUE,
+	CHOICE_TRANSACTION,
+	CHOICE_CHANGE,
 	CHOICE_AUTO,
 	CHOICE_NATIVE,
 	CHOICE_WAL2JSON,
@@ -76,6 +80,12 @@ typedef enum OptionId
 	OPT_SLOT,
 	OPT_TWO_WAY,
 	OPT_FILTERED_AT_SOURCE,
+	OPT_COLUMN_MAP,
+	OPT_FILTER,
+	OPT_ON_ERROR,
+	OPT_QUEUE_UNIT,
+	OPT_MAX_FAILED,
+	OPT_HAS_QUEUED, /* on_error has been 'queue' */
 	OPTION_COUNT
 } OptionId;
 
@@ -87,6 +97,7 @@ typedef enum OptionType
 {
 	OPTION_BOOL,
 	OPTION_CHOICE,
+	OPTION_INTEGER,
 	OPTION_TEXT,
 	OPTION_POSITION,
 	OPTION_DEADLINE, /* set as an interval, kept as a time */
@@ -107,12 +118,13 @@ typedef struct OptionSpec
 	int scope; /* 0 for what only we set */
 	OptionType type;
 	Choice choices[MAX_CHOICES]; /* the default first */
+	int default_number;
 } OptionSpec;
 
 typedef struct OptionValue
 {
 	JsonbValue *stored;
-	int64 number; /* a boolean, a Choice or a time */
+	int64 number; /* an integer, a boolean, a Choice or a time */
 	char *text;
 	Position position;
 	List *names;  /* columns, a map's keys, or a name's parts */
@@ -146,6 +158,13 @@ static inline bool
 option_bool(const Options *options, OptionId id)
 {
 	return options->value[id] && options->value[id]->number;
+}
+
+static inline int64
+option_integer(const Options *options, OptionId id)
+{
+	return options->value[id] ? options->value[id]->number :
+								option_specs[id].default_number;
 }
 
 static inline char *

@@ -220,7 +220,7 @@ stream_table_options(const Stream *stream, Oid relid, Options *options)
 	override_from_table(stream, relid, options);
 }
 
-bool
+static bool
 stream_may_apply(const Stream *stream, Oid role)
 {
 	ListCell *cell;
@@ -232,15 +232,21 @@ stream_may_apply(const Stream *stream, Oid role)
 }
 
 void
-stream_require_use(const Stream *stream)
+stream_require_use_by(const Stream *stream, Oid role)
 {
-	if (!stream_may_apply(stream, GetUserId()))
+	if (!stream_may_apply(stream, role))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for stream \"%s\"", stream->name),
 				errhint("The stream's owner can allow it with repl_grant(%s, %s).",
 						quote_literal_cstr(stream->name),
-						quote_literal_cstr(quote_identifier(
-							GetUserNameFromId(GetUserId(), false)))));
+						quote_literal_cstr(
+							quote_identifier(GetUserNameFromId(role, false)))));
+}
+
+void
+stream_require_use(const Stream *stream)
+{
+	stream_require_use_by(stream, GetUserId());
 }
 
 void

@@ -33,7 +33,7 @@ extern const Stream *stream_find(const char *name);
 extern const Stream *stream_get(const char *name);
 extern void stream_table_options(const Stream *stream, Oid relid,
 								 Options *options);
-extern bool stream_may_apply(const Stream *stream, Oid role);
+extern void stream_require_use_by(const Stream *stream, Oid role);
 extern void stream_require_use(const Stream *stream);
 extern void stream_require_owner(const Stream *stream);
 extern bool table_is_shared(Oid relid, const char *stream);

@@ -112,12 +112,14 @@ static void
 check_insert(const Case *c)
 {
 	for (int i = 0; i < c->target->ncolumns; i++)
-		if (c->new.cells[i] == CELL_TOASTED)
+		if (c->new.cells[i] == CELL_TOASTED ||
+			(c->new.cells[i] == CELL_UNSENT &&
+			 (c->change->flags & CHANGE_WAS_UPDATE)))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("insert into table %s withholds the value of column \"%s\"",
 						   target_name(c->target), c->target->columns[i].name),
 					errdetail(
-						"A row that enters a publication's row filter is sent without its unchanged TOAST values."),
+						"An update that brings a row into a filter is sent without its unchanged values."),
 					errhint("Set REPLICA IDENTITY FULL on the source table."));
 }
 

@@ -69,6 +69,8 @@ typedef struct Decision
 /* rules.c */
 extern void rules_build(Rules *rules, Target *target, const Stream *stream,
 						CallCollisions call);
+extern Target *rules_open_table(Workspace *ws, Oid relid, const Options *options,
+								const Stream *stream, Rules *rules);
 extern bool collisions_on_now(const Options *options);
 extern Choice resolution_for(const Options *options, Conflict conflict,
 							 bool collisions);

@@ -83,6 +83,11 @@ decide_insert(const Case *c, Decision *d)
 	}
 
 	proposed = row_overlay(c->target, &c->local->row, &c->new);
+	if (c->change->flags & CHANGE_LOAD)
+	{
+		plan_write(d, CHANGE_UPDATE, c->local, proposed);
+		return;
+	}
 	if (settled_by_trigger(c, d, OPT_INSERT_EXISTS, CHANGE_UPDATE, c->local,
 						   proposed))
 		return;
@@ -206,7 +211,8 @@ static bool
 has_before_image(const Case *c)
 {
 	for (int i = 0; i < c->target->ncolumns; i++)
-		if (row_sent(&c->old, i) && !c->target->columns[i].is_key)
+		if (row_sent(&c->old, i) && !c->target->columns[i].is_key &&
+			!c->target->columns[i].is_constant)
 			return true;
 	return false;
 }

@@ -81,6 +81,11 @@ report_conflict(const Case *c, Conflict conflict, const Found *local,
 	Target *target = c->target;
 	StringInfoData detail;
 
+	if (c->change->report)
+	{
+		c->change->report->conflict = conflict_name(conflict);
+		c->change->report->resolution = choice_name(CHOICE_ERROR);
+	}
 	initStringInfo(&detail);
 	if (reason)
 		appendStringInfo(&detail, "%s\n", reason);

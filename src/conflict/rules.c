@@ -131,3 +131,17 @@ rules_build(Rules *rules, Target *target, const Stream *stream,
 		rules->until = &options->value[OPT_COLLISIONS_UNTIL]->position;
 	rules->forced = call == COLLISIONS_ON;
 }
+
+/* Open a table as a call would, so that all that it would refuse is raised. */
+Target *
+rules_open_table(Workspace *ws, Oid relid, const Options *options,
+				 const Stream *stream, Rules *rules)
+{
+	Target *target = target_open(ws, relid, options);
+
+	rules_build(rules, target, stream, COLLISIONS_AS_SET);
+	target_enter(target);
+	mapping_prepare(target);
+	owner_leave(ws);
+	return target;
+}

@@ -9,6 +9,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "format/formats.h"
@@ -94,6 +95,25 @@ field_set_text(Field *field, Span text)
 {
 	field->kind = text.data ? VALUE_TEXT : VALUE_NULL;
 	field->value = text;
+}
+
+/* A binary value, as the type that it was sent as. */
+Datum
+field_receive(const Field *field, int32 typmod)
+{
+	StringInfoData buffer;
+	Oid function;
+	Oid param;
+	Datum value;
+
+	initStringInfo(&buffer);
+	appendBinaryStringInfo(&buffer, field->value.data, field->value.len);
+	getTypeBinaryInputInfo(field->type, &function, &param);
+	value = OidReceiveFunctionCall(function, &buffer, param, typmod);
+	if (buffer.cursor != buffer.len)
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+				errmsg("incorrect binary data format"));
+	return value;
 }
 
 /* Only for the lag; a time that is not in ISO style counts as unknown. */

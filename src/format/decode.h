@@ -35,11 +35,15 @@ struct Decoder
 
 extern void decoder_init(Decoder *decoder, Choice format,
 						 void (*emit)(Decoder *decoder, Change *change));
+extern Datum field_receive(const Field *field, int32 typmod);
 extern void decode_text(Decoder *decoder, Span message);
 extern void decode_bytes(Decoder *decoder, Span message);
 
 /* native.c */
 extern Image native_image(Span json, const char *what);
-extern char *native_truncate_record(const Change *change);
+extern Change *native_read_change(Span json);
+
+/* native_writer.c */
+extern char *native_record(const Change *change);
 
 #endif

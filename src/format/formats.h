@@ -12,6 +12,8 @@ extern void native_decode(Decoder *decoder, JsonReader *reader);
 extern void wal2json_decode(Decoder *decoder, JsonReader *reader);
 extern void pgoutput_decode(Decoder *decoder, Span message);
 
+extern const char *const native_absence_names[];
+
 extern Change *change_create(ChangeKind kind, uint32 flags);
 extern void change_emit(Decoder *decoder, Change *change);
 extern void image_begin(Image *image, Absence absence);

@@ -4,9 +4,6 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-#include "utils/json.h"
-
 #include "catalog/position.h"
 #include "format/formats.h"
 
@@ -18,15 +15,35 @@ typedef enum NativeKey
 	KEY_NEW,
 	KEY_POSITION,
 	KEY_CHANGES,
+	KEY_VALUES,
+	KEY_WITHHELD,
+	KEY_OMITTED,
+	KEY_RESTART_IDENTITY,
+	KEY_LOAD,
 	KEY_COUNT
 } NativeKey;
 
-static const char *const key_names[KEY_COUNT] = {"op",	"table",	"old",
-												 "new", "position", "changes"};
+static const char *const key_names[KEY_COUNT] = {"op",		 "table",
+												 "old",		 "new",
+												 "position", "changes",
+												 "values",	 "withheld",
+												 "omitted",	 "restart_identity",
+												 "load"};
+
+const char *const native_absence_names[] = {"unsent", "lacking", "toasted",
+											"null"};
+
+/* The keys that say how to read the images, which may come after them. */
+typedef struct Reading
+{
+	bool as_text;
+	Absence absence[2]; /* of the old and the new image */
+	List *withheld;
+} Reading;
 
 #define KEY_BIT(key) (1 << (key))
 
-static void decode_record(Decoder *decoder, JsonReader *reader, bool nested);
+static Change *read_record(Decoder *decoder, JsonReader *reader, bool nested);
 
 static bool
 is_word(Span text, const char *word)
@@ -121,7 +138,83 @@ read_changes(Decoder *decoder, JsonReader *reader)
 	json_enter_array(reader, "\"changes\"");
 	change_emit(decoder, change_create(CHANGE_BEGIN, 0));
 	while (json_next_element(reader))
-		decode_record(decoder, reader, true);
+		change_emit(decoder, read_record(decoder, reader, true));
+}
+
+static int
+read_word(JsonReader *reader, NativeKey key, const char *const *words, int count)
+{
+	Span word = json_scalar(reader, key_names[key]);
+
+	for (int i = 0; i < count; i++)
+		if (is_word(word, words[i]))
+			return i;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("invalid value for \"%s\" in native record: \"%s\"",
+				   key_names[key], word.data ? span_cstring(word) : "null"));
+}
+
+static void
+read_reading_key(JsonReader *reader, NativeKey key, Change *change,
+				 Reading *reading)
+{
+	static const char *const booleans[] = {"false", "true"};
+	static const char *const styles[] = {"json", "text", "wal2json"};
+	Span name;
+
+	if (key == KEY_VALUES)
+	{
+		int style = read_word(reader, key, styles, lengthof(styles));
+
+		reading->as_text = style > 0;
+		change->flags |= style == 2 ? CHANGE_BARE_BYTEA : 0;
+	}
+	else if (key == KEY_WITHHELD)
+	{
+		json_enter_array(reader, "\"withheld\"");
+		while (json_next_element(reader))
+			reading->withheld =
+				lappend(reading->withheld,
+						span_cstring(json_string(reader, "a column's name")));
+	}
+	else if (key == KEY_OMITTED)
+	{
+		json_enter_object(reader, "\"omitted\"");
+		while (json_next_key(reader, &name))
+		{
+			if (!span_is(name, "old") && !span_is(name, "new"))
+				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg(
+							"\"omitted\" can have only the keys \"old\" and \"new\""));
+			reading->absence[span_is(name, "new")] =
+				read_word(reader, key, native_absence_names,
+						  span_is(name, "new") ? ABSENT_NULL : ABSENT_NULL + 1);
+		}
+	}
+	else if (read_word(reader, key, booleans, lengthof(booleans)))
+		change->flags |= key == KEY_LOAD ? CHANGE_LOAD : CHANGE_RESTART_IDENTITY;
+}
+
+static void
+apply_reading(Change *change, const Reading *reading)
+{
+	Image *images[] = {&change->old, &change->new};
+	ListCell *cell;
+
+	for (int i = 0; i < 2; i++)
+	{
+		images[i]->absence = reading->absence[i];
+		for (int f = 0; reading->as_text && f < images[i]->nfields; f++)
+		{
+			Field *field = &images[i]->fields[f];
+
+			if (field->kind == VALUE_JSON && field->value.data[0] == '"')
+				field_set_text(field, json_unquote(field->value));
+		}
+	}
+	foreach (cell, change->new.fields ? reading->withheld : NIL)
+		*image_add(&change->new) =
+			(Field){span_of(lfirst(cell)), .kind = VALUE_WITHHELD};
 }
 
 static void
@@ -144,10 +237,12 @@ check_images(const Change *change)
 					   !takes_old && change->old.nfields > 0 ? "old" : "new"));
 }
 
-static void
-decode_record(Decoder *decoder, JsonReader *reader, bool nested)
+/* For a transaction, this emits all but the COMMIT that it returns. */
+static Change *
+read_record(Decoder *decoder, JsonReader *reader, bool nested)
 {
 	Change *change = change_create(CHANGE_COMMIT, 0);
+	Reading reading = {0};
 	int seen = 0;
 	Span name;
 
@@ -158,7 +253,9 @@ decode_record(Decoder *decoder, JsonReader *reader, bool nested)
 
 		if (nested && (key == KEY_POSITION || key == KEY_CHANGES))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("a record inside \"changes\" cannot have \"%s\"",
+					errmsg("a record %s cannot have \"%s\"",
+						   decoder ? "inside \"changes\"" :
+									 "in the failure queue",
 						   key_names[key]));
 
 		if (key == KEY_OP)
@@ -171,6 +268,8 @@ decode_record(Decoder *decoder, JsonReader *reader, bool nested)
 			read_image(reader, &change->new, "\"new\"");
 		else if (key == KEY_CHANGES)
 			read_changes(decoder, reader);
+		else if (key != KEY_POSITION)
+			read_reading_key(reader, key, change, &reading);
 		else if (!json_take_null(reader))
 			change->position =
 				position_parse(json_scalar(reader, "\"position\""),
@@ -190,25 +289,22 @@ decode_record(Decoder *decoder, JsonReader *reader, bool nested)
 		report_missing_key("native", "table");
 	else
 		check_images(change);
-	change_emit(decoder, change);
+	apply_reading(change, &reading);
+	return change;
 }
 
 void
 native_decode(Decoder *decoder, JsonReader *reader)
 {
-	decode_record(decoder, reader, false);
+	change_emit(decoder, read_record(decoder, reader, false));
 }
 
-char *
-native_truncate_record(const Change *change)
+/* A single row change, with no position. */
+Change *
+native_read_change(Span json)
 {
-	StringInfoData record;
+	JsonReader reader;
 
-	initStringInfo(&record);
-	appendStringInfoString(&record, "{\"op\":\"truncate\",\"table\":");
-	escape_json(&record,
-				quote_qualified_identifier(span_cstring(change->schema),
-										   span_cstring(change->table)));
-	appendStringInfoChar(&record, '}');
-	return record.data;
+	json_open(&reader, json);
+	return read_record(NULL, &reader, true);
 }

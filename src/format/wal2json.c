@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+
 #include "catalog/position.h"
 #include "format/formats.h"
 
@@ -47,6 +49,14 @@ read_table_key(JsonReader *reader, Span key, Change *change)
 }
 
 static void
+read_value(JsonReader *reader, Field *field)
+{
+	if (json_token(reader) == JSON_TOKEN_NUMBER)
+		field->type = NUMERICOID;
+	field_set_text(field, json_scalar(reader, "a column's value"));
+}
+
+static void
 emit_row(Decoder *decoder, Change *change, const char *old_key,
 		 const char *new_key)
 {
@@ -81,7 +91,7 @@ read_parallel_list(JsonReader *reader, Image *image, bool names)
 		if (names)
 			field->name = json_string(reader, "a column's name");
 		else
-			field_set_text(field, json_scalar(reader, "a column's value"));
+			read_value(reader, field);
 	}
 	return count;
 }
@@ -185,7 +195,7 @@ read_columns(JsonReader *reader, Image *image, const char *what)
 				field->name = json_string(reader, "a column's name");
 			else if (span_is(key, "value"))
 			{
-				field_set_text(field, json_scalar(reader, "a column's value"));
+				read_value(reader, field);
 				has_value = true;
 			}
 			else

@@ -38,6 +38,7 @@ CREATE TABLE replapply.bookmark (
     current_seen bigint NOT NULL,
     current_is_echo boolean NOT NULL,
     has_rechecks boolean NOT NULL,
+    failed_unit bigint NOT NULL,
     last_relation oid NOT NULL,
     held_truncates text,
     CONSTRAINT bookmark_key PRIMARY KEY (stream, partition)
@@ -111,7 +112,7 @@ CREATE TABLE replapply.conflict (
     id bigserial CONSTRAINT conflict_key PRIMARY KEY,
     logged_at timestamptz NOT NULL,
     stream text COLLATE "C" NOT NULL,
-    relation regclass NOT NULL,
+    relation regclass,          -- a discarded change may have had none
     conflict text NOT NULL,
     resolution text NOT NULL,
     key json,
@@ -122,10 +123,30 @@ CREATE TABLE replapply.conflict (
     position text
 );
 
+CREATE TABLE replapply.failed (
+    stream text COLLATE "C",
+    unit bigint,                -- the id of its transaction's first change
+    id bigserial UNIQUE,
+    relation regclass,
+    key json,
+    change json NOT NULL,
+    original json,
+    sender regrole NOT NULL,
+    position text,
+    sqlstate text,
+    message text,
+    detail text,
+    hint text,
+    blocked_by bigint,
+    attempts int NOT NULL,
+    failed_at timestamptz NOT NULL,
+    CONSTRAINT failed_key PRIMARY KEY (stream, unit, id)
+);
+
 -- A temporary table goes with no event to clean up after it.
 DO $$
 DECLARE
-    lasting text := $where$WHERE relation IN
+    lasting text := $where$WHERE relation IS NULL OR relation IN
         (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$;
 BEGIN
     PERFORM pg_extension_config_dump('replapply.stream', '');
@@ -136,4 +157,6 @@ BEGIN
     PERFORM pg_extension_config_dump('replapply.counter', lasting);
     PERFORM pg_extension_config_dump('replapply.conflict', lasting);
     PERFORM pg_extension_config_dump('replapply.conflict_id_seq', '');
+    PERFORM pg_extension_config_dump('replapply.failed', lasting);
+    PERFORM pg_extension_config_dump('replapply.failed_id_seq', '');
 END $$;

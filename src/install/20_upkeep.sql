@@ -37,6 +37,7 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.recheck WHERE stream = $1;
     DELETE FROM replapply.counter WHERE stream = $1;
     DELETE FROM replapply.conflict WHERE stream = $1;
+    DELETE FROM replapply.failed WHERE stream = $1;
     DELETE FROM replapply.stream WHERE name = $1;
 $$;
 
@@ -49,12 +50,16 @@ DECLARE
         WHERE classid = 'pg_class'::regclass AND objsubid = 0
         INTERSECT
         (SELECT relation::oid FROM replapply.table_options
-         UNION SELECT relation::oid FROM replapply.counters()));
+         UNION SELECT relation::oid FROM replapply.counters()
+         UNION SELECT relation::oid FROM replapply.failed));
 BEGIN
     IF dropped <> '{}' THEN
         DELETE FROM replapply.table_options WHERE relation = ANY (dropped);
         DELETE FROM replapply.counter WHERE relation = ANY (dropped);
         DELETE FROM replapply.conflict WHERE relation = ANY (dropped);
+        -- A queued change stays: the table may be about to be made anew.
+        UPDATE replapply.failed SET relation = NULL
+        WHERE relation = ANY (dropped);
     END IF;
 END $$;
 

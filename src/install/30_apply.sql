@@ -15,14 +15,20 @@ DO $$
 DECLARE
     type text;
 BEGIN
-    FOREACH type IN ARRAY '{text, json, jsonb, bytea, "text[]", "bytea[]"}'::text[]
+    FOREACH type IN ARRAY '{text,json,jsonb,bytea,"text[]","bytea[]"}'::text[]
     LOOP
         EXECUTE format($create$
-            CREATE FUNCTION repl_apply(
-                changes %s, stream text = 'default', format text = NULL,
+            CREATE FUNCTION repl_apply(changes %1$s, %2$s)
+            RETURNS repl_result LANGUAGE c AS 'MODULE_PATHNAME';
+
+            CREATE FUNCTION repl_explain(changes %1$s, %2$s)
+            RETURNS TABLE (n bigint, relation regclass, op text, conflict text,
+                           resolution text, result_row jsonb, error text)
+            LANGUAGE c AS 'MODULE_PATHNAME'$create$,
+            type,
+            $arguments$stream text = 'default', format text = NULL,
                 handle_collisions boolean = NULL, partition text = NULL,
-                lsns pg_lsn[] = NULL)
-            RETURNS repl_result LANGUAGE c AS 'MODULE_PATHNAME'$create$, type);
+                lsns pg_lsn[] = NULL$arguments$);
     END LOOP;
 END $$;
 

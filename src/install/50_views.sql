@@ -14,10 +14,23 @@ EXCEPTION WHEN data_exception THEN
     RETURN to_jsonb(value::text);
 END $$;
 
-CREATE FUNCTION replapply.may_read(relation oid) RETURNS boolean
+-- Rows that have no table, or no longer one, are the stream owner's to read.
+CREATE FUNCTION replapply.may_read(relation oid, owner regrole) RETURNS boolean
 LANGUAGE sql STABLE
-RETURN has_table_privilege(relation, 'SELECT')
-   AND NOT row_security_active(relation);
+RETURN coalesce(has_table_privilege(relation, 'SELECT')
+                AND NOT row_security_active(relation),
+                pg_has_role(owner::oid, 'USAGE'));
+
+CREATE VIEW repl_failed WITH (security_barrier) AS
+SELECT id, stream, relation, replapply.as_jsonb(key) AS key,
+       replapply.as_jsonb(change) AS change,
+       sqlstate, message, blocked_by, attempts, failed_at,
+       unit, detail, hint, position, sender,
+       replapply.as_jsonb(original) AS original
+FROM replapply.failed JOIN replapply.streams ON name = stream
+WHERE replapply.may_read(relation, owner)
+   OR (original IS NULL AND pg_has_role(sender::oid, 'USAGE'))
+ORDER BY id;
 
 CREATE VIEW repl_conflicts WITH (security_barrier) AS
 SELECT id, logged_at, stream, relation, conflict, resolution,
@@ -27,8 +40,8 @@ SELECT id, logged_at, stream, relation, conflict, resolution,
        replapply.as_jsonb(source_new) AS source_new,
        replapply.as_jsonb(result_row) AS result_row,
        position
-FROM replapply.conflict
-WHERE replapply.may_read(relation);
+FROM replapply.conflict JOIN replapply.streams ON name = stream
+WHERE replapply.may_read(relation, owner);
 
 CREATE VIEW repl_positions WITH (security_barrier) AS
 SELECT stream, nullif(partition, '') AS partition, position
@@ -65,7 +78,7 @@ SELECT s.name AS stream,
        b.position,
        CASE WHEN s.options ? 'conninfo' THEN w.lag ELSE b.lag END AS lag,
        c.last_applied_at,
-       0::bigint AS failed,
+       (SELECT count(*) FROM replapply.failed WHERE stream = s.name) AS failed,
        EXISTS (SELECT FROM (SELECT 0::oid UNION ALL
                             SELECT relation FROM replapply.table_options
                             WHERE stream IN (s.name, '')) t (relation)
@@ -89,7 +102,7 @@ LEFT JOIN (SELECT stream,
 LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
            FROM replapply.counters() GROUP BY stream) c ON c.stream = s.name;
 
-GRANT SELECT ON repl_conflicts, repl_positions, repl_stat_tables,
+GRANT SELECT ON repl_conflicts, repl_failed, repl_positions, repl_stat_tables,
     repl_stat_streams TO PUBLIC;
 
 CREATE FUNCTION repl_purge(older_than interval) RETURNS bigint

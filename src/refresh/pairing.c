@@ -39,10 +39,10 @@ hash_source_row(Reconcile *r, Pair *pair, Table *table)
 static void
 hash_local_row(Reconcile *r, Pair *pair, Table *table)
 {
-	pair->order =
-		pairing_hash(r, table->target,
-					 &target_fetch(table->target, pair->leaf, pair->tid)->row);
-	pair->to_spool = true;
+	const Row *row = &target_fetch(table->target, pair->leaf, pair->tid)->row;
+
+	pair->order = pairing_hash(r, table->target, row);
+	pair->to_spool = mapping_owns_row(table->target, row);
 }
 
 void

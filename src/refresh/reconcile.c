@@ -74,7 +74,8 @@ run_stage(Reconcile *r, Phase phase, Producer next, Step step, Spool *output)
 			CHECK_FOR_INTERRUPTS();
 			more = next(r, pair);
 			pair->change.relid = r->relid;
-			pair->change.flags |= CHANGE_STANDALONE;
+			pair->change.table = r->name;
+			pair->change.flags |= CHANGE_STANDALONE | CHANGE_LOAD;
 			if (more)
 				window_add(session, &pair->change);
 		}
@@ -179,6 +180,29 @@ run_stages(Reconcile *r)
 	}
 }
 
+/* A load supersedes the rows of earlier ones, and an exact one everything. */
+static void
+retire_queued(const Reconcile *r)
+{
+	const Stream *stream = r->session->stream;
+	uint64 retired;
+
+	if (!option_bool(&stream->options, OPT_HAS_QUEUED))
+		return;
+	retired =
+		store_sql("DELETE FROM replapply.failed WHERE stream = $1 AND (relation = $2::oid OR relation IN (SELECT relid FROM pg_partition_tree($2::oid)))"
+				  " AND ($3::boolean OR replapply.as_jsonb(change) @> '{\"load\": true}')",
+				  stream->name, oid_text(r->relid),
+				  r->is_exact ? "true" : "false")
+			.nrows;
+	if (retired > 0)
+		ereport(NOTICE,
+				errmsg_plural("%llu queued change to table \"%s\" is covered by the refresh, and was removed",
+							  "%llu queued changes to table \"%s\" are covered by the refresh, and were removed",
+							  retired, (unsigned long long) retired,
+							  r->name.data));
+}
+
 /* The counts end up in the session's tally. */
 void
 reconcile(Reconcile *r)
@@ -194,11 +218,14 @@ reconcile(Reconcile *r)
 	r->first_command = GetCurrentCommandId(false);
 	r->snapshot =
 		RegisterSnapshot(r->snapshot ? r->snapshot : GetTransactionSnapshot());
+	r->name = span_of(get_rel_name(r->relid));
 	r->context = CurrentMemoryContext;
 	r->seen = (IdMap){r->context};
 	session->handler = step_pair;
 	session->handler_arg = r;
 
+	if (r->writes)
+		retire_queued(r);
 	choose_method(r);
 	run_stages(r);
 	(void) session_finish(session);

@@ -48,14 +48,15 @@ struct Reconcile
 	bool delete_extra;
 	bool allow_empty;
 	bool allow_both_empty;
-	bool keys_are_unique;		/* a key that is read twice is an error */
-	Snapshot snapshot;			/* of the local rows; NULL for one taken now */
+	bool is_exact;	   /* the rows are the stream's source at one moment */
+	Snapshot snapshot; /* of the local rows; NULL for one taken now */
 	struct InFlight *in_flight; /* NULL unless a stream is catching up */
 	void (*report)(Reconcile *r, Difference difference, Target *target,
 				   const Row *local, const Row *source);
 	void *report_to;
 
 	/* How it is done. */
+	Span name; /* of the table, for a row that is queued */
 	MemoryContext context;
 	TargetLayout layout;
 	bool keyless;

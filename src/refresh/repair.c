@@ -21,6 +21,8 @@ bind_source_row(Reconcile *r, const Pair *pair, Table *table, Row *row)
 	Target *target = table->target;
 	Row old;
 
+	if (filter_test(target, &pair->change, true, NULL) == NOT_MEMBER)
+		return false;
 	bind_change(target, &pair->change, &old, row);
 	for (int i = 0; i < target->nkey; i++)
 		if (!row_sent(row, target->key[i]))
@@ -36,7 +38,7 @@ bind_source_row(Reconcile *r, const Pair *pair, Table *table, Row *row)
 static void
 count_repeat(Reconcile *r, Target *target, const Row *row)
 {
-	if (r->keys_are_unique)
+	if (r->is_exact)
 		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 				errmsg("source has more than one row for a key of table %s",
 					   target_name(target)),
@@ -60,6 +62,9 @@ static void
 delete_extra(Reconcile *r, const Pair *pair, Target *target)
 {
 	Found *found = target_fetch(target, pair->leaf, pair->tid);
+
+	if (!mapping_owns_row(target, &found->row))
+		return;
 
 	/* A cascade from an earlier row may have taken it. */
 	if (!found_has_triggers(found) || found_lock(found))

@@ -125,7 +125,7 @@ apply_batch(void *arg)
 {
 	Batch *batch = arg;
 	Session *session = batch->session =
-		session_begin(batch->follower->stream, "", true);
+		session_begin(batch->follower->stream, "", SESSION_APPLIES);
 	Bookmark *bookmark = session_bookmark(session);
 	Bookmark before = *bookmark;
 

@@ -8,10 +8,9 @@
 
 #include "target/target.h"
 
-#define DROPPED_FIELD (-1)
-
-static int
-resolve_name(Target *target, const char *name)
+/* The target's column that a source column is written to, if any. */
+int
+bind_find_column(Target *target, const char *name)
 {
 	int column = target_find_column(target, name);
 	bool exact = column >= 0 && strcmp(name, target->columns[column].name) == 0;
@@ -21,14 +20,24 @@ resolve_name(Target *target, const char *name)
 		match_name(name, option_names(target->options, OPT_IGNORE_COLUMNS)) >= 0)
 		return DROPPED_FIELD;
 	if (column >= 0)
-		return target->columns[column].replicated ? column : DROPPED_FIELD;
-	if (option_choice(target->options, OPT_UNKNOWN_COLUMNS) == CHOICE_ERROR)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("column \"%s\" does not exist in table %s", name,
-					   target_name(target)),
-				errhint(
-					"Add the column, name it in ignore_columns, or set unknown_columns => 'ignore'."));
-	return DROPPED_FIELD;
+		return target->columns[column].replicated &&
+					   !target->columns[column].is_mapped ?
+				   column :
+				   DROPPED_FIELD;
+	if (option_choice(target->options, OPT_UNKNOWN_COLUMNS) == CHOICE_IGNORE ||
+		mapping_reads(target, name))
+		return DROPPED_FIELD;
+	return UNKNOWN_FIELD;
+}
+
+static void
+report_unknown_column(const Target *target, Span name)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+			errmsg("column \"%s\" does not exist in table %s",
+				   span_cstring(name), target_name(target)),
+			errhint(
+				"Add the column, name it in ignore_columns, or set unknown_columns => 'ignore'."));
 }
 
 static inline int
@@ -42,7 +51,7 @@ field_column(Target *target, List **memos, int place, Span name)
 	if (likely(memo && span_equal(memo->name, name)))
 		return memo->column;
 
-	column = resolve_name(target, span_cstring(name));
+	column = bind_find_column(target, span_cstring(name));
 	previous = MemoryContextSwitchTo(target->ws->context);
 	if (memo)
 		pfree(unconstify(char *, memo->name.data));
@@ -68,7 +77,7 @@ mark_absent_columns(const Target *target, Row *row, Absence absence)
 	{
 		const Column *column = &target->columns[i];
 
-		if (row->cells[i] != CELL_UNSENT)
+		if (row->cells[i] != CELL_UNSENT || column->is_mapped)
 			continue;
 		if (!column->replicated || absence == ABSENT_LACKING)
 			row->cells[i] = CELL_FOREIGN;
@@ -91,6 +100,7 @@ bind_image(Target *target, const Change *change, const Row *old,
 {
 	const Image *image = old ? &change->new : &change->old;
 	Workspace *ws = target->ws;
+	bool keys_only = (change->flags & CHANGE_KEYS_ONLY) && target->nkey > 0;
 	Row row = row_create(target);
 
 	for (int i = 0; i < image->nfields; i++)
@@ -99,7 +109,9 @@ bind_image(Target *target, const Change *change, const Row *old,
 		int column = field_column(target, &target->name_memos[old != NULL], i,
 								  field->name);
 
-		if (column == DROPPED_FIELD)
+		if (column == UNKNOWN_FIELD && !keys_only)
+			report_unknown_column(target, field->name);
+		if (column < 0 || (keys_only && !target->columns[column].is_key))
 			continue;
 		if (row.cells[column] != CELL_UNSENT)
 			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
@@ -123,6 +135,8 @@ bind_image(Target *target, const Change *change, const Row *old,
 				sources[column] = field;
 		}
 	}
+	if (target->options->value[OPT_COLUMN_MAP])
+		mapping_fill(target, change, old != NULL, &row);
 	mark_absent_columns(target, &row, image->absence);
 	return row;
 }

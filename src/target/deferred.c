@@ -24,6 +24,7 @@ typedef struct Deferred
 	ItemPointerData old_tid;
 	ItemPointerData new_tid;
 	int64 change_number;
+	Oid caller;
 } Deferred;
 
 /* The list only grows, so that a failed subtransaction can be undone. */
@@ -41,6 +42,8 @@ append(Workspace *ws, Deferred item)
 		list->items = list->items ? repalloc(list->items, size) :
 									MemoryContextAlloc(list->context, size);
 	}
+	if (!OidIsValid(item.caller))
+		item.caller = ws->caller;
 	list->items[list->count++] = item;
 }
 
@@ -124,6 +127,7 @@ run_items(Workspace *ws, bool rechecks)
 {
 	DeferredList *list = &ws->deferred;
 	int end = list->count;
+	Oid caller = ws->caller;
 
 	while (list->done < end)
 	{
@@ -140,6 +144,7 @@ run_items(Workspace *ws, bool rechecks)
 		MemoryContextReset(ws->row_context);
 		previous = MemoryContextSwitchTo(ws->row_context);
 		ws->change_number = item.change_number;
+		owner_set_caller(ws, item.caller);
 		leaf = leaf_open(ws, item.relid, get_rel_namespace(item.relid));
 		leaf_enter(leaf);
 		if (OidIsValid(item.index))
@@ -149,6 +154,7 @@ run_items(Workspace *ws, bool rechecks)
 		ExecClearTuple(leaf->read_slot);
 		MemoryContextSwitchTo(previous);
 	}
+	owner_set_caller(ws, caller);
 }
 
 void

@@ -57,7 +57,7 @@ owner_enter(Workspace *ws, Oid owner, Oid schema)
 
 	SetUserIdAndSecContext(compat_can_set_role(ws->caller, owner) ? owner :
 																	ws->caller,
-						   ws->caller_security | SECURITY_LOCAL_USERID_CHANGE |
+						   ws->user_security | SECURITY_LOCAL_USERID_CHANGE |
 							   SECURITY_RESTRICTED_OPERATION);
 	ws->guc_level = NewGUCNestLevel();
 	ws->scope_owner = owner;
@@ -76,8 +76,16 @@ owner_leave(Workspace *ws)
 	if (ws->guc_level == 0)
 		return;
 	AtEOXact_GUC(false, ws->guc_level);
-	SetUserIdAndSecContext(ws->caller, ws->caller_security);
+	SetUserIdAndSecContext(ws->user, ws->user_security);
 	ws->guc_level = 0;
+}
+
+void
+owner_set_caller(Workspace *ws, Oid caller)
+{
+	if (caller != ws->caller)
+		owner_leave(ws);
+	ws->caller = caller;
 }
 
 /*

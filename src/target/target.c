@@ -83,13 +83,17 @@ describe_columns(Target *target)
 		target
 			->columns[target_option_column(target, OPT_LOCAL_COLUMNS, lfirst(cell))]
 			.replicated = false;
+	foreach (cell, option_names(target->options, OPT_COLUMN_MAP))
+		target
+			->columns[target_option_column(target, OPT_COLUMN_MAP, lfirst(cell))]
+			.is_mapped = true;
 	foreach (cell, option_names(target->options, OPT_IGNORED_HERE))
 		(void) target_option_column(target, OPT_IGNORE_COLUMNS, lfirst(cell));
 	foreach (cell, ignored)
 	{
 		int column = target_find_column(target, lfirst(cell));
 
-		if (column >= 0)
+		if (column >= 0 && !target->columns[column].is_mapped)
 			target->columns[column].replicated = false;
 	}
 }

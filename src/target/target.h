@@ -32,6 +32,9 @@ typedef struct Column
 	bool visible;	 /* not dropped, not virtual */
 	bool replicated; /* the stream writes and compares it */
 	bool is_key;
+	bool is_mapped;
+	bool is_constant; /* mapped to one value */
+	struct Expression *mapping;
 
 	/* Looked up when first needed. */
 	FmgrInfo input;
@@ -83,6 +86,8 @@ typedef struct Target
 	int ncolumns;
 	Column *columns;
 	bool has_domains;
+	bool mapping_prepared;
+	struct Expression *filter;
 
 	/* With no key, the whole row is compared. */
 	int nkey;
@@ -182,7 +187,28 @@ typedef enum RowPart
 
 extern char *row_json(Target *target, const Row *row, RowPart part);
 
+/* mapping.c */
+typedef enum Membership
+{
+	NOT_MEMBER,
+	MEMBER,
+	MEMBERSHIP_UNTOLD, /* the image has none of the filter's columns */
+	MEMBERSHIP_PARTLY_TOLD
+} Membership;
+
+extern void mapping_prepare(Target *target);
+extern bool mapping_reads(Target *target, const char *name);
+extern void mapping_fill(Target *target, const Change *change, bool is_new,
+						 Row *row);
+extern bool mapping_owns_row(Target *target, const Row *local);
+extern Membership filter_test(Target *target, const Change *change, bool is_new,
+							  const Row *local);
+
 /* bind.c */
+#define DROPPED_FIELD (-1)
+#define UNKNOWN_FIELD (-2)
+
+extern int bind_find_column(Target *target, const char *name);
 extern void bind_change(Target *target, const Change *change, Row *old,
 						Row *new);
 

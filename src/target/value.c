@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "format/decode.h"
 #include "format/json_reader.h"
 #include "target/target.h"
 
@@ -160,26 +161,13 @@ read_checked(Column *column, Reader read, char *text, MemoryContext cache)
 static Datum
 read_binary(const Column *column, const Field *field)
 {
-	StringInfoData buffer;
-	Oid function;
-	Oid param;
-	Datum value;
-
 	if (field->type != column->base_type)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("binary value for column \"%s\" is not of type %s",
 					   column->name, format_type_be(column->base_type)),
 				errhint(
 					"Read the slot with binary off, or give the column the source's type."));
-	initStringInfo(&buffer);
-	appendBinaryStringInfo(&buffer, field->value.data, field->value.len);
-	getTypeBinaryInputInfo(column->base_type, &function, &param);
-	value =
-		OidReceiveFunctionCall(function, &buffer, param, column->base_typmod);
-	if (buffer.cursor != buffer.len)
-		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-				errmsg("incorrect binary data format"));
-	return value;
+	return field_receive(field, column->base_typmod);
 }
 
 /* The value is not NULL, and comes back as the column's base type. */

@@ -25,7 +25,8 @@ workspace_init(Workspace *ws, bool fire_all)
 					  .parent = CurrentMemoryContext,
 					  .caller_resources = CurrentResourceOwner};
 	ws->deferred.context = CurrentMemoryContext;
-	GetUserIdAndSecContext(&ws->caller, &ws->caller_security);
+	GetUserIdAndSecContext(&ws->user, &ws->user_security);
+	ws->caller = ws->user;
 }
 
 /* Tables may be opened and used only between enter and leave. */
@@ -132,6 +133,7 @@ workspace_try(Workspace *ws, void (*work)(void *arg), void *arg)
 		forget_tables(ws);
 	ws->resources = NULL;
 	ws->guc_level = 0;
+	ws->caller = ws->user;
 	ws->reading_column = NULL;
 	ws->deferred.count = deferred.count;
 	ws->deferred.done = deferred.done;

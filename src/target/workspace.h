@@ -22,8 +22,9 @@ typedef struct DeferredList
 
 typedef struct Workspace
 {
-	Oid caller;
-	int caller_security;
+	Oid user; /* who is running the call */
+	int user_security;
+	Oid caller;				/* whose rights count; the user, but for a retry */
 	bool fire_all;			/* fire_triggers => 'all' */
 	bool defers_uniqueness; /* treat every unique index as deferrable */
 	bool probes_inserts;	/* even when taking shortcuts */
@@ -63,6 +64,7 @@ extern ErrorData *workspace_try(Workspace *ws, void (*work)(void *arg),
 /* owner.c */
 extern void owner_enter(Workspace *ws, Oid owner, Oid schema);
 extern void owner_leave(Workspace *ws);
+extern void owner_set_caller(Workspace *ws, Oid caller);
 extern void owner_prepare_triggers(Workspace *ws);
 extern void pin_value_settings(void);
 

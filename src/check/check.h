@@ -1,0 +1,36 @@
+/*
+ * check.h
+ *		Find set-ups that will fail or diverge.
+ */
+#ifndef REPLAPPLY_CHECK_CHECK_H
+#define REPLAPPLY_CHECK_CHECK_H
+
+#include "apply/session.h"
+#include "source/published.h"
+
+typedef struct Checker
+{
+	const Stream *stream;
+	int64 max_slot_wal;
+	Connection *connection; /* NULL unless the source can be asked */
+	List *published;
+	void (*report)(struct Checker *checker, Oid relid, const char *severity,
+				   const char *problem, const char *hint);
+	void *report_to;
+} Checker;
+
+/* It will stop the stream, or it may. */
+#define found_error(checker, relid, hint, ...) \
+	(checker)->report(checker, relid, "error", psprintf(__VA_ARGS__), hint)
+#define found_warning(checker, relid, hint, ...) \
+	(checker)->report(checker, relid, "warning", psprintf(__VA_ARGS__), hint)
+
+/* check.c */
+extern void check_stream(Checker *checker);
+
+/* source_check.c */
+extern void check_source(void *checker);
+extern void check_source_table(Checker *checker, const PublishedTable *table,
+							   Target *target, const Rules *rules);
+
+#endif

@@ -1,0 +1,259 @@
+/*
+ * source_check.c
+ *		Check a stream's source, and its tables against ours.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "check/check.h"
+#include "source/attach.h"
+
+/* clang-format off */
+
+/* For each column: its base type, and whether every leaf logs its old value. */
+#define COLUMNS_SQL \
+	"SELECT a.attname, coalesce(nullif(typbasetype, 0), atttypid)," \
+	" greatest(atttypmod, typtypmod), format_type(atttypid, atttypmod)," \
+	" coalesce((SELECT bool_and(relreplident = 'f' OR EXISTS (" \
+	"   SELECT FROM pg_index JOIN pg_attribute k" \
+	"    ON k.attrelid = indrelid" \
+	"    AND k.attnum = ANY (indkey[0:indnkeyatts - 1])" \
+	"   WHERE indexrelid = pg_get_replica_identity_index(c.oid)" \
+	"    AND k.attname = a.attname))" \
+	"  FROM pg_class c WHERE relkind = 'r' AND (c.oid = a.attrelid" \
+	"   OR c.oid IN (SELECT relid FROM pg_partition_tree(a.attrelid)))), true)" \
+	" FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid" \
+	" WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped" \
+	" ORDER BY attnum"
+
+#define SLOT_SQL \
+	"SELECT kept::bigint, pg_size_pretty(kept), wal_status = 'unreserved'" \
+	" FROM pg_replication_slots, pg_wal_lsn_diff('%X/%X', restart_lsn) kept" \
+	" WHERE slot_name = %s"
+
+/* clang-format on */
+
+enum
+{
+	COL_NAME,
+	COL_TYPE,
+	COL_TYPMOD,
+	COL_TYPE_NAME,
+	COL_LOGGED,
+	COLUMNS
+};
+
+static void
+check_slot(Checker *checker, Connection *connection, const SourceInfo *source)
+{
+	const char *slot = option_text(&checker->stream->options, OPT_SLOT);
+	StoreResult kept =
+		connection_query(connection,
+						 psprintf(SLOT_SQL, LSN_FORMAT_ARGS(source->flushed),
+								  quote_literal_cstr(slot)),
+						 3);
+
+	if (kept.nrows > 0 && kept.rows[0][0] &&
+		(strtoi64(kept.rows[0][0], NULL, 10) > checker->max_slot_wal ||
+		 kept.rows[0][2][0] == 't'))
+		found_warning(checker, InvalidOid,
+					  "See repl_stat_streams, and start or mend the stream before the source runs out of space or drops the WAL.",
+					  "slot \"%s\" holds %s of WAL at the source", slot,
+					  kept.rows[0][1]);
+}
+
+void
+check_source(void *arg)
+{
+	Checker *checker = arg;
+	const Stream *stream = checker->stream;
+	Connection *connection;
+	SourceInfo source;
+	SlotInfo slot;
+	Position position;
+	ListCell *cell;
+
+	source_require_attached(stream);
+	connection = connection_open(stream);
+	slot = slot_inspect(connection, option_text(&stream->options, OPT_SLOT));
+	position = bookmark_position(stream->name, "");
+	source = source_inspect(connection, stream);
+	checker->published = published_tables(connection, stream, false);
+	checker->connection = connection;
+
+	foreach (cell, checker->published)
+	{
+		const PublishedTable *table = lfirst(cell);
+
+		if (!OidIsValid(table->target) &&
+			strcmp(table->schema, PRIVATE_SCHEMA) != 0 &&
+			option_choice(&stream->options, OPT_UNKNOWN_TABLES) == CHOICE_ERROR)
+			found_error(checker, InvalidOid,
+						"Create the table, name it as the source of another, or set unknown_tables => 'skip'.",
+						"published table %s is missing here",
+						quote_qualified_identifier(table->schema, table->name));
+	}
+	check_slot(checker, connection, &source);
+	source_check_continuity(stream, &source, &slot, position);
+	source_check_publications(stream, &source);
+}
+
+static int
+integer_digits(Oid type)
+{
+	return type == INT2OID ? 5 :
+		   type == INT4OID ? 10 :
+		   type == INT8OID ? 19 :
+							 0;
+}
+
+/* A numeric typmod holds the precision, and a scale that may be negative. */
+static int
+numeric_scale_of(int32 typmod)
+{
+	return (((typmod - VARHDRSZ) & 0x7ff) ^ 1024) - 1024;
+}
+
+static int
+numeric_digits_of(int32 typmod)
+{
+	return ((typmod - VARHDRSZ) >> 16) - numeric_scale_of(typmod);
+}
+
+/* Could the column refuse or round a value of the source's type? */
+static bool
+is_narrower(const Column *column, Oid type, int32 typmod)
+{
+	Oid ours = column->base_type;
+	int32 limit = column->base_typmod;
+	bool is_string = ours == TEXTOID || ours == VARCHAROID || ours == BPCHAROID;
+
+	/* The OIDs of users' types mean nothing here. */
+	if (type >= FirstGenbkiObjectId || (is_string && limit < 0))
+		return false;
+	if (is_string)
+		return (type != VARCHAROID && type != BPCHAROID) || typmod < 0 ||
+			   typmod > limit;
+	if (ours == NUMERICOID && limit >= 0 && type != NUMERICOID)
+		return integer_digits(type) == 0 ||
+			   integer_digits(type) > numeric_digits_of(limit);
+	if (ours == NUMERICOID && limit >= 0)
+		return typmod < 0 ||
+			   numeric_digits_of(typmod) > numeric_digits_of(limit) ||
+			   numeric_scale_of(typmod) > numeric_scale_of(limit);
+	if (ours == type)
+		return limit >= 0 && (typmod < 0 || typmod > limit);
+	if (ours == FLOAT4OID || ours == FLOAT8OID)
+		return !(type == INT2OID ||
+				 (ours == FLOAT8OID && (type == INT4OID || type == FLOAT4OID)));
+	return ours != NUMERICOID ?
+			   !can_coerce_type(1, &type, &ours, COERCION_IMPLICIT) :
+			   integer_digits(type) == 0 && type != FLOAT4OID &&
+				   type != FLOAT8OID;
+}
+
+/* Marks the target's columns that the source sends, and logs old values of. */
+static void
+check_columns(Checker *checker, const PublishedTable *table, Target *target,
+			  bool *sent, bool *logged)
+{
+	char *name = quote_qualified_identifier(table->schema, table->name);
+	StoreResult columns =
+		connection_query(checker->connection,
+						 psprintf(COLUMNS_SQL, quote_literal_cstr(name)),
+						 COLUMNS);
+
+	for (uint64 i = 0; i < columns.nrows; i++)
+	{
+		char **row = columns.rows[i];
+		int column = bind_find_column(target, row[COL_NAME]);
+
+		if (match_name(row[COL_NAME], table->columns) < 0 ||
+			column == DROPPED_FIELD)
+			continue;
+		if (column == UNKNOWN_FIELD)
+		{
+			found_error(checker, target->relid,
+						"Add the column, name it in ignore_columns, or set unknown_columns => 'ignore'.",
+						"source column \"%s\" is missing here", row[COL_NAME]);
+			continue;
+		}
+		sent[column] = true;
+		logged[column] = row[COL_LOGGED][0] == 't';
+		if (is_narrower(&target->columns[column], atooid(row[COL_TYPE]),
+						pg_strtoint32(row[COL_TYPMOD])))
+			found_warning(checker, target->relid,
+						  "Give the column the source's type.",
+						  "column \"%s\" is %s, narrower than the source's %s",
+						  row[COL_NAME],
+						  format_type_with_typemod(target->columns[column]
+													   .attr->atttypid,
+												   target->columns[column]
+													   .attr->atttypmod),
+						  row[COL_TYPE_NAME]);
+	}
+}
+
+/* Why the column's old value is needed, or NULL. */
+static const char *
+use_of_old_value(const Target *target, const Rules *rules, int column)
+{
+	if (target->nkey == 0)
+		return "the table has no key here";
+	if (target->columns[column].is_key)
+		return "it is part of the key here";
+	if (rules->is_delta[column])
+		return "it is a delta column, which needs a before image";
+	if (rules->options->value[OPT_COMPARE_COLUMNS] && rules->is_compared[column])
+		return "it is in compare_columns";
+	return NULL;
+}
+
+void
+check_source_table(Checker *checker, const PublishedTable *table,
+				   Target *target, const Rules *rules)
+{
+	bool *sent = palloc0(target->ncolumns);
+	bool *logged = palloc0(target->ncolumns);
+	bool changes_rows =
+		connection_query(checker->connection,
+						 psprintf("SELECT 1 FROM pg_publication WHERE pubname = ANY (%s) AND (pubupdate OR pubdelete)",
+								  publications_array(checker->stream)),
+						 1)
+			.nrows > 0;
+
+	check_columns(checker, table, target, sent, logged);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		const Column *column = &target->columns[i];
+		const char *use = use_of_old_value(target, rules, i);
+
+		if (!column->name || column->is_mapped)
+			continue;
+		if (!sent[i] && column->is_key && changes_rows)
+			found_error(checker, target->relid,
+						"Set key_columns to columns that the source has.",
+						"the source lacks key column \"%s\"", column->name);
+		else if (!sent[i] && column->attr->attnotnull &&
+				 !column->attr->atthasdef && !column->attr->attidentity)
+			found_error(checker, target->relid,
+						"Give the column a default, or compute it with column_map.",
+						"the source lacks column \"%s\", which is NOT NULL and has no default",
+						column->name);
+		else if (sent[i] && !logged[i] && use && changes_rows)
+		{
+			found_error(checker, target->relid,
+						psprintf("Run ALTER TABLE %s REPLICA IDENTITY FULL at the source.",
+								 quote_qualified_identifier(table->schema,
+															table->name)),
+						"the source's replica identity leaves out column \"%s\", but %s",
+						column->name, use);
+			changes_rows = false; /* one such finding will do */
+		}
+	}
+}

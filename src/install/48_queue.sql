@@ -1,0 +1,16 @@
+
+-- The failure queue, and foreseeing failures.
+
+CREATE FUNCTION repl_retry(stream text = 'default', ids bigint[] = NULL)
+RETURNS TABLE (id bigint, outcome text, message text)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_edit_failed(id bigint, change jsonb) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_discard(ids bigint[]) RETURNS bigint
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_check(stream text = 'default', max_slot_wal text = '256MB')
+RETURNS TABLE (relation regclass, severity text, problem text, hint text)
+LANGUAGE c AS 'MODULE_PATHNAME';

@@ -1,0 +1,55 @@
+/*
+ * expression.h
+ *		An SQL expression over the source's columns.
+ */
+#ifndef REPLAPPLY_TARGET_EXPRESSION_H
+#define REPLAPPLY_TARGET_EXPRESSION_H
+
+#include "target/target.h"
+
+typedef struct Expression
+{
+	const char *text;
+	ExprState *state;
+	List *inputs;
+	ParamListInfo params;
+	bool is_immutable;
+	bool is_volatile;
+} Expression;
+
+/* Where an expression's inputs are looked for, in this order. */
+typedef struct Inputs
+{
+	const Image *image;
+	const Image *unchanged; /* may be NULL */
+	const Row *local;		/* may be NULL */
+	uint32 change_flags;
+} Inputs;
+
+typedef enum Availability
+{
+	INPUTS_NONE, /* the change says nothing of them */
+	INPUTS_SOME,
+	INPUTS_ALL
+} Availability;
+
+typedef struct Evaluation
+{
+	Availability available;
+	Datum value;
+	bool isnull;
+	const char *missing; /* an input that was not found */
+	bool missing_is_lacking;
+} Evaluation;
+
+extern Expression *expression_compile(Target *target, const char *text,
+									  const Column *result, const char *what);
+extern bool expression_reads(const Expression *expression, const char *name);
+extern bool expression_reads_only_local(const Expression *expression);
+extern Evaluation expression_evaluate(Target *target, Expression *expression,
+									  const Inputs *inputs);
+extern void report_missing_input(const Target *target,
+								 const Evaluation *evaluation,
+								 const char *what) pg_attribute_cold;
+
+#endif

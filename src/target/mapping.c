@@ -1,0 +1,145 @@
+/*
+ * mapping.c
+ *		column_map and filter: compute columns, and tell which rows belong.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "target/expression.h"
+
+/* Compile the expressions, if that has not been done.  In the owner's scope. */
+void
+mapping_prepare(Target *target)
+{
+	const OptionValue *map = target->options->value[OPT_COLUMN_MAP];
+	const char *filter = option_text(target->options, OPT_FILTER);
+
+	if (target->mapping_prepared)
+		return;
+	for (int i = 0; map && i < list_length(map->names); i++)
+	{
+		Column *column =
+			&target->columns[target_option_column(target, OPT_COLUMN_MAP,
+												  list_nth(map->names, i))];
+
+		if (!column->replicated || column->attr->attgenerated)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("column \"%s\" cannot be used in column_map",
+						   column->name),
+					errdetail("It is generated, local or ignored."));
+		column->mapping =
+			expression_compile(target, list_nth(map->values, i), column,
+							   psprintf("column_map for column \"%s\"",
+										column->name));
+		column->is_constant =
+			column->mapping->inputs == NIL && column->mapping->is_immutable;
+	}
+	if (filter)
+		target->filter = expression_compile(target, filter, NULL, "filter");
+	target->mapping_prepared = true;
+}
+
+bool
+mapping_reads(Target *target, const char *name)
+{
+	mapping_prepare(target);
+	for (int i = 0; i < target->ncolumns; i++)
+		if (target->columns[i].mapping &&
+			expression_reads(target->columns[i].mapping, name))
+			return true;
+	return target->filter && expression_reads(target->filter, name);
+}
+
+static void
+map_column(Target *target, int index, const Change *change, bool is_new,
+		   Row *row)
+{
+	Column *column = &target->columns[index];
+	Inputs inputs = {is_new ? &change->new : &change->old,
+					 is_new ? &change->old : NULL, NULL, change->flags};
+	Evaluation result;
+
+	/* An old value that is computed anew need not be the one we stored. */
+	row->cells[index] = CELL_UNSENT;
+	if (!is_new && !column->mapping->is_immutable && !column->is_key &&
+		target->nkey > 0)
+		return;
+	if (!is_new && column->mapping->inputs == NIL && !column->is_constant &&
+		!column->is_key)
+	{
+		row->cells[index] = CELL_FOREIGN;
+		return;
+	}
+
+	result = expression_evaluate(target, column->mapping, &inputs);
+	if (result.available == INPUTS_ALL)
+	{
+		row->values[index] = result.value;
+		row->nulls[index] = result.isnull;
+		row->cells[index] = CELL_SENT;
+	}
+	else if (result.missing_is_lacking ||
+			 (is_new && (result.available == INPUTS_SOME ||
+						 change->kind == CHANGE_INSERT)))
+		report_missing_input(target, &result, "column_map");
+	else if (is_new && change->new.absence != ABSENT_UNSENT)
+		row->cells[index] = CELL_TOASTED;
+}
+
+void
+mapping_fill(Target *target, const Change *change, bool is_new, Row *row)
+{
+	mapping_prepare(target);
+	for (int i = 0; i < target->ncolumns; i++)
+		if (target->columns[i].mapping &&
+			(target->columns[i].is_key || !(change->flags & CHANGE_KEYS_ONLY)))
+			map_column(target, i, change, is_new, row);
+}
+
+/*
+ * Does the row before or after a change pass the filter?  A local row, if one
+ * is given, speaks for the columns that the change leaves out.
+ */
+Membership
+filter_test(Target *target, const Change *change, bool is_new, const Row *local)
+{
+	Inputs inputs = {is_new ? &change->new : &change->old,
+					 is_new ? &change->old : NULL, local, change->flags};
+	Evaluation result;
+
+	mapping_prepare(target);
+	if (target->filter == NULL)
+		return MEMBER;
+	result = expression_evaluate(target, target->filter, &inputs);
+	if (result.available == INPUTS_ALL)
+		return !result.isnull && DatumGetBool(result.value) ? MEMBER :
+															  NOT_MEMBER;
+	if (result.missing_is_lacking || change->kind == CHANGE_INSERT ||
+		!expression_reads_only_local(target->filter))
+		report_missing_input(target, &result, "filter");
+	return result.available == INPUTS_NONE ? MEMBERSHIP_UNTOLD :
+											 MEMBERSHIP_PARTLY_TOLD;
+}
+
+/* Constants in the key tell one source's rows from another's. */
+bool
+mapping_owns_row(Target *target, const Row *local)
+{
+	Row constants = {0};
+
+	mapping_prepare(target);
+	for (int k = 0; k < target->nkey; k++)
+	{
+		int i = target->key[k];
+
+		if (!target->columns[i].is_constant)
+			continue;
+		if (constants.cells == NULL)
+			constants = row_create(target);
+		map_column(target, i, &(Change){CHANGE_INSERT}, true, &constants);
+		if (!row_same_value(target, i, &constants, local))
+			return false;
+	}
+	return true;
+}
