@@ -98,7 +98,11 @@ subtest 'changes to a running stream' => sub {
 	$_->query('CREATE TABLE others (id int PRIMARY KEY)')
 	  for $source, $target;
 	$source->query('CREATE PUBLICATION more FOR TABLE others');
-	$stream->catch_up->alter(publication => 'changes, more');
+	like(
+		error_of(
+			sub { $stream->catch_up->alter(publication => 'changes, more') }),
+		qr/WARNING: .*publication "more" may be newer/,
+		'a new publication comes with a warning');
 	$source->query('INSERT INTO others VALUES (1)');
 	$stream->catch_up;
 	tables_match($source, $target, 'others', 'another publication');

@@ -139,6 +139,8 @@ repair_row(Reconcile *r, Pair *pair, Table *table)
 	}
 	if (!bind_source_row(r, pair, table, &row))
 		return;
+	if (pair->repeats && r->is_exact)
+		count_repeat(r, target, &row);
 	found = find_local(r, pair, target, &row);
 	repeat = is_repeat(r, pair, found);
 	same = found && row_same_sent(target, &row, &found->row);
