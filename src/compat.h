@@ -104,6 +104,15 @@ typedef bool IndexesToUpdate;
 #define compat_check_conninfo(conninfo) walrcv_check_conninfo(conninfo)
 #endif
 
+#if PG_VERSION_NUM >= 160000
+#define compat_indexed_columns(rel) \
+	bms_join(RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_HOT_BLOCKING), \
+			 RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_SUMMARIZED))
+#else
+#define compat_indexed_columns(rel) \
+	RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_ALL)
+#endif
+
 #if PG_VERSION_NUM >= 180000
 #define COMPAT_MAX_ORIGINS "max_active_replication_origins"
 #else

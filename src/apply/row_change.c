@@ -188,6 +188,31 @@ races_for_key(const Case *c)
 			c->target->rel->rd_rel->relhastriggers);
 }
 
+/* Tell a keyless table the old rows of the window's changes, from this one on. */
+static void
+announce_old_rows(Session *session, Target *target, const Change *first)
+{
+	int start = 0;
+
+	while (start < session->window_length && session->window[start] != first)
+		start++;
+	for (int i = start; i < session->window_length; i++)
+	{
+		Change change = *session->window[i];
+		Row old;
+		Row new;
+
+		if (change.old.fields == NULL || change.relid != first->relid ||
+			!span_equal(change.table, first->table) ||
+			!span_equal(change.schema, first->schema))
+			continue;
+		change.new = (Image){0};
+		bind_change(target, &change, &old, &new);
+		if (old.cells)
+			target_want_row(target, &old);
+	}
+}
+
 static bool
 apply_to_table(Session *session, Table *table, Change *change, bool may_race)
 {
@@ -202,6 +227,9 @@ apply_to_table(Session *session, Table *table, Change *change, bool may_race)
 		return true;
 	}
 	case_prepare(&c, table->target, &table->rules, wanted);
+	if (c.old.cells && target_needs_wanted_rows(c.target) &&
+		!table->options.value[OPT_COLUMN_MAP])
+		announce_old_rows(session, c.target, change);
 	if (!may_race && races_for_key(&c))
 		return false;
 	tally(session, change, apply_case(session, table, &c));

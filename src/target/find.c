@@ -175,17 +175,11 @@ slot_matches(const Search *search, const Partition *partition,
 			 TupleTableSlot *slot)
 {
 	Target *target = search->target;
-	Row local;
-	bool matches;
+	Row local = partition_view_row(partition, slot);
+	bool matches = target->nkey > 0 ?
+					   row_same_key(target, search->sought, &local) :
+					   row_same_sent(target, search->sought, &local);
 
-	slot_getallattrs(slot);
-	if (partition->map == NULL)
-		local = (Row){slot->tts_values, slot->tts_isnull};
-	else
-		local =
-			partition_read_row(partition, slot->tts_values, slot->tts_isnull);
-	matches = target->nkey > 0 ? row_same_key(target, search->sought, &local) :
-								 row_same_sent(target, search->sought, &local);
 	if (partition->map)
 		pfree(local.values);
 	return matches;
@@ -225,20 +219,27 @@ writing_command(TupleTableSlot *slot)
 	return HeapTupleHeaderGetCmin(((HeapTupleTableSlot *) slot)->tuple->t_data);
 }
 
+/* The row points into the tuple. */
+Found *
+found_create(Partition *partition, HeapTuple tuple, ItemPointerData tid,
+			 CommandId command)
+{
+	Found *found = palloc(sizeof(Found));
+
+	*found = (Found){partition, tid, command,
+					 partition_read_tuple(partition, tuple)};
+	return found;
+}
+
 Found *
 found_copy(Partition *partition, TupleTableSlot *slot)
 {
-	TupleDesc desc = slot->tts_tupleDescriptor;
-	Found *found = palloc(sizeof(Found));
-	Datum *values = palloc(desc->natts * (sizeof(Datum) + sizeof(bool)));
-	bool *nulls = (bool *) (values + desc->natts);
+	HeapTuple folded = folded_tuple(partition->leaf, &slot->tts_tid);
 
-	heap_deform_tuple(ExecCopySlotHeapTuple(slot), desc, values, nulls);
-	found->partition = partition;
-	found->tid = slot->tts_tid;
-	found->command = writing_command(slot);
-	found->row = partition_read_row(partition, values, nulls);
-	return found;
+	return found_create(partition,
+						folded ? heap_copytuple(folded) :
+								 ExecCopySlotHeapTuple(slot),
+						slot->tts_tid, writing_command(slot));
 }
 
 /* An image of the key alone does, only if the table has nothing else. */
@@ -324,7 +325,7 @@ scan_index(Search *search, Partition *partition, bool any_null)
 	Finder *finder = partition->finder;
 	TupleTableSlot *slot = partition->leaf->read_slot;
 	bool only = finder->is_key && finder->index->rd_index->indimmediate &&
-				!any_null && partition == search->target->root;
+				!any_null && partition->routed_by_key;
 	IndexScanDesc scan = finder->scan;
 	MemoryContext row_context = CurrentMemoryContext;
 
@@ -357,12 +358,18 @@ static void
 scan_table(Search *search, Partition *partition)
 {
 	TupleTableSlot *slot = partition->leaf->read_slot;
-	TableScanDesc scan =
-		table_beginscan(partition->rel,
-						search->snapshot ? search->snapshot :
-										   &partition->finder->dirty,
-						0, NULL);
+	Snapshot snapshot =
+		search->snapshot ? search->snapshot : &partition->finder->dirty;
+	TableScanDesc scan;
 
+	while (!search->done && !search->snapshot &&
+		   wanted_next_candidate(partition, search->sought, snapshot))
+		if (slot_matches(search, partition, slot))
+			take_match(search, partition, slot, false);
+	if (search->done)
+		return;
+
+	scan = table_beginscan(partition->rel, snapshot, 0, NULL);
 	while (!search->done &&
 		   table_scan_getnextslot(scan, ForwardScanDirection, slot))
 		if (slot_matches(search, partition, slot))
@@ -383,26 +390,47 @@ can_route(const Search *search, const Partition *parent)
 	return true;
 }
 
+/* Returns true if the row is among the writes that the leaf holds back. */
+static bool
+search_held_writes(Search *search, Partition *partition)
+{
+	Leaf *leaf = partition->leaf;
+	bool by_key = index_guards_key(partition, search->sought);
+
+	if (by_key && leaf->held.folds != NIL && partition->routed_by_key &&
+		(search->found = find_folded(partition, search->sought)) != NULL)
+		return true;
+
+	/* A held insert of an unexpected key is left to collide later. */
+	if (search->expected || !by_key)
+		flush_inserts(leaf);
+	if (!by_key)
+		flush_folds(leaf);
+	target_enter(search->target);
+	return false;
+}
+
+static void
+search_leaf(Search *search, Partition *partition)
+{
+	const HeldWrites *held = &partition->leaf->held;
+	bool any_null = false;
+
+	if ((held->inserts != NIL || held->folds != NIL) &&
+		search_held_writes(search, partition))
+		return;
+	if (set_scan_keys(get_finder(partition), search->sought, &any_null))
+		scan_index(search, partition, any_null);
+	else
+		scan_table(search, partition);
+	ExecClearTuple(partition->leaf->read_slot);
+}
+
 static void
 search_partition(Search *search, Partition *partition)
 {
-	bool any_null = false;
-
 	if (partition->leaf)
-	{
-		/* A held insert of an unexpected key is left to collide later. */
-		if (partition->leaf->held.inserts != NIL &&
-			(search->expected || !index_guards_key(partition, search->sought)))
-		{
-			flush_inserts(partition->leaf);
-			target_enter(search->target);
-		}
-		if (set_scan_keys(get_finder(partition), search->sought, &any_null))
-			scan_index(search, partition, any_null);
-		else
-			scan_table(search, partition);
-		ExecClearTuple(partition->leaf->read_slot);
-	}
+		search_leaf(search, partition);
 	else if (can_route(search, partition))
 	{
 		int index = partition_choose_child(partition, search->sought);

@@ -27,6 +27,11 @@ typedef struct HeldWrites
 	bool quiet;
 	bool listed; /* in the workspace's holding */
 	List *inserts;
+	List *folds;
+	IdMap folds_by_tid;
+	IdMap folds_by_key;
+	Bitmapset *indexed_columns;
+	struct Partition *scanned_for; /* its wanted rows */
 	TupleTableSlot **slots;
 	int nslots;
 } HeldWrites;
@@ -60,8 +65,20 @@ extern bool trigger_fires(const Workspace *ws, const Trigger *trigger);
 
 /* shortcut.c */
 extern bool shortcuts_allow(Leaf *leaf);
+extern void list_as_holding(Leaf *leaf);
+extern TupleTableSlot **bulk_slots(Leaf *leaf, int count);
 extern void hold_insert(Leaf *leaf);
 extern void flush_inserts(Leaf *leaf);
+
+/* fold.c */
+extern HeapTuple folded_tuple(const Leaf *leaf, const ItemPointerData *tid);
+extern void flush_folds(Leaf *leaf);
+
+/* wanted.c */
+extern void wanted_note_write(Leaf *leaf, TupleTableSlot *slot);
+
+/* write.c */
+extern bool leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot);
 
 /* deferred.c */
 extern void defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid);

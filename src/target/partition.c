@@ -227,7 +227,7 @@ partition_store_row(const Partition *partition, const Row *row,
 	slot->tts_tableOid = RelationGetRelid(partition->rel);
 }
 
-Row
+static Row
 partition_read_row(const Partition *partition, const Datum *values,
 				   const bool *nulls)
 {
@@ -244,4 +244,40 @@ partition_read_row(const Partition *partition, const Datum *values,
 		row.cells[column] = CELL_SENT;
 	}
 	return row;
+}
+
+/* The row points into the tuple. */
+Row
+partition_read_tuple(const Partition *partition, HeapTuple tuple)
+{
+	const Target *target = partition->target;
+	TupleDesc desc = RelationGetDescr(partition->rel);
+	Row row;
+
+	if (partition->map)
+	{
+		Datum *values = palloc(desc->natts * sizeof(Datum));
+		bool *nulls = palloc(desc->natts * sizeof(bool));
+
+		heap_deform_tuple(tuple, desc, values, nulls);
+		return partition_read_row(partition, values, nulls);
+	}
+	row = row_create(target);
+	heap_deform_tuple(tuple, desc, row.values, row.nulls);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		row.cells[i] = target->columns[i].visible ? CELL_SENT : CELL_UNSENT;
+		row.nulls[i] |= !target->columns[i].visible;
+	}
+	return row;
+}
+
+/* Values and nulls only, valid while the slot is.  It allocates if mapped. */
+Row
+partition_view_row(const Partition *partition, TupleTableSlot *slot)
+{
+	slot_getallattrs(slot);
+	if (partition->map == NULL)
+		return (Row){slot->tts_values, slot->tts_isnull};
+	return partition_read_row(partition, slot->tts_values, slot->tts_isnull);
 }

@@ -37,10 +37,21 @@ extern Partition *partition_route(Target *target, const Row *row);
 extern void partition_close(Partition *partition);
 extern void partition_store_row(const Partition *partition, const Row *row,
 								TupleTableSlot *slot);
-extern Row partition_read_row(const Partition *partition, const Datum *values,
-							  const bool *nulls);
+extern Row partition_read_tuple(const Partition *partition, HeapTuple tuple);
+extern Row partition_view_row(const Partition *partition, TupleTableSlot *slot);
+
+/* fold.c */
+extern Found *find_folded(Partition *partition, const Row *sought);
+extern bool fold_update(const Found *found, const Row *row);
+extern void fold_forget(const Found *found);
+
+/* wanted.c */
+extern bool wanted_next_candidate(Partition *partition, const Row *sought,
+								  Snapshot snapshot);
 
 /* find.c */
+extern Found *found_create(Partition *partition, HeapTuple tuple,
+						   ItemPointerData tid, CommandId command);
 extern Found *found_copy(Partition *partition, TupleTableSlot *slot);
 extern bool index_guards_key(Partition *partition, const Row *row);
 extern Oid finder_key_index(Partition *partition);

@@ -27,7 +27,9 @@ shortcuts_begin(Workspace *ws)
 		ws->held_context =
 			AllocSetContextCreate(ws->context, "replapply held writes",
 								  ALLOCSET_DEFAULT_SIZES);
+	MemoryContextReset(ws->held_context);
 	ws->shortcuts = true;
+	ws->shortcut_run++;
 }
 
 static bool
@@ -69,22 +71,35 @@ shortcuts_allow(Leaf *leaf)
 	return leaf->held.quiet;
 }
 
+void
+list_as_holding(Leaf *leaf)
+{
+	Workspace *ws = leaf->ws;
+	MemoryContext previous;
+
+	if (likely(leaf->held.listed))
+		return;
+	previous = MemoryContextSwitchTo(ws->held_context);
+	ws->holding = lappend(ws->holding, leaf);
+	leaf->held.listed = true;
+	leaf->held.folds_by_tid = leaf->held.folds_by_key =
+		(IdMap){ws->held_context};
+	MemoryContextSwitchTo(previous);
+}
+
 /* Hold the row in the leaf's write slot, which has passed its checks. */
 void
 hold_insert(Leaf *leaf)
 {
-	Workspace *ws = leaf->ws;
-	MemoryContext previous = MemoryContextSwitchTo(ws->held_context);
+	MemoryContext previous = MemoryContextSwitchTo(leaf->ws->held_context);
 
-	if (!leaf->held.listed)
-		ws->holding = lappend(ws->holding, leaf);
-	leaf->held.listed = true;
+	list_as_holding(leaf);
 	leaf->held.inserts =
 		lappend(leaf->held.inserts, ExecCopySlotHeapTuple(leaf->write_slot));
 	MemoryContextSwitchTo(previous);
 }
 
-static TupleTableSlot **
+TupleTableSlot **
 bulk_slots(Leaf *leaf, int count)
 {
 	HeldWrites *held = &leaf->held;
@@ -118,6 +133,7 @@ insert_in_bulk(Leaf *leaf, int first, int count)
 		if (leaf->info->ri_NumIndices > 0)
 			(void) compat_insert_index_tuples(leaf->info, slots[i],
 											  leaf->estate, NULL, NIL);
+		wanted_note_write(leaf, slots[i]);
 		ExecClearTuple(slots[i]);
 	}
 	MemoryContextSwitchTo(previous);
@@ -156,10 +172,11 @@ shortcuts_flush(Workspace *ws)
 		Leaf *leaf = lfirst(cell);
 
 		flush_inserts(leaf);
+		flush_folds(leaf);
 		leaf->held.listed = false;
+		leaf->held.folds_by_tid = leaf->held.folds_by_key = (IdMap){0};
 	}
 	ws->holding = NIL;
-	MemoryContextReset(ws->held_context);
 	if (in_scope)
 		owner_enter(ws, owner, schema);
 }

@@ -101,7 +101,9 @@ typedef struct Target
 	ExprContext *expressions;
 	TupleTableSlot *slot;
 	List *name_memos[2]; /* for old and new images */
-	AclMode granted;	 /* on the whole table, as far as checked */
+	struct WantedRows *wanted;
+	uint64 wanted_in_run; /* of shortcuts; it is gone after that */
+	AclMode granted;	  /* on the whole table, as far as checked */
 } Target;
 
 /* A local row, copied. */
@@ -221,6 +223,10 @@ extern Found *target_find(Target *target, const Row *sought, bool expected);
 extern bool found_lock(const Found *found);
 extern bool found_has_triggers(const Found *found);
 extern bool found_same(const Found *a, const Found *b);
+
+/* wanted.c */
+extern bool target_needs_wanted_rows(const Target *target);
+extern void target_want_row(Target *target, const Row *row);
 
 /* leaves.c */
 extern TargetLayout target_layout(Target *target);

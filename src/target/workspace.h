@@ -40,7 +40,8 @@ typedef struct Workspace
 	List *leaves;
 	IdMap leaves_by_oid;
 	bool shortcuts;
-	List *holding; /* the leaves that hold writes back */
+	uint64 shortcut_run; /* counts the times that they have begun */
+	List *holding;		 /* the leaves that hold writes back */
 	MemoryContext held_context;
 
 	/* The owner whose code may run now, if guc_level is not 0. */

@@ -27,13 +27,9 @@ typedef struct Write
 static void
 read_back(const Write *write)
 {
-	TupleTableSlot *slot = write->partition->leaf->write_slot;
-	TupleDesc desc = slot->tts_tupleDescriptor;
-	Datum *values = palloc(desc->natts * sizeof(Datum));
-	bool *nulls = palloc(desc->natts * sizeof(bool));
-
-	heap_deform_tuple(ExecCopySlotHeapTuple(slot), desc, values, nulls);
-	*write->row = partition_read_row(write->partition, values, nulls);
+	*write->row = partition_read_tuple(write->partition,
+									   ExecCopySlotHeapTuple(
+										   write->partition->leaf->write_slot));
 }
 
 /* Returns false if a trigger returned NULL.  The row is locked. */
@@ -145,35 +141,26 @@ insert_tuple(const Write *write)
 	return true;
 }
 
-/* Let B-trees clear out the old versions of rows whose entry is the same. */
-static void
-hint_unchanged_indexes(const Write *write)
+static bool
+leaves_index_unchanged(const Write *write, const IndexInfo *index)
 {
-	const ResultRelInfo *info = write->partition->leaf->info;
-
-	for (int i = 0; i < info->ri_NumIndices; i++)
+	for (int i = 0; i < index->ii_NumIndexKeyAttrs; i++)
 	{
-		IndexInfo *index = info->ri_IndexRelationInfo[i];
+		int attnum = index->ii_IndexAttrNumbers[i];
 
-		index->ii_CheckedUnchanged = index->ii_IndexUnchanged = true;
-		for (int k = 0;
-			 k < index->ii_NumIndexKeyAttrs && index->ii_IndexUnchanged; k++)
-			index->ii_IndexUnchanged =
-				index->ii_IndexAttrNumbers[k] > 0 &&
-				row_same_image(write->partition->target,
-							   partition_column(write->partition,
-												index->ii_IndexAttrNumbers[k] -
-													1),
-							   write->row, &write->found->row);
+		if (attnum <= 0 ||
+			!row_same_image(write->partition->target,
+							partition_column(write->partition, attnum - 1),
+							write->row, &write->found->row))
+			return false;
 	}
+	return true;
 }
 
-static bool
-update_tuple(const Write *write)
+/* Returns false if the row has changed since it was found. */
+bool
+leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot)
 {
-	Leaf *leaf = write->partition->leaf;
-	TupleTableSlot *slot = leaf->write_slot;
-	ItemPointerData tid = write->found->tid;
 	TM_FailureData failure;
 	LockTupleMode lockmode;
 	IndexesToUpdate indexes;
@@ -184,8 +171,6 @@ update_tuple(const Write *write)
 						   &lockmode, &indexes) != TM_Ok)
 		return false;
 	if (indexes && leaf->info->ri_NumIndices > 0)
-	{
-		hint_unchanged_indexes(write);
 		defer_rechecks(leaf,
 					   compat_update_index_tuples(leaf->info, slot, leaf->estate,
 												  leaf->ws->defers_uniqueness ?
@@ -193,8 +178,28 @@ update_tuple(const Write *write)
 													  NULL,
 												  indexes),
 					   &slot->tts_tid);
-	}
+	wanted_note_write(leaf, slot);
 	return true;
+}
+
+static bool
+update_tuple(const Write *write)
+{
+	Leaf *leaf = write->partition->leaf;
+
+	if (leaf->ws->shortcuts && fold_update(write->found, write->row))
+		return true;
+	fold_forget(write->found);
+
+	/* This lets a B-tree clear out a row's old versions instead of growing. */
+	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
+	{
+		IndexInfo *index = leaf->info->ri_IndexRelationInfo[i];
+
+		index->ii_CheckedUnchanged = true;
+		index->ii_IndexUnchanged = leaves_index_unchanged(write, index);
+	}
+	return leaf_update(leaf, write->found->tid, leaf->write_slot);
 }
 
 static bool
@@ -210,6 +215,7 @@ write_tuple(const Write *write, bool moving)
 		return write->kind == CHANGE_INSERT ? insert_tuple(write) :
 											  update_tuple(write);
 	}
+	fold_forget(write->found);
 	tid = write->found->tid;
 	return table_tuple_delete(leaf->rel, &tid, GetCurrentCommandId(true),
 							  GetActiveSnapshot(), InvalidSnapshot, true,
