@@ -33,6 +33,7 @@ SELECT repl_discard(array_agg(id)) FROM repl_failed;
 SELECT findings();
 
 -- repl_purge trims the log, which holds that discard.
+SELECT run($$SELECT repl_purge('-1 day')$$);
 SELECT repl_purge('1 hour'), repl_purge('0') > 0;
 SELECT count(*) FROM repl_conflicts;
 \i sql/common/teardown.psql

@@ -30,4 +30,18 @@ SELECT counts(repl_refresh('t', query => 'SELECT n AS id, n AS score FROM genera
 SELECT run($$SELECT repl_set_table('t', filter => 'id')$$);
 SELECT run($$SELECT repl_set_table('t', filter => 'true) OR (true')$$);
 SELECT run($$SELECT repl_set_table('t', filter => 't.id = 1')$$);
+SELECT run($$SELECT repl_set_table('t', filter => ' ')$$);
+
+-- The type of a column that the table lacks is not guessed where that decides.
+CREATE FUNCTION set_filter(filter text) RETURNS text RETURN run(format($$SELECT repl_set_table('t', filter => %L)$$, filter));
+SELECT set_filter('score > low');
+SELECT f, brief(set_filter(f)) FROM unnest(ARRAY[
+  $$score >= '9'$$, 'score BETWEEN low AND high', 'coalesce(score, low) < high::text', '(score, id) > (low, 1)',
+  'score > ALL (ARRAY[low, high])', 'greatest(score, low) IS NULL', 'CASE WHEN id = 1 THEN score END > v',
+  'score = low', 'score IS DISTINCT FROM low', 'score - low > 0', '-score < 0', '(score + 1) / 2 = 5', 'round(score) = 10']) f;
+SELECT f, set_filter(f), trial('t', '', ins('t', '{"id":3,"score":10,"low":9}')) FROM unnest(ARRAY[
+  'score::int > low', 'score::text < low::text', 'score::text BETWEEN low::text AND low::text', $$score = '10' AND low IN ('8', '9')$$,
+  'score / 4.0 = 2.5 AND low > id', 'score::int / 4 = 2 AND low * 2 = 18', 'round(score::numeric) - low = 1']) f;
+-- A misspelt name shows with the first change.
+SELECT set_filter($$regoin = 'eu'$$), apply(ins('t', '{"id":3,"region":"eu"}'));
 \i sql/common/teardown.psql

@@ -50,6 +50,12 @@ SELECT apply(ins('k', '{"a":1,"b":100}') || ins('k', '{"a":2,"b":2}') || upd('k'
 SELECT queued();
 ALTER TABLE k DROP CONSTRAINT small;
 SELECT retry('s'), contents('k');
+-- A column that changes by itself is no part of that image.
+CREATE TABLE stamped (a int CONSTRAINT small CHECK (a < 100), seen timestamptz);
+SELECT FROM repl_set_table('stamped', column_map => '{"seen": "clock_timestamp()"}', delete_missing => 'skip');
+SELECT apply(ins('stamped', '{"a":100}') || del('stamped', '{"a":100}'), 's');
+ALTER TABLE stamped DROP CONSTRAINT small;
+SELECT retry('s'), contents('stamped');
 
 -- What shows only when the transaction ends is queued too; a swap is not.
 CREATE TABLE d (id int PRIMARY KEY, pos int UNIQUE DEFERRABLE);
@@ -84,4 +90,15 @@ SELECT counts(repl_refresh('r', query => 'SELECT n AS id, n FROM generate_series
 ALTER TABLE r DROP CONSTRAINT small;
 SELECT retry('s');
 SELECT count(*), sum(n) FROM r;
+-- A load's row replaces a different one on record; an equal one is no conflict.
+SELECT logged('r');
+SELECT apply(text '{"op":"I","table":"r","load":true,"new":{"id":1,"n":1}}'), apply(text '{"op":"I","table":"r","load":true,"new":{"id":2,"n":7}}');
+SELECT conflict, resolution, local_row, result_row FROM repl_conflicts WHERE relation = 'r'::regclass AND stream = 'default';
+SELECT apply(text '{"op":"I","table":"r","values":"txt","new":{"id":1}}');
+
+-- The log keeps the whole of a discarded change, and what it was before an edit.
+SELECT apply(trunc_of('nope') || ins('nope', '{"id":1}'), 's');
+SELECT FROM repl_edit_failed(nth(2), '{"op":"delete","table":"nope","old":{"id":2}}');
+SELECT repl_discard(array_agg(id ORDER BY id)) FROM repl_failed;
+SELECT change, original FROM repl_conflicts WHERE change ->> 'table' = 'nope' ORDER BY id;
 \i sql/common/teardown.psql

@@ -68,7 +68,7 @@ BEGIN
   IF NOT keep THEN
     RAISE SQLSTATE 'UNDO0';
   END IF;
-  PERFORM repl_discard(array_agg(id)), repl_purge('-1 day') FROM repl_failed;
+  PERFORM repl_discard(array_agg(id)), repl_purge('0') FROM repl_failed;
   RETURN seen;
 EXCEPTION WHEN SQLSTATE 'UNDO0' THEN
   RETURN seen;

@@ -63,6 +63,37 @@ raised_and_cleared(
 	[ $target, "SELECT repl_set_table('more', delta_columns => '{n}')" ],
 	[ $source, 'ALTER TABLE more REPLICA IDENTITY FULL' ]);
 
+# The source columns that expressions read.
+$source->query(
+	'CREATE TABLE scores (id int PRIMARY KEY, score int, code int);
+	 ALTER PUBLICATION changes ADD TABLE scores');
+$target->query(
+	"CREATE TABLE scores (id int PRIMARY KEY, z int, code int);
+	 SELECT repl_set_table('scores', ignore_columns => '{score}')");
+
+sub set_scores
+{
+	my ($option, $value) = @_;
+	return [ $target, "SELECT repl_set_table('scores', $option => '$value')" ];
+}
+
+raised_and_cleared(
+	'error: the source lacks column "typo", which the column_map for column "z" reads',
+	set_scores(column_map => '{"z": "typo * typo"}'),
+	set_scores(column_map => '{"z": "score"}'));
+raised_and_cleared(
+	'error: the source lacks column "coed", which the filter reads',
+	set_scores(filter => 'coed > 1'),
+	set_scores(filter => 'code > 1'));
+raised_and_cleared(
+	q{error: the source's replica identity leaves out column "code", but the column_map for column "id" reads it},
+	set_scores(column_map => '{"id": "code"}'),
+	set_scores(column_map => '{"id": "id + 1"}'));
+raised_and_cleared(
+	q{error: the source's replica identity leaves out column "score", but the filter reads it},
+	set_scores(filter => 'score > 1'),
+	[ $source, 'ALTER TABLE scores REPLICA IDENTITY FULL' ]);
+
 for my $change (
 	[ 'id', 'smallint', 'bigint' ],
 	[ 'note', 'varchar(5)', 'varchar' ],

@@ -233,8 +233,8 @@ repl_discard(PG_FUNCTION_ARGS)
 			discarded +=
 				(int64)
 					store_sql("WITH f AS (DELETE FROM replapply.failed WHERE id = $1::bigint RETURNING *)"
-							  " INSERT INTO replapply.conflict (logged_at, stream, relation, conflict, resolution, key, source_old, source_new, position)"
-							  " SELECT clock_timestamp(), stream, relation, 'failed', 'discard', key, change -> 'old', change -> 'new', position FROM f",
+							  " INSERT INTO replapply.conflict (logged_at, stream, relation, conflict, resolution, key, source_old, source_new, position, change, original)"
+							  " SELECT clock_timestamp(), stream, relation, 'failed', 'discard', key, change -> 'old', change -> 'new', position, change, original FROM f",
 							  id_text(DatumGetInt64(ids[i])))
 						.nrows;
 	PG_RETURN_INT64(discarded);

@@ -275,7 +275,8 @@ report_difference(Reconcile *r, Difference difference, Target *target,
 	bool nulls[5] = {0};
 
 	for (int i = 0; local && source && i < target->ncolumns; i++)
-		if (row_sent(source, i) && !row_same_image(target, i, source, local))
+		if (row_comparable(target, source, i) &&
+			!row_same_image(target, i, source, local))
 			columns[ncolumns++] = CStringGetTextDatum(target->columns[i].name);
 
 	set_jsonb(values, nulls, 0,

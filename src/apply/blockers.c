@@ -57,7 +57,7 @@ root_of(const Table *table)
 static int
 hash_rows(Target *target, Change change, uint64 *hashes, char **key)
 {
-	bool *all = memset(palloc(target->ncolumns), true, target->ncolumns);
+	bool *hashed = palloc(target->ncolumns);
 	Row rows[2];
 	int count = 0;
 
@@ -65,6 +65,8 @@ hash_rows(Target *target, Change change, uint64 *hashes, char **key)
 		change.flags |= CHANGE_KEYS_ONLY;
 	target_enter(target);
 	bind_change(target, &change, &rows[0], &rows[1]);
+	for (int i = 0; i < target->ncolumns; i++)
+		hashed[i] = !target->columns[i].is_stamp;
 	if (rows[0].cells && rows[1].cells)
 		rows[1] = row_overlay(target, &rows[0], &rows[1]);
 
@@ -75,7 +77,7 @@ hash_rows(Target *target, Change change, uint64 *hashes, char **key)
 			continue;
 		hashes[count++] = target->nkey > 0 ?
 							  row_hash_key(target, &rows[i]) :
-							  row_hash_images(target, &rows[i], all);
+							  row_hash_images(target, &rows[i], hashed);
 		if (key && *key == NULL)
 			*key = row_json(target, &rows[i], ROW_KEY);
 	}

@@ -30,6 +30,8 @@ enum
 	COL_SOURCE_NEW,
 	COL_RESULT_ROW,
 	COL_POSITION,
+	COL_CHANGE,
+	COL_ORIGINAL,
 	COLUMNS
 };
 
@@ -55,7 +57,7 @@ void
 conflict_log_write(ConflictLog *log, const LogEntry *entry)
 {
 	Datum values[COLUMNS];
-	bool nulls[COLUMNS] = {0};
+	bool nulls[COLUMNS] = {[COL_CHANGE] = true, [COL_ORIGINAL] = true};
 
 	values[COL_ID] = Int64GetDatum(nextval_internal(log->sequence, false));
 	values[COL_LOGGED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());

@@ -12,6 +12,7 @@
 
 #include "check/check.h"
 #include "source/attach.h"
+#include "target/expression.h"
 
 /* clang-format off */
 
@@ -157,8 +158,11 @@ is_narrower(const Column *column, Oid type, int32 typmod)
 				   type != FLOAT8OID;
 }
 
-/* Marks the target's columns that the source sends, and logs old values of. */
-static void
+/*
+ * Marks the target's columns that the source sends, and logs old values of.
+ * Returns the names of all source columns whose old values are logged.
+ */
+static List *
 check_columns(Checker *checker, const PublishedTable *table, Target *target,
 			  bool *sent, bool *logged)
 {
@@ -167,12 +171,15 @@ check_columns(Checker *checker, const PublishedTable *table, Target *target,
 		connection_query(checker->connection,
 						 psprintf(COLUMNS_SQL, quote_literal_cstr(name)),
 						 COLUMNS);
+	List *identity = NIL;
 
 	for (uint64 i = 0; i < columns.nrows; i++)
 	{
 		char **row = columns.rows[i];
 		int column = bind_find_column(target, row[COL_NAME]);
 
+		if (row[COL_LOGGED][0] == 't')
+			identity = lappend(identity, row[COL_NAME]);
 		if (match_name(row[COL_NAME], table->columns) < 0 ||
 			column == DROPPED_FIELD)
 			continue;
@@ -197,6 +204,7 @@ check_columns(Checker *checker, const PublishedTable *table, Target *target,
 													   .attr->atttypmod),
 						  row[COL_TYPE_NAME]);
 	}
+	return identity;
 }
 
 /* Why the column's old value is needed, or NULL. */
@@ -214,6 +222,62 @@ use_of_old_value(const Target *target, const Rules *rules, int column)
 	return NULL;
 }
 
+static void
+found_unlogged(Checker *checker, const PublishedTable *table,
+			   const char *column, const char *use)
+{
+	found_error(checker, table->target,
+				psprintf("Run ALTER TABLE %s REPLICA IDENTITY FULL at the source.",
+						 quote_qualified_identifier(table->schema, table->name)),
+				"the source's replica identity leaves out column \"%s\", but %s",
+				column, use);
+}
+
+/* A use says why the expression must be computed for the old row too. */
+static void
+check_inputs(Checker *checker, const PublishedTable *table,
+			 const List *identity, const Expression *expression, const char *use)
+{
+	ListCell *cell;
+
+	foreach (cell, expression_input_names(expression))
+	{
+		const char *name = strVal(lfirst(cell));
+
+		if (match_name(name, table->columns) < 0)
+			found_error(checker, table->target,
+						"Correct the expression with repl_set_table(), or publish the column.",
+						"the source lacks column \"%s\", which the %s reads",
+						name, expression->what);
+		else if (use && match_name(name, identity) < 0)
+		{
+			found_unlogged(checker, table, name,
+						   psprintf("the %s reads it, and %s", expression->what,
+									use));
+			use = NULL; /* one such finding will do */
+		}
+	}
+}
+
+static void
+check_expressions(Checker *checker, const PublishedTable *table,
+				  const Target *target, const Rules *rules,
+				  const List *identity, bool changes_rows)
+{
+	for (int i = 0; i < target->ncolumns; i++)
+		if (target->columns[i].mapping)
+			check_inputs(checker, table, identity, target->columns[i].mapping,
+						 changes_rows && !target->columns[i].is_stamp ?
+							 use_of_old_value(target, rules, i) :
+							 NULL);
+	if (target->filter)
+		check_inputs(checker, table, identity, target->filter,
+					 changes_rows &&
+							 !expression_reads_only_local(target->filter) ?
+						 "not all of its columns are replicated here" :
+						 NULL);
+}
+
 void
 check_source_table(Checker *checker, const PublishedTable *table,
 				   Target *target, const Rules *rules)
@@ -226,8 +290,9 @@ check_source_table(Checker *checker, const PublishedTable *table,
 								  publications_array(checker->stream)),
 						 1)
 			.nrows > 0;
+	List *identity = check_columns(checker, table, target, sent, logged);
 
-	check_columns(checker, table, target, sent, logged);
+	check_expressions(checker, table, target, rules, identity, changes_rows);
 	for (int i = 0; i < target->ncolumns; i++)
 	{
 		const Column *column = &target->columns[i];
@@ -247,12 +312,7 @@ check_source_table(Checker *checker, const PublishedTable *table,
 						column->name);
 		else if (sent[i] && !logged[i] && use && changes_rows)
 		{
-			found_error(checker, target->relid,
-						psprintf("Run ALTER TABLE %s REPLICA IDENTITY FULL at the source.",
-								 quote_qualified_identifier(table->schema,
-															table->name)),
-						"the source's replica identity leaves out column \"%s\", but %s",
-						column->name, use);
+			found_unlogged(checker, table, column->name, use);
 			changes_rows = false; /* one such finding will do */
 		}
 	}

@@ -136,7 +136,9 @@ read_update(Case *c)
 			if (c->noop)
 				c->noop = row_sent(&c->old, i) ?
 							  row_same_image(target, i, &c->old, &c->new) :
-							  target->columns[i].is_key;
+							  target->columns[i].is_key ||
+								  mapping_is_unchanged(&target->columns[i],
+													   c->change);
 		}
 		else if (row_sent(&c->old, i))
 		{

@@ -71,6 +71,24 @@ takes_incoming(const Case *c, Conflict conflict, Choice resolution)
 	return resolution == CHOICE_OVERWRITE;
 }
 
+/* A load replaces whatever it finds, but not unseen. */
+static void
+decide_load(const Case *c, Decision *d, Row proposed)
+{
+	/* The outcome tells whether the rows were equal. */
+	for (int i = 0; i < c->target->ncolumns; i++)
+		if (row_comparable(c->target, &c->new, i))
+			target_require(c->target, ACL_SELECT, i);
+
+	if (row_same_sent(c->target, &c->new, &c->local->row))
+		plan_nothing(d, c->local);
+	else
+	{
+		settle(d, OPT_INSERT_EXISTS, CHOICE_OVERWRITE, c->local);
+		plan_write(d, CHANGE_UPDATE, c->local, proposed);
+	}
+}
+
 static void
 decide_insert(const Case *c, Decision *d)
 {
@@ -85,7 +103,7 @@ decide_insert(const Case *c, Decision *d)
 	proposed = row_overlay(c->target, &c->local->row, &c->new);
 	if (c->change->flags & CHANGE_LOAD)
 	{
-		plan_write(d, CHANGE_UPDATE, c->local, proposed);
+		decide_load(c, d, proposed);
 		return;
 	}
 	if (settled_by_trigger(c, d, OPT_INSERT_EXISTS, CHANGE_UPDATE, c->local,

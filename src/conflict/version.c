@@ -37,7 +37,7 @@ compare_contents(const Case *c, const Row *local)
 	int first = -1;
 
 	for (int i = 0; i < c->target->ncolumns; i++)
-		if (row_sent(incoming, i) && !c->rules->is_delta[i] &&
+		if (row_comparable(c->target, incoming, i) && !c->rules->is_delta[i] &&
 			!row_same_image(c->target, i, incoming, local) &&
 			(first < 0 || strcmp(columns[i].name, columns[first].name) < 0))
 			first = i;

@@ -145,13 +145,17 @@ static int
 read_word(JsonReader *reader, NativeKey key, const char *const *words, int count)
 {
 	Span word = json_scalar(reader, key_names[key]);
+	const char *valid = words[0];
 
 	for (int i = 0; i < count; i++)
 		if (is_word(word, words[i]))
 			return i;
+	for (int i = 1; i < count; i++)
+		valid = psprintf("%s, %s", valid, words[i]);
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid value for \"%s\" in native record: \"%s\"",
-				   key_names[key], word.data ? span_cstring(word) : "null"));
+				   key_names[key], word.data ? span_cstring(word) : "null"),
+			errhint("Valid values are: %s.", valid));
 }
 
 static void

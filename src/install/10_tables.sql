@@ -120,7 +120,9 @@ CREATE TABLE replapply.conflict (
     source_old json,
     source_new json,
     result_row json,
-    position text
+    position text,
+    change json,                -- a discarded one, as it was queued
+    original json
 );
 
 CREATE TABLE replapply.failed (

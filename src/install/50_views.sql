@@ -39,7 +39,9 @@ SELECT id, logged_at, stream, relation, conflict, resolution,
        replapply.as_jsonb(source_old) AS source_old,
        replapply.as_jsonb(source_new) AS source_new,
        replapply.as_jsonb(result_row) AS result_row,
-       position
+       position,
+       replapply.as_jsonb(change) AS change,
+       replapply.as_jsonb(original) AS original
 FROM replapply.conflict JOIN replapply.streams ON name = stream
 WHERE replapply.may_read(relation, owner);
 

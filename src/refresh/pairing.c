@@ -27,7 +27,7 @@ hash_source_row(Reconcile *r, Pair *pair, Table *table)
 	if (!bind_source_row(r, pair, table, &row))
 		return;
 	for (int i = 0; i < table->target->ncolumns; i++)
-		r->compared[i] = row_sent(&row, i);
+		r->compared[i] = row_comparable(table->target, &row, i);
 	pair->order = pairing_hash(r, table->target, &row);
 	pair->to_spool = true;
 

@@ -26,16 +26,19 @@ typedef struct Input
 {
 	Column column; /* for reading the value */
 	Param *param;
-	int local; /* the target's column that holds the same, or -1 */
+	int local;		 /* the target's column that holds the same, or -1 */
+	bool heeds_cast; /* one would change the type that it is read as */
 } Input;
 
 typedef struct Compiler
 {
 	Target *target;
 	Expression *expression;
-	const char *what;
-	List *cast;	   /* ColumnRefs that are cast at once */
-	List *numeric; /* and those that are computed with */
+
+	/* Mentions are known by their place, since BETWEEN copies its operands. */
+	List *cast;	   /* those that are cast at once */
+	List *numeric; /* those that are computed with */
+	List *untyped; /* for refuse_guesses() */
 } Compiler;
 
 static void
@@ -54,6 +57,46 @@ is_number(const Node *node)
 			IsA(&((const A_Const *) node)->val, Float));
 }
 
+static List *
+add_mention(List *mentions, const Node *node)
+{
+	return node && IsA(node, ColumnRef) ?
+			   lappend_int(mentions, ((const ColumnRef *) node)->location) :
+			   mentions;
+}
+
+/* The name, if the node is a mention of a column that the target lacks. */
+static const char *
+foreign_column(const Compiler *compiler, const Node *node)
+{
+	const Node *name = node && IsA(node, ColumnRef) ?
+						   llast(((const ColumnRef *) node)->fields) :
+						   NULL;
+
+	return name && IsA(name, String) &&
+				   target_find_column(compiler->target, strVal(name)) < 0 ?
+			   strVal(name) :
+			   NULL;
+}
+
+static bool
+lends_type(const Compiler *compiler, const Node *node)
+{
+	return node && !foreign_column(compiler, node) &&
+		   (!IsA(node, A_Const) || is_number(node));
+}
+
+static void
+check_sum(const Compiler *compiler, const A_Expr *sum)
+{
+	const char *left = foreign_column(compiler, sum->lexpr);
+	const char *column = left ? left : foreign_column(compiler, sum->rexpr);
+
+	if (column && !lends_type(compiler, sum->lexpr) &&
+		!lends_type(compiler, sum->rexpr))
+		report_unknown_type(column, "it could be a number or a time");
+}
+
 static bool
 survey(Node *node, void *arg)
 {
@@ -64,19 +107,21 @@ survey(Node *node, void *arg)
 	if (IsA(node, SubLink))
 		refuse("It has a subquery. Put the query in a function, and call that.");
 	if (IsA(node, TypeCast))
-		compiler->cast = lappend(compiler->cast, ((TypeCast *) node)->arg);
+		compiler->cast = add_mention(compiler->cast, ((TypeCast *) node)->arg);
 	if (IsA(node, A_Expr) && ((A_Expr *) node)->kind == AEXPR_OP)
 	{
 		A_Expr *operation = (A_Expr *) node;
 		const char *name = strVal(llast(operation->name));
 
+		if (strcmp(name, "+") == 0 || strcmp(name, "-") == 0)
+			check_sum(compiler, operation);
 		if ((name[1] == '\0' && strchr("*/%^", name[0])) ||
 			(strspn(name, "+-<>=") == strlen(name) &&
 			 strncmp(name, "->", 2) != 0 &&
 			 (is_number(operation->lexpr) || is_number(operation->rexpr))))
 			compiler->numeric =
-				lappend(lappend(compiler->numeric, operation->lexpr),
-						operation->rexpr);
+				add_mention(add_mention(compiler->numeric, operation->lexpr),
+							operation->rexpr);
 	}
 	return raw_expression_tree_walker(node, survey, arg);
 }
@@ -87,7 +132,8 @@ resolve_column(ParseState *parse, ColumnRef *reference)
 	Compiler *compiler = parse->p_ref_hook_state;
 	Input *input = palloc0(sizeof(Input));
 	Param *param = makeNode(Param);
-	const Column *namesake = NULL;
+	bool is_cast = list_member_int(compiler->cast, reference->location);
+	const Column *namesake;
 	int column;
 
 	if (list_length(reference->fields) != 1 ||
@@ -96,17 +142,22 @@ resolve_column(ParseState *parse, ColumnRef *reference)
 	input->column.name = strVal(linitial(reference->fields));
 	input->param = param;
 	column = target_find_column(compiler->target, input->column.name);
-	if (column >= 0 && !(compiler->target->columns[column].is_mapped &&
-						 list_member_ptr(compiler->cast, reference)))
-		namesake = &compiler->target->columns[column];
+	namesake = column >= 0 ? &compiler->target->columns[column] : NULL;
 	input->local =
 		namesake && namesake->replicated && !namesake->is_mapped ? column : -1;
+	input->heeds_cast = input->local < 0 && !is_cast;
+	if (input->local < 0 && is_cast)
+		namesake = NULL;
+	compiler->untyped =
+		lappend(compiler->untyped, namesake || is_cast ?
+									   NULL :
+									   unconstify(char *, input->column.name));
 	compiler->expression->inputs = lappend(compiler->expression->inputs, input);
 
 	param->paramkind = PARAM_EXTERN;
 	param->paramid = list_length(compiler->expression->inputs);
 	param->paramtype = namesake ? namesake->base_type :
-					   list_member_ptr(compiler->numeric, reference) ?
+					   list_member_int(compiler->numeric, reference->location) ?
 								  NUMERICOID :
 								  UNKNOWNOID;
 	param->paramtypmod = -1;
@@ -126,7 +177,7 @@ infer_type(ParseState *parse, Param *param, Oid type, int32 typmod, int location
 }
 
 static Node *
-parse_text(const char *text)
+parse_text(const char *text, bool is_filter)
 {
 	SelectStmt *select =
 		(SelectStmt *) linitial_node(RawStmt,
@@ -134,6 +185,14 @@ parse_text(const char *text)
 			->stmt;
 	SelectStmt *bare = makeNode(SelectStmt);
 
+	if (select->targetList == NIL && select->fromClause == NIL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("expression is empty"),
+				is_filter ?
+					errhint(
+						"To remove the filter, call repl_reset_table() with options => '{filter}'.") :
+					errhint(
+						"Leave the column out of the map, or remove the map by calling repl_reset_table() with options => '{column_map}'."));
 	bare->targetList = select->targetList;
 	bare->limitOption = select->limitOption;
 	if (list_length(select->targetList) != 1 || !equal(select, bare) ||
@@ -146,7 +205,7 @@ static Node *
 analyze(Compiler *compiler, const Column *result)
 {
 	ParseState *parse = make_parsestate(NULL);
-	Node *node = parse_text(compiler->expression->text);
+	Node *node = parse_text(compiler->expression->text, result == NULL);
 	Oid type;
 
 	(void) survey(node, compiler);
@@ -158,6 +217,7 @@ analyze(Compiler *compiler, const Column *result)
 	if (parse->p_hasAggs || parse->p_hasWindowFuncs ||
 		expression_returns_set(node))
 		refuse("It has an aggregate, window or set-returning function.");
+	(void) refuse_guesses(node, compiler->untyped);
 
 	type = exprType(node);
 	node = result ?
@@ -189,7 +249,23 @@ describe_expression(void *arg)
 		internalerrposition(position);
 		internalerrquery(compiler->expression->text);
 	}
-	errcontext("%s of table %s", compiler->what, target_name(compiler->target));
+	errcontext("%s of table %s", compiler->expression->what,
+			   target_name(compiler->target));
+}
+
+static bool
+has_input(Node *node, void *arg)
+{
+	return node && (IsA(node, Param) || IsA(node, CaseTestExpr) ||
+					expression_tree_walker(node, has_input, arg));
+}
+
+static bool
+varies_by_itself(Node *node, void *arg)
+{
+	return has_input(node, NULL) ?
+			   expression_tree_walker(node, varies_by_itself, arg) :
+			   contain_mutable_functions(node);
 }
 
 /* In the owner's scope.  With no result column, it is a condition. */
@@ -199,7 +275,7 @@ expression_compile(Target *target, const char *text, const Column *result,
 {
 	MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
 	Expression *expression = palloc0(sizeof(Expression));
-	Compiler compiler = {target, expression, what};
+	Compiler compiler = {target, expression};
 	ErrorContextCallback context = {error_context_stack, describe_expression,
 									&compiler};
 	Expr *planned;
@@ -207,6 +283,7 @@ expression_compile(Target *target, const char *text, const Column *result,
 	ListCell *cell;
 
 	expression->text = text;
+	expression->what = pstrdup(what);
 	error_context_stack = &context;
 	node = analyze(&compiler, result);
 	expression->params = makeParamList(list_length(expression->inputs));
@@ -224,10 +301,24 @@ expression_compile(Target *target, const char *text, const Column *result,
 	planned = expression_planner((Expr *) node);
 	expression->is_immutable = !contain_mutable_functions((Node *) planned);
 	expression->is_volatile = contain_volatile_functions((Node *) planned);
+	expression->varies_by_itself = varies_by_itself((Node *) planned, NULL);
 	expression->state = ExecInitExpr(planned, NULL);
 	error_context_stack = context.previous;
 	MemoryContextSwitchTo(previous);
 	return expression;
+}
+
+List *
+expression_input_names(const Expression *expression)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach (cell, expression->inputs)
+		names = list_append_unique(names,
+								   makeString(pstrdup(
+									   ((Input *) lfirst(cell))->column.name)));
+	return names;
 }
 
 bool
@@ -269,9 +360,48 @@ find_field(const Image *image, const char *name)
 	return match < 0 ? NULL : &image->fields[match];
 }
 
+/* Do an update's images show that it leaves every input as it was? */
+bool
+expression_inputs_unchanged(const Expression *expression, const Change *change)
+{
+	ListCell *cell;
+
+	foreach (cell, expression->inputs)
+	{
+		const char *name = ((Input *) lfirst(cell))->column.name;
+		const Field *old = find_field(&change->old, name);
+		const Field *new = find_field(&change->new, name);
+
+		if (new &&new->kind != VALUE_WITHHELD &&
+			!(old && old->kind == new->kind &&span_equal(old->value, new->value)))
+			return false;
+	}
+	return true;
+}
+
+typedef struct Reading
+{
+	const Expression *expression;
+	const Input *input;
+} Reading;
+
+static void
+suggest_cast(void *arg)
+{
+	const Reading *reading = arg;
+	const Column *column = &reading->input->column;
+
+	if (reading->input->heeds_cast &&
+		ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_DATA_EXCEPTION)
+		errhint("The %s reads source column \"%s\" as %s. If it has another type, cast it there, as in %s::numeric.",
+				reading->expression->what, column->name,
+				format_type_be(column->base_type),
+				quote_identifier(column->name));
+}
+
 static bool
-read_input(Target *target, Input *input, const Inputs *inputs,
-		   ParamExternData *param, Evaluation *evaluation)
+read_input(Target *target, const Expression *expression, Input *input,
+		   const Inputs *inputs, ParamExternData *param, Evaluation *evaluation)
 {
 	const Field *field = find_field(inputs->image, input->column.name);
 	bool omitted_null = field == NULL && inputs->image->absence == ABSENT_NULL &&
@@ -285,6 +415,11 @@ read_input(Target *target, Input *input, const Inputs *inputs,
 
 	if (field && field->kind != VALUE_WITHHELD)
 	{
+		Reading reading = {expression, input};
+		ErrorContextCallback context = {error_context_stack, suggest_cast,
+										&reading};
+
+		error_context_stack = &context;
 		target->ws->reading_column = input->column.name;
 		param->isnull = field->kind == VALUE_NULL;
 		param->value = param->isnull ? (Datum) 0 :
@@ -292,6 +427,7 @@ read_input(Target *target, Input *input, const Inputs *inputs,
 												  inputs->change_flags,
 												  target->ws->context);
 		target->ws->reading_column = NULL;
+		error_context_stack = context.previous;
 	}
 	else if (omitted_null)
 		param->isnull = true;
@@ -318,7 +454,7 @@ expression_evaluate(Target *target, Expression *expression, const Inputs *inputs
 
 	foreach (cell, expression->inputs)
 		complete &=
-			read_input(target, lfirst(cell), inputs,
+			read_input(target, expression, lfirst(cell), inputs,
 					   &expression->params->params[foreach_current_index(cell)],
 					   &evaluation);
 	if (!complete)
@@ -336,14 +472,21 @@ expression_evaluate(Target *target, Expression *expression, const Inputs *inputs
 
 void
 report_missing_input(const Target *target, const Evaluation *evaluation,
-					 const char *what)
+					 const Change *change, const char *what)
 {
+	const char *hint =
+		"Correct the name with repl_set_table() if it is wrong. Otherwise send the column, or set REPLICA IDENTITY FULL on the source table.";
+
+	if (evaluation->missing_is_lacking)
+		hint =
+			"The source has no such column. Correct the expression with repl_set_table().";
+	else if (change->kind == CHANGE_INSERT &&
+			 !(change->flags & CHANGE_WAS_UPDATE) &&
+			 !find_field(&change->new, evaluation->missing))
+		hint =
+			"Correct the name with repl_set_table() if it is wrong. Otherwise send the column.";
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 			errmsg("change has no value for source column \"%s\", which the %s of table %s reads",
 				   evaluation->missing, what, target_name(target)),
-			evaluation->missing_is_lacking ?
-				errhint(
-					"The source has no such column. Correct the expression with repl_set_table().") :
-				errhint(
-					"Send the column, or set REPLICA IDENTITY FULL on the source table."));
+			errhint("%s", hint));
 }

@@ -10,11 +10,13 @@
 typedef struct Expression
 {
 	const char *text;
+	const char *what; /* its name in messages */
 	ExprState *state;
 	List *inputs;
 	ParamListInfo params;
 	bool is_immutable;
 	bool is_volatile;
+	bool varies_by_itself; /* a part does that reads no input, such as now() */
 } Expression;
 
 /* Where an expression's inputs are looked for, in this order. */
@@ -42,14 +44,24 @@ typedef struct Evaluation
 	bool missing_is_lacking;
 } Evaluation;
 
+/* expression.c */
 extern Expression *expression_compile(Target *target, const char *text,
 									  const Column *result, const char *what);
+extern List *expression_input_names(const Expression *expression);
+extern bool expression_inputs_unchanged(const Expression *expression,
+										const Change *change);
 extern bool expression_reads(const Expression *expression, const char *name);
 extern bool expression_reads_only_local(const Expression *expression);
 extern Evaluation expression_evaluate(Target *target, Expression *expression,
 									  const Inputs *inputs);
 extern void report_missing_input(const Target *target,
 								 const Evaluation *evaluation,
+								 const Change *change,
 								 const char *what) pg_attribute_cold;
+
+/* guess.c */
+extern bool refuse_guesses(Node *node, void *untyped);
+extern void report_unknown_type(const char *column,
+								const char *consequence) pg_attribute_cold;
 
 #endif

@@ -34,6 +34,11 @@ mapping_prepare(Target *target)
 										column->name));
 		column->is_constant =
 			column->mapping->inputs == NIL && column->mapping->is_immutable;
+
+		/* If it alone carries an input, to pass over it would hide a change. */
+		column->is_stamp = column->mapping->varies_by_itself &&
+						   !column->is_key &&
+						   expression_reads_only_local(column->mapping);
 	}
 	if (filter)
 		target->filter = expression_compile(target, filter, NULL, "filter");
@@ -65,8 +70,7 @@ map_column(Target *target, int index, const Change *change, bool is_new,
 	if (!is_new && !column->mapping->is_immutable && !column->is_key &&
 		target->nkey > 0)
 		return;
-	if (!is_new && column->mapping->inputs == NIL && !column->is_constant &&
-		!column->is_key)
+	if (!is_new && column->is_stamp)
 	{
 		row->cells[index] = CELL_FOREIGN;
 		return;
@@ -82,7 +86,7 @@ map_column(Target *target, int index, const Change *change, bool is_new,
 	else if (result.missing_is_lacking ||
 			 (is_new && (result.available == INPUTS_SOME ||
 						 change->kind == CHANGE_INSERT)))
-		report_missing_input(target, &result, "column_map");
+		report_missing_input(target, &result, change, "column_map");
 	else if (is_new && change->new.absence != ABSENT_UNSENT)
 		row->cells[index] = CELL_TOASTED;
 }
@@ -95,6 +99,15 @@ mapping_fill(Target *target, const Change *change, bool is_new, Row *row)
 		if (target->columns[i].mapping &&
 			(target->columns[i].is_key || !(change->flags & CHANGE_KEYS_ONLY)))
 			map_column(target, i, change, is_new, row);
+}
+
+/* For a column with no old value: does an update leave it nothing new? */
+bool
+mapping_is_unchanged(const Column *column, const Change *change)
+{
+	return column->is_stamp ||
+		   (column->mapping && !column->mapping->is_immutable &&
+			expression_inputs_unchanged(column->mapping, change));
 }
 
 /*
@@ -117,7 +130,7 @@ filter_test(Target *target, const Change *change, bool is_new, const Row *local)
 															  NOT_MEMBER;
 	if (result.missing_is_lacking || change->kind == CHANGE_INSERT ||
 		!expression_reads_only_local(target->filter))
-		report_missing_input(target, &result, "filter");
+		report_missing_input(target, &result, change, "filter");
 	return result.available == INPUTS_NONE ? MEMBERSHIP_UNTOLD :
 											 MEMBERSHIP_PARTLY_TOLD;
 }

@@ -120,7 +120,8 @@ bool
 row_same_sent(const Target *target, const Row *sent, const Row *other)
 {
 	for (int i = 0; i < target->ncolumns; i++)
-		if (row_sent(sent, i) && !row_same_image(target, i, sent, other))
+		if (row_comparable(target, sent, i) &&
+			!row_same_image(target, i, sent, other))
 			return false;
 	return true;
 }

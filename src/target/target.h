@@ -34,6 +34,7 @@ typedef struct Column
 	bool is_key;
 	bool is_mapped;
 	bool is_constant; /* mapped to one value */
+	bool is_stamp;	  /* mapped to now() or the like: written, never compared */
 	struct Expression *mapping;
 
 	/* Looked up when first needed. */
@@ -202,6 +203,7 @@ extern void mapping_prepare(Target *target);
 extern bool mapping_reads(Target *target, const char *name);
 extern void mapping_fill(Target *target, const Change *change, bool is_new,
 						 Row *row);
+extern bool mapping_is_unchanged(const Column *column, const Change *change);
 extern bool mapping_owns_row(Target *target, const Row *local);
 extern Membership filter_test(Target *target, const Change *change, bool is_new,
 							  const Row *local);
@@ -246,6 +248,13 @@ static inline bool
 row_sent(const Row *row, int column)
 {
 	return row->cells && row->cells[column] == CELL_SENT;
+}
+
+/* Does the row have a value there that another row should have too? */
+static inline bool
+row_comparable(const Target *target, const Row *row, int column)
+{
+	return row_sent(row, column) && !target->columns[column].is_stamp;
 }
 
 static inline void
