@@ -29,7 +29,7 @@ typedef struct Checker
 extern void check_stream(Checker *checker);
 
 /* source_check.c */
-extern void check_source(void *checker);
+extern void check_source(void *arg); /* a Checker */
 extern void check_source_table(Checker *checker, const PublishedTable *table,
 							   Target *target, const Rules *rules);
 
