@@ -14,12 +14,17 @@ ISOLATION = $(sort $(basename $(notdir $(wildcard specs/*.spec))))
 ISOLATION_OPTS = --load-extension=$(EXTENSION)
 
 # These goals install PostgreSQL where it is missing, so they can't need PGXS.
-SCRIPT_GOALS = demo test lint
+SCRIPT_GOALS = bench demo test lint
 
 ifeq ($(filter $(SCRIPT_GOALS),$(MAKECMDGOALS)),)
 PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
+
+# Calls between our files need not go through the dynamic linker.
+ifeq ($(PORTNAME),linux)
+SHLIB_LINK += -Wl,-Bsymbolic-functions
+endif
 
 $(OBJS): $(wildcard src/*.h src/*/*.h)
 

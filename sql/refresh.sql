@@ -56,10 +56,16 @@ SELECT FROM repl_set_table('t', ignore_columns => '{more}', local_columns => '{v
 SELECT refresh($$'t', query => 'SELECT *, 1 AS more FROM src'$$), contents('t');
 SELECT FROM repl_reset_table('t');
 
--- A shared table needs force.
+-- A filter that nothing passes makes the source empty.
+SELECT FROM repl_set_table('t', filter => 'id <> 0');
+SELECT refresh($$'t', query => 'SELECT 0 AS id'$$), contents('t');
+SELECT FROM repl_reset_table('t');
+
+-- A shared table needs force, except for a dry run.
 SELECT FROM repl_create_stream('a') a, repl_create_stream('b') b;
 SELECT apply(ins('t', '{"id":8}'), 'a'), apply(ins('t', '{"id":9}'), 'b');
 SELECT refresh($$'t', 'src', stream => 'a'$$);
+SELECT refresh($$'t', 'src', stream => 'a', dry_run => true, order_by => ' '$$);
 SELECT refresh($$'t', 'src', stream => 'a', force => true$$);
 
 -- The query runs as the caller, who needs the rights that the writes would.

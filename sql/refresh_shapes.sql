@@ -59,4 +59,22 @@ SELECT refresh('exact', $$SELECT 1 AS id, date '2024-03-04' AS d, 0.1::float8 + 
 SET DateStyle = ISO;
 RESET extra_float_digits;
 TABLE exact;
+-- Rows that lie in the source's order are met without a search.  Of 2,000
+-- rows, 100 differ, 200 in a row are extra, and 50 come twice.
+CREATE TABLE long_keyless (id int, n int);
+CREATE TABLE long_keyed (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+CREATE TABLE long_low PARTITION OF long_keyed FOR VALUES FROM (0) TO (700);
+CREATE TABLE long_high PARTITION OF long_keyed DEFAULT;
+CREATE TABLE long_source AS
+    SELECT g AS id, (g % 10 = 0 AND g <= 1000)::int AS n FROM generate_series(1, 2000) g,
+           generate_series(1, 1 + (g BETWEEN 1201 AND 1250)::int)
+    WHERE g NOT BETWEEN 1501 AND 1700 ORDER BY g;
+INSERT INTO long_keyless SELECT generate_series(1, 2000), 0;
+INSERT INTO long_keyed TABLE long_keyless;
+SELECT * FROM repl_refresh('long_keyless', 'long_source');
+SELECT * FROM repl_refresh('long_keyed', 'long_source');
+SELECT count(*) AS differing FROM ((TABLE long_keyless EXCEPT ALL TABLE long_source)
+    UNION ALL (TABLE long_source EXCEPT ALL TABLE long_keyless)
+    UNION ALL (TABLE long_keyed EXCEPT TABLE long_source)
+    UNION ALL (TABLE long_source EXCEPT TABLE long_keyed)) d;
 \i sql/common/teardown.psql

@@ -210,6 +210,7 @@ repl_wait(PG_FUNCTION_ARGS)
 	SourceState state = source_state(stream->name);
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
+	SourceInfo source;
 	XLogRecPtr goal;
 
 	require_worker(stream->name, &state);
@@ -227,6 +228,10 @@ repl_wait(PG_FUNCTION_ARGS)
 								PG_GETARG_DATUM(1)));
 	connection = connection_open(stream);
 	goal = source_committed(connection);
+
+	/* A running stream is not told that its publication was gone for a while. */
+	source = source_inspect(connection, stream);
+	source_check_publications(stream, &source);
 	connection_close(connection);
 	await_position(stream->name, goal, deadline);
 	PG_RETURN_VOID();

@@ -73,7 +73,7 @@ check_target(const Reconcile *r, const char *stream, bool force)
 	if (is_own_table(r->relid) ||
 		pg_class_aclmask(r->relid, GetUserId(), needed, ACLMASK_ALL) != needed)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(r->relid));
-	if (!force && table_is_shared(r->relid, stream))
+	if (r->writes && !force && table_is_shared(r->relid, stream))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot refresh shared table %s", name),
 				errdetail(
@@ -299,7 +299,7 @@ compare_table(FunctionCallInfo fcinfo)
 				   .report_to = fcinfo->resultinfo};
 
 	InitMaterializedSRF(fcinfo, 0);
-	run_for_table(&r, fcinfo, "", true);
+	run_for_table(&r, fcinfo, "", false);
 	return (Datum) 0;
 }
 

@@ -79,7 +79,7 @@ advance(Bookmark *bookmark, Position position, TimestampTz committed_at)
 {
 	bookmark->position = position;
 	bookmark->committed_at = committed_at;
-	bookmark->applied_at = GetCurrentTimestamp();
+	bookmark->has_moved = true;
 	bookmark->partial = (Position){POSITION_NONE};
 	bookmark->partial_done = 0;
 }

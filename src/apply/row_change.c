@@ -22,6 +22,8 @@ find_rows(Case *c)
 	if (c->sought &&
 		!(inserting && target_can_insert_unprobed(target, c->sought)))
 		c->local = target_find(target, c->sought, !inserting);
+	if (inserting && c->local)
+		shortcuts_note_collision();
 
 	/* A deferrable key may be held twice until the transaction ends. */
 	c->taken = c->moves && !target->key_deferrable ?
@@ -54,11 +56,8 @@ write_rows(const Case *c, Decision *d)
 															 NULL);
 	if (d->kind == CHANGE_DELETE)
 		return target_delete(target, d->found);
-
-	/* As for ON CONFLICT DO UPDATE. */
 	if (c->change->kind == CHANGE_INSERT)
-		for (int i = 0; i < target->nkey; i++)
-			target_require(target, ACL_SELECT, target->key[i]);
+		return target_overwrite(target, d->found, &d->row);
 	return target_update(target, d->found, &d->row);
 }
 
@@ -66,25 +65,29 @@ static void
 log_conflict(Session *session, const Case *c, const Settled *settled,
 			 const Row *result)
 {
-	Target *target = c->target;
-	LogEntry entry = {
+	RowShown rows[] = {
+		{settled->conflict == OPT_UPDATE_EXISTS ? &c->incoming : c->sought,
+		 ROW_KEY},
+		{settled->local ? &settled->local->row : NULL, ROW_WHOLE},
+		{&c->old, ROW_SENT},
+		{&c->new, ROW_SENT},
+		{result, ROW_WHOLE},
+	};
+	LogEntry entry;
+
+	rows_json(c->target, rows, lengthof(rows));
+	entry = (LogEntry){
 		.stream = session->stream->name,
-		.relid = target->relid,
+		.relid = c->target->relid,
 		.conflict = conflict_name(settled->conflict),
 		.resolution = choice_name(settled->resolution),
-		.key = row_json(target,
-						settled->conflict == OPT_UPDATE_EXISTS ? &c->incoming :
-																 c->sought,
-						ROW_KEY),
-		.local_row =
-			row_json(target, settled->local ? &settled->local->row : NULL,
-					 ROW_WHOLE),
-		.source_old = row_json(target, &c->old, ROW_SENT),
-		.source_new = row_json(target, &c->new, ROW_SENT),
-		.result_row = row_json(target, result, ROW_WHOLE),
+		.key = rows[0].json.data,
+		.local_row = rows[1].json.data,
+		.source_old = rows[2].json.data,
+		.source_new = rows[3].json.data,
+		.result_row = rows[4].json.data,
 		.position = c->change->position,
 	};
-
 	if (session->log == NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(session->ws.context);

@@ -120,7 +120,7 @@ apply_next(Run *run)
 	Change **next = run->changes + run->done;
 	int count = 1;
 
-	CHECK_FOR_INTERRUPTS();
+	workspace_step(&session->ws);
 	if ((*next)->kind == CHANGE_COMMIT)
 	{
 		session->ending = (*next)->position;
@@ -210,8 +210,8 @@ run_guarded(Run *run)
 	if (error_is_environmental(error))
 		ReThrowError(error);
 
-	/* Where one insert has collided, more are likely to. */
-	session->ws.probes_inserts |= error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION;
+	if (error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION)
+		shortcuts_note_collision();
 	return error;
 }
 

@@ -174,8 +174,9 @@ session_begin(const char *stream_name, const char *partition, SessionKind kind)
 							option_bool(options, OPT_TWO_WAY));
 
 	session->context = context;
-	session->window_context = AllocSetContextCreate(context, "replapply window",
-													ALLOCSET_DEFAULT_SIZES);
+	session->window_context =
+		GenerationContextCreate(context, "replapply window", 0,
+								ALLOCSET_DEFAULT_INITSIZE, WINDOW_BYTES / 16);
 	decoder_init(&session->decoder, option_choice(options, OPT_FORMAT),
 				 on_change);
 	session->decoder.stream = session->stream->name;

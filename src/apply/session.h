@@ -10,6 +10,8 @@
 #include "conflict/conflict.h"
 #include "format/decode.h"
 
+#define WINDOW_BYTES ((Size) 1024 * 1024)
+
 /* What became of a row. */
 typedef enum Outcome
 {

@@ -10,8 +10,6 @@
 
 #include "apply/queue.h"
 
-#define WINDOW_BYTES (1024 * 1024)
-
 bool
 window_is_full(const Session *session)
 {

@@ -230,6 +230,9 @@ bookmark_acquire(const char *stream, const char *partition)
 void
 bookmark_release(Bookmark *bookmark)
 {
+	if (bookmark->has_moved)
+		bookmark->applied_at = GetCurrentTimestamp();
+	bookmark->has_moved = false;
 	((Entry *) bookmark)->in_use = false;
 }
 

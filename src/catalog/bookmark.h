@@ -12,6 +12,7 @@ typedef struct Bookmark
 	Position position;		  /* all up to here is applied */
 	TimestampTz committed_at; /* of that transaction, or 0 */
 	TimestampTz applied_at;
+	bool has_moved; /* since applied_at */
 
 	/* A source transaction of which only the first changes are applied. */
 	Position partial;

@@ -54,10 +54,9 @@ end_record(Decoder *decoder)
 Change *
 change_create(ChangeKind kind, uint32 flags)
 {
-	Change *change = palloc0(sizeof(Change));
+	Change *change = palloc(sizeof(Change));
 
-	change->kind = kind;
-	change->flags = flags;
+	*change = (Change){kind, flags};
 	return change;
 }
 

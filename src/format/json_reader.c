@@ -38,7 +38,7 @@ report_syntax(JsonLexContext *lex, JsonParseErrorType error)
 }
 
 /* A bad token is reported when it is read, as part of its own record. */
-void
+inline void
 json_advance(JsonReader *reader)
 {
 	reader->last_end = reader->lex.token_terminator;
@@ -63,6 +63,7 @@ json_open(JsonReader *reader, Span text)
 
 	reader->lex = *lex;
 	reader->at_first = false;
+	reader->has_escapes = memchr(text.data, '\\', text.len) != NULL;
 	pfree(lex);
 	json_advance(reader);
 }
@@ -72,6 +73,15 @@ token_text(const JsonReader *reader)
 {
 	return (Span){reader->lex.token_start, (int) (reader->lex.token_terminator -
 												  reader->lex.token_start)};
+}
+
+static inline Span
+string_contents(const JsonReader *reader)
+{
+	Span token = token_text(reader);
+
+	return reader->has_escapes ? json_unquote(token) :
+								 (Span){token.data + 1, token.len - 2};
 }
 
 static void
@@ -131,7 +141,7 @@ json_next_key(JsonReader *reader, Span *key)
 		return false;
 	if (json_token(reader) != JSON_TOKEN_STRING)
 		report_unexpected(reader, JSON_EXPECTED_STRING);
-	*key = json_unquote(token_text(reader));
+	*key = string_contents(reader);
 	json_advance(reader);
 	if (json_token(reader) != JSON_TOKEN_COLON)
 		report_unexpected(reader, JSON_EXPECTED_COLON);
@@ -194,7 +204,7 @@ json_scalar(JsonReader *reader, const char *what)
 	switch (json_token(reader))
 	{
 		case JSON_TOKEN_STRING:
-			value = json_unquote(token_text(reader));
+			value = string_contents(reader);
 			break;
 		case JSON_TOKEN_NUMBER:
 		case JSON_TOKEN_TRUE:
@@ -255,6 +265,9 @@ json_raw(JsonReader *reader)
 {
 	const char *start = reader->lex.token_start;
 
-	skip_value(reader, 1);
+	if (json_token(reader) == JSON_TOKEN_STRING)
+		json_advance(reader);
+	else
+		skip_value(reader, 1);
 	return (Span){start, (int) (reader->last_end - start)};
 }

@@ -16,6 +16,7 @@ typedef struct JsonReader
 	JsonParseErrorType error; /* why the token is invalid */
 	const char *last_end;	  /* of the token before */
 	bool at_first;			  /* nothing read yet of the open container */
+	bool has_escapes;		  /* anywhere in the text */
 } JsonReader;
 
 extern void json_open(JsonReader *reader, Span text);

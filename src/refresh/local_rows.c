@@ -52,7 +52,7 @@ order_by_clause(const char *order_by)
 	SelectStmt *select;
 	ListCell *cell;
 
-	if (order_by == NULL)
+	if (order_by == NULL || order_by[strspn(order_by, " \t\r\n")] == '\0')
 		return "";
 	statements =
 		raw_parser(psprintf("SELECT ORDER BY %s", order_by), RAW_PARSE_DEFAULT);

@@ -37,9 +37,8 @@ find_bit(SeenRows *seen, const ItemPointerData *tid, uint8 *mask)
 
 /* Returns false if the row had been marked before. */
 bool
-mark_seen(Reconcile *r, const Found *found)
+mark_seen(Reconcile *r, Oid leaf, ItemPointerData tid)
 {
-	Oid leaf = found_leaf(found);
 	SeenRows *seen = id_map_get(&r->seen, leaf);
 	uint8 mask = 0;
 	uint8 *byte;
@@ -60,7 +59,7 @@ mark_seen(Reconcile *r, const Found *found)
 		seen->nblocks = nblocks;
 		id_map_put(&r->seen, leaf, seen);
 	}
-	byte = find_bit(seen, &found->tid, &mask);
+	byte = find_bit(seen, &tid, &mask);
 	if (byte == NULL || (*byte & mask))
 		return false;
 	*byte |= mask;

@@ -50,8 +50,7 @@ sort_for_pairing(Reconcile *r)
 {
 	r->source_rows = spool_create();
 	r->local_rows = spool_create();
-	run_stage(r, PHASE_READING, next_source_row, hash_source_row,
-			  r->source_rows);
+	read_source(r, hash_source_row, r->source_rows);
 	run_stage(r, PHASE_SORTING, next_unseen_row, hash_local_row, r->local_rows);
 	if (r->in_flight)
 		spool_in_flight(r);

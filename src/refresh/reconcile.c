@@ -89,23 +89,31 @@ run_stage(Reconcile *r, Phase phase, Producer next, Step step, Spool *output)
 	MemoryContextSwitchTo(previous);
 }
 
-/* An empty source is more often a mistake than a wish to delete everything. */
-bool
+static bool
 next_source_row(Reconcile *r, Pair *pair)
 {
-	if (r->source->next(r->source, &pair->change.new))
-	{
-		pair->change.kind = CHANGE_INSERT;
-		pair->sequence = pair->change.number = ++r->rows_read;
-		return true;
-	}
-	if (r->rows_read == 0 && !r->allow_empty &&
-		!(r->allow_both_empty && r->was_empty))
+	if (!r->source->next(r->source, &pair->change.new))
+		return false;
+	pair->change.kind = CHANGE_INSERT;
+	pair->sequence = pair->change.number = ++r->rows_read;
+	return true;
+}
+
+/* An empty source is more often a mistake than a wish to delete everything. */
+void
+read_source(Reconcile *r, Step step, Spool *output)
+{
+	nearby_begin(r);
+	run_stage(r, PHASE_READING, next_source_row, step, output);
+	r->nearby = NULL;
+	if (!r->has_rows && !r->allow_empty && !(r->allow_both_empty && r->was_empty))
 		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
 				errmsg("source for table \"%s\" is empty",
 					   get_rel_name(r->relid)),
+				r->rows_read > 0 ?
+					errdetail("None of its rows passes the table's filter.") :
+					0,
 				errhint("If it is meant to be, pass allow_empty => true."));
-	return false;
 }
 
 static bool
@@ -168,7 +176,7 @@ run_stages(Reconcile *r)
 	}
 	else
 	{
-		run_stage(r, PHASE_READING, next_source_row, repair_row, r->postponed);
+		read_source(r, repair_row, r->postponed);
 		if (r->delete_extra && !r->was_empty)
 			run_stage(r, PHASE_DELETING, next_unseen_row, repair_row, NULL);
 	}
@@ -216,8 +224,11 @@ reconcile(Reconcile *r)
 
 	CommandCounterIncrement();
 	r->first_command = GetCurrentCommandId(false);
-	r->snapshot =
-		RegisterSnapshot(r->snapshot ? r->snapshot : GetTransactionSnapshot());
+
+	/* A transaction's snapshot may be older than our lock, and miss rows. */
+	if (r->snapshot == NULL)
+		r->snapshot = r->writes ? GetLatestSnapshot() : GetTransactionSnapshot();
+	r->snapshot = RegisterSnapshot(r->snapshot);
 	r->name = span_of(get_rel_name(r->relid));
 	r->context = CurrentMemoryContext;
 	r->seen = (IdMap){r->context};

@@ -66,6 +66,7 @@ struct Reconcile
 	CommandId first_command;
 	Step step;
 	int64 rows_read;
+	bool has_rows;	/* that pass the filter */
 	bool *compared; /* the columns that the source has */
 
 	/* local_scan.c */
@@ -74,6 +75,8 @@ struct Reconcile
 	TableScanDesc scan;
 	TupleTableSlot *slot;
 	IdMap seen;
+
+	struct Nearby *nearby; /* NULL unless the source is being read */
 
 	/* pairing.c */
 	Spool *source_rows;
@@ -92,12 +95,17 @@ extern void reconcile(Reconcile *r);
 extern void run_stage(Reconcile *r, Phase phase, Producer next, Step step,
 					  Spool *output);
 extern void show_phase(Oid relid, bool writes, Phase phase);
-extern bool next_source_row(Reconcile *r, Pair *pair);
+extern void read_source(Reconcile *r, Step step, Spool *output);
 
 /* local_scan.c */
 extern bool next_unseen_row(Reconcile *r, Pair *pair);
 extern void end_local_scan(Reconcile *r);
-extern bool mark_seen(Reconcile *r, const Found *found);
+extern bool mark_seen(Reconcile *r, Oid leaf, ItemPointerData tid);
+
+/* nearby.c */
+extern void nearby_begin(Reconcile *r);
+extern bool nearby_claim_twin(Reconcile *r, Pair *pair, Target *target,
+							  const Row *row);
 
 /* pairing.c */
 extern void sort_for_pairing(Reconcile *r);
@@ -105,8 +113,7 @@ extern bool next_pair(Reconcile *r, Pair *pair);
 extern int64 pairing_hash(Reconcile *r, Target *target, const Row *row);
 
 /* repair.c */
-extern bool bind_source_row(Reconcile *r, const Pair *pair, Table *table,
-							Row *row);
+extern bool bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row);
 extern void repair_row(Reconcile *r, Pair *pair, Table *table);
 extern void inspect_row(Reconcile *r, Pair *pair, Table *table);
 

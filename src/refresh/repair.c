@@ -14,15 +14,16 @@ count(Reconcile *r, Outcome outcome)
 	r->session->tally.count[outcome]++;
 }
 
-/* Returns false for a row that does not belong in the table. */
+/* Returns false for a row that does not belong in the table, or is done with. */
 bool
-bind_source_row(Reconcile *r, const Pair *pair, Table *table, Row *row)
+bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row)
 {
 	Target *target = table->target;
 	Row old;
 
 	if (filter_test(target, &pair->change, true, NULL) == NOT_MEMBER)
 		return false;
+	r->has_rows = true;
 	bind_change(target, &pair->change, &old, row);
 	for (int i = 0; i < target->nkey; i++)
 		if (!row_sent(row, target->key[i]))
@@ -32,7 +33,10 @@ bind_source_row(Reconcile *r, const Pair *pair, Table *table, Row *row)
 						   target_name(target)),
 					errhint(
 						"Give the source's column that name, or set key_columns to columns that the source has."));
-	return true;
+	if (!nearby_claim_twin(r, pair, target, row))
+		return true;
+	count(r, OUTCOME_UNCHANGED);
+	return false;
 }
 
 static void
@@ -95,7 +99,7 @@ is_repeat(Reconcile *r, Pair *pair, const Found *found)
 		return !pair->was_first;
 	if (!pair->was_first && !r->session->ws.defers_uniqueness)
 	{
-		pair->was_first = mark_seen(r, found);
+		pair->was_first = mark_seen(r, found_leaf(found), found->tid);
 		return !pair->was_first;
 	}
 	return false;

@@ -20,6 +20,7 @@ typedef struct Pair
 	bool to_spool;
 	bool repeats;	/* its key has been read before */
 	bool was_first; /* it has marked its local row as seen */
+	bool has_twin;	/* an equal local row, which it has claimed */
 	bool in_flight;
 } Pair;
 

@@ -133,6 +133,8 @@ apply_batch(void *arg)
 	session->decoder.encoding = GetDatabaseEncoding();
 	session->reads_this_database = batch->follower->same_database;
 	session->follows = true;
+	session->ws.meanwhile = receiver_read_ahead;
+	session->ws.meanwhile_arg = &batch->follower->receiver;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	feed_transactions(batch);
 	(void) session_finish(session);

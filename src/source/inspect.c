@@ -148,7 +148,7 @@ report_gap(const Stream *stream, const char *message, const char *detail)
 
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg_internal("%s", message), errdetail_internal("%s", detail),
-			errhint("To start afresh, run repl_set_position(%s, NULL), set conninfo again with repl_alter_stream(), and reload the tables.",
+			errhint("To start afresh, run repl_set_position(%s, NULL), set conninfo again with repl_alter_stream(), and load the tables with repl_refresh_all().",
 					name));
 }
 

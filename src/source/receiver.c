@@ -15,6 +15,8 @@
 /* Well within any sensible wal_sender_timeout. */
 #define REPLY_INTERVAL_MS 1000
 
+#define MAX_BYTES_AHEAD (2 * 1024 * 1024)
+
 void
 receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
 			   XLogRecPtr start)
@@ -33,6 +35,7 @@ receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
 	(void) walrcv_startstreaming(connection->conn, &options);
 	*receiver =
 		(Receiver){connection, PGINVALID_SOCKET, start, start, .heard = true};
+	initStringInfo(&receiver->ahead);
 }
 
 void
@@ -61,15 +64,61 @@ receiver_keep_alive(Receiver *receiver)
 		receiver_reply(receiver, false);
 }
 
-/* Returns false if none is waiting.  A message lasts until the next call. */
+static int
+read_socket(Receiver *receiver, char **data)
+{
+	int len = receiver->has_ended ? -1 :
+									walrcv_receive(receiver->connection->conn,
+												   data, &receiver->socket);
+
+	receiver->has_ended = len < 0;
+	return len;
+}
+
+/*
+ * A socket holds only a few hundred messages.  Unless it is emptied while a
+ * window is applied, the two servers take turns instead of working at once.
+ */
+void
+receiver_read_ahead(void *arg)
+{
+	Receiver *receiver = arg;
+	StringInfo ahead = &receiver->ahead;
+	char *data;
+	int len;
+
+	while (ahead->len < MAX_BYTES_AHEAD &&
+		   (len = read_socket(receiver, &data)) > 0)
+	{
+		appendBinaryStringInfo(ahead, (char *) &len, sizeof(len));
+		appendBinaryStringInfo(ahead, data, len);
+	}
+}
+
+static int
+read_message(Receiver *receiver, char **data)
+{
+	StringInfo ahead = &receiver->ahead;
+	int len;
+
+	if (ahead->cursor == ahead->len)
+	{
+		resetStringInfo(ahead);
+		return read_socket(receiver, data);
+	}
+	pq_copymsgbytes(ahead, (char *) &len, sizeof(len));
+	*data = unconstify(char *, pq_getmsgbytes(ahead, len));
+	return len;
+}
+
+/* Returns false if none is waiting.  A message lasts until the next read. */
 bool
 receiver_next(Receiver *receiver, Span *message)
 {
 	for (;;)
 	{
 		char *data;
-		int len = walrcv_receive(receiver->connection->conn, &data,
-								 &receiver->socket);
+		int len = read_message(receiver, &data);
 		Wire wire;
 		bool is_data;
 		XLogRecPtr end;

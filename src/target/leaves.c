@@ -42,7 +42,8 @@ all_leaves(Target *target)
 TargetLayout
 target_layout(Target *target)
 {
-	TargetLayout layout = {.key_is_indexed = target->nkey > 0};
+	TargetLayout layout = {.key_is_indexed = target->nkey > 0,
+						   .is_plain_heap = true};
 	ListCell *cell;
 
 	foreach (cell, all_leaves(target))
@@ -54,6 +55,9 @@ target_layout(Target *target)
 		layout.leaves =
 			lappend_oid(layout.leaves, RelationGetRelid(partition->rel));
 		layout.key_is_indexed &= OidIsValid(key_index);
+		layout.is_plain_heap &=
+			!partition->leaf->has_triggers &&
+			partition->rel->rd_tableam == GetHeapamTableAmRoutine();
 		for (int i = 0; i < info->ri_NumIndices; i++)
 		{
 			Form_pg_index index = info->ri_IndexRelationDescs[i]->rd_index;
@@ -66,27 +70,67 @@ target_layout(Target *target)
 	return layout;
 }
 
+static void
+report_changed_partitions(const Target *target)
+{
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("partitions of table %s changed while it was being read",
+				   target_name(target)));
+}
+
+static Partition *
+leaf_partition(Target *target, Oid leaf)
+{
+	Partition *partition;
+
+	(void) all_leaves(target);
+	partition = id_map_get(&target->leaves_by_oid, leaf);
+	if (partition == NULL)
+		report_changed_partitions(target);
+	return partition;
+}
+
 /* The row version at a TID, which a snapshot that is still held has seen. */
 Found *
 target_fetch(Target *target, Oid leaf, ItemPointerData tid)
 {
-	Partition *partition;
-	Found *found = NULL;
+	Partition *partition = leaf_partition(target, leaf);
+	TupleTableSlot *slot = partition->leaf->read_slot;
+	Found *found;
 
-	(void) all_leaves(target);
-	partition = id_map_get(&target->leaves_by_oid, leaf);
-	if (partition &&
-		table_tuple_fetch_row_version(partition->rel, &tid, SnapshotAny,
-									  partition->leaf->read_slot))
-	{
-		found = found_copy(partition, partition->leaf->read_slot);
-		ExecClearTuple(partition->leaf->read_slot);
-	}
-	if (found == NULL)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("partitions of table %s changed while it was being read",
-					   target_name(target)));
+	if (!table_tuple_fetch_row_version(partition->rel, &tid, SnapshotAny, slot))
+		report_changed_partitions(target);
+	found = found_copy(partition, slot);
+	ExecClearTuple(slot);
 	return found;
+}
+
+/* Copy the rows of a heap that come after last, and move last on. */
+int
+target_read_on(Target *target, Oid leaf, Snapshot snapshot, ItemPointer last,
+			   PlacedRow *rows, int limit)
+{
+	Partition *partition = leaf_partition(target, leaf);
+	TupleTableSlot *slot = partition->leaf->read_slot;
+	ItemPointerData end;
+	TableScanDesc scan;
+	int count = 0;
+
+	ItemPointerInc(last);
+	ItemPointerSet(&end, MaxBlockNumber, MaxOffsetNumber);
+	scan = table_beginscan_tidrange(partition->rel, snapshot, last, &end);
+	while (count < limit &&
+		   table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot))
+	{
+		*last = slot->tts_tid;
+		rows[count++] =
+			(PlacedRow){leaf, *last,
+						partition_read_tuple(partition,
+											 ExecCopySlotHeapTuple(slot))};
+	}
+	ExecClearTuple(slot);
+	table_endscan(scan);
+	return count;
 }
 
 Oid

@@ -35,6 +35,15 @@ append_value(StringInfo out, Target *target, Column *column, Datum value)
 	appendBinaryStringInfo(out, VARDATA_ANY(json), VARSIZE_ANY_EXHDR(json));
 }
 
+static void
+append_member(StringInfo out, Target *target, const Row *row, int column)
+{
+	escape_json(out, target->columns[column].name);
+	appendStringInfoString(out, row->nulls[column] ? ": null" : ": ");
+	if (!row->nulls[column])
+		append_value(out, target, &target->columns[column], row->values[column]);
+}
+
 static bool
 is_shown(const Target *target, const Row *row, int column, RowPart part)
 {
@@ -46,29 +55,53 @@ is_shown(const Target *target, const Row *row, int column, RowPart part)
 	return row_sent(row, column);
 }
 
-/* NULL for no row.  The key of a keyless table is all that was sent. */
+/* Rows often share values, and each is converted once.  NULL for no row. */
+void
+rows_json(Target *target, RowShown *rows, int count)
+{
+	for (int n = 0; n < count; n++)
+		if (rows[n].row && rows[n].row->cells)
+			initStringInfo(&rows[n].json);
+
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		const Row *last = NULL;
+		Span member = {0}; /* "name": value, in the last row's text */
+
+		for (int n = 0; n < count; n++)
+		{
+			const Row *row = rows[n].row;
+			StringInfo out = &rows[n].json;
+			int start = out->len + 1;
+
+			if (out->data == NULL || !is_shown(target, row, i, rows[n].part))
+				continue;
+			appendStringInfoChar(out, out->len == 0 ? '{' : ',');
+			if (out->len > 1)
+			{
+				appendStringInfoChar(out, ' ');
+				start++;
+			}
+			if (last && row_same_image(target, i, row, last))
+				appendBinaryStringInfo(out, member.data, member.len);
+			else
+				append_member(out, target, row, i);
+			member = (Span){out->data + start, out->len - start};
+			last = row;
+		}
+	}
+
+	for (int n = 0; n < count; n++)
+		if (rows[n].json.data)
+			appendStringInfoString(&rows[n].json, rows[n].json.len ? "}" : "{}");
+}
+
+/* The key of a keyless table is all that was sent. */
 char *
 row_json(Target *target, const Row *row, RowPart part)
 {
-	StringInfoData out;
+	RowShown shown = {row, part};
 
-	if (row == NULL || row->cells == NULL)
-		return NULL;
-	initStringInfo(&out);
-	appendStringInfoChar(&out, '{');
-	for (int i = 0; i < target->ncolumns; i++)
-	{
-		if (!is_shown(target, row, i, part))
-			continue;
-		if (out.len > 1)
-			appendStringInfoString(&out, ", ");
-		escape_json(&out, target->columns[i].name);
-		appendStringInfoString(&out, ": ");
-		if (row->nulls[i])
-			appendStringInfoString(&out, "null");
-		else
-			append_value(&out, target, &target->columns[i], row->values[i]);
-	}
-	appendStringInfoChar(&out, '}');
-	return out.data;
+	rows_json(target, &shown, 1);
+	return shown.json.data;
 }

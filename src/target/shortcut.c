@@ -18,7 +18,25 @@
 
 #define INSERTS_PER_CALL 256
 
+#define RUNS_OF_PROBING 16
+
 bool replapply_shortcuts = true;
+
+/* Only a matter of speed, so it may outlive the call that set it. */
+static int runs_left_to_probe;
+
+/* Where one insert has collided, more are likely to. */
+void
+shortcuts_note_collision(void)
+{
+	runs_left_to_probe = RUNS_OF_PROBING;
+}
+
+bool
+shortcuts_expect_collisions(void)
+{
+	return runs_left_to_probe > 0;
+}
 
 void
 shortcuts_begin(Workspace *ws)
@@ -30,6 +48,7 @@ shortcuts_begin(Workspace *ws)
 	MemoryContextReset(ws->held_context);
 	ws->shortcuts = true;
 	ws->shortcut_run++;
+	runs_left_to_probe = Max(0, runs_left_to_probe - 1);
 }
 
 static bool
@@ -134,6 +153,7 @@ insert_in_bulk(Leaf *leaf, int first, int count)
 			(void) compat_insert_index_tuples(leaf->info, slots[i],
 											  leaf->estate, NULL, NIL);
 		wanted_note_write(leaf, slots[i]);
+		workspace_step(leaf->ws);
 		ExecClearTuple(slots[i]);
 	}
 	MemoryContextSwitchTo(previous);
@@ -149,10 +169,7 @@ flush_inserts(Leaf *leaf)
 		return;
 	leaf_enter(leaf);
 	for (int first = 0; first < count; first += INSERTS_PER_CALL)
-	{
-		CHECK_FOR_INTERRUPTS();
 		insert_in_bulk(leaf, first, Min(count - first, INSERTS_PER_CALL));
-	}
 	leaf->held.inserts = NIL;
 }
 

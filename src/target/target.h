@@ -121,7 +121,16 @@ typedef struct TargetLayout
 	List *leaves; /* OIDs */
 	bool key_is_indexed;
 	bool has_other_unique;
+	bool is_plain_heap; /* with no trigger that fires */
 } TargetLayout;
+
+/* Unlike a Found, it outlasts the closing of its table. */
+typedef struct PlacedRow
+{
+	Oid leaf;
+	ItemPointerData tid;
+	Row row;
+} PlacedRow;
 
 typedef enum WriteResult
 {
@@ -188,6 +197,14 @@ typedef enum RowPart
 	ROW_KEY
 } RowPart;
 
+typedef struct RowShown
+{
+	const Row *row;
+	RowPart part;
+	StringInfoData json;
+} RowShown;
+
+extern void rows_json(Target *target, RowShown *rows, int count);
 extern char *row_json(Target *target, const Row *row, RowPart part);
 
 /* mapping.c */
@@ -233,12 +250,16 @@ extern void target_want_row(Target *target, const Row *row);
 /* leaves.c */
 extern TargetLayout target_layout(Target *target);
 extern Found *target_fetch(Target *target, Oid leaf, ItemPointerData tid);
+extern int target_read_on(Target *target, Oid leaf, Snapshot snapshot,
+						  ItemPointer last, PlacedRow *rows, int limit);
 extern Oid found_leaf(const Found *found);
 
 /* write.c */
 extern bool target_can_insert_unprobed(Target *target, const Row *row);
 extern WriteResult target_insert(Target *target, Row *row, const Row *probed);
 extern WriteResult target_update(Target *target, const Found *found, Row *row);
+extern WriteResult target_overwrite(Target *target, const Found *found,
+									Row *row);
 extern WriteResult target_delete(Target *target, const Found *found);
 extern WriteResult require_written(const Target *target, WriteResult result);
 extern TriggerAnswer target_ask_triggers(Target *target, ChangeKind kind,

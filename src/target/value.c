@@ -43,29 +43,39 @@ date_content(Oid type)
 	return DATES_NONE;
 }
 
+static inline bool
+is_digit(char c)
+{
+	return c >= '0' && c <= '9';
+}
+
+static inline bool
+separates_date(char c)
+{
+	return c == '/' || c == '.' || c == '-';
+}
+
 /* Is there something like 04/03/2024, whose order only DateStyle tells? */
 static bool
 has_unordered_date(const char *text)
 {
+	bool continues = false; /* a date, a time or a zone */
+
 	for (const char *start = text; *start; start++)
 	{
 		const char *next = start;
 		int fields = 0;
 
-		if (!isdigit((unsigned char) *start) ||
-			(start > text && strchr("0123456789/.-:+", start[-1])))
-			continue;
-		for (; fields < 2; fields++)
+		for (; !continues && fields < 2 && is_digit(*next); fields++)
 		{
-			int digits = (int) strspn(next, "0123456789");
-
-			if (digits < 1 || digits > 2 || next[digits] == '\0' ||
-				!strchr("/.-", next[digits]))
+			next += is_digit(next[1]) ? 2 : 1;
+			if (!separates_date(*next++))
 				break;
-			next += digits + 1;
 		}
-		if (fields == 2 && isdigit((unsigned char) *next))
+		if (fields == 2 && is_digit(*next))
 			return true;
+		continues = is_digit(*start) || separates_date(*start) ||
+					*start == ':' || *start == '+';
 	}
 	return false;
 }

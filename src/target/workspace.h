@@ -5,6 +5,7 @@
 #ifndef REPLAPPLY_TARGET_WORKSPACE_H
 #define REPLAPPLY_TARGET_WORKSPACE_H
 
+#include "miscadmin.h"
 #include "nodes/pg_list.h"
 #include "utils/resowner.h"
 
@@ -27,7 +28,6 @@ typedef struct Workspace
 	Oid caller;				/* whose rights count; the user, but for a retry */
 	bool fire_all;			/* fire_triggers => 'all' */
 	bool defers_uniqueness; /* treat every unique index as deferrable */
-	bool probes_inserts;	/* even when taking shortcuts */
 	MemoryContext parent;
 	ResourceOwner caller_resources;
 	DeferredList deferred;
@@ -48,6 +48,11 @@ typedef struct Workspace
 	int guc_level;
 	Oid scope_owner;
 	Oid scope_schema;
+
+	/* Called now and then during a long run of writes. */
+	void (*meanwhile)(void *arg);
+	void *meanwhile_arg;
+	uint32 steps;
 
 	/* For the context of errors. */
 	const char *reading_column;
@@ -82,8 +87,18 @@ extern bool replapply_shortcuts;
 extern void shortcuts_begin(Workspace *ws);
 extern void shortcuts_flush(Workspace *ws);
 extern void shortcuts_end(Workspace *ws);
+extern void shortcuts_note_collision(void);
+extern bool shortcuts_expect_collisions(void);
 
 /* truncate.c */
 extern void truncate_tables(Workspace *ws, List *named, bool restart_identity);
+
+static inline void
+workspace_step(Workspace *ws)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (ws->meanwhile && ++ws->steps % 64 == 0)
+		ws->meanwhile(ws->meanwhile_arg);
+}
 
 #endif

@@ -22,6 +22,7 @@ typedef struct Write
 	const Found *found; /* unless inserting */
 	Row *row;			/* unless deleting; updated to what was written */
 	const Row *probed;	/* inserting: its key was not there just now */
+	bool needless;		/* an insert has met its very image */
 } Write;
 
 static void
@@ -187,7 +188,8 @@ update_tuple(const Write *write)
 {
 	Leaf *leaf = write->partition->leaf;
 
-	if (leaf->ws->shortcuts && fold_update(write->found, write->row))
+	if (leaf->ws->shortcuts &&
+		(write->needless || fold_update(write->found, write->row)))
 		return true;
 	fold_forget(write->found);
 
@@ -298,7 +300,7 @@ target_can_insert_unprobed(Target *target, const Row *row)
 {
 	Partition *partition;
 
-	if (!target->ws->shortcuts || target->ws->probes_inserts)
+	if (!target->ws->shortcuts || shortcuts_expect_collisions())
 		return false;
 	partition = partition_route(target, row);
 	return partition && partition->routed_by_key &&
@@ -362,9 +364,8 @@ move_row(const Found *found, Partition *destination, Row *row)
 									  false));
 }
 
-/* Where the row's table has triggers, it must have been locked. */
-WriteResult
-target_update(Target *target, const Found *found, Row *row)
+static WriteResult
+update_row(Target *target, const Found *found, Row *row, bool needless)
 {
 	Partition *partition;
 
@@ -378,7 +379,27 @@ target_update(Target *target, const Found *found, Row *row)
 	partition = route(target, row);
 	if (partition != found->partition)
 		return move_row(found, partition, row);
-	return write_leaf(&(Write){CHANGE_UPDATE, partition, found, row}, false);
+	return write_leaf(&(Write){CHANGE_UPDATE, partition, found, row,
+							   .needless = needless},
+					  false);
+}
+
+/* Where the row's table has triggers, it must have been locked. */
+WriteResult
+target_update(Target *target, const Found *found, Row *row)
+{
+	return update_row(target, found, row, false);
+}
+
+/* For an insert whose key is taken, as ON CONFLICT DO UPDATE would do it. */
+WriteResult
+target_overwrite(Target *target, const Found *found, Row *row)
+{
+	for (int i = 0; i < target->nkey; i++)
+		target_require(target, ACL_SELECT, target->key[i]);
+	return update_row(target, found, row,
+					  target->ws->shortcuts &&
+						  row_same_sent(target, row, &found->row));
 }
 
 WriteResult
