@@ -68,8 +68,11 @@ class Backlog:
                 WHERE relnamespace = 'public'::regnamespace AND relkind = 'r'""")
         target.run("SELECT pglogical.create_subscription(%s, %s,"
                    " synchronize_data => false)", target.name, self.source.conninfo)
-        target.wait_for("status = 'replicating'"
-                        " FROM pglogical.show_subscription_status()")
+        # Its supervisor can miss the signal of a new database, so send it again.
+        while target.run("SELECT status <> 'replicating'"
+                         " FROM pglogical.show_subscription_status()"):
+            target.run("SELECT pglogical.alter_subscription_enable(%s)", target.name)
+            time.sleep(0.5)
         target.run("SELECT pglogical.alter_subscription_disable(%s, true)", target.name)
         self.wait_for_idle_slots()
         return target

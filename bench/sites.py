@@ -46,6 +46,7 @@ class Database:
         """Empties it: DROP DATABASE would wait for ever for pglogical's workers."""
         self.run("DROP EXTENSION IF EXISTS pglogical; DROP SCHEMA public CASCADE")
         self.connection.close()
+        Database(self.host).run(f"ALTER DATABASE {self.name} ALLOW_CONNECTIONS false")
 
 
 def require(condition: bool, what: str) -> None:

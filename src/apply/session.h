@@ -53,6 +53,7 @@ typedef enum SessionKind
 	SESSION_READS
 } SessionKind;
 
+/* There is one a call, so it is ordered by subject. NOLINTNEXTLINE(*Padding) */
 typedef struct Session
 {
 	Decoder decoder; /* must be first */
