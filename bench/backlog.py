@@ -73,7 +73,11 @@ class Backlog:
                          " FROM pglogical.show_subscription_status()"):
             target.run("SELECT pglogical.alter_subscription_enable(%s)", target.name)
             time.sleep(0.5)
-        target.run("SELECT pglogical.alter_subscription_disable(%s, true)", target.name)
+        # Its manager can start a worker again before the first call has committed.
+        for _ in range(2):
+            target.run("SELECT pglogical.alter_subscription_disable(%s, true)",
+                       target.name)
+            time.sleep(1)
         self.wait_for_idle_slots()
         return target
 
