@@ -65,6 +65,20 @@ typedef enum ValueKind
 	VALUE_JSON		/* JSON text, as json_populate_record() reads it */
 } ValueKind;
 
+/* A format's own way to write values, which target/dialect.c reads. */
+typedef enum Dialect
+{
+	DIALECT_PLAIN,
+	DIALECT_WAL2JSON, /* bytea may lack its \x */
+	DIALECT_DEBEZIUM, /* VALUE_JSON, as sent without a schema */
+
+	/*
+	 * VALUE_JSON, decoded by a schema.  A string is the value's text form, and
+	 * an object says what could not be decoded.
+	 */
+	DIALECT_DEBEZIUM_DECODED
+} Dialect;
+
 typedef struct Field
 {
 	Span name;
@@ -107,8 +121,6 @@ typedef enum ChangeKind
 #define CHANGE_NEEDS_BEGIN 0x0002
 /* The change shows a row's LSN, so its sender expects exactly-once. */
 #define CHANGE_SHOWS_LSN 0x0004
-/* bytea values may lack their \x. */
-#define CHANGE_BARE_BYTEA 0x0008
 /* TRUNCATE ... RESTART IDENTITY */
 #define CHANGE_RESTART_IDENTITY 0x0010
 /* The next message may name another table of the same TRUNCATE. */
@@ -147,6 +159,7 @@ typedef struct Change
 	Oid relid; /* the target, if the caller chose it */
 	Image old;
 	Image new;
+	Dialect dialect;
 
 	/*
 	 * Where the source transaction committed.  A BEGIN that knows only the
@@ -163,6 +176,13 @@ typedef struct Change
 	Oid sender;		/* whose rights count, if not the caller's */
 	Report *report; /* NULL if nobody asks */
 } Change;
+
+static inline bool
+change_is_debezium(const Change *change)
+{
+	return change->dialect == DIALECT_DEBEZIUM ||
+		   change->dialect == DIALECT_DEBEZIUM_DECODED;
+}
 
 static inline const char *
 change_kind_name(ChangeKind kind)

@@ -219,9 +219,10 @@ announce_old_rows(Session *session, Target *target, const Change *first)
 static bool
 apply_to_table(Session *session, Table *table, Change *change, bool may_race)
 {
+	Change *trusted = dialect_drop_padding(table->target, change);
 	const Change *wanted = table->options.value[OPT_FILTER] ?
-							   filter_change(table->target, change) :
-							   change;
+							   filter_change(table->target, trusted) :
+							   trusted;
 	Case c;
 
 	if (wanted == NULL)

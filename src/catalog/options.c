@@ -55,7 +55,8 @@ const OptionSpec option_specs[OPTION_COUNT] = {
 	[OPT_LOADED_UNTIL] = {"loaded_until", 0, OPTION_POSITION},
 	[OPT_LOCAL_COLUMNS] = {"local_columns", SCOPE_TABLE, OPTION_COLUMNS},
 	[OPT_FORMAT] = {"format", SCOPE_STREAM, OPTION_CHOICE,
-		{CHOICE_AUTO, CHOICE_NATIVE, CHOICE_WAL2JSON, CHOICE_PGOUTPUT}},
+		{CHOICE_AUTO, CHOICE_NATIVE, CHOICE_WAL2JSON, CHOICE_PGOUTPUT,
+		 CHOICE_DEBEZIUM}},
 	[OPT_SCHEMA_MAP] = {"schema_map", SCOPE_STREAM, OPTION_MAP},
 	[OPT_UNKNOWN_TABLES] = {"unknown_tables", SCOPE_STREAM, OPTION_CHOICE,
 		{CHOICE_ERROR, CHOICE_SKIP}},
@@ -76,6 +77,13 @@ const OptionSpec option_specs[OPTION_COUNT] = {
 	[OPT_MAX_FAILED] = {"max_failed", SCOPE_STREAM, OPTION_INTEGER,
 		.default_number = 10000},
 	[OPT_HAS_QUEUED] = {"has_queued", 0, OPTION_BOOL},
+	[OPT_FULL_IMAGES] = {"full_images", SCOPE_BOTH, OPTION_BOOL},
+	[OPT_DECIMAL_MODE] = {"decimal_mode", SCOPE_BOTH, OPTION_CHOICE,
+		{CHOICE_PRECISE, CHOICE_STRING, CHOICE_DOUBLE}, .has_no_default = true},
+	[OPT_TIME_UNIT] = {"time_unit", SCOPE_BOTH, OPTION_CHOICE,
+		{CHOICE_MS, CHOICE_US, CHOICE_NS, CHOICE_MILLISECONDS,
+		 CHOICE_MICROSECONDS, CHOICE_NANOSECONDS}, .has_no_default = true},
+	[OPT_ACCEPT_REDELIVERY] = {"accept_redelivery", SCOPE_BOTH, OPTION_BOOL},
 };
 /* clang-format on */
 
@@ -102,9 +110,19 @@ static const char *const choice_names[CHOICE_COUNT] = {
 	[CHOICE_QUEUE] = "queue",
 	[CHOICE_TRANSACTION] = "transaction",
 	[CHOICE_CHANGE] = "change",
+	[CHOICE_PRECISE] = "precise",
+	[CHOICE_STRING] = "string",
+	[CHOICE_DOUBLE] = "double",
+	[CHOICE_MS] = "ms",
+	[CHOICE_US] = "us",
+	[CHOICE_NS] = "ns",
+	[CHOICE_MILLISECONDS] = "milliseconds",
+	[CHOICE_MICROSECONDS] = "microseconds",
+	[CHOICE_NANOSECONDS] = "nanoseconds",
 	[CHOICE_AUTO] = "auto",
 	[CHOICE_NATIVE] = "native",
 	[CHOICE_WAL2JSON] = "wal2json",
+	[CHOICE_DEBEZIUM] = "debezium",
 	[CHOICE_PGOUTPUT] = "pgoutput",
 };
 

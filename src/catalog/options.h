@@ -36,9 +36,19 @@ typedef enum Choice
 	CHOICE_QUEUE,
 	CHOICE_TRANSACTION,
 	CHOICE_CHANGE,
+	CHOICE_PRECISE,
+	CHOICE_STRING,
+	CHOICE_DOUBLE,
+	CHOICE_MS,
+	CHOICE_US,
+	CHOICE_NS,
+	CHOICE_MILLISECONDS,
+	CHOICE_MICROSECONDS,
+	CHOICE_NANOSECONDS,
 	CHOICE_AUTO,
 	CHOICE_NATIVE,
 	CHOICE_WAL2JSON,
+	CHOICE_DEBEZIUM,
 	CHOICE_PGOUTPUT,
 	CHOICE_COUNT
 } Choice;
@@ -86,6 +96,10 @@ typedef enum OptionId
 	OPT_QUEUE_UNIT,
 	OPT_MAX_FAILED,
 	OPT_HAS_QUEUED, /* on_error has been 'queue' */
+	OPT_FULL_IMAGES,
+	OPT_DECIMAL_MODE,
+	OPT_TIME_UNIT,
+	OPT_ACCEPT_REDELIVERY,
 	OPTION_COUNT
 } OptionId;
 
@@ -119,6 +133,7 @@ typedef struct OptionSpec
 	OptionType type;
 	Choice choices[MAX_CHOICES]; /* the default first */
 	int default_number;
+	bool has_no_default; /* not even the first choice */
 } OptionSpec;
 
 typedef struct OptionValue

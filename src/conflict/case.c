@@ -71,11 +71,26 @@ require_old_value(const Case *c, int column, OptionId option)
 					   change_kind_name(c->change->kind),
 					   target_name(c->target), c->target->columns[column].name),
 				errdetail("The column is in %s.", option_specs[option].name),
+				change_has_padding(c->change, c->rules->options) ? errhint(FULL_IMAGES_HINT) :
 				c->change->old.absence == ABSENT_NULL ?
 					errhint(
 						"Set REPLICA IDENTITY FULL on the source table. If it is set, the old value was NULL, which only wal2json's format-version 2 sends.") :
 					errhint(
 						"Set REPLICA IDENTITY FULL on the source table, or send the column's old value."));
+}
+
+/* No position tells a repeated change from a new one. */
+static void
+refuse_redelivery(const Case *c, int column)
+{
+	if (change_is_debezium(c->change) &&
+		!option_bool(c->rules->options, OPT_ACCEPT_REDELIVERY))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("Debezium update of table %s could be added twice to delta column \"%s\"",
+					   target_name(c->target), c->target->columns[column].name),
+				errdetail("A connector that restarts sends changes again, under new offsets."),
+				errhint("If the connector delivers exactly once, or to take the risk: %s",
+						set_table_call(c->target, c->rules->stream, OPT_ACCEPT_REDELIVERY, "true")));
 }
 
 static void
@@ -88,7 +103,10 @@ check_old_values(const Case *c)
 		 (rules->has_deltas || compares_some) && i < c->target->ncolumns; i++)
 	{
 		if (rules->is_delta[i] && row_sent(&c->new, i))
+		{
+			refuse_redelivery(c, i);
 			require_old_value(c, i, OPT_DELTA_COLUMNS);
+		}
 		if (compares_some && rules->is_compared[i] &&
 			(c->old.cells || !c->target->columns[i].is_key))
 			require_old_value(c, i, OPT_COMPARE_COLUMNS);

@@ -21,12 +21,13 @@ typedef struct JsonFormat
 {
 	Choice format;
 	void (*decode)(Decoder *decoder, JsonReader *reader);
-	const char *own_keys[4]; /* that no other format has */
+	const char *own_keys[5]; /* that no other format has */
 } JsonFormat;
 
 static const JsonFormat json_formats[] = {
 	{CHOICE_NATIVE, native_decode, {"new", "old", "changes"}},
 	{CHOICE_WAL2JSON, wal2json_decode, {"action", "change"}},
+	{CHOICE_DEBEZIUM, debezium_decode, {"source", "payload", "ts_ms", "event_count"}},
 };
 
 /* What it learns is kept in the current memory context. */
@@ -137,8 +138,11 @@ report_missing_key(const char *format, const char *key)
 static const JsonFormat *
 detect_json_format(JsonReader reader)
 {
+	static const JsonFormat tombstone = {CHOICE_DEBEZIUM, debezium_decode};
 	Span key;
 
+	if (json_token(&reader) == JSON_TOKEN_NULL)
+		return &tombstone;
 	json_enter_object(&reader, "a change record");
 	while (json_next_key(&reader, &key))
 	{

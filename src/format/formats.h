@@ -10,9 +10,11 @@
 
 extern void native_decode(Decoder *decoder, JsonReader *reader);
 extern void wal2json_decode(Decoder *decoder, JsonReader *reader);
+extern void debezium_decode(Decoder *decoder, JsonReader *reader);
 extern void pgoutput_decode(Decoder *decoder, Span message);
 
 extern const char *const native_absence_names[];
+extern const char *native_values_name(Dialect dialect, bool as_text);
 
 extern Change *change_create(ChangeKind kind, uint32 flags);
 extern void change_emit(Decoder *decoder, Change *change);

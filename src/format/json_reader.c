@@ -271,3 +271,32 @@ json_raw(JsonReader *reader)
 		skip_value(reader, 1);
 	return (Span){start, (int) (reader->last_end - start)};
 }
+
+/* Given a value's JSON text: a string's contents, or anything else as it is. */
+Span
+json_text(Span json)
+{
+	return json.len > 0 && json.data[0] == '"' ? json_unquote(json) : json;
+}
+
+/* The JSON text of an object's member.  No data if there is no such thing. */
+Span
+json_member(Span json, const char *name)
+{
+	JsonReader reader;
+	Span key;
+
+	if (json.len == 0 || json.data[0] != '{')
+		return (Span){0};
+	json_open(&reader, json);
+	json_enter_object(&reader, "");
+	while (json_next_key(&reader, &key))
+	{
+		Span value = json_raw(&reader);
+
+		CHECK_FOR_INTERRUPTS();
+		if (span_equal(key, span_of(name)))
+			return value;
+	}
+	return (Span){0};
+}

@@ -30,6 +30,8 @@ extern Span json_string(JsonReader *reader, const char *what);
 extern Span json_scalar(JsonReader *reader, const char *what);
 extern Span json_raw(JsonReader *reader);
 extern Span json_unquote(Span token);
+extern Span json_text(Span json);
+extern Span json_member(Span json, const char *name);
 
 static inline JsonTokenType
 json_token(const JsonReader *reader)

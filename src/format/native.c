@@ -33,6 +33,15 @@ static const char *const key_names[KEY_COUNT] = {"op",		 "table",
 const char *const native_absence_names[] = {"unsent", "lacking", "toasted",
 											"null"};
 
+/* What "values" can say: a dialect's name, or "text". */
+static const char *const value_styles[] = {
+	"text",
+	[1 + DIALECT_PLAIN] = "json",
+	[1 + DIALECT_WAL2JSON] = "wal2json",
+	[1 + DIALECT_DEBEZIUM] = "debezium",
+	[1 + DIALECT_DEBEZIUM_DECODED] = "debezium_decoded",
+};
+
 /* The keys that say how to read the images, which may come after them. */
 typedef struct Reading
 {
@@ -44,6 +53,15 @@ typedef struct Reading
 #define KEY_BIT(key) (1 << (key))
 
 static Change *read_record(Decoder *decoder, JsonReader *reader, bool nested);
+
+/* NULL where a record need not say. */
+const char *
+native_values_name(Dialect dialect, bool as_text)
+{
+	if (dialect == DIALECT_PLAIN)
+		return as_text ? value_styles[0] : NULL;
+	return value_styles[1 + dialect];
+}
 
 static bool
 is_word(Span text, const char *word)
@@ -163,15 +181,14 @@ read_reading_key(JsonReader *reader, NativeKey key, Change *change,
 				 Reading *reading)
 {
 	static const char *const booleans[] = {"false", "true"};
-	static const char *const styles[] = {"json", "text", "wal2json"};
 	Span name;
 
 	if (key == KEY_VALUES)
 	{
-		int style = read_word(reader, key, styles, lengthof(styles));
+		int style = read_word(reader, key, value_styles, lengthof(value_styles));
 
-		reading->as_text = style > 0;
-		change->flags |= style == 2 ? CHANGE_BARE_BYTEA : 0;
+		change->dialect = style == 0 ? DIALECT_PLAIN : style - 1;
+		reading->as_text = style != 1 + DIALECT_PLAIN && !change_is_debezium(change);
 	}
 	else if (key == KEY_WITHHELD)
 	{

@@ -125,6 +125,7 @@ char *
 native_record(const Change *change)
 {
 	StringInfoData out;
+	const char *values;
 	bool as_text;
 
 	initStringInfo(&out);
@@ -135,10 +136,9 @@ native_record(const Change *change)
 	as_text = append_image(&out, "old", &change->old);
 	as_text |= append_image(&out, "new", &change->new);
 
-	if (as_text)
-		appendStringInfo(&out, ", \"values\": \"%s\"",
-						 change->flags & CHANGE_BARE_BYTEA ? "wal2json" :
-															 "text");
+	values = native_values_name(change->dialect, as_text);
+	if (values)
+		appendStringInfo(&out, ", \"values\": \"%s\"", values);
 	append_withheld(&out, &change->new);
 	append_omitted(&out, change);
 	if (change->flags & CHANGE_RESTART_IDENTITY)

@@ -67,7 +67,7 @@ emit_row(Decoder *decoder, Change *change, const char *old_key,
 	if (change->kind == CHANGE_DELETE && !change->old.fields)
 		report_missing_key("wal2json", old_key);
 
-	change->flags |= CHANGE_BARE_BYTEA;
+	change->dialect = DIALECT_WAL2JSON;
 	change->new.absence =
 		change->kind == CHANGE_UPDATE ? ABSENT_TOASTED : ABSENT_LACKING;
 	change_emit(decoder, change);

@@ -423,9 +423,8 @@ read_input(Target *target, const Expression *expression, Input *input,
 		target->ws->reading_column = input->column.name;
 		param->isnull = field->kind == VALUE_NULL;
 		param->value = param->isnull ? (Datum) 0 :
-									   value_read(&input->column, field,
-												  inputs->change_flags,
-												  target->ws->context);
+									   value_read(target, &input->column, field,
+												  inputs->dialect);
 		target->ws->reading_column = NULL;
 		error_context_stack = context.previous;
 	}
@@ -480,6 +479,8 @@ report_missing_input(const Target *target, const Evaluation *evaluation,
 	if (evaluation->missing_is_lacking)
 		hint =
 			"The source has no such column. Correct the expression with repl_set_table().";
+	else if (change->kind != CHANGE_INSERT && change_has_padding(change, target->options))
+		hint = FULL_IMAGES_HINT;
 	else if (change->kind == CHANGE_INSERT &&
 			 !(change->flags & CHANGE_WAS_UPDATE) &&
 			 !find_field(&change->new, evaluation->missing))

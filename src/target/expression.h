@@ -25,7 +25,7 @@ typedef struct Inputs
 	const Image *image;
 	const Image *unchanged; /* may be NULL */
 	const Row *local;		/* may be NULL */
-	uint32 change_flags;
+	Dialect dialect;
 } Inputs;
 
 typedef enum Availability

@@ -62,7 +62,7 @@ map_column(Target *target, int index, const Change *change, bool is_new,
 {
 	Column *column = &target->columns[index];
 	Inputs inputs = {is_new ? &change->new : &change->old,
-					 is_new ? &change->old : NULL, NULL, change->flags};
+					 is_new ? &change->old : NULL, NULL, change->dialect};
 	Evaluation result;
 
 	/* An old value that is computed anew need not be the one we stored. */
@@ -118,7 +118,7 @@ Membership
 filter_test(Target *target, const Change *change, bool is_new, const Row *local)
 {
 	Inputs inputs = {is_new ? &change->new : &change->old,
-					 is_new ? &change->old : NULL, local, change->flags};
+					 is_new ? &change->old : NULL, local, change->dialect};
 	Evaluation result;
 
 	mapping_prepare(target);

@@ -234,8 +234,23 @@ extern void bind_change(Target *target, const Change *change, Row *old,
 						Row *new);
 
 /* value.c */
-extern Datum value_read(Column *column, const Field *field, uint32 change_flags,
-						MemoryContext cache);
+extern Datum value_read(Target *target, Column *column, const Field *field, Dialect dialect);
+
+/* dialect.c */
+extern Field dialect_translate(Target *target, const Column *column, const Field *field, Dialect dialect);
+extern Change *dialect_drop_padding(Target *target, Change *change);
+
+#define FULL_IMAGES_HINT "Have the source log whole rows (REPLICA IDENTITY FULL, binlog_row_image = FULL), and set full_images => true."
+
+/* May the old image hold values that the source never had? */
+static inline bool
+change_has_padding(const Change *change, const Options *options)
+{
+	return change_is_debezium(change) && !option_bool(options, OPT_FULL_IMAGES);
+}
+
+/* debezium_text.c */
+extern Span debezium_text(Target *target, const Column *column, Span json, bool decoded);
 
 /* find.c */
 extern Found *target_find(Target *target, const Row *sought, bool expected);

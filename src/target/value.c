@@ -182,13 +182,20 @@ read_binary(const Column *column, const Field *field)
 
 /* The value is not NULL, and comes back as the column's base type. */
 Datum
-value_read(Column *column, const Field *field, uint32 change_flags,
-		   MemoryContext cache)
+value_read(Target *target, Column *column, const Field *field, Dialect dialect)
 {
-	Span text = field->value;
+	MemoryContext cache = target->ws->context;
+	Field plain;
+	Span text;
 
 	if (field->kind == VALUE_BINARY)
 		return read_binary(column, field);
+	if (dialect != DIALECT_PLAIN)
+	{
+		plain = dialect_translate(target, column, field, dialect);
+		field = &plain;
+	}
+	text = field->value;
 
 	if (field->kind == VALUE_JSON && column->base_type != JSONOID &&
 		column->base_type != JSONBOID)
@@ -204,9 +211,5 @@ value_read(Column *column, const Field *field, uint32 change_flags,
 
 	if (column->base_type == TEXTOID)
 		return PointerGetDatum(cstring_to_text_with_len(text.data, text.len));
-	if (column->base_type == BYTEAOID && (change_flags & CHANGE_BARE_BYTEA) &&
-		(text.len == 0 || text.data[0] != '\\'))
-		return read_checked(column, read_text,
-							psprintf("\\x%s", span_cstring(text)), cache);
 	return read_checked(column, read_text, span_cstring(text), cache);
 }

@@ -1,0 +1,316 @@
+/*
+ * debezium_value.c
+ *		Turn each of Debezium's encodings into the text that SQL reads.
+ *
+ * A value that does not fit its encoding raises no error here. It may be in a
+ * column that is ignored, or in a change that is to be queued.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/base64.h"
+#include "common/int.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/datetime.h"
+#include "utils/json.h"
+#include "utils/memutils.h"
+#include "utils/numeric.h"
+
+#include "format/debezium.h"
+
+#define EPOCH_DAYS (POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE)
+
+/* The JDBC driver's infinities, and what Debezium makes of them for a date. */
+#define TIMESTAMP_POSITIVE_INFINITY INT64CONST(9223372036825200000)
+#define TIMESTAMP_NEGATIVE_INFINITY INT64CONST(-9223372036832400000)
+#define DATE_POSITIVE_INFINITY (-2147472692)
+#define DATE_NEGATIVE_INFINITY (-2147472691)
+
+/* Within these, a decimal cannot overflow numeric. */
+#define MAX_DECIMAL_BYTES 54000
+#define MIN_DECIMAL_SCALE (-1000)
+#define MAX_DECIMAL_SCALE 16383
+
+/* Bit strings are padded, so a short value could ask for any amount. */
+#define MAX_BITS 65536
+
+#define PLACEHOLDER "__debezium_unavailable_value"
+#define PLACEHOLDER_BASE64 "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="
+#define PLACEHOLDER_HEX "5f5f646562657a69756d5f756e617661696c61626c655f76616c7565"
+#define PLACEHOLDER_UUID "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
+
+bool
+debezium_integer(Span text, int64 *result)
+{
+	char *end;
+
+	if (text.len == 0)
+		return false;
+	errno = 0;
+	*result = strtoi64(span_cstring(text), &end, 10);
+	return errno == 0 && *end == '\0';
+}
+
+/* No data if it is not a string in base64. */
+static Span
+read_base64(Span json)
+{
+	Span text;
+	void *bytes;
+	int len;
+
+	if (json.len == 0 || json.data[0] != '"')
+		return (Span){0};
+	text = json_unquote(json);
+	bytes = palloc(text.len);
+	len = pg_b64_decode(text.data, text.len, bytes, text.len);
+	return len < 0 ? (Span){0} : (Span){bytes, len};
+}
+
+char *
+debezium_bytes(Span json)
+{
+	Span bytes = read_base64(json);
+	char *text;
+
+	if (bytes.data == NULL || bytes.len > (int) (MaxAllocSize / 2) - 2)
+		return NULL;
+	text = palloc0((Size) bytes.len * 2 + 3);
+	text[0] = '\\';
+	text[1] = 'x';
+	hex_encode(bytes.data, bytes.len, text + 2);
+	return text;
+}
+
+/* Little-endian.  The "b" keeps a column of numbers from reading 101 as such. */
+char *
+debezium_bits(Span json, int64 length)
+{
+	Span bytes = read_base64(json);
+	char *text;
+
+	if (bytes.data == NULL || length < 1 || length > MAX_BITS ||
+		bytes.len > MAX_BITS / BITS_PER_BYTE)
+		return NULL;
+	text = palloc0(length + 2);
+	text[0] = 'b';
+	memset(text + 1, '0', length);
+	for (int bit = 0; bit < bytes.len * BITS_PER_BYTE; bit++)
+	{
+		if (!((uint8) bytes.data[bit / BITS_PER_BYTE] >> bit % BITS_PER_BYTE & 1))
+			continue;
+		if (bit >= length)
+			return NULL;
+		text[length - bit] = '1';
+	}
+	return text;
+}
+
+/* Frees its operands, since a long number takes thousands of steps. */
+static Numeric
+combine(PGFunction operation, Numeric a, Numeric b)
+{
+	Datum result =
+		DirectFunctionCall2(operation, NumericGetDatum(a), NumericGetDatum(b));
+
+	pfree(a);
+	pfree(b);
+	return DatumGetNumeric(result);
+}
+
+/* The digits without their point, as a big-endian two's complement number. */
+char *
+debezium_decimal(Span json, int64 scale)
+{
+	Span bytes = read_base64(json);
+	Numeric sum;
+	Datum text;
+
+	if (bytes.len == 0 || bytes.len > MAX_DECIMAL_BYTES ||
+		scale < MIN_DECIMAL_SCALE || scale > MAX_DECIMAL_SCALE)
+		return NULL;
+	sum = int64_to_numeric((int8) bytes.data[0]);
+	for (int next = 1; next < bytes.len;)
+	{
+		int64 chunk = 0;
+		int64 weight = 1;
+
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < 7 && next < bytes.len; i++, weight <<= 8)
+			chunk = chunk << 8 | (uint8) bytes.data[next++];
+		sum = combine(numeric_mul, sum, int64_to_numeric(weight));
+		sum = combine(numeric_add, sum, int64_to_numeric(chunk));
+	}
+	text = CStringGetDatum(
+		psprintf("%se%d", numeric_normalize(sum), (int) -scale));
+	return DatumGetCString(
+		DirectFunctionCall1(numeric_out,
+							DirectFunctionCall3(numeric_in, text, InvalidOid,
+												Int32GetDatum(-1))));
+}
+
+char *
+debezium_variable_decimal(Span json)
+{
+	int64 scale;
+
+	return debezium_integer(json_member(json, "scale"), &scale) ?
+			   debezium_decimal(json_member(json, "value"), scale) :
+			   NULL;
+}
+
+/* Days since 1970. */
+char *
+debezium_date(Span json)
+{
+	int64 days;
+
+	if (!debezium_integer(json, &days) || days < PG_INT32_MIN)
+		return NULL;
+	if (days == DATE_POSITIVE_INFINITY || days == DATE_NEGATIVE_INFINITY)
+		return pstrdup(days == DATE_POSITIVE_INFINITY ? LATE : EARLY);
+	days -= EPOCH_DAYS;
+	if (!IS_VALID_DATE(days))
+		return NULL;
+	return JsonEncodeDateTime(NULL, DateADTGetDatum((DateADT) days), DATEOID,
+							  NULL);
+}
+
+/* Nanoseconds are kept: it is for the column's type to round them. */
+static char *
+fraction_text(int64 count, TimeUnit unit)
+{
+	char *text = psprintf(".%09d", (int) (count * (UNIT_NANO / unit)));
+	size_t len = strlen(text);
+
+	while (len > 0 && (text[len - 1] == '0' || text[len - 1] == '.'))
+		text[--len] = '\0';
+	return text;
+}
+
+/* A time of day or a duration; MySQL's TIME is either. */
+char *
+debezium_time(Span json, TimeUnit unit)
+{
+	int64 count;
+	long long seconds;
+
+	if (!debezium_integer(json, &count))
+		return NULL;
+	seconds = llabs(count / (int64) unit);
+	return psprintf("%s%02lld:%02lld:%02lld%s", count < 0 ? "-" : "",
+					seconds / SECS_PER_HOUR,
+					seconds / SECS_PER_MINUTE % MINS_PER_HOUR,
+					seconds % SECS_PER_MINUTE,
+					fraction_text(llabs(count % (int64) unit), unit));
+}
+
+/* Since 1970.  With the zone, no reader depends on the caller's TimeZone. */
+char *
+debezium_timestamp(Span json, TimeUnit unit)
+{
+	int64 count;
+	int64 fraction;
+	int64 seconds;
+	Timestamp whole;
+	struct pg_tm tm;
+	fsec_t none;
+
+	if (!debezium_integer(json, &count))
+		return NULL;
+	if (count == TIMESTAMP_POSITIVE_INFINITY ||
+		count == TIMESTAMP_NEGATIVE_INFINITY)
+		return pstrdup(count > 0 ? LATE : EARLY);
+	fraction = count % (int64) unit;
+	seconds = count / (int64) unit - (fraction < 0);
+	if (pg_mul_s64_overflow(seconds - (int64) EPOCH_DAYS * SECS_PER_DAY,
+							USECS_PER_SEC, &whole) ||
+		!IS_VALID_TIMESTAMP(whole) ||
+		timestamp2tm(whole, NULL, &tm, &none, NULL, NULL) != 0)
+		return NULL;
+	return psprintf("%04d-%02d-%02d %02d:%02d:%02d%s+00%s",
+					tm.tm_year > 0 ? tm.tm_year : 1 - tm.tm_year, tm.tm_mon,
+					tm.tm_mday, tm.tm_hour, tm.tm_min, tm.tm_sec,
+					fraction_text(fraction < 0 ? fraction + unit : fraction,
+								  unit),
+					tm.tm_year > 0 ? "" : " BC");
+}
+
+char *
+debezium_point(Span json)
+{
+	Span x = json_member(json, "x");
+	Span y = json_member(json, "y");
+
+	if (x.data == NULL || y.data == NULL)
+		return NULL;
+	return psprintf("(%s,%s)", span_cstring(json_text(x)),
+					span_cstring(json_text(y)));
+}
+
+/* Is it that byte, as a number of any type?  A decimal's scale is not known. */
+static bool
+stands_for_byte(Span json, char byte)
+{
+	char *digits = psprintf("%d", byte);
+	char *decimal = json.data[0] == '{' ? debezium_variable_decimal(json) :
+										  debezium_decimal(json, 0);
+	const char *rest = span_cstring(json_text(json));
+
+	if (decimal && strncmp(decimal, digits, strlen(digits)) == 0)
+		rest = decimal + strlen(digits);
+	else if (strncmp(rest, digits, strlen(digits)) == 0)
+	{
+		rest += strlen(digits);
+		if (*rest != '\0' && *rest++ != '.')
+			return false;
+	}
+	else
+		return false;
+	return rest[strspn(rest, "0")] == '\0';
+}
+
+static bool
+is_placeholder_text(Span text)
+{
+	return span_is(text, PLACEHOLDER) || span_is(text, PLACEHOLDER_BASE64) ||
+		   span_is(text, PLACEHOLDER_HEX) ||
+		   span_is(text, "{\"" PLACEHOLDER "\":\"" PLACEHOLDER "\"}");
+}
+
+/* It is the only element, or there is an element for each of its bytes. */
+static bool
+is_placeholder_array(Span json)
+{
+	JsonReader reader;
+	const char *byte = PLACEHOLDER;
+
+	json_open(&reader, json);
+	json_enter_array(&reader, "");
+	for (bool first = true; json_next_element(&reader); first = false)
+	{
+		Span element = json_raw(&reader);
+
+		if (first && (is_placeholder_text(json_text(element)) ||
+					  span_is(json_text(element), PLACEHOLDER_UUID)))
+			return !json_next_element(&reader);
+		if (*byte == '\0' || !stands_for_byte(element, *byte++))
+			return false;
+	}
+	return *byte == '\0';
+}
+
+/* Does the value stand for one that the source withheld? */
+bool
+debezium_is_placeholder(Span json)
+{
+	if (json.data[0] == '[')
+		return is_placeholder_array(json);
+	if (json.data[0] == '{')
+		json = json_member(json, PLACEHOLDER);
+
+	/* Long values are not worth unescaping. */
+	return json.len < 1024 && is_placeholder_text(json_text(json));
+}

@@ -1,0 +1,85 @@
+/*
+ * dialect.c
+ *		Read what a format writes in its own way, where that takes the
+ *		column's type or the table's options.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+
+#include "target/expression.h"
+
+/* The value, which is not NULL, as DIALECT_PLAIN would have it. */
+Field
+dialect_translate(Target *target, const Column *column, const Field *field,
+				  Dialect dialect)
+{
+	Field plain = *field;
+
+	switch (dialect)
+	{
+		case DIALECT_PLAIN:
+			break;
+		case DIALECT_WAL2JSON:
+			if (column->base_type == BYTEAOID && field->kind == VALUE_TEXT &&
+				(field->value.len == 0 || field->value.data[0] != '\\'))
+				plain.value =
+					span_of(psprintf("\\x%s", span_cstring(field->value)));
+			break;
+		case DIALECT_DEBEZIUM:
+		case DIALECT_DEBEZIUM_DECODED:
+			plain.kind = VALUE_TEXT;
+			plain.value = debezium_text(target, column, field->value,
+										dialect == DIALECT_DEBEZIUM_DECODED);
+			break;
+	}
+	return plain;
+}
+
+static bool
+tells_key(Target *target, const char *name)
+{
+	int column = bind_find_column(target, name);
+
+	if (column >= 0 && target->columns[column].is_key)
+		return true;
+	mapping_prepare(target);
+	for (int k = 0; k < target->nkey; k++)
+	{
+		const Expression *mapping = target->columns[target->key[k]].mapping;
+
+		if (mapping && expression_reads(mapping, name))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Debezium fills the columns that the source did not log with made-up values,
+ * and does not mark them.  Returns the change without those that may be such.
+ */
+Change *
+dialect_drop_padding(Target *target, Change *change)
+{
+	Change *trusted;
+
+	if (!change_has_padding(change, target->options) ||
+		change->kind == CHANGE_INSERT)
+		return change;
+	if (target->nkey == 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s of keyless table %s needs a full before image",
+					   change_kind_name(change->kind), target_name(target)),
+				errhint(
+					"If the source logs whole rows (REPLICA IDENTITY FULL, binlog_row_image = FULL), set full_images => true. Otherwise set key_columns."));
+	if (change->old.fields == NULL)
+		return change;
+
+	trusted = memcpy(palloc(sizeof(Change)), change, sizeof(Change));
+	trusted->old =
+		(Image){palloc(change->old.nfields * sizeof(Field)), 0, ABSENT_UNSENT};
+	for (int i = 0; i < change->old.nfields; i++)
+		if (tells_key(target, span_cstring(change->old.fields[i].name)))
+			trusted->old.fields[trusted->old.nfields++] = change->old.fields[i];
+	return trusted;
+}
