@@ -31,6 +31,7 @@ enum
 	ARG_FORMAT,
 	ARG_HANDLE_COLLISIONS,
 	ARG_PARTITION,
+	ARG_OFFSETS,
 	ARG_LSNS
 };
 
@@ -86,28 +87,55 @@ per_message_argument(FunctionCallInfo fcinfo, int n, const char *name,
 }
 
 static void
+check_offsets_argument(FunctionCallInfo fcinfo, const char *partition)
+{
+	if (PG_ARGISNULL(ARG_OFFSETS))
+		return;
+	if (!PG_ARGISNULL(ARG_LSNS))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"offsets\" and \"lsns\" cannot be used together"),
+				errhint(
+					"Pass offsets for the messages of a queue, and lsns for those of a slot."));
+	if (partition == NULL || partition[0] == '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"offsets\" requires \"partition\""),
+				errdetail("Each partition of a topic counts its own offsets."),
+				errhint(
+					"Name the topic and its partition, as in partition => 'orders/0'."));
+}
+
+static void
 feed_messages(Session *session, FunctionCallInfo fcinfo)
 {
 	Oid type = get_fn_expr_argtype(fcinfo->flinfo, ARG_CHANGES);
 	Datum *messages = &fcinfo->args[ARG_CHANGES].value;
 	bool *nulls = &fcinfo->args[ARG_CHANGES].isnull;
 	int count = 1;
+	Datum *offsets;
 	Datum *lsns;
 
 	if (type == TEXTARRAYOID || type == BYTEAARRAYOID)
-		count = array_elements(PG_GETARG_ARRAYTYPE_P(ARG_CHANGES), &messages,
-							   &nulls);
+		count = PG_ARGISNULL(ARG_CHANGES) ?
+					0 :
+					array_elements(PG_GETARG_ARRAYTYPE_P(ARG_CHANGES),
+								   &messages, &nulls);
+	offsets = per_message_argument(fcinfo, ARG_OFFSETS, "offsets", count);
 	lsns = per_message_argument(fcinfo, ARG_LSNS, "lsns", count);
 
 	for (int i = 0; i < count; i++)
 	{
+		Span message = {0};
+
+		if (!nulls[i])
+			message = type == JSONBOID ? jsonb_span(messages[i]) :
+										 varlena_span(messages[i]);
+		if (offsets)
+			admit_offset(session, DatumGetInt64(offsets[i]), message);
 		if (lsns)
 			session->message_lsn =
 				position_of_number(POSITION_LSN, DatumGetLSN(lsns[i]));
 		if (!nulls[i])
-			session_feed(session,
-						 type == JSONBOID ? jsonb_span(messages[i]) :
-											varlena_span(messages[i]),
+			session_feed(session, message,
 						 type == BYTEAOID || type == BYTEAARRAYOID);
 	}
 }
@@ -130,14 +158,18 @@ static Session *
 begin_and_feed(FunctionCallInfo fcinfo, SessionKind kind)
 {
 	const char *partition = text_argument(fcinfo, ARG_PARTITION);
-	Session *session = session_begin(stream_argument(fcinfo, ARG_STREAM),
-									 partition ? partition : "", kind);
+	Session *session;
 
+	check_offsets_argument(fcinfo, partition);
+	session = session_begin(stream_argument(fcinfo, ARG_STREAM),
+							partition ? partition : "", kind);
 	session->collisions = collisions_argument(fcinfo, ARG_HANDLE_COLLISIONS);
 	if (!PG_ARGISNULL(ARG_FORMAT))
 		session->decoder.format =
 			option_parse_choice(OPT_FORMAT, text_argument(fcinfo, ARG_FORMAT));
-	if (!PG_ARGISNULL(ARG_CHANGES))
+
+	/* A null message with an offset is a tombstone, and moves the position. */
+	if (!PG_ARGISNULL(ARG_CHANGES) || !PG_ARGISNULL(ARG_OFFSETS))
 		feed_messages(session, fcinfo);
 	return session;
 }

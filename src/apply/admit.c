@@ -4,6 +4,10 @@
  *
  * The bookmark moves as changes are admitted, ahead of their being applied.
  * That is safe because any error undoes the whole call.
+ *
+ * A queue's offset settles for a whole message whether it is new. The changes
+ * of a new one then pass as if they had no position, and take the offset as
+ * they enter the window.
  */
 #include "postgres.h"
 
@@ -33,11 +37,10 @@ check_kind(const Session *session, Position stored, Position position)
 }
 
 static bool
-is_behind(const Bookmark *bookmark, Position position)
+is_behind(Position stored, Position position)
 {
-	return position.kind != POSITION_NONE &&
-		   bookmark->position.kind != POSITION_NONE &&
-		   position_compare(position, bookmark->position) <= 0;
+	return position.kind != POSITION_NONE && stored.kind != POSITION_NONE &&
+		   position_compare(position, stored) <= 0;
 }
 
 static void
@@ -66,7 +69,7 @@ check_order(const Session *session, const Bookmark *bookmark, Position position)
 {
 	check_kind(session, bookmark->position, position);
 	check_kind(session, bookmark->partial, position);
-	if (is_behind(bookmark, position))
+	if (is_behind(bookmark->position, position))
 		return false;
 	if (bookmark->partial.kind != POSITION_NONE &&
 		position_compare(position, bookmark->partial) != 0)
@@ -82,6 +85,74 @@ advance(Bookmark *bookmark, Position position, TimestampTz committed_at)
 	bookmark->has_moved = true;
 	bookmark->partial = (Position){POSITION_NONE};
 	bookmark->partial_done = 0;
+}
+
+static bool
+has_offsets(const Session *session)
+{
+	return session->message_offset.kind != POSITION_NONE;
+}
+
+/* Counting a message as a duplicate must not lose one that came out of order. */
+static void
+check_repetition(Session *session, Span message)
+{
+	Position offset = session->message_offset;
+	const Span *first = id_map_get(&session->new_messages, offset.low);
+
+	if (first && !span_equal(*first, message))
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("two different messages have offset %s",
+					   position_text(offset)),
+				errhint(
+					"Give each message its own offset, and each partition its own call."));
+	if (first == NULL && !is_behind(session->offset_before, offset))
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("offset %s comes after offset %s", position_text(offset),
+					   position_text(session->bookmark->position)),
+				errhint(
+					"Pass messages in the order of their offsets, and give each partition its own call."));
+}
+
+/* Call before feeding each message, which must last as long as the session. */
+void
+admit_offset(Session *session, int64 offset, Span message)
+{
+	Bookmark *bookmark = session_bookmark(session);
+	Position position = position_of_number(POSITION_OFFSET, offset);
+	Span *kept;
+
+	if (offset < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("offset %lld is negative", (long long) offset));
+	check_kind(session, bookmark->position, position);
+	check_kind(session, bookmark->partial, position);
+	if (!has_offsets(session))
+		session->offset_before = bookmark->position;
+	session->message_offset = position;
+	session->decoder.repeated = is_behind(bookmark->position, position);
+	if (session->decoder.repeated)
+	{
+		check_repetition(session, message);
+		return;
+	}
+
+	bookmark->position = position;
+	kept = MemoryContextAlloc(session->context, sizeof(Span));
+	*kept = message;
+	id_map_put(&session->new_messages, offset, kept);
+}
+
+static void
+enter_window(Session *session, Change *change)
+{
+	if (has_offsets(session))
+	{
+		change->position = session->message_offset;
+		if (change->kind == CHANGE_COMMIT || (change->flags & CHANGE_STANDALONE))
+			advance(session->bookmark, change->position, change->committed_at);
+	}
+	window_add(session, change);
 }
 
 /* A two-way stream drops what it would otherwise get back from the source. */
@@ -102,7 +173,7 @@ admit_unless_echo(Session *session, Change *change)
 	if (two_way && (change->flags & CHANGE_ECHO))
 		tally(session, change, OUTCOME_FILTERED);
 	else
-		window_add(session, change);
+		enter_window(session, change);
 }
 
 static void
@@ -123,9 +194,24 @@ admit_standalone(Session *session, Change *change)
 	admit_unless_echo(session, change);
 }
 
+/* Under new offsets, a transaction that starts again looks like another. */
+static void
+report_second_begin(void)
+{
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("BEGIN arrived in the middle of a source transaction"),
+			errdetail(
+				"The producer has left out the rest of that transaction, or is sending it again under new offsets."),
+			errhint(
+				"Apply the messages before this one, then use repl_set_position() to give up that transaction and choose where to go on."));
+}
+
 static void
 admit_begin(Session *session, Bookmark *bookmark, const Change *begin)
 {
+	if (has_offsets(session) &&
+		(bookmark->current_seen > 0 || bookmark->held_truncates))
+		report_second_begin();
 	if (begin->position.kind != POSITION_NONE &&
 		check_order(session, bookmark, begin->position))
 		bookmark->partial = begin->position;
@@ -147,9 +233,15 @@ admit_row(Session *session, Bookmark *bookmark, Change *change)
 			 bookmark->position.kind == POSITION_LSN))
 			ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
 					errmsg("row change arrived outside a source transaction"),
-					errdetail(
-						"Only its transaction's BEGIN tells whether it has been applied."),
-					errhint(RESEND_HINT));
+					has_offsets(session) ?
+						errdetail(
+							"The start of its transaction is missing from this partition.") :
+						errdetail(
+							"Only its transaction's BEGIN tells whether it has been applied."),
+					has_offsets(session) ?
+						errhint(
+							"Send whole transactions to one partition, or move past this one's COMMIT with repl_set_position().") :
+						errhint(RESEND_HINT));
 		admit_standalone(session, change);
 		return;
 	}
@@ -157,7 +249,7 @@ admit_row(Session *session, Bookmark *bookmark, Change *change)
 	bookmark->current_seen++;
 	if (bookmark->current.kind != POSITION_NONE)
 	{
-		if (is_behind(bookmark, bookmark->current) ||
+		if (is_behind(bookmark->position, bookmark->current) ||
 			bookmark->current_seen <= bookmark->partial_done)
 		{
 			tally(session, change, OUTCOME_DUPLICATE);
@@ -225,14 +317,14 @@ admit_commit(Session *session, Bookmark *bookmark, Change *commit)
 		return;
 	}
 
-	if (!is_behind(bookmark, bookmark->current))
+	if (!is_behind(bookmark->position, bookmark->current))
 	{
 		commit_position(session, bookmark, commit);
 		if (bookmark->has_rechecks)
 			deferred_load_rechecks(&session->ws, session->stream->name,
 								   session->decoder.partition);
 		bookmark->has_rechecks = false;
-		window_add(session, commit);
+		enter_window(session, commit);
 	}
 	bookmark->in_transaction = false;
 	bookmark->current = (Position){POSITION_NONE};
@@ -323,11 +415,12 @@ void
 admit(Session *session, Change *change)
 {
 	bool framed = change->flags & CHANGE_FRAMED;
+	bool repeated = session->decoder.repeated;
 	bool waits = session->awaiting_commit != NIL ||
 				 session->message_lsn.kind != POSITION_NONE ||
 				 (change->kind == CHANGE_BEGIN && !framed);
 
-	if (framed && !waits && change->kind != CHANGE_BEGIN &&
+	if (framed && !waits && !repeated && change->kind != CHANGE_BEGIN &&
 		session_bookmark(session)->held_truncates)
 		resume_truncates(session, session->bookmark);
 	if (change->kind < CHANGE_BEGIN)
@@ -338,7 +431,14 @@ admit(Session *session, Change *change)
 		session->reported = lappend(session->reported, change);
 	}
 
-	if (waits)
+	if (has_offsets(session))
+		change->position = (Position){POSITION_NONE};
+	if (repeated)
+	{
+		if (change->kind < CHANGE_BEGIN)
+			tally(session, change, OUTCOME_DUPLICATE);
+	}
+	else if (waits)
 		await_commit(session, change);
 	else if (framed)
 		admit_in_transaction(session, session_bookmark(session), change);

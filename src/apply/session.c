@@ -46,6 +46,21 @@ describe_source_place(const Session *session)
 				   session->stream->name, position_text(session->ending));
 }
 
+/* The offset is what finds a message in its queue, or skips it. */
+static void
+describe_offset(const Session *session)
+{
+	Position position = {POSITION_NONE};
+
+	if (session->current)
+		position = session->current->position;
+	else if (session->decoding && !session->applying)
+		position = session->message_offset;
+	if (position.kind == POSITION_OFFSET)
+		errcontext("message at offset %s of partition \"%s\"",
+				   position_text(position), session->decoder.partition);
+}
+
 static void
 describe_place(void *arg)
 {
@@ -76,6 +91,7 @@ describe_place(void *arg)
 	else if (session->decoding)
 		errcontext("record %lld of the call",
 				   (long long) session->decoder.record);
+	describe_offset(session);
 }
 
 static void
@@ -174,6 +190,7 @@ session_begin(const char *stream_name, const char *partition, SessionKind kind)
 							option_bool(options, OPT_TWO_WAY));
 
 	session->context = context;
+	session->new_messages = (IdMap){context};
 	session->window_context =
 		GenerationContextCreate(context, "replapply window", 0,
 								ALLOCSET_DEFAULT_INITSIZE, WINDOW_BYTES / 16);

@@ -84,6 +84,9 @@ typedef struct Session
 	Position message_lsn;  /* the slot's LSN for the message being read */
 	List *awaiting_commit; /* a transaction whose position comes last */
 	int64 nchanges;
+	Position message_offset; /* a queue's, for the message being read */
+	Position offset_before;	 /* where the partition stood before this call */
+	IdMap new_messages; /* the Span at each offset that this call moved to */
 
 	/* Admitted changes, with a COMMIT after each transaction. */
 	MemoryContext window_context;
@@ -138,6 +141,7 @@ extern const char *outcome_name(Outcome outcome);
 extern const char *report_message(const Report *report);
 
 /* admit.c */
+extern void admit_offset(Session *session, int64 offset, Span message);
 extern void admit(Session *session, Change *change);
 extern void admit_finish(Session *session);
 

@@ -10,7 +10,6 @@
 
 #include "access/heapam.h"
 #include "access/xact.h"
-#include "common/hashfn.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -55,13 +54,6 @@ typedef struct Entry
 static void flush_entry(const char *stream, uint64 id, void *arg);
 
 static const PendingKind bookmarks = {sizeof(Entry), flush_entry};
-
-static uint64
-partition_id(const char *partition)
-{
-	return hash_bytes_extended((const unsigned char *) partition,
-							   strlen(partition), 0);
-}
 
 static bool
 seek(StoreScan *scan, const char *stream, const char *partition,
@@ -209,7 +201,7 @@ bookmark_acquire(const char *stream, const char *partition)
 	{
 		StoreScan scan;
 
-		stream_lock(stream, STREAM_LOCK_POSITION, (uint32) id, ExclusiveLock);
+		stream_lock(stream, STREAM_LOCK_POSITION, id, ExclusiveLock);
 		memset(&entry->now, 0, sizeof(Bookmark));
 		if (seek(&scan, stream, partition, RowExclusiveLock))
 		{

@@ -57,9 +57,9 @@ note_own_writes(void)
 static void
 set_origin(const char *stream, const char *partition)
 {
-	uint32 partition_hash =
-		hash_bytes((const unsigned char *) partition, strlen(partition));
-	char *name = psprintf("%s%08x", origin_stem(stream), partition_hash);
+	uint64 id = partition_id(partition);
+	char *name =
+		psprintf("%s%016llx", origin_stem(stream), (unsigned long long) id);
 	RepOriginId origin;
 
 	if (replorigin_session_origin != InvalidRepOriginId)
@@ -74,7 +74,7 @@ set_origin(const char *stream, const char *partition)
 				errhint("Set %s above 0.", COMPAT_MAX_ORIGINS));
 
 	/* One backend holds an origin at a time, so wait for the one before. */
-	stream_lock(stream, STREAM_LOCK_ORIGIN, partition_hash, ExclusiveLock);
+	stream_lock(stream, STREAM_LOCK_ORIGIN, id, ExclusiveLock);
 	origin = replorigin_by_name(name, true);
 	if (origin == InvalidRepOriginId)
 		origin = replorigin_create(name);

@@ -15,13 +15,23 @@
 #include "catalog/stream_lock.h"
 #include "compat.h"
 
+/* Among thousands of partitions, 32 bits would let two share a lock. */
+uint64
+partition_id(const char *partition)
+{
+	return hash_bytes_extended((const unsigned char *) partition,
+							   strlen(partition), 0);
+}
+
 static LOCKTAG
-lock_tag(const char *name, StreamLock lock, uint32 partition)
+lock_tag(const char *name, StreamLock lock, uint64 partition)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, string_hash(name, NAMEDATALEN),
-						 partition, lock);
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId,
+						 string_hash(name, NAMEDATALEN) ^
+							 (uint32) (partition >> 32),
+						 (uint32) partition, lock);
 	return tag;
 }
 
@@ -39,7 +49,7 @@ acquire(LOCKTAG tag, LOCKMODE mode, bool session, bool wait)
 
 /* Held until the transaction ends. */
 void
-stream_lock(const char *name, StreamLock lock, uint32 partition, LOCKMODE mode)
+stream_lock(const char *name, StreamLock lock, uint64 partition, LOCKMODE mode)
 {
 	(void) acquire(lock_tag(name, lock, partition), mode, false, true);
 }

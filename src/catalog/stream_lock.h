@@ -19,7 +19,8 @@ typedef enum StreamLock
 	STREAM_LOCK_WAITERS		  /* shared by those in repl_wait() */
 } StreamLock;
 
-extern void stream_lock(const char *name, StreamLock lock, uint32 partition,
+extern uint64 partition_id(const char *partition);
+extern void stream_lock(const char *name, StreamLock lock, uint64 partition,
 						LOCKMODE mode);
 extern bool stream_try_lock(const char *name, StreamLock lock, LOCKMODE mode);
 extern void stream_unlock(const char *name, StreamLock lock, LOCKMODE mode);

@@ -28,7 +28,7 @@ BEGIN
             type,
             $arguments$stream text = 'default', format text = NULL,
                 handle_collisions boolean = NULL, partition text = NULL,
-                lsns pg_lsn[] = NULL$arguments$);
+                offsets bigint[] = NULL, lsns pg_lsn[] = NULL$arguments$);
     END LOOP;
 END $$;
 
