@@ -96,6 +96,9 @@ DROP EXTENSION hstore;
 SELECT trial('t', $$update_missing => 'insert'$$, event(op, 't', NULL, format('{"id":2,"n":2,"note":%s}', :'string')))
 FROM unnest('{u,c,r}'::text[]) op;
 
+-- Looking for it does not trip over a NUL in a column that is not read.
+SELECT trial('t', $$ignore_columns => '{s,a}'$$, event('c', 't', NULL, '{"id":2,"s":"\u0000","a":["\u0000"]}'));
+
 -- Expressions see decoded values.
 CREATE TABLE m (id int PRIMARY KEY, price numeric(9,2), cents int, year int);
 SELECT FROM repl_set_table('m', decimal_mode => 'precise', filter => 'price > 100',

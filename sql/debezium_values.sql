@@ -253,6 +253,8 @@ SELECT type, value, brief(attempt(type, value, schema, options)) FROM (VALUES
   ('text', '{"wkb":"AQ==","srid":1}', NULL, NULL),
   ('int[]', '[1]', plain('array'), NULL),
   ('int[]', '[1,[2]]', NULL, NULL),
+  ('hstore', '"a"', NULL, NULL),
+  ('hstore', '"{} {}"', NULL, NULL),
   ('hstore', '"{broken"', NULL, NULL)) v (type, value, schema, options);
 
 -- A number needs no decimal_mode.  Nothing overflows at the greatest length.

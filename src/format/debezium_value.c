@@ -38,7 +38,8 @@
 
 #define PLACEHOLDER "__debezium_unavailable_value"
 #define PLACEHOLDER_BASE64 "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="
-#define PLACEHOLDER_HEX "5f5f646562657a69756d5f756e617661696c61626c655f76616c7565"
+#define PLACEHOLDER_HEX \
+	"5f5f646562657a69756d5f756e617661696c61626c655f76616c7565"
 #define PLACEHOLDER_UUID "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
 
 bool
@@ -143,8 +144,8 @@ debezium_decimal(Span json, int64 scale)
 		sum = combine(numeric_mul, sum, int64_to_numeric(weight));
 		sum = combine(numeric_add, sum, int64_to_numeric(chunk));
 	}
-	text = CStringGetDatum(
-		psprintf("%se%d", numeric_normalize(sum), (int) -scale));
+	text =
+		CStringGetDatum(psprintf("%se%d", numeric_normalize(sum), (int) -scale));
 	return DatumGetCString(
 		DirectFunctionCall1(numeric_out,
 							DirectFunctionCall3(numeric_in, text, InvalidOid,
@@ -250,6 +251,18 @@ debezium_point(Span json)
 					span_cstring(json_text(y)));
 }
 
+/*
+ * Long values are not worth unescaping.  A NUL, which MySQL allows, cannot be,
+ * and is an error only if its column is read.
+ */
+static bool
+may_be_placeholder(Span json)
+{
+	return json.len > 0 && json.len < 1024 &&
+		   (!memchr(json.data, '\\', json.len) ||
+			!strstr(span_cstring(json), "\\u0000"));
+}
+
 /* Is it that byte, as a number of any type?  A decimal's scale is not known. */
 static bool
 stands_for_byte(Span json, char byte)
@@ -293,6 +306,8 @@ is_placeholder_array(Span json)
 	{
 		Span element = json_raw(&reader);
 
+		if (!may_be_placeholder(element))
+			return false;
 		if (first && (is_placeholder_text(json_text(element)) ||
 					  span_is(json_text(element), PLACEHOLDER_UUID)))
 			return !json_next_element(&reader);
@@ -310,7 +325,5 @@ debezium_is_placeholder(Span json)
 		return is_placeholder_array(json);
 	if (json.data[0] == '{')
 		json = json_member(json, PLACEHOLDER);
-
-	/* Long values are not worth unescaping. */
-	return json.len < 1024 && is_placeholder_text(json_text(json));
+	return may_be_placeholder(json) && is_placeholder_text(json_text(json));
 }

@@ -102,7 +102,8 @@ time_unit(const Place *place)
 static bool
 is_special_float(Span text)
 {
-	return span_is(text, "NaN") || span_is(text, "Infinity") || span_is(text, "-Infinity");
+	return span_is(text, "NaN") || span_is(text, "Infinity") ||
+		   span_is(text, "-Infinity");
 }
 
 /* By choosing precise, the user says that the scales are the same. */
@@ -144,9 +145,7 @@ number_text(const Place *place, Span json)
 						   debezium_decimal(json, declared_scale(place, json)));
 		case CHOICE_DOUBLE:
 			return checked(place, json,
-						   is_special_float(text) ?
-							   span_cstring(text) :
-							   NULL);
+						   is_special_float(text) ? span_cstring(text) : NULL);
 		default:
 			return text;
 	}
@@ -208,7 +207,8 @@ bytes_text(const Place *place, Span json)
 		return checked(place, json, debezium_bytes(json));
 	text = json_text(json);
 	if (text.len < 2 || memcmp(text.data, "\\x", 2) != 0)
-		refuse(place, json, "is not sent as bytes, so may be text, hex or base64",
+		refuse(place, json,
+			   "is not sent as bytes, so may be text, hex or base64",
 			   "Set the connector's binary.handling.mode to bytes, or decode the value in column_map.");
 	return text;
 }
@@ -296,7 +296,7 @@ is_hstore(Oid type)
 }
 
 static Span
-hstore_text(Span json)
+hstore_text(const Place *place, Span json)
 {
 	StringInfoData out;
 	JsonReader reader;
@@ -304,7 +304,7 @@ hstore_text(Span json)
 
 	initStringInfo(&out);
 	json_open(&reader, json);
-	json_enter_object(&reader, "");
+	json_enter_object(&reader, "an hstore");
 	while (json_next_key(&reader, &key))
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -316,7 +316,8 @@ hstore_text(Span json)
 		else
 			append_quoted(&out, json_scalar(&reader, "a value of an hstore"));
 	}
-	return (Span){out.data, out.len};
+	return checked(place, json,
+				   json_token(&reader) == JSON_TOKEN_END ? out.data : NULL);
 }
 
 static Span
@@ -326,8 +327,8 @@ other_text(const Place *place, Span json)
 
 	if (json.data[0] == '[' && type_is_array(place->type))
 		return array_text(place, json);
-	if (text.len > 0 && text.data[0] == '{' && is_hstore(place->type))
-		return hstore_text(text);
+	if (is_hstore(place->type))
+		return hstore_text(place, text);
 	if (json.data[0] == '{' && place->type == POINTOID)
 		return checked(place, json, debezium_point(json));
 	if (json.data[0] == '{' && place->type != JSONOID && place->type != JSONBOID)
