@@ -33,6 +33,11 @@ SELECT send('b/0', '{8}', NULL::bytea);
 SELECT send('b/0', '{}', '{}'::text[]), send('b/0', '{}', NULL::text[]);
 SELECT drain();
 
+-- Debezium's delete is followed by a tombstone.
+CREATE TABLE d (n int PRIMARY KEY);
+SELECT send('debezium', '{1,2,3}', ARRAY['{"op":"c","source":{"schema":"app","table":"d"},"before":null,"after":{"n":1}}',
+  '{"op":"d","source":{"schema":"app","table":"d"},"before":{"n":1},"after":null}', NULL]::bytea[]) FROM generate_series(1, 2);
+
 -- Within a call, a message may come again, but nothing new may lie behind.
 SELECT send('c/0', '{1,2,1,2,3}', ARRAY[add(1), add(2), add(1), add(2), add(3)]);
 SELECT send('c/0', '{5,3,5,6}', ARRAY[add(5), add(3), add(5), add(6)]);
