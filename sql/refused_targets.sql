@@ -1,7 +1,6 @@
 -- What cannot be written is refused.
 \i sql/common/setup.psql
 CREATE TABLE t (id int PRIMARY KEY);
-CREATE VIEW a_view AS SELECT * FROM t;
 CREATE MATERIALIZED VIEW a_matview AS SELECT * FROM t;
 CREATE SEQUENCE a_sequence;
 CREATE TYPE a_type AS (id int);
@@ -9,12 +8,12 @@ CREATE FOREIGN DATA WRAPPER regress_wrapper;
 CREATE SERVER regress_server FOREIGN DATA WRAPPER regress_wrapper;
 CREATE FOREIGN TABLE a_foreign_table (id int) SERVER regress_server;
 
-SELECT apply(ins('a_view', '{"id":1}'));
+SELECT apply(ins('a_matview', '{"id":1}'));
 SELECT name, brief(apply(ins(name, '{"id":1}'))), brief(apply(trunc_of(name))),
        brief(run(format('SELECT repl_set_table(%L, handle_collisions => true)', name)))
-FROM unnest('{a_view,a_matview,a_sequence,a_type,a_foreign_table,t_pkey}'::text[]) name;
+FROM unnest('{a_matview,a_sequence,a_type,t_pkey}'::text[]) name;
 
--- A foreign partition.
+-- A foreign partition whose wrapper cannot write.
 CREATE TABLE parted (id int) PARTITION BY LIST (id);
 ALTER TABLE parted ATTACH PARTITION a_foreign_table DEFAULT;
 SELECT brief(apply(ins('parted', '{"id":1}'))), brief(apply(del('parted', '{"id":1}')));

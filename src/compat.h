@@ -69,11 +69,11 @@ typedef bool IndexesToUpdate;
 
 #define compat_index_beginscan(rel, index, snapshot, nkeys) \
 	index_beginscan(rel, index, snapshot SINCE_18(NULL), nkeys, 0)
-#define compat_before_update_triggers(estate, epq, info, tid, slot) \
-	ExecBRUpdateTriggers(estate, epq, info, tid, NULL, slot SINCE_16(NULL), \
+#define compat_before_update_triggers(estate, epq, info, tid, old, slot) \
+	ExecBRUpdateTriggers(estate, epq, info, tid, old, slot SINCE_16(NULL), \
 						 NULL SINCE_18(false))
-#define compat_before_delete_triggers(estate, epq, info, tid) \
-	ExecBRDeleteTriggers(estate, epq, info, tid, NULL, \
+#define compat_before_delete_triggers(estate, epq, info, tid, old) \
+	ExecBRDeleteTriggers(estate, epq, info, tid, old, \
 						 NULL SINCE_16(NULL, NULL) SINCE_18(false))
 #define compat_insert_index_tuples(info, slot, estate, conflict, arbiters) \
 	ExecInsertIndexTuples(info, slot, estate, false, (conflict) != NULL, \

@@ -34,6 +34,10 @@ _PG_init(void)
 							 "Lets replapply write in bulk where nothing can tell.",
 							 NULL, &replapply_shortcuts, true, PGC_USERSET, 0,
 							 NULL, NULL, NULL);
+	DefineCustomBoolVariable("replapply.always_use_sql",
+							 "Writes ordinary tables as it does views and foreign tables, for testing.",
+							 NULL, &replapply_always_use_sql, false, PGC_SUSET,
+							 GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("replapply");
 	store_init();
 	origin_init();

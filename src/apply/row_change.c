@@ -181,14 +181,25 @@ apply_case(Session *session, Table *table, Case *c)
 	}
 }
 
-/* Would losing a race for the new key turn a resolution into an error? */
+/*
+ * Would losing a race for the new key turn a conflict into a plain error?  SQL
+ * does not even see a key that an open transaction has taken.
+ */
 static bool
 races_for_key(const Case *c)
 {
-	return c->moves && !c->target->key_deferrable &&
-		   (resolution_for(c->rules->options, OPT_UPDATE_EXISTS,
-						   c->collisions) != CHOICE_ERROR ||
-			c->target->rel->rd_rel->relhastriggers);
+	bool has_triggers = c->target->rel->rd_rel->relhastriggers;
+	bool may_insert = c->change->kind == CHANGE_INSERT ||
+					  (c->change->kind == CHANGE_UPDATE &&
+					   (has_triggers || case_inserts_missing(c)));
+
+	if (c->target->key_deferrable || c->target->nkey == 0 || c->sought == NULL)
+		return false;
+	if ((may_insert || c->moves) && target_uses_sql(c->target))
+		return true;
+	return c->moves &&
+		   (has_triggers || resolution_for(c->rules->options, OPT_UPDATE_EXISTS,
+										   c->collisions) != CHOICE_ERROR);
 }
 
 /* Tell a keyless table the old rows of the window's changes, from this one on. */
@@ -240,7 +251,7 @@ apply_to_table(Session *session, Table *table, Change *change, bool may_race)
 	return true;
 }
 
-/* Unless may_race, such a key update is left undone, and false returned. */
+/* Unless may_race, a change that races for a key is left undone, and false returned. */
 bool
 apply_row_change(Session *session, Change *change, bool may_race)
 {

@@ -34,11 +34,11 @@ apply_racing_change(void *arg)
 }
 
 /*
- * An update cannot be taken back as a speculative insert can.  If it loses a
- * race for its new key, undo it, and meet the winner's row on a second try.
+ * An update, or SQL, cannot be taken back as a speculative insert can.  If it
+ * loses a race for its key, undo it, and meet the winner's row on a second try.
  */
 static void
-apply_key_update(Session *session, Change *change)
+apply_racing_for_key(Session *session, Change *change)
 {
 	ErrorData *error;
 
@@ -139,7 +139,7 @@ apply_next(Run *run)
 		/* With shortcuts, any failure already leads to a second try. */
 		session->current = *next;
 		if (!apply_row_change(session, *next, session->ws.shortcuts))
-			apply_key_update(session, *next);
+			apply_racing_for_key(session, *next);
 	}
 	session->current = NULL;
 	run->done += count;

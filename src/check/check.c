@@ -61,6 +61,22 @@ lacks_positions(const Checker *checker, Oid relid)
 			   .nrows > 0;
 }
 
+/* Through partitions and views; Citus's tables are known by their catalog. */
+static bool
+commits_elsewhere(const Target *target)
+{
+	const char *manager = storage_manager(target->rel);
+
+	return (manager && strcmp(manager, "Citus") == 0) ||
+		   store_sql("WITH RECURSIVE part (relid) AS (SELECT $1::oid UNION SELECT child FROM part,"
+					 " (SELECT inhparent, inhrelid FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE relispartition"
+					 " UNION ALL SELECT ev_class, refobjid FROM pg_rewrite r JOIN pg_depend ON objid = r.oid"
+					 " WHERE classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass) e (parent, child) WHERE parent = relid)"
+					 " SELECT FROM part JOIN pg_foreign_table ON ftrelid = relid",
+					 oid_text(target->relid))
+				   .nrows > 0;
+}
+
 static void
 check_deltas(Checker *checker, const Target *target, const Rules *rules)
 {
@@ -76,6 +92,10 @@ check_deltas(Checker *checker, const Target *target, const Rules *rules)
 		found_warning(checker, target->relid,
 					  "Use collisions_until, under which deltas are assigned, or load with repl_refresh().",
 					  "delta columns with collision handling add changes that a load already holds");
+	if (commits_elsewhere(target))
+		found_warning(checker, target->relid,
+					  "Apply to each shard on its own server, where the position commits with the rows.",
+					  "delta columns are on a server that commits apart from the position, so a crash between the two commits adds them twice");
 	if (lacks_positions(checker, target->relid))
 		found_warning(checker, target->relid, "Send positions with the records.",
 					  "delta columns get changes with no position, so one that is sent again is added twice");
@@ -99,6 +119,11 @@ check_rules(Checker *checker, Target *target, const Rules *rules)
 						"%s is '%s', but the table has no version_column",
 						conflict_name(versioned[i]), choice_name(rule));
 	}
+	if (target->nkey == 0 && target->options->value[OPT_KEY_COLUMNS] == NULL &&
+		target_uses_sql(target))
+		found_warning(checker, target->relid,
+					  "Set key_columns with repl_set_table().",
+					  "no index shows the key of a view or foreign table, so rows are found by all of their columns and no insert is a conflict");
 	if (target->nkey > 0 && !target_layout(target).key_is_indexed)
 		found_warning(checker, target->relid,
 					  "Create a unique index on key_columns.",

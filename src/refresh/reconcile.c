@@ -134,6 +134,14 @@ choose_method(Reconcile *r)
 	target = table_for_change(session, &change)->target;
 	target_require(target, ACL_SELECT, ANY_COLUMN);
 	r->layout = target_layout(target);
+	if (target_uses_sql(target))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot %s %s", r->writes ? "refresh" : "compare",
+					   target_name(target)),
+				errdetail(
+					"It keeps rows in a view, a foreign table or another extension."),
+				errhint(
+					"Use the tables that hold the rows, on the servers that have them."));
 	r->keyless = target->nkey == 0;
 	r->compared = palloc(target->ncolumns);
 	for (int i = 0; i < target->ncolumns; i++)

@@ -18,6 +18,8 @@
 #include "compat.h"
 #include "target/target.h"
 
+bool replapply_always_use_sql = false;
+
 bool
 is_own_table(Oid relid)
 {
@@ -71,35 +73,45 @@ listed_in(const char *schema, const char *catalog, Relation rel)
 	return listed;
 }
 
-/* Refuse what a direct write would damage, or would silently miss. */
+/* The extension that keeps the table's rows elsewhere, if any. */
+const char *
+storage_manager(Relation rel)
+{
+	if (listed_in("pg_catalog", "pg_dist_partition", rel))
+		return "Citus";
+	return listed_in("_timescaledb_catalog", "hypertable", rel) ? "TimescaleDB" :
+																  NULL;
+}
+
+/* Would a write through the executor miss the place where the rows are? */
+bool
+needs_sql(Relation rel)
+{
+	return rel->rd_rel->relkind == RELKIND_VIEW ||
+		   rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE ||
+		   storage_manager(rel) != NULL;
+}
+
+/* Refuse what a write would damage, or what cannot be written. */
 void
 check_writable(Relation rel)
 {
 	const char *name = RelationGetRelationName(rel);
 	char kind = rel->rd_rel->relkind;
-	const char *manager = NULL;
 
 	if (IsSystemRelation(rel) || IsCatalogNamespace(RelationGetNamespace(rel)) ||
 		RelationGetRelid(rel) < FirstNormalObjectId ||
 		is_own_table(RelationGetRelid(rel)))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied: \"%s\" is a system catalog", name));
-	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
+	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE &&
+		kind != RELKIND_FOREIGN_TABLE && kind != RELKIND_VIEW)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot apply changes to relation \"%s\"", name),
 				errdetail_relkind_not_supported(kind));
 	if (RELATION_IS_OTHER_TEMP(rel))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot access temporary tables of other sessions"));
-
-	if (listed_in("pg_catalog", "pg_dist_partition", rel))
-		manager = "Citus";
-	else if (listed_in("_timescaledb_catalog", "hypertable", rel))
-		manager = "TimescaleDB";
-	if (manager)
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot apply changes to relation \"%s\"", name),
-				errdetail("%s keeps its rows elsewhere.", manager));
 }
 
 void

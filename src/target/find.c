@@ -257,6 +257,23 @@ tells_twins_apart(const Target *target, const Row *sought)
 	return !lacks_some;
 }
 
+static void
+accept_match(Search *search, Found *found, bool only)
+{
+	search->found = found;
+	search->nfound++;
+	search->done = only || search->target->nkey == 0;
+
+	/* Midway through a swap two rows have one key; the image tells which. */
+	if (search->target->key_deferrable &&
+		tells_twins_apart(search->target, search->sought) &&
+		row_same_sent(search->target, search->sought, &found->row))
+	{
+		search->nfound = 1;
+		search->done = true;
+	}
+}
+
 /* The slot holds a row that matches.  With only, no other can. */
 static void
 take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only)
@@ -273,20 +290,9 @@ take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only
 			return;
 		}
 	}
-	search->found = found_copy(partition, slot);
+	accept_match(search, found_copy(partition, slot), only);
 	if (search->snapshot == NULL)
 		check_visibility(search->found, slot);
-	search->nfound++;
-	search->done = only || search->target->nkey == 0;
-
-	/* Midway through a swap two rows have one key; the image tells which. */
-	if (search->target->key_deferrable &&
-		tells_twins_apart(search->target, search->sought) &&
-		row_same_sent(search->target, search->sought, &search->found->row))
-	{
-		search->nfound = 1;
-		search->done = true;
-	}
 }
 
 /* Returns false if the index cannot be used for this row. */
@@ -410,6 +416,25 @@ search_held_writes(Search *search, Partition *partition)
 	return false;
 }
 
+/* SQL's snapshot is the last word, so there is no second look. */
+static void
+search_by_sql(Search *search, Partition *partition)
+{
+	Row *rows = NULL;
+	int count =
+		search->snapshot ? 0 : sql_select(partition, search->sought, &rows);
+
+	for (int i = 0; i < count && !search->done; i++)
+	{
+		Found *found = palloc(sizeof(Found));
+
+		*found = (Found){partition, .command = InvalidCommandId, .row = rows[i]};
+		if (search->target->nkey > 0 ||
+			row_same_sent(search->target, search->sought, &rows[i]))
+			accept_match(search, found, false);
+	}
+}
+
 static void
 search_leaf(Search *search, Partition *partition)
 {
@@ -429,7 +454,9 @@ search_leaf(Search *search, Partition *partition)
 static void
 search_partition(Search *search, Partition *partition)
 {
-	if (partition->leaf)
+	if (partition->leaf && partition->leaf->by_sql)
+		search_by_sql(search, partition);
+	else if (partition->leaf)
 		search_leaf(search, partition);
 	else if (can_route(search, partition))
 	{
@@ -499,11 +526,13 @@ found_lock(const Found *found)
 	Leaf *leaf = found->partition->leaf;
 	ItemPointerData tid = found->tid;
 	TM_FailureData failure;
-	TM_Result result =
-		table_tuple_lock(leaf->rel, &tid, GetActiveSnapshot(), leaf->read_slot,
-						 GetCurrentCommandId(true), LockTupleExclusive,
-						 LockWaitBlock, 0, &failure);
+	TM_Result result;
 
+	if (leaf->by_sql)
+		return true;
+	result = table_tuple_lock(leaf->rel, &tid, GetActiveSnapshot(),
+							  leaf->read_slot, GetCurrentCommandId(true),
+							  LockTupleExclusive, LockWaitBlock, 0, &failure);
 	ExecClearTuple(leaf->read_slot);
 	return result == TM_Ok;
 }
@@ -517,7 +546,7 @@ found_has_triggers(const Found *found)
 bool
 found_same(const Found *a, const Found *b)
 {
-	return a->partition == b->partition &&
+	return a->partition == b->partition && !a->partition->leaf->by_sql &&
 		   ItemPointerEquals(unconstify(ItemPointerData *, &a->tid),
 							 unconstify(ItemPointerData *, &b->tid));
 }

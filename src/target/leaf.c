@@ -22,6 +22,7 @@
 #include "catalog/store.h"
 #include "compat.h"
 #include "target/leaf.h"
+#include "target/target.h"
 
 static bool
 calls_in_conflict(Node *node, void *context)
@@ -104,6 +105,7 @@ leaf_open(Workspace *ws, Oid relid, Oid schema)
 	leaf->ws = ws;
 	leaf->rel = table_open(relid, RowExclusiveLock);
 	leaf->schema = schema;
+	leaf->by_sql = replapply_always_use_sql || needs_sql(leaf->rel);
 	leaf->estate = CreateExecutorState();
 	leaf->estate->es_snapshot = SnapshotAny;
 

@@ -40,7 +40,8 @@ typedef struct Leaf
 {
 	Workspace *ws;
 	Relation rel;
-	Oid schema; /* for the search path */
+	Oid schema;	 /* for the search path */
+	bool by_sql; /* the executor only fires its conflict triggers */
 	EState *estate;
 	ResultRelInfo *info;
 	EPQState epq; /* never used: rows are locked before triggers fire */

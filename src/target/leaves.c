@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "catalog/partition.h"
+#include "catalog/pg_foreign_table.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
@@ -39,6 +42,41 @@ all_leaves(Target *target)
 	return target->leaves;
 }
 
+/* Foreign tables are few, where partitions may be many. */
+static bool
+has_foreign_partition(Oid relid)
+{
+	Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
+	SysScanDesc scan =
+		systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	bool found = false;
+	HeapTuple tuple;
+
+	while (!found && HeapTupleIsValid(tuple = systable_getnext(scan)))
+		found = list_member_oid(get_partition_ancestors(
+									((Form_pg_foreign_table) GETSTRUCT(tuple))
+										->ftrelid),
+								relid);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return found;
+}
+
+bool
+target_uses_sql(Target *target)
+{
+	if (unlikely(!target->sql_known))
+	{
+		const Leaf *only = partition_root(target)->leaf;
+
+		target->uses_sql = only ? only->by_sql :
+								  replapply_always_use_sql ||
+									  has_foreign_partition(target->relid);
+		target->sql_known = true;
+	}
+	return target->uses_sql;
+}
+
 TargetLayout
 target_layout(Target *target)
 {
@@ -54,7 +92,8 @@ target_layout(Target *target)
 
 		layout.leaves =
 			lappend_oid(layout.leaves, RelationGetRelid(partition->rel));
-		layout.key_is_indexed &= OidIsValid(key_index);
+		layout.key_is_indexed &=
+			OidIsValid(key_index) || partition->leaf->by_sql;
 		layout.is_plain_heap &=
 			!partition->leaf->has_triggers &&
 			partition->rel->rd_tableam == GetHeapamTableAmRoutine();

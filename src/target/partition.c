@@ -70,7 +70,8 @@ open_partition(Target *target, Oid relid, bool needs_check)
 										 RelationGetDescr(partition->rel)
 											 SINCE_16(false));
 	}
-	if (partition->rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+	if (partition->rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE &&
+		!needs_sql(partition->rel))
 		prepare_routing(partition);
 	else
 		partition->leaf =
@@ -225,6 +226,20 @@ partition_store_row(const Partition *partition, const Row *row,
 	}
 	ExecStoreVirtualTuple(slot);
 	slot->tts_tableOid = RelationGetRelid(partition->rel);
+}
+
+HeapTuple
+partition_form_tuple(const Partition *partition, const Row *row)
+{
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(RelationGetDescr(partition->rel),
+								 &TTSOpsVirtual);
+	HeapTuple tuple;
+
+	partition_store_row(partition, row, slot);
+	tuple = ExecCopySlotHeapTuple(slot);
+	ExecDropSingleTupleTableSlot(slot);
+	return tuple;
 }
 
 static Row

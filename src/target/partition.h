@@ -37,6 +37,8 @@ extern Partition *partition_route(Target *target, const Row *row);
 extern void partition_close(Partition *partition);
 extern void partition_store_row(const Partition *partition, const Row *row,
 								TupleTableSlot *slot);
+extern HeapTuple partition_form_tuple(const Partition *partition,
+									  const Row *row);
 extern Row partition_read_tuple(const Partition *partition, HeapTuple tuple);
 extern Row partition_view_row(const Partition *partition, TupleTableSlot *slot);
 
@@ -44,6 +46,12 @@ extern Row partition_view_row(const Partition *partition, TupleTableSlot *slot);
 extern Found *find_folded(Partition *partition, const Row *sought);
 extern bool fold_update(const Found *found, const Row *row);
 extern void fold_forget(const Found *found);
+
+/* sql_writer.c */
+extern int sql_select(Partition *partition, const Row *sought, Row **rows);
+extern WriteResult sql_write(Partition *partition, ChangeKind kind,
+							 const Found *found, Row *row);
+extern void sql_delete_all(Workspace *ws, Relation rel);
 
 /* wanted.c */
 extern bool wanted_next_candidate(Partition *partition, const Row *sought,

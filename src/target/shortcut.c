@@ -66,7 +66,8 @@ has_volatile_code(const Leaf *leaf)
 static bool
 is_quiet(const Leaf *leaf)
 {
-	if (leaf->has_triggers || leaf->rel->rd_tableam != GetHeapamTableAmRoutine())
+	if (leaf->by_sql || leaf->has_triggers ||
+		leaf->rel->rd_tableam != GetHeapamTableAmRoutine())
 		return false;
 	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
 		if (!leaf->info->ri_IndexRelationDescs[i]->rd_index->indimmediate)

@@ -94,6 +94,8 @@ typedef struct Target
 	int nkey;
 	int *key;
 	bool key_deferrable;
+	bool sql_known;
+	bool uses_sql; /* for some leaf */
 
 	struct Partition *root;
 	List *leaves; /* all of them, if they have been asked for */
@@ -111,8 +113,8 @@ typedef struct Target
 typedef struct Found
 {
 	struct Partition *partition;
-	ItemPointerData tid;
-	CommandId command; /* that wrote it, if this transaction did */
+	ItemPointerData tid; /* invalid if SQL found it */
+	CommandId command;	 /* that wrote it, if this transaction did */
 	Row row;
 } Found;
 
@@ -163,6 +165,8 @@ extern Oid lookup_table(const char *schema, const char *name);
 
 /* access.c */
 extern bool is_own_table(Oid relid);
+extern const char *storage_manager(Relation rel);
+extern bool needs_sql(Relation rel);
 extern void check_writable(Relation rel);
 extern void target_check_access(const Target *target);
 extern bool target_may(Target *target, AclMode mode);
@@ -264,6 +268,7 @@ extern void target_want_row(Target *target, const Row *row);
 
 /* leaves.c */
 extern TargetLayout target_layout(Target *target);
+extern bool target_uses_sql(Target *target);
 extern Found *target_fetch(Target *target, Oid leaf, ItemPointerData tid);
 extern int target_read_on(Target *target, Oid leaf, Snapshot snapshot,
 						  ItemPointer last, PlacedRow *rows, int limit);

@@ -14,8 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "target/leaf.h"
-#include "target/target.h"
+#include "target/partition.h"
 
 static bool
 has_truncate_trigger(const Workspace *ws, Relation rel)
@@ -98,10 +97,21 @@ truncate_tables(Workspace *ws, List *named, bool restart_identity)
 
 		check_writable(rel);
 		CheckTableNotInUse(rel, "TRUNCATE");
+		if (needs_sql(rel))
+		{
+			workspace_enter(ws);
+			sql_delete_all(ws, rel);
+			workspace_leave(ws);
+			table_close(rel, NoLock);
+			relids = foreach_delete_current(relids, cell);
+			continue;
+		}
 		rels = lappend(rels, rel);
 		if (RelationIsLogicallyLogged(rel))
 			logged = lappend_oid(logged, lfirst_oid(cell));
 	}
+	if (rels == NIL)
+		return;
 
 	check_references(relids);
 	CommandCounterIncrement();

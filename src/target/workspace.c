@@ -39,7 +39,7 @@ workspace_enter(Workspace *ws)
 											ALLOCSET_DEFAULT_SIZES);
 		ws->row_context = AllocSetContextCreate(ws->context, "replapply row",
 												ALLOCSET_DEFAULT_SIZES);
-		ws->leaves_by_oid = (IdMap){ws->context};
+		ws->leaves_by_oid = ws->prepared_sql = (IdMap){ws->context};
 	}
 	if (ws->resources == NULL)
 		ws->resources = ResourceOwnerCreate(ws->caller_resources, "replapply");

@@ -39,6 +39,7 @@ typedef struct Workspace
 	List *targets;
 	List *leaves;
 	IdMap leaves_by_oid;
+	IdMap prepared_sql;
 	bool shortcuts;
 	uint64 shortcut_run; /* counts the times that they have begun */
 	List *holding;		 /* the leaves that hold writes back */
@@ -81,6 +82,9 @@ extern bool deferred_save_rechecks(Workspace *ws, const char *stream,
 								   const char *partition);
 extern void deferred_load_rechecks(Workspace *ws, const char *stream,
 								   const char *partition);
+
+/* access.c */
+extern bool replapply_always_use_sql;
 
 /* shortcut.c */
 extern bool replapply_shortcuts;

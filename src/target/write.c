@@ -41,6 +41,10 @@ fire_before_triggers(const Write *write)
 	const TriggerDesc *triggers = leaf->info->ri_TrigDesc;
 	ItemPointerData tid =
 		write->found ? write->found->tid : (ItemPointerData){0};
+	HeapTuple old =
+		write->found && leaf->by_sql ?
+			partition_form_tuple(write->partition, &write->found->row) :
+			NULL;
 	bool proceed;
 
 	if (write->kind == CHANGE_INSERT)
@@ -51,13 +55,13 @@ fire_before_triggers(const Write *write)
 		proceed =
 			!triggers->trig_update_before_row ||
 			compat_before_update_triggers(leaf->estate, &leaf->epq, leaf->info,
-										  &tid, leaf->write_slot);
+										  &tid, old, leaf->write_slot);
 	else
 		proceed = !triggers->trig_delete_before_row ||
 				  compat_before_delete_triggers(leaf->estate, &leaf->epq,
-												leaf->info, &tid);
+												leaf->info, &tid, old);
 
-	if (proceed && write->found &&
+	if (proceed && ItemPointerIsValid(&tid) &&
 		!table_tuple_fetch_row_version(leaf->rel, &tid, SnapshotSelf,
 									   leaf->read_slot))
 		ereport(ERROR, errcode(ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION),
@@ -237,11 +241,24 @@ prepare_leaf(const Write *write)
 		partition_store_row(write->partition, write->row, leaf->write_slot);
 
 	/* The table may be published onwards. */
-	if (write->kind != CHANGE_INSERT && !leaf->identity_checked[write->kind])
+	if (write->kind != CHANGE_INSERT && !leaf->by_sql &&
+		!leaf->identity_checked[write->kind])
 		CheckCmdReplicaIdentity(leaf->rel, write->kind == CHANGE_UPDATE ?
 											   CMD_UPDATE :
 											   CMD_DELETE);
 	leaf->identity_checked[write->kind] = true;
+}
+
+/* SQL leaves a foreign partition's bounds for its server to check. */
+static WriteResult
+write_by_sql(const Write *write)
+{
+	Leaf *leaf = write->partition->leaf;
+
+	if (write->row && leaf->rel->rd_rel->relispartition &&
+		write->partition->needs_check)
+		ExecPartitionCheck(leaf->info, leaf->write_slot, leaf->estate, true);
+	return sql_write(write->partition, write->kind, write->found, write->row);
 }
 
 static WriteResult
@@ -253,7 +270,9 @@ write_leaf(const Write *write, bool moving)
 	WriteResult result;
 
 	prepare_leaf(write);
-	if (leaf->fires[FIRES_ON_WRITE])
+	if (leaf->by_sql)
+		result = write_by_sql(write);
+	else if (leaf->fires[FIRES_ON_WRITE])
 	{
 		leaf_begin_triggers(leaf, FIRES_ON_WRITE);
 		if (!fire_before_triggers(write))
@@ -268,7 +287,7 @@ write_leaf(const Write *write, bool moving)
 	else
 		result = write_tuple(write, moving) ? WRITE_DONE : WRITE_RETRY;
 
-	if (result == WRITE_DONE && leaf->fires[FIRES_DEFERRED])
+	if (result == WRITE_DONE && leaf->fires[FIRES_DEFERRED] && !leaf->by_sql)
 		defer_triggers(leaf, write->kind, &old_tid, &leaf->write_slot->tts_tid);
 	target_enter(write->partition->target);
 	return result;

@@ -1,0 +1,406 @@
+/*
+ * sql_writer.c
+ *		Find and write rows through prepared SQL, where the executor cannot.
+ *
+ * That is in foreign tables, views, and tables whose rows another extension
+ * keeps. Such a row has no TID to notice a change by, so finding it locks it,
+ * and a write names it by its key.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "common/hashfn.h"
+#include "executor/spi.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/plancache.h"
+
+#include "compat.h"
+#include "target/partition.h"
+
+/* Lets one row of several pass, where a view has nothing to tell them by. */
+#define ONLY_ONCE \
+	"set_config('replapply_sql.met', concat(current_setting('replapply_sql.met', true), 'x'), true) = 'x'"
+
+typedef struct Statement
+{
+	Partition *partition;
+	StringInfoData sql;
+	int nargs;
+	Oid *types;
+	Datum *values;
+	char *nulls;
+} Statement;
+
+typedef struct Prepared
+{
+	char *sql;
+	SPIPlanPtr plan;
+	MemoryContextCallback release;
+} Prepared;
+
+static Statement
+start_statement(Partition *partition)
+{
+	int most = 3 * partition->target->ncolumns;
+	Statement statement = {partition, .types = palloc(most * sizeof(Oid)),
+						   .values = palloc(most * sizeof(Datum)),
+						   .nulls = palloc(most)};
+
+	initStringInfo(&statement.sql);
+	return statement;
+}
+
+static char *
+argument(Statement *statement, const Row *row, int column)
+{
+	int n = statement->nargs++;
+
+	statement->types[n] =
+		statement->partition->target->columns[column].base_type;
+	statement->values[n] = row->values[column];
+	statement->nulls[n] = row->nulls[column] ? 'n' : ' ';
+	return psprintf("$%d", n + 1);
+}
+
+static const char *
+column_name(const Statement *statement, int column)
+{
+	return quote_identifier(statement->partition->target->columns[column].name);
+}
+
+static char *
+relation_name(Relation rel)
+{
+	return quote_qualified_identifier(get_namespace_name(
+										  RelationGetNamespace(rel)),
+									  RelationGetRelationName(rel));
+}
+
+/* A change is about one table; but a hypertable's rows are in its children. */
+static char *
+table_reference(Relation rel)
+{
+	return psprintf("%s%s", storage_manager(rel) ? "" : "ONLY ",
+					relation_name(rel));
+}
+
+static char *
+same_image(Statement *statement, const Row *row, int column)
+{
+	Oid type = statement->partition->target->columns[column].base_type;
+
+	return psprintf("record_image_eq(ROW(%s::%s), ROW(%s))",
+					column_name(statement, column),
+					format_type_extended(type, -1,
+										 FORMAT_TYPE_TYPEMOD_GIVEN |
+											 FORMAT_TYPE_FORCE_QUALIFY),
+					argument(statement, row, column));
+}
+
+/* In a form that an index, or a remote server, can search by. */
+static void
+append_same_value(Statement *statement, const Row *row, int index)
+{
+	Column *column = &statement->partition->target->columns[index];
+	StringInfo sql = &statement->sql;
+
+	appendStringInfoString(sql, " AND ");
+	if (row->nulls[index])
+		appendStringInfo(sql, "%s IS NOT DISTINCT FROM NULL",
+						 column_name(statement, index));
+	else if (OidIsValid(column_type(column)->eq_opr))
+		generate_operator_clause(sql, column_name(statement, index),
+								 column->attr->atttypid,
+								 column_type(column)->eq_opr,
+								 argument(statement, row, index),
+								 column->base_type);
+	else
+		appendStringInfoString(sql, same_image(statement, row, index));
+}
+
+static void
+append_where(Statement *statement, const Row *row)
+{
+	const Target *target = statement->partition->target;
+
+	appendStringInfoString(&statement->sql, " WHERE true");
+	for (int i = 0; i < target->ncolumns; i++)
+		if (target->nkey > 0 ?
+				target->columns[i].is_key :
+				target->columns[i].replicated && row_comparable(target, row, i))
+			append_same_value(statement, row, i);
+}
+
+/* Without a unique key, the row may have twins, which are locked too. */
+static void
+append_where_found(Statement *statement, const Found *found)
+{
+	const Target *target = statement->partition->target;
+
+	append_where(statement, &found->row);
+	if (target->nkey > 0 && !target->key_deferrable)
+		return;
+	appendStringInfoString(&statement->sql, " AND CASE WHEN true");
+	for (int i = 0; i < target->ncolumns; i++)
+		if (target->columns[i].replicated)
+			appendStringInfo(&statement->sql, " AND %s",
+							 same_image(statement, &found->row, i));
+	appendStringInfoString(&statement->sql, " THEN " ONLY_ONCE " END");
+}
+
+/* Under the replica role such a write would succeed, and do nothing. */
+static void
+check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
+{
+	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
+	ListCell *cell;
+
+	foreach (cell, ws->fire_all ? NIL : source->query_list)
+	{
+		const Query *query = lfirst(cell);
+		const RangeTblEntry *written =
+			query->resultRelation > 0 ?
+				rt_fetch(query->resultRelation, query->rtable) :
+				NULL;
+
+		if (written && written->relkind == RELKIND_VIEW)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("view \"%s\" is written by an INSTEAD OF trigger, which would not fire",
+						   get_rel_name(written->relid)),
+					errhint("Set fire_triggers => 'all' on the stream."));
+	}
+}
+
+static void
+release_plan(void *plan)
+{
+	SPI_freeplan(plan);
+}
+
+/* A plan lasts as long as the workspace's tables stay open. */
+static SPIPlanPtr
+prepare(Workspace *ws, const Statement *statement)
+{
+	uint64 hash =
+		hash_bytes_extended((const unsigned char *) statement->sql.data,
+							statement->sql.len, 0);
+	Prepared *prepared = id_map_get(&ws->prepared_sql, hash);
+
+	if (prepared && strcmp(prepared->sql, statement->sql.data) == 0)
+		return prepared->plan;
+
+	prepared = MemoryContextAlloc(ws->context, sizeof(Prepared));
+	prepared->sql = MemoryContextStrdup(ws->context, statement->sql.data);
+	prepared->plan =
+		SPI_prepare(prepared->sql, statement->nargs, statement->types);
+	check_instead_triggers(ws, prepared->plan);
+	prepared->release = (MemoryContextCallback){release_plan, prepared->plan};
+	SPI_keepplan(prepared->plan);
+	MemoryContextRegisterResetCallback(ws->context, &prepared->release);
+	id_map_put(&ws->prepared_sql, hash, prepared);
+	return prepared->plan;
+}
+
+/* The statement returns the target's visible columns, in order. */
+static Row
+read_row(const Target *target, HeapTuple tuple, TupleDesc desc)
+{
+	Row row = row_create(target);
+	int attnum = 1;
+
+	tuple = heap_copytuple(tuple);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		if (!target->columns[i].visible)
+			continue;
+		row.values[i] = heap_getattr(tuple, attnum++, desc, &row.nulls[i]);
+		row.cells[i] = CELL_SENT;
+	}
+	return row;
+}
+
+static void
+append_visible_columns(Statement *statement)
+{
+	const Target *target = statement->partition->target;
+	const char *separator = " ";
+
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		if (!target->columns[i].visible)
+			continue;
+		appendStringInfo(&statement->sql, "%s%s", separator,
+						 column_name(statement, i));
+		separator = ", ";
+	}
+}
+
+/* Returns the number of rows.  The owner's scope must have been entered. */
+static uint64
+execute(Workspace *ws, const Statement *statement, Row **rows)
+{
+	MemoryContext context = CurrentMemoryContext;
+	int guc_level;
+	int status;
+	uint64 count;
+
+	owner_prepare_triggers(ws);
+	guc_level = NewGUCNestLevel();
+	SPI_connect();
+	status = SPI_execute_plan(prepare(ws, statement), statement->values,
+							  statement->nulls, false, 0);
+	if (status < 0)
+		elog(ERROR, "could not run \"%s\": %s", statement->sql.data,
+			 SPI_result_code_string(status));
+	count = SPI_processed;
+	if (rows && SPI_tuptable)
+	{
+		MemoryContextSwitchTo(context);
+		*rows = palloc(count * sizeof(Row));
+		for (uint64 i = 0; i < count; i++)
+			(*rows)[i] = read_row(statement->partition->target,
+								  SPI_tuptable->vals[i], SPI_tuptable->tupdesc);
+	}
+	SPI_finish();
+	AtEOXact_GUC(false, guc_level);
+	return count;
+}
+
+/* Lock and return the rows that equal the one sought, by the types' equality. */
+int
+sql_select(Partition *partition, const Row *sought, Row **rows)
+{
+	Statement statement = start_statement(partition);
+	int count;
+
+	appendStringInfoString(&statement.sql, "SELECT");
+	append_visible_columns(&statement);
+	appendStringInfo(&statement.sql, " FROM %s",
+					 table_reference(partition->rel));
+	append_where(&statement, sought);
+	appendStringInfoString(&statement.sql, " FOR UPDATE");
+
+	shortcuts_end(partition->target->ws);
+	leaf_enter(partition->leaf);
+	count = (int) execute(partition->target->ws, &statement, rows);
+	target_enter(partition->target);
+	return count;
+}
+
+/* A view's column that has no default of its own takes its table's. */
+static void
+append_insert(Statement *statement, const Row *row)
+{
+	const Partition *partition = statement->partition;
+	const Target *target = partition->target;
+	StringInfoData values;
+
+	initStringInfo(&values);
+	appendStringInfo(&statement->sql, "INSERT INTO %s",
+					 relation_name(partition->rel));
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		if (!target->columns[i].name || target->columns[i].attr->attgenerated ||
+			(partition->rel->rd_rel->relkind == RELKIND_VIEW &&
+			 !row_sent(row, i) && row->nulls[i]))
+			continue;
+		appendStringInfo(&statement->sql, "%s%s", values.len ? ", " : " (",
+						 column_name(statement, i));
+		appendStringInfo(&values, "%s%s", values.len ? ", " : "",
+						 argument(statement, row, i));
+	}
+	if (values.len == 0)
+		appendStringInfoString(&statement->sql, " DEFAULT VALUES");
+	else
+		appendStringInfo(&statement->sql,
+						 ") OVERRIDING SYSTEM VALUE VALUES (%s)", values.data);
+}
+
+/* Only what changes is set, since a view may have columns that cannot be. */
+static void
+append_update(Statement *statement, const Found *found, const Row *row)
+{
+	const Target *target = statement->partition->target;
+	const char *separator = NULL;
+	int settable = 0;
+
+	appendStringInfo(&statement->sql, "UPDATE %s SET",
+					 table_reference(statement->partition->rel));
+	for (int i = target->ncolumns - 1; i >= 0; i--)
+	{
+		const Column *column = &target->columns[i];
+
+		if (!column->name || column->attr->attgenerated)
+			continue;
+		if (column->replicated && !column->attr->attidentity)
+			settable = i;
+		if (row_same_image(target, i, row, &found->row))
+			continue;
+		appendStringInfo(&statement->sql, "%s %s = %s",
+						 separator ? separator : "", column_name(statement, i),
+						 argument(statement, row, i));
+		separator = ",";
+	}
+	if (separator == NULL)
+		appendStringInfo(&statement->sql, " %1$s = %1$s",
+						 column_name(statement, settable));
+}
+
+/* The row is updated to what was written, where code here may change it. */
+WriteResult
+sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
+{
+	Statement statement = start_statement(partition);
+	const TupleConstr *constraints = RelationGetDescr(partition->rel)->constr;
+	Row *written = NULL;
+	uint64 count;
+
+	if (kind == CHANGE_INSERT)
+		append_insert(&statement, row);
+	else if (kind == CHANGE_UPDATE)
+		append_update(&statement, found, row);
+	else
+		appendStringInfo(&statement.sql, "DELETE FROM %s",
+						 table_reference(partition->rel));
+	if (found)
+		append_where_found(&statement, found);
+	if (row && target_may(partition->target, ACL_SELECT) &&
+		partition->rel->rd_rel->relkind != RELKIND_VIEW &&
+		(partition->leaf->fires[FIRES_ON_WRITE] ||
+		 (constraints && constraints->has_generated_stored)))
+	{
+		appendStringInfoString(&statement.sql, " RETURNING");
+		append_visible_columns(&statement);
+	}
+
+	count = execute(partition->target->ws, &statement, &written);
+	if (found && count > 1)
+		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+				errmsg("%s of one row of %s has reached %llu rows",
+					   change_kind_name(kind), relation_name(partition->rel),
+					   (unsigned long long) count));
+	if (count == 0 && !partition->leaf->fires[FIRES_ON_WRITE])
+		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+				errmsg("%s of %s has reached no row", change_kind_name(kind),
+					   relation_name(partition->rel)),
+				errdetail(
+					"A trigger, rule or policy of the table behind it has suppressed the write."));
+	if (count > 0 && written)
+		*row = written[0];
+	return count > 0 ? WRITE_DONE : WRITE_SUPPRESSED;
+}
+
+/* For TRUNCATE, which a view does not have and a wrapper need not. */
+void
+sql_delete_all(Workspace *ws, Relation rel)
+{
+	Statement statement = {0};
+
+	initStringInfo(&statement.sql);
+	appendStringInfo(&statement.sql, "DELETE FROM %s", table_reference(rel));
+	owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	(void) execute(ws, &statement, NULL);
+}
