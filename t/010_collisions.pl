@@ -128,7 +128,7 @@ sub scenario_of
 	return {
 		name =>
 		  "$collision->{name}, identity $identity, handle_collisions $handling",
-		formats => 'pgoutput wal2json1 wal2json2 -binary -verbose',
+		formats => 'pgoutput wal2json1 wal2json2 test_decoding -binary -verbose',
 		both =>
 		  "CREATE TABLE members (name text, city text, age int, birthdate date, memberid int $key);
 		   ALTER TABLE members REPLICA IDENTITY $identity;",

@@ -357,6 +357,20 @@ report_cut_transaction(void)
 				"Cut batches after a COMMIT, or send positions in the records (wal2json's include-lsn, a native record's \"position\") and leave lsns out."));
 }
 
+/* A second transaction with the same LSN would pass for a duplicate. */
+static Position
+take_message_lsn(Session *session)
+{
+	if (session->lsn_is_taken)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg(
+					"one element of \"lsns\" cannot serve several transactions"),
+				errhint(
+					"Pass the messages as text[] or bytea[], each with its own LSN."));
+	session->lsn_is_taken = session->message_lsn.kind != POSITION_NONE;
+	return session->message_lsn;
+}
+
 /* Keep a transaction back until its COMMIT tells where it stands. */
 static void
 await_commit(Session *session, Change *change)
@@ -374,7 +388,7 @@ await_commit(Session *session, Change *change)
 		return;
 
 	if (change->position.kind == POSITION_NONE)
-		change->position = session->message_lsn;
+		change->position = take_message_lsn(session);
 	if (begin->position.kind == POSITION_NONE)
 		begin->position = change->position;
 	begin->committed_at = change->committed_at;

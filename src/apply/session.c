@@ -229,6 +229,7 @@ session_feed(Session *session, Span message, bool binary)
 
 	CHECK_FOR_INTERRUPTS();
 	session->decoding = true;
+	session->lsn_is_taken = false;
 	if (binary)
 		decode_bytes(&session->decoder, message);
 	else

@@ -82,6 +82,7 @@ typedef struct Session
 	/* Admission. */
 	Bookmark *bookmark;	   /* locked when first needed */
 	Position message_lsn;  /* the slot's LSN for the message being read */
+	bool lsn_is_taken;	   /* by a COMMIT in that message */
 	List *awaiting_commit; /* a transaction whose position comes last */
 	int64 nchanges;
 	Position message_offset; /* a queue's, for the message being read */

@@ -56,7 +56,7 @@ const OptionSpec option_specs[OPTION_COUNT] = {
 	[OPT_LOCAL_COLUMNS] = {"local_columns", SCOPE_TABLE, OPTION_COLUMNS},
 	[OPT_FORMAT] = {"format", SCOPE_STREAM, OPTION_CHOICE,
 		{CHOICE_AUTO, CHOICE_NATIVE, CHOICE_WAL2JSON, CHOICE_PGOUTPUT,
-		 CHOICE_DEBEZIUM}},
+		 CHOICE_DEBEZIUM, CHOICE_TEST_DECODING}},
 	[OPT_SCHEMA_MAP] = {"schema_map", SCOPE_STREAM, OPTION_MAP},
 	[OPT_UNKNOWN_TABLES] = {"unknown_tables", SCOPE_STREAM, OPTION_CHOICE,
 		{CHOICE_ERROR, CHOICE_SKIP}},
@@ -124,6 +124,7 @@ static const char *const choice_names[CHOICE_COUNT] = {
 	[CHOICE_WAL2JSON] = "wal2json",
 	[CHOICE_DEBEZIUM] = "debezium",
 	[CHOICE_PGOUTPUT] = "pgoutput",
+	[CHOICE_TEST_DECODING] = "test_decoding",
 };
 
 const char *

@@ -74,7 +74,7 @@ require_old_value(const Case *c, int column, OptionId option)
 				change_has_padding(c->change, c->rules->options) ? errhint(FULL_IMAGES_HINT) :
 				c->change->old.absence == ABSENT_NULL ?
 					errhint(
-						"Set REPLICA IDENTITY FULL on the source table. If it is set, the old value was NULL, which only wal2json's format-version 2 sends.") :
+						"Set REPLICA IDENTITY FULL on the source table. If it is set, the old value was NULL, which test_decoding and wal2json's format-version 1 leave out.") :
 					errhint(
 						"Set REPLICA IDENTITY FULL on the source table, or send the column's old value."));
 }

@@ -134,6 +134,16 @@ report_missing_key(const char *format, const char *key)
 			errmsg("%s record has no \"%s\"", format, key));
 }
 
+void
+refuse_uncommitted(const char *what, const char *option)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s transactions are not supported", what),
+			errdetail(
+				"The source sends them before they commit, and may yet roll them back."),
+			errhint("Read the slot with %s off.", option));
+}
+
 /* A record with no telling key is native, whose errors are the most useful. */
 static const JsonFormat *
 detect_json_format(JsonReader reader)
@@ -180,6 +190,31 @@ skip_bom(Span text)
 	return text;
 }
 
+static bool
+allows(const Decoder *decoder, Choice format)
+{
+	return decoder->format == CHOICE_AUTO || decoder->format == format;
+}
+
+/* Such a message may hold any bytes, so it is never converted or parsed. */
+static bool
+skip_logical_message(Decoder *decoder, Span message)
+{
+	if (!allows(decoder, CHOICE_TEST_DECODING) ||
+		!test_decoding_is_logical_message(message))
+		return false;
+	end_record(decoder);
+	return true;
+}
+
+static bool
+is_test_decoding(const Decoder *decoder, Span text)
+{
+	if (decoder->format != CHOICE_AUTO)
+		return decoder->format == CHOICE_TEST_DECODING;
+	return test_decoding_recognizes(text) || test_decoding_is_tabulated(text);
+}
+
 /* One record, an array of them, or one after another. */
 void
 decode_text(Decoder *decoder, Span message)
@@ -194,7 +229,20 @@ decode_text(Decoder *decoder, Span message)
 				errmsg("pgoutput messages must be passed as bytea, not as text"),
 				errhint("Cast the argument to bytea or bytea[]."));
 
-	json_open(&reader, skip_bom(message));
+	message = skip_bom(message);
+	if (is_test_decoding(decoder, message))
+	{
+		if (skip_logical_message(decoder, message))
+			return;
+		while (message.len > 0)
+		{
+			test_decoding_decode(decoder, &message);
+			end_record(decoder);
+		}
+		return;
+	}
+
+	json_open(&reader, message);
 	while (json_token(&reader) != JSON_TOKEN_END)
 	{
 		if (json_token(&reader) != JSON_TOKEN_ARRAY_START)
@@ -220,12 +268,15 @@ decode_bytes(Decoder *decoder, Span message)
 		return;
 	if (decoder->format == CHOICE_PGOUTPUT ||
 		(decoder->format == CHOICE_AUTO && message.data[0] >= 'A' &&
-		 !strchr("{[", message.data[0])))
+		 !strchr("{[", message.data[0]) && !test_decoding_recognizes(message)))
 	{
 		pgoutput_decode(decoder, message);
 		end_record(decoder);
 		return;
 	}
+
+	if (skip_logical_message(decoder, message))
+		return;
 
 	previous = MemoryContextSwitchTo(decoder->context);
 	converted = pg_any_to_server(message.data, message.len, decoder->encoding);

@@ -13,6 +13,11 @@ extern void wal2json_decode(Decoder *decoder, JsonReader *reader);
 extern void debezium_decode(Decoder *decoder, JsonReader *reader);
 extern void pgoutput_decode(Decoder *decoder, Span message);
 
+extern bool test_decoding_recognizes(Span text);
+extern bool test_decoding_is_tabulated(Span text);
+extern bool test_decoding_is_logical_message(Span text);
+extern void test_decoding_decode(Decoder *decoder, Span *rest);
+
 extern const char *const native_absence_names[];
 extern const char *native_values_name(Dialect dialect, bool as_text);
 
@@ -22,6 +27,8 @@ extern void image_begin(Image *image, Absence absence);
 extern Field *image_add(Image *image);
 extern void field_set_text(Field *field, Span text);
 extern TimestampTz parse_commit_time(Span text);
+extern void refuse_uncommitted(const char *what,
+							   const char *option) pg_attribute_cold;
 extern void report_missing_key(const char *format,
 							   const char *key) pg_attribute_cold;
 

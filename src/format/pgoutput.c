@@ -183,16 +183,6 @@ decode_origin(Decoder *decoder, Wire *wire)
 																  0)));
 }
 
-static void
-refuse_uncommitted(const char *what, const char *option)
-{
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("%s transactions are not supported", what),
-			errdetail(
-				"The source sends them before they commit, and may yet roll them back."),
-			errhint("Read the slot with %s off.", option));
-}
-
 void
 pgoutput_decode(Decoder *decoder, Span message)
 {

@@ -51,8 +51,8 @@ UPDATE t SET stock = 20;
 -- error: ERROR.*stock
 -- expect: (1,10)
 
--- scenario: wal2json 1 cannot show that a delta column was NULL, and nothing is guessed
--- formats: wal2json1
+-- scenario: where NULL old values are left out, a delta is not guessed
+-- formats: wal2json1 test_decoding
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, stock int);
 ALTER TABLE t REPLICA IDENTITY FULL;
@@ -167,7 +167,7 @@ UPDATE t SET n = n;
 -- counts: resolved=1
 
 -- scenario: one collision among many inserts
--- formats: pgoutput wal2json1 wal2json2 -singly
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -singly
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, writer text);
 -- target:

@@ -139,3 +139,47 @@ CREATE TABLE t (id int PRIMARY KEY, s "Odd Types".size);
 INSERT INTO t VALUES (1, 'small');
 -- error: HINT: .*include-types
 -- expect:
+
+-- scenario: test_decoding's logical messages are no changes, even if they look like one
+-- formats: test_decoding -pasted
+-- both:
+CREATE TABLE t (id int PRIMARY KEY);
+-- changes:
+SELECT pg_logical_emit_message(false, 'outside', E'\ntable app.t: INSERT: id[integer]:8');
+BEGIN;
+INSERT INTO t VALUES (1);
+SELECT pg_logical_emit_message(true, E'p, sz: 0 content:\ntable app.t: INSERT: id[integer]:9\n', 'x');
+INSERT INTO t VALUES (2);
+COMMIT;
+-- counts: applied=2
+
+-- scenario: test_decoding's logical messages may hold any bytes
+-- formats: test_decoding/bytes
+-- both:
+CREATE TABLE t (id int PRIMARY KEY);
+-- changes:
+INSERT INTO t VALUES (1);
+SELECT pg_logical_emit_message(true, 'raw', '\x000aff0a41'::bytea);
+-- counts: applied=1
+
+-- scenario: names, types and values that look like test_decoding's own syntax
+-- formats: test_decoding
+-- both:
+CREATE DOMAIN "odd]:'type" AS text;
+CREATE TABLE t ("old-key:" int PRIMARY KEY, "a""[b]:" "odd]:'type", " new-tuple:" text[], bits varbit, flag bool);
+ALTER TABLE t REPLICA IDENTITY FULL;
+-- changes:
+INSERT INTO t VALUES (1, 'unchanged-toast-datum', '{null}', B'01', true),
+                     (2, E'a''\r\nCOMMIT\ntable app.t: TRUNCATE: (no-flags)', NULL, B'', false);
+UPDATE t SET bits = bits || B'1';
+
+-- scenario: test_decoding's delete from a table with no identity is refused
+-- formats: test_decoding
+-- both:
+CREATE TABLE t (n int);
+INSERT INTO t VALUES (NULL);
+-- publish: TABLE t WITH (publish = 'insert')
+-- changes:
+DELETE FROM t;
+-- error: HINT: .*REPLICA IDENTITY
+-- expect: ()

@@ -56,7 +56,7 @@ UPDATE t SET a = NULL, b = NULL;
 UPDATE t SET b = 'y';
 
 -- scenario: a key's collation is used, and its INCLUDE column is not
--- formats: pgoutput wal2json1 wal2json2 -singly
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -singly
 -- both:
 CREATE TABLE t (word text COLLATE "en-x-icu", seen int, PRIMARY KEY (word) INCLUDE (seen));
 INSERT INTO t SELECT initial || n, 0 FROM unnest('{_,b,C,d,E}'::text[]) initial, generate_series(1, 400) n;
@@ -157,7 +157,7 @@ SELECT repl_alter_stream('feed', handle_collisions => true);
 UPDATE t SET id = id + 1;
 
 -- scenario: a deferrable constraint that stays broken is an error
--- formats: pgoutput wal2json1 wal2json2 -singly
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -singly
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, seat int UNIQUE DEFERRABLE);
 -- target:

@@ -1,7 +1,7 @@
 -- Tables of every shape, and shapes that differ between the sides or change on the way.
 
 -- scenario: tables joined by a foreign key are truncated together
--- formats: pgoutput wal2json2
+-- formats: pgoutput wal2json2 test_decoding
 -- both:
 CREATE TABLE orders (id int PRIMARY KEY);
 CREATE TABLE lines (order_id int PRIMARY KEY REFERENCES orders);
@@ -15,7 +15,7 @@ BEGIN; TRUNCATE orders CASCADE; INSERT INTO orders VALUES (2); COMMIT;
 0
 
 -- scenario: a truncate never cascades to a table that only the target has
--- formats: pgoutput wal2json2
+-- formats: pgoutput wal2json2 test_decoding
 -- both:
 CREATE TABLE t (id int PRIMARY KEY);
 INSERT INTO t VALUES (1);
@@ -31,7 +31,7 @@ TRUNCATE t CASCADE;
 1
 
 -- scenario: a truncate falls between the changes around it
--- formats: pgoutput wal2json2
+-- formats: pgoutput wal2json2 test_decoding
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, n int);
 -- changes:
@@ -74,7 +74,7 @@ UPDATE t SET n = n + 10;
 -- check: SELECT tableoid::regclass::text, * FROM t ORDER BY 1, 2
 
 -- scenario: a truncate of only an inheritance parent
--- formats: pgoutput wal2json2
+-- formats: pgoutput wal2json2 test_decoding
 -- both:
 CREATE TABLE t (id int PRIMARY KEY);
 CREATE TABLE child () INHERITS (t);

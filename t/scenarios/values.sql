@@ -14,7 +14,7 @@ INSERT INTO t VALUES (9007199254740992, 0.00000000000000000000419, 0.1::float8 +
 9007199254740993|7.5000|-0|1.6777216e+07
 
 -- scenario: NaN and infinity
--- formats: pgoutput
+-- formats: pgoutput test_decoding
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, n numeric, f float8);
 -- changes:
@@ -85,7 +85,7 @@ INSERT INTO t VALUES (1, '[-1:0]={1,NULL}', ARRAY['NULL', NULL, 'a,"b"', ''], AR
 UPDATE t SET s = s || 'z'::text;
 
 -- scenario: composites, enums, ranges and domains
--- formats: pgoutput wal2json1 wal2json2 -binary
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -binary
 -- both:
 CREATE TYPE mood AS ENUM ('calm', 'very "odd"');
 CREATE DOMAIN positive AS int CHECK (VALUE > 0);
@@ -109,7 +109,7 @@ INSERT INTO t VALUES (true, 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', '192.0.2.1/2
 UPDATE t SET n = 1, b = false;
 
 -- scenario: the target's type modifiers apply
--- formats: pgoutput wal2json1 wal2json2 -binary
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -binary
 -- source:
 CREATE TABLE t (id int PRIMARY KEY, n numeric, moment timestamp, flag bool);
 -- target:
@@ -130,7 +130,7 @@ INSERT INTO t VALUES (1, 'abcd');
 -- expect:
 
 -- scenario: a domain at the target refuses NULL
--- formats: pgoutput wal2json1 wal2json2 -binary
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -binary
 -- source:
 CREATE TABLE t (id int PRIMARY KEY, n int);
 -- target:
@@ -181,7 +181,7 @@ INSERT INTO t VALUES (1, '2024-03-04 05:06+00', '-1 day +02:00');
 SET TimeZone = 'Asia/Kathmandu'; SET IntervalStyle = iso_8601; SET DateStyle = 'ISO, DMY';
 
 -- scenario: a date in the reader's SQL style is refused
--- formats: pgoutput wal2json1 wal2json2 -binary
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -binary
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, d date);
 -- changes:
@@ -191,7 +191,7 @@ INSERT INTO t VALUES (1, '2024-03-04');
 -- expect:
 
 -- scenario: a timestamp in the reader's German style is refused
--- formats: pgoutput wal2json1 wal2json2 -binary
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -binary
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, moment timestamptz);
 -- changes:
@@ -201,7 +201,7 @@ INSERT INTO t VALUES (1, '2024-03-04 05:06');
 -- expect:
 
 -- scenario: a date in the reader's Postgres style is refused inside an array
--- formats: pgoutput wal2json1 wal2json2 -binary
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -binary
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, days date[]);
 -- changes:
@@ -211,7 +211,7 @@ INSERT INTO t VALUES (1, '{2024-03-04}');
 -- expect:
 
 -- scenario: a date in the reader's SQL style is refused inside a range
--- formats: pgoutput wal2json1 wal2json2 -binary
+-- formats: pgoutput wal2json1 wal2json2 test_decoding -binary
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, stay daterange);
 -- changes:
@@ -221,7 +221,7 @@ INSERT INTO t VALUES (1, '[2024-03-04,)');
 -- expect:
 
 -- scenario: bytea in the reader's escape style
--- formats: pgoutput
+-- formats: pgoutput test_decoding
 -- both:
 CREATE TABLE t (id int PRIMARY KEY, b bytea);
 -- changes:

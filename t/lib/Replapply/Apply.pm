@@ -11,7 +11,7 @@ use warnings FATAL => 'all';
 use Exporter           qw(import);
 use Replapply::Session qw(literal);
 
-our @EXPORT_OK = qw(apply_batch apply_singly catch_up);
+our @EXPORT_OK = qw(apply_batch apply_bytes apply_pasted apply_singly catch_up);
 
 my @COUNTS = qw(applied resolved noops duplicates filtered failed);
 
@@ -21,6 +21,23 @@ sub apply_batch
 	my $changes = join ', ', map { message_literal($_) } @$messages;
 	return summarize(
 		$target->query(call_sql("ARRAY[$changes]", $messages, %args)));
+}
+
+# As bytea[], whatever the format.
+sub apply_bytes
+{
+	my ($target, $messages, %args) = @_;
+	return apply_batch($target, [ map { +{ %$_, binary => 1 } } @$messages ],
+		%args);
+}
+
+# As one text, with CRLF and a blank line after each message.
+sub apply_pasted
+{
+	my ($target, $messages, %args) = @_;
+	my $text = join '', map { "$_->{data}\r\n\r\n" } @$messages;
+	return summarize(
+		$target->query(call_sql(literal($text) . '::text', [], %args)));
 }
 
 # One message a call. Outside a transaction block, each call commits.

@@ -10,7 +10,7 @@ use Carp                    qw(croak);
 use Exporter                qw(import);
 use List::Util              qw(any);
 use PostgreSQL::Test::Utils qw(slurp_file);
-use Replapply::Apply        qw(apply_batch apply_singly);
+use Replapply::Apply        qw(apply_batch apply_bytes apply_pasted apply_singly);
 use Replapply::Slot         qw(@FORMATS @WAL2JSON_SWITCHES);
 use Replapply::Test         qw(start_node source_and_target error_of);
 use Test::More;
@@ -34,6 +34,23 @@ my @DELIVERIES = (
 		apply => \&apply_batch,
 		plugin => { binary => 'on' }
 	},
+	(   map { +{ format => 'test_decoding', %$_ } } (
+			{ name => 'batch', apply => \&apply_batch, lsns => 1 },
+			{ name => 'singly', apply => \&apply_singly, no_position => 1 },
+			{
+				name => 'bytes',
+				apply => \&apply_bytes,
+				lsns => 1,
+				plugin => { 'include-timestamp' => 'on' }
+			},
+			{
+				name => 'pasted',
+				apply => \&apply_pasted,
+				no_position => 1,
+				plugin =>
+				  { 'include-xids' => 'off', 'skip-empty-xacts' => 'on' }
+			})
+	),
 	map {
 		{
 			format => $_,
@@ -93,7 +110,7 @@ sub run_scenarios
 sub deliveries_of
 {
 	my ($scenario) = @_;
-	my @words = split ' ', $scenario->{formats} // "@FORMATS";
+	my @words = split ' ', $scenario->{formats} // "@FORMATS test_decoding";
 	my @deliveries;
 	for my $delivery (@DELIVERIES)
 	{
@@ -159,14 +176,15 @@ sub deliver
 		  . "SELECT repl_create_stream('feed');"
 		  . sql_of($scenario, qw(both target caller)));
 
+	my %args = (stream => 'feed', $delivery->{lsns} ? (lsns => 1) : ());
 	my $counts;
 	my $error = error_of(
 		sub {
-			$counts =
-			  $delivery->{apply}->($target, $messages, stream => 'feed');
+			$counts = $delivery->{apply}->($target, $messages, %args);
+			return if $delivery->{no_position};
 
 			# Whatever was sent, sending it again must change nothing.
-			my $again = apply_batch($target, $messages, stream => 'feed');
+			my $again = apply_bytes($target, $messages, %args);
 			croak "redelivery gave $again"
 			  if $again !~ /^(duplicates=\d+)?$/;
 		});

@@ -10,6 +10,7 @@ use Replapply::Session qw(literal);
 
 our @EXPORT_OK = qw(@FORMATS @WAL2JSON_SWITCHES);
 
+# Those whose messages carry their position; test_decoding needs "lsns".
 our @FORMATS = qw(pgoutput wal2json1 wal2json2);
 
 our @WAL2JSON_SWITCHES = map { "include-$_" } qw(
@@ -20,7 +21,8 @@ our @WAL2JSON_SWITCHES = map { "include-$_" } qw(
 my %PLUGIN_OPTIONS = (
 	pgoutput => { proto_version => 1, publication_names => 'changes' },
 	wal2json1 => { 'format-version' => 1, 'include-lsn' => 'on' },
-	wal2json2 => { 'format-version' => 2, 'include-lsn' => 'on' });
+	wal2json2 => { 'format-version' => 2, 'include-lsn' => 'on' },
+	test_decoding => { 'include-xids' => 'on' });
 
 # Optional arguments: name (default: the format's), two_phase.
 sub create
