@@ -69,8 +69,9 @@ typedef enum ValueKind
 typedef enum Dialect
 {
 	DIALECT_PLAIN,
-	DIALECT_WAL2JSON, /* bytea may lack its \x */
-	DIALECT_DEBEZIUM, /* VALUE_JSON, as sent without a schema */
+	DIALECT_WAL2JSON,	/* bytea may lack its \x */
+	DIALECT_GOLDENGATE, /* base64, and a colon between date and time */
+	DIALECT_DEBEZIUM,	/* VALUE_JSON, as sent without a schema */
 
 	/*
 	 * VALUE_JSON, decoded by a schema.  A string is the value's text form, and
@@ -160,6 +161,7 @@ typedef struct Change
 	Image old;
 	Image new;
 	Dialect dialect;
+	uint32 fingerprint; /* not 0 if another change may share its position */
 
 	/*
 	 * Where the source transaction committed.  A BEGIN that knows only the

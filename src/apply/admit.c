@@ -83,6 +83,7 @@ advance(Bookmark *bookmark, Position position, TimestampTz committed_at)
 	bookmark->position = position;
 	bookmark->committed_at = committed_at;
 	bookmark->has_moved = true;
+	bookmark->last_delete = bookmark->last_other = 0;
 	bookmark->partial = (Position){POSITION_NONE};
 	bookmark->partial_done = 0;
 }
@@ -176,6 +177,31 @@ admit_unless_echo(Session *session, Change *change)
 		enter_window(session, change);
 }
 
+/*
+ * GoldenGate can split a key update into a delete and an insert with one
+ * position.  Is this such an insert, and new?  Any other change that differs
+ * from those at the position cannot be placed, and must not pass for a duplicate.
+ */
+static bool
+completes_position(const Bookmark *bookmark, const Change *change)
+{
+	if (change->fingerprint == 0 ||
+		(bookmark->last_delete == 0 && bookmark->last_other == 0) ||
+		position_compare(change->position, bookmark->position) != 0 ||
+		change->fingerprint == bookmark->last_delete ||
+		change->fingerprint == bookmark->last_other)
+		return false;
+	if (change->kind != CHANGE_INSERT || bookmark->last_other != 0)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("two different changes have position %s",
+					   position_text(change->position)),
+				errdetail(
+					"Only a delete and the insert after it can share a position."),
+				errhint(
+					"Give each trail its own stream or partition. If \"pos\" does not rise, pass offsets, or remove it from the records."));
+	return true;
+}
+
 static void
 admit_standalone(Session *session, Change *change)
 {
@@ -183,12 +209,17 @@ admit_standalone(Session *session, Change *change)
 	{
 		Bookmark *bookmark = session_bookmark(session);
 
-		if (!check_order(session, bookmark, change->position))
+		if (check_order(session, bookmark, change->position))
+			advance(bookmark, change->position, change->committed_at);
+		else if (!completes_position(bookmark, change))
 		{
 			tally(session, change, OUTCOME_DUPLICATE);
 			return;
 		}
-		advance(bookmark, change->position, change->committed_at);
+		if (change->kind == CHANGE_DELETE)
+			bookmark->last_delete = change->fingerprint;
+		else
+			bookmark->last_other = change->fingerprint;
 	}
 	change->flags |= CHANGE_STANDALONE;
 	admit_unless_echo(session, change);

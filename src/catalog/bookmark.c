@@ -39,6 +39,8 @@ enum
 	COL_FAILED_UNIT,
 	COL_LAST_RELATION,
 	COL_HELD_TRUNCATES,
+	COL_LAST_DELETE,
+	COL_LAST_OTHER,
 	COLUMNS
 };
 
@@ -103,6 +105,8 @@ read_row(const StoreScan *scan, Bookmark *bookmark)
 	bookmark->has_rechecks = DatumGetBool(values[COL_HAS_RECHECKS]);
 	bookmark->failed_unit = DatumGetInt64(values[COL_FAILED_UNIT]);
 	bookmark->last_relation = DatumGetObjectId(values[COL_LAST_RELATION]);
+	bookmark->last_delete = DatumGetUInt32(values[COL_LAST_DELETE]);
+	bookmark->last_other = DatumGetUInt32(values[COL_LAST_OTHER]);
 	if (!nulls[COL_HELD_TRUNCATES])
 		bookmark->held_truncates =
 			MemoryContextStrdup(TopTransactionContext,
@@ -145,6 +149,8 @@ write_row(const char *stream, const char *partition, const Bookmark *bookmark)
 	values[COL_HAS_RECHECKS] = BoolGetDatum(bookmark->has_rechecks);
 	values[COL_FAILED_UNIT] = Int64GetDatum(bookmark->failed_unit);
 	values[COL_LAST_RELATION] = ObjectIdGetDatum(bookmark->last_relation);
+	values[COL_LAST_DELETE] = Int32GetDatum((int32) bookmark->last_delete);
+	values[COL_LAST_OTHER] = Int32GetDatum((int32) bookmark->last_other);
 
 	(void) seek(&scan, stream, partition, RowExclusiveLock);
 	store_scan_write(&scan, values, nulls);

@@ -14,6 +14,10 @@ typedef struct Bookmark
 	TimestampTz applied_at;
 	bool has_moved; /* since applied_at */
 
+	/* The fingerprints of the changes at that very position, or 0. */
+	uint32 last_delete;
+	uint32 last_other;
+
 	/* A source transaction of which only the first changes are applied. */
 	Position partial;
 	int64 partial_done;

@@ -56,7 +56,7 @@ const OptionSpec option_specs[OPTION_COUNT] = {
 	[OPT_LOCAL_COLUMNS] = {"local_columns", SCOPE_TABLE, OPTION_COLUMNS},
 	[OPT_FORMAT] = {"format", SCOPE_STREAM, OPTION_CHOICE,
 		{CHOICE_AUTO, CHOICE_NATIVE, CHOICE_WAL2JSON, CHOICE_PGOUTPUT,
-		 CHOICE_DEBEZIUM, CHOICE_TEST_DECODING}},
+		 CHOICE_DEBEZIUM, CHOICE_TEST_DECODING, CHOICE_GOLDENGATE}},
 	[OPT_SCHEMA_MAP] = {"schema_map", SCOPE_STREAM, OPTION_MAP},
 	[OPT_UNKNOWN_TABLES] = {"unknown_tables", SCOPE_STREAM, OPTION_CHOICE,
 		{CHOICE_ERROR, CHOICE_SKIP}},
@@ -125,6 +125,7 @@ static const char *const choice_names[CHOICE_COUNT] = {
 	[CHOICE_DEBEZIUM] = "debezium",
 	[CHOICE_PGOUTPUT] = "pgoutput",
 	[CHOICE_TEST_DECODING] = "test_decoding",
+	[CHOICE_GOLDENGATE] = "goldengate",
 };
 
 const char *

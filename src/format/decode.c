@@ -27,7 +27,10 @@ typedef struct JsonFormat
 static const JsonFormat json_formats[] = {
 	{CHOICE_NATIVE, native_decode, {"new", "old", "changes"}},
 	{CHOICE_WAL2JSON, wal2json_decode, {"action", "change"}},
-	{CHOICE_DEBEZIUM, debezium_decode, {"source", "payload", "ts_ms", "event_count"}},
+	{CHOICE_GOLDENGATE, goldengate_decode, {"op_type"}},
+	{CHOICE_DEBEZIUM,
+	 debezium_decode,
+	 {"source", "payload", "ts_ms", "event_count"}},
 };
 
 /* What it learns is kept in the current memory context. */
@@ -160,6 +163,7 @@ detect_json_format(JsonReader reader)
 			for (const char *const *own = json_formats[i].own_keys; *own; own++)
 				if (span_equal(key, span_of(*own)))
 					return &json_formats[i];
+		CHECK_FOR_INTERRUPTS();
 		(void) json_raw(&reader);
 	}
 	return &json_formats[0];

@@ -11,6 +11,7 @@
 extern void native_decode(Decoder *decoder, JsonReader *reader);
 extern void wal2json_decode(Decoder *decoder, JsonReader *reader);
 extern void debezium_decode(Decoder *decoder, JsonReader *reader);
+extern void goldengate_decode(Decoder *decoder, JsonReader *reader);
 extern void pgoutput_decode(Decoder *decoder, Span message);
 
 extern bool test_decoding_recognizes(Span text);

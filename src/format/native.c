@@ -38,6 +38,7 @@ static const char *const value_styles[] = {
 	"text",
 	[1 + DIALECT_PLAIN] = "json",
 	[1 + DIALECT_WAL2JSON] = "wal2json",
+	[1 + DIALECT_GOLDENGATE] = "goldengate",
 	[1 + DIALECT_DEBEZIUM] = "debezium",
 	[1 + DIALECT_DEBEZIUM_DECODED] = "debezium_decoded",
 };
@@ -188,7 +189,8 @@ read_reading_key(JsonReader *reader, NativeKey key, Change *change,
 		int style = read_word(reader, key, value_styles, lengthof(value_styles));
 
 		change->dialect = style == 0 ? DIALECT_PLAIN : style - 1;
-		reading->as_text = style != 1 + DIALECT_PLAIN && !change_is_debezium(change);
+		reading->as_text =
+			style != 1 + DIALECT_PLAIN && !change_is_debezium(change);
 	}
 	else if (key == KEY_WITHHELD)
 	{

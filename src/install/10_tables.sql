@@ -41,6 +41,8 @@ CREATE TABLE replapply.bookmark (
     failed_unit bigint NOT NULL,
     last_relation oid NOT NULL,
     held_truncates text,
+    last_delete integer NOT NULL,
+    last_other integer NOT NULL,
     CONSTRAINT bookmark_key PRIMARY KEY (stream, partition)
 );
 

@@ -6,8 +6,55 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/builtins.h"
 
 #include "target/expression.h"
+
+/* As in 2017-12-06:17:27:04, which the server does not read. */
+static Span
+goldengate_time(Span text)
+{
+	int colon = sizeof("YYYY-MM-DD") - 1;
+	char *copy;
+
+	if (text.len <= colon + 1 || text.data[4] != '-' || text.data[colon] != ':')
+		return text;
+	copy = span_cstring(text);
+	copy[colon] = ' ';
+	return (Span){copy, text.len};
+}
+
+static Span
+base64_as_hex(Span base64)
+{
+	Datum bytes = DirectFunctionCall2(binary_decode,
+									  PointerGetDatum(
+										  cstring_to_text_with_len(base64.data,
+																   base64.len)),
+									  CStringGetTextDatum("base64"));
+	Datum hex =
+		DirectFunctionCall2(binary_encode, bytes, CStringGetTextDatum("hex"));
+
+	return span_of(psprintf("\\x%s", TextDatumGetCString(hex)));
+}
+
+static Span
+goldengate_text(Oid type, Span text)
+{
+	switch (type)
+	{
+		case DATEOID:
+		case TIMEOID:
+		case TIMETZOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return goldengate_time(text);
+		case BYTEAOID:
+			return base64_as_hex(text);
+		default:
+			return text;
+	}
+}
 
 /* The value, which is not NULL, as DIALECT_PLAIN would have it. */
 Field
@@ -25,6 +72,10 @@ dialect_translate(Target *target, const Column *column, const Field *field,
 				(field->value.len == 0 || field->value.data[0] != '\\'))
 				plain.value =
 					span_of(psprintf("\\x%s", span_cstring(field->value)));
+			break;
+		case DIALECT_GOLDENGATE:
+			if (field->kind == VALUE_TEXT)
+				plain.value = goldengate_text(column->base_type, field->value);
 			break;
 		case DIALECT_DEBEZIUM:
 		case DIALECT_DEBEZIUM_DECODED:

@@ -1,0 +1,185 @@
+/*
+ * goldengate.c
+ *		The records of GoldenGate's JSON formatter, one for each operation.
+ *
+ * Its settings add keys, so unknown keys are passed over.  So is "op_ts": with
+ * no time zone, it says nothing certain about the lag.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+
+#include "catalog/position.h"
+#include "format/formats.h"
+
+#define MAX_NAME_PARTS 3
+
+static ChangeKind
+parse_op_type(Span op)
+{
+	for (ChangeKind kind = CHANGE_INSERT; kind <= CHANGE_TRUNCATE; kind++)
+		if (op.len == 1 &&
+			(char) pg_ascii_tolower(op.data[0]) == change_kind_name(kind)[0])
+			return kind;
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("unknown op_type \"%s\" in GoldenGate record",
+				   span_cstring(op)),
+			errhint("Valid values are: I, U, D, T."));
+}
+
+/* [[CATALOG.]SCHEMA.]TABLE.  Unlike a name in SQL, it keeps its case. */
+static void
+parse_table(Span name, Change *change)
+{
+	const char *next = name.data;
+	const char *end = name.data + name.len;
+
+	for (int i = 0; i < MAX_NAME_PARTS; i++)
+	{
+		int quotes = next < end && *next == '"';
+		const char *start = next + quotes;
+		const char *stop = memchr(start, quotes ? '"' : '.', end - start);
+
+		if (stop == NULL && !quotes)
+			stop = end;
+		if (stop == NULL || stop == start)
+			break;
+		change->schema = change->table;
+		change->table = (Span){start, (int) (stop - start)};
+		next = stop + quotes;
+		if (next == end)
+			return;
+		if (*next++ != '.')
+			break;
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+			errmsg("invalid table name \"%s\" in GoldenGate record",
+				   span_cstring(name)),
+			errhint("Expected SCHEMA.TABLE or CATALOG.SCHEMA.TABLE."));
+}
+
+static Position
+parse_pos(Span text)
+{
+	Position position = {POSITION_NONE};
+
+	if (text.data)
+		position = position_parse(text, POSITION_INTEGER);
+	if (position.kind == POSITION_LSN)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("pos \"%s\" in GoldenGate record is not an integer",
+					   span_cstring(text)));
+	return position;
+}
+
+/* A column that the trail lacks is left out, and one that is NULL is null. */
+static void
+read_image(JsonReader *reader, Image *image, const char *what)
+{
+	Span name;
+
+	if (json_take_null(reader))
+		return;
+	json_enter_object(reader, what);
+	image_begin(image, ABSENT_UNSENT);
+	while (json_next_key(reader, &name))
+	{
+		Field *field = image_add(image);
+
+		CHECK_FOR_INTERRUPTS();
+		field->name = name;
+		if (json_token(reader) == JSON_TOKEN_OBJECT_START ||
+			json_token(reader) == JSON_TOKEN_ARRAY_START)
+		{
+			field->kind = VALUE_JSON;
+			field->value = json_raw(reader);
+		}
+		else
+			field_set_text(field, json_scalar(reader, "a column's value"));
+	}
+}
+
+static uint32
+hash_span(Span text)
+{
+	return text.data ? hash_bytes((const unsigned char *) text.data, text.len) :
+					   0;
+}
+
+/* A sum, because a trip through jsonb changes the order of the columns. */
+static uint32
+hash_image(const Image *image)
+{
+	uint32 sum = 0;
+
+	for (int i = 0; i < image->nfields; i++)
+		sum += murmurhash32(hash_combine(hash_span(image->fields[i].name),
+										 hash_span(image->fields[i].value)));
+	return sum;
+}
+
+/* Leaves out what a replay of the trail changes, such as "current_ts". */
+static uint32
+fingerprint(const Change *change)
+{
+	uint32 hash = hash_combine(change->kind, hash_span(change->table));
+
+	hash = hash_combine(hash, hash_image(&change->old));
+	hash = hash_combine(hash, hash_image(&change->new));
+	return hash ? hash : 1;
+}
+
+static void
+check_images(Change *change)
+{
+	bool takes_new =
+		change->kind == CHANGE_INSERT || change->kind == CHANGE_UPDATE;
+
+	if (takes_new ? !change->new.fields :
+					change->kind == CHANGE_DELETE && !change->old.fields)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("GoldenGate record has no \"%s\"",
+					   takes_new ? "after" : "before"),
+				errhint("Set the handler's format to json, not json_row."));
+	if (!takes_new)
+		change->new = (Image){0};
+	if (change->kind == CHANGE_INSERT || change->kind == CHANGE_TRUNCATE)
+		change->old = (Image){0};
+}
+
+void
+goldengate_decode(Decoder *decoder, JsonReader *reader)
+{
+	Change *change = change_create(CHANGE_INSERT, 0);
+	Span op = {0};
+	Span table = {0};
+	Span key;
+
+	json_enter_object(reader, "a change record");
+	while (json_next_key(reader, &key))
+	{
+		CHECK_FOR_INTERRUPTS();
+		if (span_is(key, "op_type"))
+			op = json_string(reader, "\"op_type\"");
+		else if (span_is(key, "table"))
+			table = json_string(reader, "\"table\"");
+		else if (span_is(key, "pos"))
+			change->position = parse_pos(json_scalar(reader, "\"pos\""));
+		else if (span_is(key, "before"))
+			read_image(reader, &change->old, "\"before\"");
+		else if (span_is(key, "after"))
+			read_image(reader, &change->new, "\"after\"");
+		else
+			(void) json_raw(reader);
+	}
+
+	if (!op.data || !table.data)
+		report_missing_key("GoldenGate", op.data ? "table" : "op_type");
+	change->kind = parse_op_type(op);
+	parse_table(table, change);
+	check_images(change);
+	change->dialect = DIALECT_GOLDENGATE;
+	change->fingerprint = fingerprint(change);
+	change_emit(decoder, change);
+}
