@@ -183,3 +183,14 @@ INSERT INTO t VALUES (NULL);
 DELETE FROM t;
 -- error: HINT: .*REPLICA IDENTITY
 -- expect: ()
+
+-- scenario: test_decoding's streamed transactions are refused
+-- formats: test_decoding
+-- plugin: stream-changes=on
+-- both:
+CREATE TABLE t (id int PRIMARY KEY);
+-- changes:
+INSERT INTO t SELECT generate_series(1, 1000);
+-- reader: SET logical_decoding_work_mem = '64kB';
+-- error: 0A000: streamed transactions
+-- expect:
