@@ -213,7 +213,8 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 		return (JsonbValue){.type = jbvNumeric,
 							.val.numeric =
 								int64_to_numeric(option_integer(options, id))};
-	if (option_specs[id].type != OPTION_CHOICE || option_specs[id].has_no_default)
+	if (option_specs[id].type != OPTION_CHOICE ||
+		option_specs[id].has_no_default)
 		return (JsonbValue){.type = jbvNull};
 
 	choice = id < CONFLICT_COUNT ? resolution_for(options, id, collisions) :

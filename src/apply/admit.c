@@ -11,71 +11,10 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
-#include "utils/timestamp.h"
-
-#include "apply/session.h"
+#include "apply/admit.h"
 #include "catalog/position.h"
 
 #define RESEND_HINT "Send the transaction again from its BEGIN."
-
-static void
-check_kind(const Session *session, Position stored, Position position)
-{
-	if (stored.kind != POSITION_NONE && !position_comparable(stored, position))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("position %s is of another kind than the position of stream \"%s\"",
-					   position_text(position), session->stream->name),
-				errdetail("The stream is at %s %s; the change has %s %s.",
-						  position_kind_name(stored.kind), position_text(stored),
-						  position_kind_name(position.kind),
-						  position_text(position)),
-				errhint(
-					"Give each source its own stream or partition, or start afresh with repl_set_position()."));
-}
-
-static bool
-is_behind(Position stored, Position position)
-{
-	return position.kind != POSITION_NONE && stored.kind != POSITION_NONE &&
-		   position_compare(position, stored) <= 0;
-}
-
-static void
-report_unfinished(const Session *session, const Bookmark *bookmark)
-{
-	const char *partition = session->decoder.partition;
-	Position start = bookmark->partial;
-
-	start.low--; /* see Change.position */
-	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-			errmsg("stream \"%s\" is in the middle of another source transaction",
-				   session->stream->name),
-			errdetail("The transaction that commits at %s has had no COMMIT, and going on would lose the rest of it.",
-					  position_text(start)),
-			errhint("Send that transaction again from its BEGIN, or give it up with repl_set_position(%s, '%s'%s).",
-					quote_literal_cstr(session->stream->name),
-					position_text(bookmark->partial),
-					partition[0] ?
-						psprintf(", %s", quote_literal_cstr(partition)) :
-						""));
-}
-
-/* Returns false for a position that has been applied. */
-static bool
-check_order(const Session *session, const Bookmark *bookmark, Position position)
-{
-	check_kind(session, bookmark->position, position);
-	check_kind(session, bookmark->partial, position);
-	if (is_behind(bookmark->position, position))
-		return false;
-	if (bookmark->partial.kind != POSITION_NONE &&
-		position_compare(position, bookmark->partial) != 0)
-		report_unfinished(session, bookmark);
-	return true;
-}
 
 static void
 advance(Bookmark *bookmark, Position position, TimestampTz committed_at)
@@ -86,62 +25,6 @@ advance(Bookmark *bookmark, Position position, TimestampTz committed_at)
 	bookmark->last_delete = bookmark->last_other = 0;
 	bookmark->partial = (Position){POSITION_NONE};
 	bookmark->partial_done = 0;
-}
-
-static bool
-has_offsets(const Session *session)
-{
-	return session->message_offset.kind != POSITION_NONE;
-}
-
-/* Counting a message as a duplicate must not lose one that came out of order. */
-static void
-check_repetition(Session *session, Span message)
-{
-	Position offset = session->message_offset;
-	const Span *first = id_map_get(&session->new_messages, offset.low);
-
-	if (first && !span_equal(*first, message))
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("two different messages have offset %s",
-					   position_text(offset)),
-				errhint(
-					"Give each message its own offset, and each partition its own call."));
-	if (first == NULL && !is_behind(session->offset_before, offset))
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("offset %s comes after offset %s", position_text(offset),
-					   position_text(session->bookmark->position)),
-				errhint(
-					"Pass messages in the order of their offsets, and give each partition its own call."));
-}
-
-/* Call before feeding each message, which must last as long as the session. */
-void
-admit_offset(Session *session, int64 offset, Span message)
-{
-	Bookmark *bookmark = session_bookmark(session);
-	Position position = position_of_number(POSITION_OFFSET, offset);
-	Span *kept;
-
-	if (offset < 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("offset %lld is negative", (long long) offset));
-	check_kind(session, bookmark->position, position);
-	check_kind(session, bookmark->partial, position);
-	if (!has_offsets(session))
-		session->offset_before = bookmark->position;
-	session->message_offset = position;
-	session->decoder.repeated = is_behind(bookmark->position, position);
-	if (session->decoder.repeated)
-	{
-		check_repetition(session, message);
-		return;
-	}
-
-	bookmark->position = position;
-	kept = MemoryContextAlloc(session->context, sizeof(Span));
-	*kept = message;
-	id_map_put(&session->new_messages, offset, kept);
 }
 
 static void
@@ -175,31 +58,6 @@ admit_unless_echo(Session *session, Change *change)
 		tally(session, change, OUTCOME_FILTERED);
 	else
 		enter_window(session, change);
-}
-
-/*
- * GoldenGate can split a key update into a delete and an insert with one
- * position.  Is this such an insert, and new?  Any other change that differs
- * from those at the position cannot be placed, and must not pass for a duplicate.
- */
-static bool
-completes_position(const Bookmark *bookmark, const Change *change)
-{
-	if (change->fingerprint == 0 ||
-		(bookmark->last_delete == 0 && bookmark->last_other == 0) ||
-		position_compare(change->position, bookmark->position) != 0 ||
-		change->fingerprint == bookmark->last_delete ||
-		change->fingerprint == bookmark->last_other)
-		return false;
-	if (change->kind != CHANGE_INSERT || bookmark->last_other != 0)
-		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-				errmsg("two different changes have position %s",
-					   position_text(change->position)),
-				errdetail(
-					"Only a delete and the insert after it can share a position."),
-				errhint(
-					"Give each trail its own stream or partition. If \"pos\" does not rise, pass offsets, or remove it from the records."));
-	return true;
 }
 
 static void
@@ -434,28 +292,6 @@ await_commit(Session *session, Change *change)
 	}
 }
 
-static void
-on_held_truncate(Decoder *decoder, Change *change)
-{
-	change->flags |= CHANGE_FRAMED | CHANGE_MAY_CONTINUE | CHANGE_SHOWS_ORIGIN;
-	admit((Session *) decoder, change);
-}
-
-/* Admit the truncates that the last call held back, as if sent again. */
-static void
-resume_truncates(Session *session, Bookmark *bookmark)
-{
-	Decoder saved = session->decoder;
-	const char *records = bookmark->held_truncates;
-
-	bookmark->held_truncates = NULL;
-	session->decoder.format = CHOICE_NATIVE;
-	session->decoder.emit = on_held_truncate;
-	session->decoder.record_done = NULL;
-	decode_text(&session->decoder, span_of(records));
-	session->decoder = saved;
-}
-
 void
 admit(Session *session, Change *change)
 {
@@ -489,33 +325,6 @@ admit(Session *session, Change *change)
 		admit_in_transaction(session, session_bookmark(session), change);
 	else
 		admit_standalone(session, change);
-}
-
-/*
- * Tables that reference each other must be truncated together, and the next
- * call may name more of them.  So take trailing truncates back, and keep them.
- */
-static void
-hold_truncates(Session *session, Bookmark *bookmark)
-{
-	char *records = NULL;
-
-	while (session->window_length > 0)
-	{
-		const Change *last = session->window[session->window_length - 1];
-
-		if ((last->flags & (CHANGE_MAY_CONTINUE | CHANGE_STANDALONE)) !=
-			CHANGE_MAY_CONTINUE)
-			break;
-		records = psprintf("%s%s", native_record(last), records ? records : "");
-		session->window_length--;
-		bookmark->current_seen--;
-		bookmark->partial_done =
-			Min(bookmark->partial_done, bookmark->current_seen);
-	}
-	if (records)
-		bookmark->held_truncates =
-			MemoryContextStrdup(TopTransactionContext, records);
 }
 
 void

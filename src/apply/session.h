@@ -141,8 +141,10 @@ extern void session_check_rights(const Session *session, Oid role);
 extern const char *outcome_name(Outcome outcome);
 extern const char *report_message(const Report *report);
 
-/* admit.c */
+/* order.c */
 extern void admit_offset(Session *session, int64 offset, Span message);
+
+/* admit.c */
 extern void admit(Session *session, Change *change);
 extern void admit_finish(Session *session);
 

@@ -71,7 +71,8 @@ require_old_value(const Case *c, int column, OptionId option)
 					   change_kind_name(c->change->kind),
 					   target_name(c->target), c->target->columns[column].name),
 				errdetail("The column is in %s.", option_specs[option].name),
-				change_has_padding(c->change, c->rules->options) ? errhint(FULL_IMAGES_HINT) :
+				change_has_padding(c->change, c->rules->options) ?
+					errhint(FULL_IMAGES_HINT) :
 				c->change->old.absence == ABSENT_NULL ?
 					errhint(
 						"Set REPLICA IDENTITY FULL on the source table. If it is set, the old value was NULL, which test_decoding and wal2json's format-version 1 leave out.") :
@@ -88,9 +89,11 @@ refuse_redelivery(const Case *c, int column)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("Debezium update of table %s could be added twice to delta column \"%s\"",
 					   target_name(c->target), c->target->columns[column].name),
-				errdetail("A connector that restarts sends changes again, under new offsets."),
+				errdetail(
+					"A connector that restarts sends changes again, under new offsets."),
 				errhint("If the connector delivers exactly once, or to take the risk: %s",
-						set_table_call(c->target, c->rules->stream, OPT_ACCEPT_REDELIVERY, "true")));
+						set_table_call(c->target, c->rules->stream,
+									   OPT_ACCEPT_REDELIVERY, "true")));
 }
 
 static void

@@ -31,10 +31,21 @@ typedef enum EventKey
 	KEY_OTHER
 } EventKey;
 
-static const char *const key_names[KEY_OTHER] = {
-	"schema", "payload", "op", "before", "after", "source", "ts_ms", "ts_us",
-	"ts_ns", "status", "id", "event_count", "data_collections", "ddl",
-	"tableChanges"};
+static const char *const key_names[KEY_OTHER] = {"schema",
+												 "payload",
+												 "op",
+												 "before",
+												 "after",
+												 "source",
+												 "ts_ms",
+												 "ts_us",
+												 "ts_ns",
+												 "status",
+												 "id",
+												 "event_count",
+												 "data_collections",
+												 "ddl",
+												 "tableChanges"};
 
 #define KEY_BIT(key) (1 << (key))
 #define HEARTBEAT_KEYS \

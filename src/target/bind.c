@@ -128,8 +128,8 @@ bind_image(Target *target, const Change *change, const Row *old,
 		else
 		{
 			ws->reading_column = target->columns[column].name;
-			row.values[column] = value_read(target, &target->columns[column], field,
-											change->dialect);
+			row.values[column] = value_read(target, &target->columns[column],
+											field, change->dialect);
 			ws->reading_column = NULL;
 			if (!old && sources)
 				sources[column] = field;

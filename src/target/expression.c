@@ -479,7 +479,8 @@ report_missing_input(const Target *target, const Evaluation *evaluation,
 	if (evaluation->missing_is_lacking)
 		hint =
 			"The source has no such column. Correct the expression with repl_set_table().";
-	else if (change->kind != CHANGE_INSERT && change_has_padding(change, target->options))
+	else if (change->kind != CHANGE_INSERT &&
+			 change_has_padding(change, target->options))
 		hint = FULL_IMAGES_HINT;
 	else if (change->kind == CHANGE_INSERT &&
 			 !(change->flags & CHANGE_WAS_UPDATE) &&

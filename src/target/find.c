@@ -11,10 +11,7 @@
 #include "access/heapam.h"
 #include "access/relscan.h"
 #include "access/xact.h"
-#include "catalog/pg_am.h"
 #include "storage/lmgr.h"
-#include "utils/datum.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
@@ -22,18 +19,6 @@
 
 /* With more tables open than this, idle scans let go of their buffers. */
 #define MAX_PINNING_LEAVES 8
-
-/* How one leaf is searched. */
-typedef struct Finder
-{
-	Relation index; /* NULL for a sequential scan */
-	int nkeys;
-	ScanKey keys;
-	int *columns; /* the target's, for each scan key */
-	bool is_key;  /* the index is unique, on exactly the key */
-	IndexScanDesc scan;
-	SnapshotData dirty;
-} Finder;
 
 typedef struct Search
 {
@@ -46,129 +31,6 @@ typedef struct Search
 	bool done;
 	TransactionId wait_for;
 } Search;
-
-/* How many leading columns of the index can be searched by. */
-static int
-usable_columns(const Partition *partition, Relation index, const IndexInfo *info)
-{
-	const Target *target = partition->target;
-	int count = 0;
-
-	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
-		index->rd_index->indcheckxmin || info->ii_Predicate != NIL)
-		return 0;
-	for (; count < info->ii_NumIndexKeyAttrs &&
-		   info->ii_IndexAttrNumbers[count] > 0;
-		 count++)
-	{
-		const Column *column =
-			&target->columns[partition_column(partition,
-											  info->ii_IndexAttrNumbers[count] -
-												  1)];
-
-		if (target->nkey > 0 ? !column->is_key : !column->replicated)
-			break;
-	}
-	return count;
-}
-
-static void
-choose_index(const Partition *partition, Finder *finder)
-{
-	const ResultRelInfo *info = partition->leaf->info;
-	int best = 0;
-
-	for (int i = 0; i < info->ri_NumIndices; i++)
-	{
-		Relation index = info->ri_IndexRelationDescs[i];
-		int count =
-			usable_columns(partition, index, info->ri_IndexRelationInfo[i]);
-		bool unique = index->rd_index->indisunique &&
-					  count == index->rd_index->indnkeyatts;
-		int rank =
-			2 * count +
-			(unique ? 2 * INDEX_MAX_KEYS + index->rd_index->indimmediate : 0);
-
-		if (rank > best)
-		{
-			best = rank;
-			finder->index = index;
-			finder->nkeys = count;
-			finder->is_key = unique && count == partition->target->nkey;
-		}
-	}
-}
-
-static Finder *
-get_finder(Partition *partition)
-{
-	MemoryContext previous;
-	Finder *finder = partition->finder;
-
-	if (likely(finder != NULL))
-		return finder;
-
-	previous = MemoryContextSwitchTo(partition->target->ws->context);
-	finder = palloc0(sizeof(Finder));
-	InitDirtySnapshot(finder->dirty);
-	choose_index(partition, finder);
-	finder->keys = palloc(finder->nkeys * sizeof(ScanKeyData));
-	finder->columns = palloc(finder->nkeys * sizeof(int));
-	for (int i = 0; i < finder->nkeys; i++)
-	{
-		Relation index = finder->index;
-		Oid operator=
-			get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
-								index->rd_opcintype[i], BTEqualStrategyNumber);
-
-		ScanKeyEntryInitialize(&finder->keys[i], 0, i + 1, BTEqualStrategyNumber,
-							   InvalidOid, index->rd_indcollation[i],
-							   get_opcode(operator), (Datum) 0);
-		finder->columns[i] =
-			partition_column(partition, index->rd_index->indkey.values[i] - 1);
-	}
-	MemoryContextSwitchTo(previous);
-	return partition->finder = finder;
-}
-
-void
-finder_close(Finder *finder)
-{
-	if (finder->scan)
-		index_endscan(finder->scan);
-}
-
-/* The unique index on exactly the key, if there is one. */
-Oid
-finder_key_index(Partition *partition)
-{
-	const Finder *finder = get_finder(partition);
-
-	return finder->is_key ? RelationGetRelid(finder->index) : InvalidOid;
-}
-
-/* The index that catches a racing insert of the same key, if there is one. */
-Oid
-finder_arbiter(Partition *partition)
-{
-	const Finder *finder = get_finder(partition);
-
-	return finder->is_key && finder->index->rd_index->indimmediate ?
-			   RelationGetRelid(finder->index) :
-			   InvalidOid;
-}
-
-/* Would the leaf's index refuse a second row with this row's key? */
-bool
-index_guards_key(Partition *partition, const Row *row)
-{
-	const Target *target = partition->target;
-
-	for (int i = 0; i < target->nkey; i++)
-		if (row->nulls[target->key[i]])
-			return false;
-	return OidIsValid(finder_arbiter(partition));
-}
 
 static bool
 slot_matches(const Search *search, const Partition *partition,
@@ -293,24 +155,6 @@ take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only
 	accept_match(search, found_copy(partition, slot), only);
 	if (search->snapshot == NULL)
 		check_visibility(search->found, slot);
-}
-
-/* Returns false if the index cannot be used for this row. */
-static bool
-set_scan_keys(Finder *finder, const Row *sought, bool *any_null)
-{
-	for (int i = 0; i < finder->nkeys; i++)
-	{
-		int column = finder->columns[i];
-
-		if (sought->cells[column] < CELL_DEFAULT)
-			return false;
-		finder->keys[i].sk_argument = sought->values[column];
-		finder->keys[i].sk_flags =
-			sought->nulls[column] ? SK_ISNULL | SK_SEARCHNULL : 0;
-		*any_null |= sought->nulls[column];
-	}
-	return finder->index != NULL;
 }
 
 /* A B-tree scan allocates lazily, and that memory must last as it does. */
@@ -444,7 +288,7 @@ search_leaf(Search *search, Partition *partition)
 	if ((held->inserts != NIL || held->folds != NIL) &&
 		search_held_writes(search, partition))
 		return;
-	if (set_scan_keys(get_finder(partition), search->sought, &any_null))
+	if (finder_set_keys(finder_of(partition), search->sought, &any_null))
 		scan_index(search, partition, any_null);
 	else
 		scan_table(search, partition);

@@ -7,9 +7,22 @@
 
 #include "access/attmap.h"
 #include "partitioning/partdesc.h"
+#include "utils/snapshot.h"
 
 #include "target/leaf.h"
 #include "target/target.h"
+
+/* How one leaf is searched. */
+typedef struct Finder
+{
+	Relation index; /* NULL for a sequential scan */
+	int nkeys;
+	ScanKey keys;
+	int *columns; /* the target's, for each scan key */
+	bool is_key;  /* the index is unique, on exactly the key */
+	IndexScanDesc scan;
+	SnapshotData dirty;
+} Finder;
 
 typedef struct Partition
 {
@@ -27,7 +40,7 @@ typedef struct Partition
 
 	/* Any other has a leaf. */
 	Leaf *leaf;
-	struct Finder *finder;
+	Finder *finder;
 } Partition;
 
 extern Partition *partition_root(Target *target);
@@ -61,10 +74,14 @@ extern bool wanted_next_candidate(Partition *partition, const Row *sought,
 extern Found *found_create(Partition *partition, HeapTuple tuple,
 						   ItemPointerData tid, CommandId command);
 extern Found *found_copy(Partition *partition, TupleTableSlot *slot);
+
+/* finder.c */
+extern Finder *finder_of(Partition *partition);
+extern bool finder_set_keys(Finder *finder, const Row *sought, bool *any_null);
 extern bool index_guards_key(Partition *partition, const Row *row);
 extern Oid finder_key_index(Partition *partition);
 extern Oid finder_arbiter(Partition *partition);
-extern void finder_close(struct Finder *finder);
+extern void finder_close(Finder *finder);
 
 /* The target's column for one of the partition's; -1 for a dropped one. */
 static inline int

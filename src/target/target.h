@@ -238,13 +238,16 @@ extern void bind_change(Target *target, const Change *change, Row *old,
 						Row *new);
 
 /* value.c */
-extern Datum value_read(Target *target, Column *column, const Field *field, Dialect dialect);
+extern Datum value_read(Target *target, Column *column, const Field *field,
+						Dialect dialect);
 
 /* dialect.c */
-extern Field dialect_translate(Target *target, const Column *column, const Field *field, Dialect dialect);
+extern Field dialect_translate(Target *target, const Column *column,
+							   const Field *field, Dialect dialect);
 extern Change *dialect_drop_padding(Target *target, Change *change);
 
-#define FULL_IMAGES_HINT "Have the source log whole rows (REPLICA IDENTITY FULL, binlog_row_image = FULL), and set full_images => true."
+#define FULL_IMAGES_HINT \
+	"Have the source log whole rows (REPLICA IDENTITY FULL, binlog_row_image = FULL), and set full_images => true."
 
 /* May the old image hold values that the source never had? */
 static inline bool
@@ -254,7 +257,8 @@ change_has_padding(const Change *change, const Options *options)
 }
 
 /* debezium_text.c */
-extern Span debezium_text(Target *target, const Column *column, Span json, bool decoded);
+extern Span debezium_text(Target *target, const Column *column, Span json,
+						  bool decoded);
 
 /* find.c */
 extern Found *target_find(Target *target, const Row *sought, bool expected);

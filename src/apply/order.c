@@ -1,0 +1,143 @@
+/*
+ * order.c
+ *		Tell whether a position or an offset is new, has been applied, or is
+ *		out of order.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+
+#include "apply/admit.h"
+#include "catalog/position.h"
+
+static void
+check_kind(const Session *session, Position stored, Position position)
+{
+	if (stored.kind != POSITION_NONE && !position_comparable(stored, position))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("position %s is of another kind than the position of stream \"%s\"",
+					   position_text(position), session->stream->name),
+				errdetail("The stream is at %s %s; the change has %s %s.",
+						  position_kind_name(stored.kind), position_text(stored),
+						  position_kind_name(position.kind),
+						  position_text(position)),
+				errhint(
+					"Give each source its own stream or partition, or start afresh with repl_set_position()."));
+}
+
+bool
+is_behind(Position stored, Position position)
+{
+	return position.kind != POSITION_NONE && stored.kind != POSITION_NONE &&
+		   position_compare(position, stored) <= 0;
+}
+
+static void
+report_unfinished(const Session *session, const Bookmark *bookmark)
+{
+	const char *partition = session->decoder.partition;
+	Position start = bookmark->partial;
+
+	start.low--; /* see Change.position */
+	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+			errmsg("stream \"%s\" is in the middle of another source transaction",
+				   session->stream->name),
+			errdetail("The transaction that commits at %s has had no COMMIT, and going on would lose the rest of it.",
+					  position_text(start)),
+			errhint("Send that transaction again from its BEGIN, or give it up with repl_set_position(%s, '%s'%s).",
+					quote_literal_cstr(session->stream->name),
+					position_text(bookmark->partial),
+					partition[0] ?
+						psprintf(", %s", quote_literal_cstr(partition)) :
+						""));
+}
+
+/* Returns false for a position that has been applied. */
+bool
+check_order(const Session *session, const Bookmark *bookmark, Position position)
+{
+	check_kind(session, bookmark->position, position);
+	check_kind(session, bookmark->partial, position);
+	if (is_behind(bookmark->position, position))
+		return false;
+	if (bookmark->partial.kind != POSITION_NONE &&
+		position_compare(position, bookmark->partial) != 0)
+		report_unfinished(session, bookmark);
+	return true;
+}
+
+/*
+ * GoldenGate can split a key update into a delete and an insert with one
+ * position.  Is this such an insert, and new?  Any other change that differs
+ * from those at the position cannot be placed, and must not pass for a duplicate.
+ */
+bool
+completes_position(const Bookmark *bookmark, const Change *change)
+{
+	if (change->fingerprint == 0 ||
+		(bookmark->last_delete == 0 && bookmark->last_other == 0) ||
+		position_compare(change->position, bookmark->position) != 0 ||
+		change->fingerprint == bookmark->last_delete ||
+		change->fingerprint == bookmark->last_other)
+		return false;
+	if (change->kind != CHANGE_INSERT || bookmark->last_other != 0)
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("two different changes have position %s",
+					   position_text(change->position)),
+				errdetail(
+					"Only a delete and the insert after it can share a position."),
+				errhint(
+					"Give each trail its own stream or partition. If \"pos\" does not rise, pass offsets, or remove it from the records."));
+	return true;
+}
+
+/* Counting a message as a duplicate must not lose one that came out of order. */
+static void
+check_repetition(Session *session, Span message)
+{
+	Position offset = session->message_offset;
+	const Span *first = id_map_get(&session->new_messages, offset.low);
+
+	if (first && !span_equal(*first, message))
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("two different messages have offset %s",
+					   position_text(offset)),
+				errhint(
+					"Give each message its own offset, and each partition its own call."));
+	if (first == NULL && !is_behind(session->offset_before, offset))
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("offset %s comes after offset %s", position_text(offset),
+					   position_text(session->bookmark->position)),
+				errhint(
+					"Pass messages in the order of their offsets, and give each partition its own call."));
+}
+
+/* Call before feeding each message, which must last as long as the session. */
+void
+admit_offset(Session *session, int64 offset, Span message)
+{
+	Bookmark *bookmark = session_bookmark(session);
+	Position position = position_of_number(POSITION_OFFSET, offset);
+	Span *kept;
+
+	if (offset < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("offset %lld is negative", (long long) offset));
+	check_kind(session, bookmark->position, position);
+	check_kind(session, bookmark->partial, position);
+	if (!has_offsets(session))
+		session->offset_before = bookmark->position;
+	session->message_offset = position;
+	session->decoder.repeated = is_behind(bookmark->position, position);
+	if (session->decoder.repeated)
+	{
+		check_repetition(session, message);
+		return;
+	}
+
+	bookmark->position = position;
+	kept = MemoryContextAlloc(session->context, sizeof(Span));
+	*kept = message;
+	id_map_put(&session->new_messages, offset, kept);
+}
