@@ -14,7 +14,7 @@ ISOLATION = $(sort $(basename $(notdir $(wildcard specs/*.spec))))
 ISOLATION_OPTS = --load-extension=$(EXTENSION)
 
 # These goals install PostgreSQL where it is missing, so they can't need PGXS.
-SCRIPT_GOALS = bench demo test lint
+SCRIPT_GOALS = bench demo harden test lint
 
 ifeq ($(filter $(SCRIPT_GOALS),$(MAKECMDGOALS)),)
 PG_CONFIG ?= pg_config

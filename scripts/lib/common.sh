@@ -1,10 +1,18 @@
 # shellcheck shell=bash
-# What every script starts with: strict mode, messages and the checkout's path.
+# What every script starts with: strict mode, messages and shared settings.
 
 set -euo pipefail
 
 CHECKOUT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 export CHECKOUT
+
+# Where the servers that Debian does not ship are kept between runs.
+export REPLAPPLY_POSTGRES_CACHE=${REPLAPPLY_POSTGRES_CACHE:-/var/tmp/replapply-postgres}
+
+# For a server built with sanitizers. PostgreSQL leaves its memory to exit(),
+# handles a failed malloc(), and measures the stack by its variables' addresses.
+export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:detect_stack_use_after_return=0:abort_on_error=1:handle_abort=1
+export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 
 say() {
 	printf '== %s\n' "$*" >&2

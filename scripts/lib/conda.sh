@@ -4,8 +4,8 @@
 # Prints the pg_config of a major version, which is installed on first use into
 # a directory of $REPLAPPLY_POSTGRES_CACHE.
 conda_pg_config() {
-	local major=$1 cache=${REPLAPPLY_POSTGRES_CACHE:-/var/tmp/replapply-postgres}
-	local prefix=$cache/$major
+	local major=$1
+	local prefix=$REPLAPPLY_POSTGRES_CACHE/$major
 
 	# conda writes this record once the package's files are in place.
 	if ! compgen -G "$prefix/conda-meta/postgresql-$major.*.json" >/dev/null; then

@@ -35,7 +35,8 @@ require_packages() {
 	say "Installing missing packages: ${missing[*]}"
 	update_package_lists
 	quietly as_root env DEBIAN_FRONTEND=noninteractive \
-		apt-get install -y --no-install-recommends "${missing[@]}"
+		apt-get install -y --no-install-recommends -o DPkg::Lock::Timeout=300 \
+		"${missing[@]}"
 }
 
 # Debian creates and starts a cluster with each server package, unless told not

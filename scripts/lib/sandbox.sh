@@ -35,6 +35,18 @@ remove_sandbox() {
 	fi
 }
 
+# Fails if a log holds a sanitizer's report, a failed assertion or a warning of
+# the server's own checks. A test may pass in spite of one, for the server
+# restarts a worker that dies.
+logs_are_clean() {
+	local reports=(-e 'ERROR: AddressSanitizer' -e ': runtime error: ' -e '^TRAP: '
+		-e 'WARNING: +(problem in alloc set|detected write past chunk end)'
+		-e 'WARNING: .*( leak: |resource was not closed)')
+
+	! grep -r -a -h -E -m 3 -B 3 -A 40 "${reports[@]}" \
+		--include='*.log' --include='regress_log_*' "$SANDBOX"
+}
+
 # PostgreSQL refuses to run as root, so root runs it as "nobody".
 unprivileged() {
 	local switch_user=()
