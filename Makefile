@@ -1,5 +1,5 @@
 EXTENSION = replapply
-EXTVERSION = 0.1
+EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'.*/\1/p" $(EXTENSION).control)
 
 MODULE_big = replapply
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
@@ -7,6 +7,10 @@ PG_CPPFLAGS = -Isrc
 
 INSTALL_SQL = $(sort $(wildcard src/install/[0-9]*.sql))
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
+DATA = $(sort $(wildcard src/install/upgrades/*.sql))
+
+# No function of ours is worth inlining by JIT, so don't ask for clang.
+override with_llvm = no
 
 REGRESS = $(sort $(basename $(notdir $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8 --no-locale
@@ -14,7 +18,7 @@ ISOLATION = $(sort $(basename $(notdir $(wildcard specs/*.spec))))
 ISOLATION_OPTS = --load-extension=$(EXTENSION)
 
 # These goals install PostgreSQL where it is missing, so they can't need PGXS.
-SCRIPT_GOALS = bench demo harden test lint
+SCRIPT_GOALS = bench deb demo dist harden test lint
 
 ifeq ($(filter $(SCRIPT_GOALS),$(MAKECMDGOALS)),)
 PG_CONFIG ?= pg_config

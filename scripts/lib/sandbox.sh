@@ -103,24 +103,31 @@ usable_cflags() {
 	done
 }
 
+# copy_installation PG_CONFIG ROOT sets STAGED_BINDIR to the copy's programs.
+copy_installation() {
+	local pg_config=$1 root=$2 option directory
+
+	# The server finds its files relative to its program, so the copy keeps
+	# the directories' full paths.
+	for option in --bindir --pkglibdir --sharedir; do
+		directory=$("$pg_config" "$option")
+		mkdir -p "$root$directory"
+		tar -C "$directory" -c --exclude=bitcode --exclude=man . |
+			tar -C "$root$directory" -x --no-same-owner
+	done
+	relocate_programs "$pg_config" "$root"
+	STAGED_BINDIR=$root$("$pg_config" --bindir)
+}
+
 # stage_installation PG_CONFIG NAME
 #
 # Copies that installation to $SANDBOX/NAME, and installs the extension into the
 # copy. Sets STAGED_BINDIR, and STAGED_SOURCE to the built copy of the checkout.
 stage_installation() {
-	local pg_config=$1 stage=$SANDBOX/$2 option directory
+	local pg_config=$1 stage=$SANDBOX/$2
 
 	say "Building for $("$pg_config" --version)"
-	# The server finds its files relative to its program, so the copy keeps
-	# the directories' full paths.
-	for option in --bindir --pkglibdir --sharedir; do
-		directory=$("$pg_config" "$option")
-		mkdir -p "$stage/root$directory"
-		tar -C "$directory" -c --exclude=bitcode --exclude=man . |
-			tar -C "$stage/root$directory" -x --no-same-owner
-	done
-	relocate_programs "$pg_config" "$stage/root"
-	STAGED_BINDIR=$stage/root$("$pg_config" --bindir)
+	copy_installation "$pg_config" "$stage/root"
 	STAGED_SOURCE=$stage/source
 
 	# conda-forge's builds name a compiler that they do not bring, and expect
@@ -130,7 +137,7 @@ stage_installation() {
 
 	copy_checkout "$STAGED_SOURCE"
 	quietly make -s -C "$STAGED_SOURCE" -j2 install PG_CONFIG="$pg_config" \
-		DESTDIR="$stage/root" CC="${CC:-gcc}" with_llvm=no \
+		DESTDIR="$stage/root" CC="${CC:-gcc}" \
 		CFLAGS="$(usable_cflags "$pg_config") -Werror -idirafter $stage/include ${COPT-}"
 	hand_over "$stage"
 }
