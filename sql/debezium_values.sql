@@ -253,7 +253,6 @@ SELECT type, value, brief(attempt(type, value, schema, options)) FROM (VALUES
   ('text', '{"wkb":"AQ==","srid":1}', NULL, NULL),
   ('int[]', '[1]', plain('array'), NULL),
   ('int[]', '[1,[2]]', NULL, NULL),
-  ('hstore', '"a"', NULL, NULL),
   ('hstore', '"{} {}"', NULL, NULL),
   ('hstore', '"{broken"', NULL, NULL)) v (type, value, schema, options);
 

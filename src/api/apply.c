@@ -4,8 +4,10 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
@@ -36,6 +38,21 @@ enum
 };
 
 #define RESULT_COUNTS (OUTCOME_FAILED + 1)
+#define MAX_CHANGES_MB 512
+
+/* Before it is decompressed, or fetched from a TOAST table. */
+static void
+check_size(Datum changes)
+{
+	Size size = toast_raw_datum_size(changes) - VARHDRSZ;
+
+	if (size > (Size) MAX_CHANGES_MB * 1024 * 1024)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("argument \"changes\" is larger than %d MB",
+					   MAX_CHANGES_MB),
+				errdetail("It has %zu bytes.", size),
+				errhint("Pass fewer messages in each call."));
+}
 
 static Span
 varlena_span(Datum value)
@@ -114,6 +131,8 @@ feed_messages(Session *session, FunctionCallInfo fcinfo)
 	Datum *offsets;
 	Datum *lsns;
 
+	if (!PG_ARGISNULL(ARG_CHANGES))
+		check_size(PG_GETARG_DATUM(ARG_CHANGES));
 	if (type == TEXTARRAYOID || type == BYTEAARRAYOID)
 		count = PG_ARGISNULL(ARG_CHANGES) ?
 					0 :
@@ -126,6 +145,7 @@ feed_messages(Session *session, FunctionCallInfo fcinfo)
 	{
 		Span message = {0};
 
+		CHECK_FOR_INTERRUPTS();
 		if (!nulls[i])
 			message = type == JSONBOID ? jsonb_span(messages[i]) :
 										 varlena_span(messages[i]);
@@ -226,7 +246,10 @@ repl_explain(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	run_and_roll_back(apply_for_explaining, &explanation);
 	foreach (cell, explanation.changes)
+	{
+		CHECK_FOR_INTERRUPTS();
 		return_explanation((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell));
+	}
 	return (Datum) 0;
 }
 

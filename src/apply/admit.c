@@ -11,6 +11,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "apply/admit.h"
 #include "catalog/position.h"
 
@@ -287,6 +289,7 @@ await_commit(Session *session, Change *change)
 	{
 		Change *held = lfirst(cell);
 
+		CHECK_FOR_INTERRUPTS();
 		held->flags |= change->flags & (CHANGE_SHOWS_ORIGIN | CHANGE_ECHO);
 		admit_in_transaction(session, bookmark, held);
 	}

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "apply/admit.h"
@@ -14,24 +15,30 @@
 void
 hold_truncates(Session *session, Bookmark *bookmark)
 {
-	char *records = NULL;
+	int first = session->window_length;
+	StringInfoData records;
 
-	while (session->window_length > 0)
+	while (first > 0 &&
+		   (session->window[first - 1]->flags &
+			(CHANGE_MAY_CONTINUE | CHANGE_STANDALONE)) == CHANGE_MAY_CONTINUE)
+		first--;
+	if (first == session->window_length)
+		return;
+
+	initStringInfo(&records);
+	for (int i = first; i < session->window_length; i++)
 	{
-		const Change *last = session->window[session->window_length - 1];
+		char *record = native_record(session->window[i]);
 
-		if ((last->flags & (CHANGE_MAY_CONTINUE | CHANGE_STANDALONE)) !=
-			CHANGE_MAY_CONTINUE)
-			break;
-		records = psprintf("%s%s", native_record(last), records ? records : "");
-		session->window_length--;
-		bookmark->current_seen--;
-		bookmark->partial_done =
-			Min(bookmark->partial_done, bookmark->current_seen);
+		CHECK_FOR_INTERRUPTS();
+		appendStringInfoString(&records, record);
+		pfree(record);
 	}
-	if (records)
-		bookmark->held_truncates =
-			MemoryContextStrdup(TopTransactionContext, records);
+	bookmark->current_seen -= session->window_length - first;
+	bookmark->partial_done = Min(bookmark->partial_done, bookmark->current_seen);
+	bookmark->held_truncates =
+		MemoryContextStrdup(TopTransactionContext, records.data);
+	session->window_length = first;
 }
 
 static void

@@ -47,6 +47,7 @@ queue_open(Session *session, const List *all, const List *retried)
 	{
 		const FailedChange *failed = lfirst(cell);
 
+		CHECK_FOR_INTERRUPTS();
 		if (next_retried < list_length(retried) &&
 			failed == list_nth(retried, next_retried))
 			next_retried++;
@@ -123,6 +124,7 @@ store_unit(Session *session, Change **changes, int count, const Cause *cause,
 							   session->ws.user,
 							   change->position};
 
+		CHECK_FOR_INTERRUPTS();
 		if (change == cause->culprit)
 			failed.error = cause->error;
 		else

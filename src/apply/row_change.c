@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "apply/session.h"
@@ -170,6 +171,7 @@ apply_case(Session *session, Table *table, Case *c)
 		Decision decision;
 		WriteResult written;
 
+		CHECK_FOR_INTERRUPTS();
 		if (!find_rows(c))
 			continue;
 		if (skipped && c->local)
@@ -216,6 +218,7 @@ announce_old_rows(Session *session, Target *target, const Change *first)
 		Row old;
 		Row new;
 
+		CHECK_FOR_INTERRUPTS();
 		if (change.old.fields == NULL || change.relid != first->relid ||
 			!span_equal(change.table, first->table) ||
 			!span_equal(change.schema, first->schema))

@@ -96,6 +96,7 @@ is_blocked(Run *run)
 							run->changes[i]->kind != CHANGE_COMMIT;
 		 i++)
 	{
+		CHECK_FOR_INTERRUPTS();
 		run->culprit = session->current = run->changes[i];
 		MemoryContextReset(session->ws.row_context);
 		MemoryContextSwitchTo(session->ws.row_context);

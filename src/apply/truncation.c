@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "apply/session.h"
 
 /* One source's TRUNCATE must not take other sources' rows along unasked. */
@@ -38,6 +40,7 @@ apply_truncates(Session *session, Change **changes, int count)
 	{
 		Table *table;
 
+		CHECK_FOR_INTERRUPTS();
 		session->current = changes[i];
 		table = table_for_change(session, changes[i]);
 		if (table == NULL)

@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "format/debezium.h"
@@ -72,7 +71,6 @@ read_event(JsonReader *reader, const char *what)
 	{
 		EventKey key = 0;
 
-		CHECK_FOR_INTERRUPTS();
 		while (key < KEY_OTHER && !span_equal(name, span_of(key_names[key])))
 			key++;
 		if (key != KEY_OTHER && (event.seen & KEY_BIT(key)))
@@ -145,7 +143,6 @@ read_source(Span json, Change *change)
 	json_enter_object(&reader, "\"source\"");
 	while (json_next_key(&reader, &key))
 	{
-		CHECK_FOR_INTERRUPTS();
 		if (json_take_null(&reader))
 			continue;
 		if (span_is(key, "table"))

@@ -11,6 +11,7 @@
 #include "utils/json.h"
 
 #include "format/debezium.h"
+#include "format/formats.h"
 
 typedef enum Encoding
 {
@@ -88,8 +89,9 @@ static const NamedEncoding encodings[] = {
 typedef struct Schema
 {
 	Span field;
-	Span name;		 /* its own, or else its type's */
-	Span parameters; /* JSON */
+	Span name;	 /* its own, or else its type's */
+	Span length; /* parameters */
+	Span scale;
 	List *fields;
 	struct Schema *items;
 } Schema;
@@ -105,7 +107,6 @@ read_schema(JsonReader *reader)
 	json_enter_object(reader, "a Debezium schema");
 	while (json_next_key(reader, &key))
 	{
-		CHECK_FOR_INTERRUPTS();
 		if (json_take_null(reader))
 			continue;
 		if (span_is(key, "field"))
@@ -115,14 +116,22 @@ read_schema(JsonReader *reader)
 		else if (span_is(key, "name"))
 			schema->name = json_string(reader, "\"name\"");
 		else if (span_is(key, "parameters"))
-			schema->parameters = json_raw(reader);
+		{
+			Span parameters = json_raw(reader);
+
+			schema->length = json_text(json_member(parameters, "length"));
+			schema->scale = json_text(json_member(parameters, "scale"));
+		}
 		else if (span_is(key, "items"))
 			schema->items = read_schema(reader);
 		else if (span_is(key, "fields"))
 		{
 			json_enter_array(reader, "\"fields\"");
 			while (json_next_element(reader))
+			{
 				schema->fields = lappend(schema->fields, read_schema(reader));
+				check_column_count(list_length(schema->fields));
+			}
 		}
 		else
 			(void) json_raw(reader);
@@ -167,13 +176,6 @@ encoding_of(const Schema *schema)
 	return (NamedEncoding){NULL, ENCODING_UNKNOWN};
 }
 
-static bool
-read_parameter(const Schema *schema, const char *name, int64 *value)
-{
-	return debezium_integer(json_text(json_member(schema->parameters, name)),
-							value);
-}
-
 /* NULL if the encoding is unknown, or the value is not in it. */
 static char *
 decode_scalar(const Schema *schema, NamedEncoding named, Span json)
@@ -185,14 +187,14 @@ decode_scalar(const Schema *schema, NamedEncoding named, Span json)
 		case ENCODING_BYTES:
 			return debezium_bytes(json);
 		case ENCODING_BITS:
-			return read_parameter(schema, "length", &parameter) ?
+			return debezium_integer(schema->length, &parameter) ?
 					   debezium_bits(json, parameter) :
 					   NULL;
 		case ENCODING_DECIMAL:
 			/* The converter's decimal.format may be NUMERIC. */
 			if (IsValidJsonNumber(json.data, json.len))
 				return span_cstring(json);
-			return read_parameter(schema, "scale", &parameter) ?
+			return debezium_integer(schema->scale, &parameter) ?
 					   debezium_decimal(json, parameter) :
 					   NULL;
 		case ENCODING_VARIABLE_DECIMAL:
@@ -219,38 +221,45 @@ is_plain(NamedEncoding named, Span json)
 									 json.data[0] != '{' && json.data[0] != '[');
 }
 
-/* Returns false, having appended a part, if it cannot be decoded. */
+/* These return false, having appended a part, if it cannot be decoded. */
 static bool
-append_decoded(StringInfo out, const Schema *schema, Span json)
+append_scalar(StringInfo out, const Schema *schema, NamedEncoding named,
+			  Span json)
+{
+	char *text;
+
+	if (is_plain(named, json))
+	{
+		appendBinaryStringInfo(out, json.data, json.len);
+		return true;
+	}
+	text = decode_scalar(schema, named, json);
+	if (text == NULL)
+		return false;
+	escape_json(out, text);
+	pfree(text);
+	return true;
+}
+
+static bool
+append_decoded(StringInfo out, const Schema *schema, JsonReader *reader)
 {
 	NamedEncoding named = encoding_of(schema);
 
 	check_stack_depth();
-	if (is_plain(named, json))
-		appendBinaryStringInfo(out, json.data, json.len);
-	else if (named.encoding == ENCODING_ARRAY && json.data[0] == '[')
-	{
-		JsonReader reader;
+	if (named.encoding != ENCODING_ARRAY ||
+		json_token(reader) != JSON_TOKEN_ARRAY_START)
+		return append_scalar(out, schema, named, json_raw(reader));
 
-		json_open(&reader, json);
-		json_enter_array(&reader, "");
-		appendStringInfoChar(out, '[');
-		for (const char *comma = ""; json_next_element(&reader); comma = ",")
-		{
-			appendStringInfoString(out, comma);
-			if (!append_decoded(out, schema->items, json_raw(&reader)))
-				return false;
-		}
-		appendStringInfoChar(out, ']');
-	}
-	else
+	json_enter_array(reader, "");
+	appendStringInfoChar(out, '[');
+	for (const char *comma = ""; json_next_element(reader); comma = ",")
 	{
-		char *text = decode_scalar(schema, named, json);
-
-		if (text == NULL)
+		appendStringInfoString(out, comma);
+		if (!append_decoded(out, schema->items, reader))
 			return false;
-		escape_json(out, text);
 	}
+	appendStringInfoChar(out, ']');
 	return true;
 }
 
@@ -258,11 +267,13 @@ static Span
 decode_value(const Schema *schema, Span json)
 {
 	StringInfoData out;
+	JsonReader reader;
 
 	if (is_plain(encoding_of(schema), json))
 		return json;
 	initStringInfo(&out);
-	if (!append_decoded(&out, schema, json))
+	json_open(&reader, json);
+	if (!append_decoded(&out, schema, &reader))
 	{
 		while (schema && schema->items)
 			schema = schema->items;

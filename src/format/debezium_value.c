@@ -45,12 +45,15 @@
 bool
 debezium_integer(Span text, int64 *result)
 {
+	char digits[MAXINT8LEN + 1];
 	char *end;
 
-	if (text.len == 0)
+	if (text.len == 0 || text.len > MAXINT8LEN)
 		return false;
+	memcpy(digits, text.data, text.len);
+	digits[text.len] = '\0';
 	errno = 0;
-	*result = strtoi64(span_cstring(text), &end, 10);
+	*result = strtoi64(digits, &end, 10);
 	return errno == 0 && *end == '\0';
 }
 

@@ -9,12 +9,12 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "format/formats.h"
 
 #define FIRST_FIELDS 8
+#define MAX_TRUNCATED_TABLES 100000
 #define UTF8_BOM "\xef\xbb\xbf"
 
 typedef struct JsonFormat
@@ -72,6 +72,25 @@ change_emit(Decoder *decoder, Change *change)
 }
 
 void
+check_column_count(int count)
+{
+	if (count > MaxHeapAttributeNumber)
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("change record has a row of more than %d columns",
+					   MaxHeapAttributeNumber));
+}
+
+/* Each table takes a few bytes of the message, and a whole Change. */
+void
+check_table_count(uint32 count)
+{
+	if (count > MAX_TRUNCATED_TABLES)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("message names more than %d tables",
+					   MAX_TRUNCATED_TABLES));
+}
+
+void
 image_begin(Image *image, Absence absence)
 {
 	*image = (Image){palloc(FIRST_FIELDS * sizeof(Field)), 0, absence};
@@ -85,10 +104,7 @@ image_add(Image *image)
 
 	if (n >= FIRST_FIELDS && (n & (n - 1)) == 0)
 		image->fields = repalloc(image->fields, 2 * sizeof(Field) * n);
-	if (n >= MaxHeapAttributeNumber)
-		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("change record has a row of more than %d columns",
-					   MaxHeapAttributeNumber));
+	check_column_count(image->nfields);
 	image->fields[n] = (Field){.kind = VALUE_NULL};
 	return &image->fields[n];
 }
@@ -98,25 +114,6 @@ field_set_text(Field *field, Span text)
 {
 	field->kind = text.data ? VALUE_TEXT : VALUE_NULL;
 	field->value = text;
-}
-
-/* A binary value, as the type that it was sent as. */
-Datum
-field_receive(const Field *field, int32 typmod)
-{
-	StringInfoData buffer;
-	Oid function;
-	Oid param;
-	Datum value;
-
-	initStringInfo(&buffer);
-	appendBinaryStringInfo(&buffer, field->value.data, field->value.len);
-	getTypeBinaryInputInfo(field->type, &function, &param);
-	value = OidReceiveFunctionCall(function, &buffer, param, typmod);
-	if (buffer.cursor != buffer.len)
-		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
-				errmsg("incorrect binary data format"));
-	return value;
 }
 
 /* Only for the lag; a time that is not in ISO style counts as unknown. */
@@ -163,7 +160,6 @@ detect_json_format(JsonReader reader)
 			for (const char *const *own = json_formats[i].own_keys; *own; own++)
 				if (span_equal(key, span_of(*own)))
 					return &json_formats[i];
-		CHECK_FOR_INTERRUPTS();
 		(void) json_raw(&reader);
 	}
 	return &json_formats[0];

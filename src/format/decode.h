@@ -35,7 +35,6 @@ struct Decoder
 
 extern void decoder_init(Decoder *decoder, Choice format,
 						 void (*emit)(Decoder *decoder, Change *change));
-extern Datum field_receive(const Field *field, int32 typmod);
 extern void decode_text(Decoder *decoder, Span message);
 extern void decode_bytes(Decoder *decoder, Span message);
 

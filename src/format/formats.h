@@ -24,6 +24,8 @@ extern const char *native_values_name(Dialect dialect, bool as_text);
 
 extern Change *change_create(ChangeKind kind, uint32 flags);
 extern void change_emit(Decoder *decoder, Change *change);
+extern void check_column_count(int count);
+extern void check_table_count(uint32 count);
 extern void image_begin(Image *image, Absence absence);
 extern Field *image_add(Image *image);
 extern void field_set_text(Field *field, Span text);

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "miscadmin.h"
 
 #include "catalog/position.h"
 #include "format/formats.h"
@@ -87,7 +86,6 @@ read_image(JsonReader *reader, Image *image, const char *what)
 	{
 		Field *field = image_add(image);
 
-		CHECK_FOR_INTERRUPTS();
 		field->name = name;
 		if (json_token(reader) == JSON_TOKEN_OBJECT_START ||
 			json_token(reader) == JSON_TOKEN_ARRAY_START)
@@ -159,7 +157,6 @@ goldengate_decode(Decoder *decoder, JsonReader *reader)
 	json_enter_object(reader, "a change record");
 	while (json_next_key(reader, &key))
 	{
-		CHECK_FOR_INTERRUPTS();
 		if (span_is(key, "op_type"))
 			op = json_string(reader, "\"op_type\"");
 		else if (span_is(key, "table"))

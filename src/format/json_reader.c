@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
+#include "utils/memutils.h"
 
 #include "compat.h"
 #include "format/json_reader.h"
@@ -119,6 +120,7 @@ next_item(JsonReader *reader, JsonTokenType end, JsonParseErrorType error)
 {
 	bool at_first = reader->at_first;
 
+	CHECK_FOR_INTERRUPTS();
 	reader->at_first = false;
 	if (json_token(reader) == end)
 	{
@@ -152,7 +154,6 @@ json_next_key(JsonReader *reader, Span *key)
 bool
 json_next_element(JsonReader *reader)
 {
-	CHECK_FOR_INTERRUPTS();
 	return next_item(reader, JSON_TOKEN_ARRAY_END, JSON_EXPECTED_ARRAY_NEXT);
 }
 
@@ -165,26 +166,50 @@ json_take_null(JsonReader *reader)
 	return true;
 }
 
+/*
+ * The lexer takes a kilobyte for the shortest string.  Even if freed, that
+ * would stay in the window's context for as long as its neighbours do.
+ */
+static Span
+unescape(Span token)
+{
+	static MemoryContext scratch;
+	MemoryContext previous;
+	JsonLexContext *lex;
+	JsonParseErrorType error;
+	Span contents;
+
+	if (scratch == NULL)
+		scratch = AllocSetContextCreate(TopMemoryContext, "replapply unescape",
+										ALLOCSET_DEFAULT_SIZES);
+	previous = MemoryContextSwitchTo(scratch);
+	PG_TRY();
+	{
+		lex = compat_json_lexer(token.data, token.len, true);
+		error = json_lex(lex);
+		if (error != JSON_SUCCESS)
+			report_syntax(lex, error);
+		contents = (Span){MemoryContextStrdup(previous, lex->strval->data),
+						  lex->strval->len};
+	}
+	PG_FINALLY();
+	{
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(scratch);
+	}
+	PG_END_TRY();
+	return contents;
+}
+
 /* The contents of a string token. */
 Span
 json_unquote(Span token)
 {
-	JsonLexContext *lex;
-	JsonParseErrorType error;
 	Span contents = {token.data + 1, token.len - 2};
 
-	if (likely(memchr(contents.data, '\\', contents.len) == NULL))
-		return contents;
-
-	lex = compat_json_lexer(token.data, token.len, true);
-	error = json_lex(lex);
-	if (error != JSON_SUCCESS)
-		report_syntax(lex, error);
-	contents =
-		(Span){pnstrdup(lex->strval->data, lex->strval->len), lex->strval->len};
-	pfree(lex->strval->data);
-	pfree(lex);
-	return contents;
+	return likely(memchr(contents.data, '\\', contents.len) == NULL) ?
+			   contents :
+			   unescape(token);
 }
 
 Span
@@ -236,10 +261,7 @@ skip_value(JsonReader *reader, int depth)
 			check_stack_depth();
 			json_enter_object(reader, "");
 			while (json_next_key(reader, &key))
-			{
-				CHECK_FOR_INTERRUPTS();
 				skip_value(reader, depth + 1);
-			}
 			break;
 		case JSON_TOKEN_ARRAY_START:
 			check_stack_depth();
@@ -294,7 +316,6 @@ json_member(Span json, const char *name)
 	{
 		Span value = json_raw(&reader);
 
-		CHECK_FOR_INTERRUPTS();
 		if (span_equal(key, span_of(name)))
 			return value;
 	}

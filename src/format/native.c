@@ -196,9 +196,12 @@ read_reading_key(JsonReader *reader, NativeKey key, Change *change,
 	{
 		json_enter_array(reader, "\"withheld\"");
 		while (json_next_element(reader))
+		{
 			reading->withheld =
 				lappend(reading->withheld,
 						span_cstring(json_string(reader, "a column's name")));
+			check_column_count(list_length(reading->withheld));
+		}
 	}
 	else if (key == KEY_OMITTED)
 	{

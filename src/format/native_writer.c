@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "format/formats.h"
+#include "format/type_input.h"
 
 static void
 append_span(StringInfo out, Span text)
@@ -35,7 +36,7 @@ binary_as_text(const Field *field)
 	Oid function;
 	bool varlena;
 
-	if (!OidIsValid(field->type))
+	if (!get_typisdefined(field->type))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("binary value for column \"%s\" is of a type that does not exist here",
 					   span_cstring(field->name)),

@@ -110,6 +110,7 @@ decode_truncate(Decoder *decoder, Wire *wire)
 	uint32 ntables = wire_integer(wire, 4);
 	bool restart = wire_integer(wire, 1) & TRUNCATE_RESTART_IDENTITY;
 
+	check_table_count(ntables);
 	for (uint32 i = 0; i < ntables; i++)
 	{
 		Change *change =

@@ -11,6 +11,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/syscache.h"
 
 #include "format/pgoutput_schema.h"
@@ -121,8 +122,11 @@ same_column_names(const SourceRelation *a, const SourceRelation *b)
 	int matched = 0;
 
 	for (int i = 0; i < a->ncolumns; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
 		for (int j = 0; j < b->ncolumns; j++)
 			matched += span_equal(a->columns[i].name, b->columns[j].name);
+	}
 	return matched == a->ncolumns && matched == b->ncolumns;
 }
 

@@ -153,17 +153,26 @@ expect(Span *rest, const char *words)
 		report_expected(*rest, psprintf("\"%s\"", words));
 }
 
+static Span
+undouble_quotes(Span text, char quote)
+{
+	char *plain = palloc(text.len);
+	int len = 0;
+
+	for (int i = 0; i < text.len; i += text.data[i] == quote ? 2 : 1)
+		plain[len++] = text.data[i];
+	return (Span){plain, len};
+}
+
 /* Reads up to the closing quote.  A doubled quote stands for one. */
 static Span
 read_quoted(Span *rest, char quote)
 {
-	StringInfoData unescaped = {0};
+	const char *start = rest->data;
 
-	for (;;)
+	for (bool has_quotes = false;; has_quotes = true)
 	{
 		const char *end = memchr(rest->data, quote, rest->len);
-		Span piece;
-		bool doubled;
 
 		CHECK_FOR_INTERRUPTS();
 		if (end == NULL)
@@ -172,18 +181,14 @@ read_quoted(Span *rest, char quote)
 					errdetail("A quoted name or value has no end."),
 					errhint(
 						"Values can hold line breaks, so do not split the slot's output into lines."));
-		piece = take_bytes(rest, (int) (end - rest->data));
-		doubled = rest->len > 1 && rest->data[1] == quote;
-		(void) take_bytes(rest, doubled ? 2 : 1);
-		if (unescaped.data == NULL)
+		(void) take_bytes(rest, (int) (end - rest->data) + 1);
+		if (rest->len == 0 || rest->data[0] != quote)
 		{
-			if (!doubled)
-				return piece;
-			initStringInfo(&unescaped);
+			Span text = {start, (int) (end - start)};
+
+			return has_quotes ? undouble_quotes(text, quote) : text;
 		}
-		appendBinaryStringInfo(&unescaped, piece.data, piece.len + doubled);
-		if (!doubled)
-			return (Span){unescaped.data, unescaped.len};
+		(void) take_bytes(rest, 1);
 	}
 }
 
@@ -303,6 +308,7 @@ read_table_message(Span *rest)
 		expect(rest, ".");
 		change->table = read_name(rest, "a table's name");
 		changes = lappend(changes, change);
+		check_table_count(list_length(changes));
 	} while (take(rest, ", "));
 	expect(rest, ": ");
 

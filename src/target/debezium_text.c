@@ -307,7 +307,6 @@ hstore_text(const Place *place, Span json)
 	json_enter_object(&reader, "an hstore");
 	while (json_next_key(&reader, &key))
 	{
-		CHECK_FOR_INTERRUPTS();
 		appendStringInfoString(&out, out.len > 0 ? "," : "");
 		append_quoted(&out, key);
 		appendStringInfoString(&out, "=>");
@@ -327,7 +326,7 @@ other_text(const Place *place, Span json)
 
 	if (json.data[0] == '[' && type_is_array(place->type))
 		return array_text(place, json);
-	if (is_hstore(place->type))
+	if (text.len > 0 && text.data[0] == '{' && is_hstore(place->type))
 		return hstore_text(place, text);
 	if (json.data[0] == '{' && place->type == POINTOID)
 		return checked(place, json, debezium_point(json));

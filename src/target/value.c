@@ -14,8 +14,8 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "format/decode.h"
 #include "format/json_reader.h"
+#include "format/type_input.h"
 #include "target/target.h"
 
 static DateContent
@@ -83,8 +83,9 @@ has_unordered_date(const char *text)
 static Datum
 read_text(Column *column, char *text, MemoryContext cache)
 {
-	return InputFunctionCall(&column->input, text, column->input_param,
-							 column->base_typmod);
+	return type_input_call(&column->input, CStringGetDatum(text),
+						   ObjectIdGetDatum(column->input_param),
+						   Int32GetDatum(column->base_typmod));
 }
 
 /* Let json_populate_record() build an array or a composite value. */
@@ -114,9 +115,9 @@ read_nested_json(Column *column, char *json, MemoryContext cache)
 	}
 	record = HeapTupleGetDatum(
 		heap_form_tuple(column->from_json_desc, &value, &isnull));
-	record = FunctionCall3(&column->from_json, record,
-						   CStringGetTextDatum(psprintf("{\"v\":%s}", json)),
-						   BoolGetDatum(false));
+	record = type_input_call(&column->from_json, record,
+							 CStringGetTextDatum(psprintf("{\"v\":%s}", json)),
+							 BoolGetDatum(false));
 	return GetAttributeByNum(DatumGetHeapTupleHeader(record), 1, &isnull);
 }
 
