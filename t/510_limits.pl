@@ -103,4 +103,21 @@ is( applied(
 	0,
 	'a call that ends in 50000 truncates holds them for the next');
 
+$db->query(
+	q{SELECT repl_create_stream('commits', delete_missing => 'skip');
+	CREATE PROCEDURE commit_calls(calls int, OUT bytes numeric) LANGUAGE plpgsql AS $$
+	BEGIN
+		FOR n IN 1..calls LOOP
+			PERFORM repl_delete('t', '{"id": 9}', 'commits');
+			COMMIT;
+		END LOOP;
+		SELECT sum(used_bytes) INTO bytes FROM pg_backend_memory_contexts;
+	END $$});
+
+# A leak of a kilobyte in each would be 2 MB.
+my ($before, $after) =
+  map { $db->query("CALL commit_calls($_, NULL)") } 100, 2100;
+cmp_ok($after - $before,
+	'<', 256 * 1024, 'a procedure keeps nothing of the calls that it commits');
+
 done_testing();

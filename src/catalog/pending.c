@@ -151,8 +151,12 @@ on_transaction_event(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
 	{
+		/* In a procedure, the current context outlives its commits. */
+		MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
+
 		pending_flush();
 		flush_entries(true);
+		MemoryContextSwitchTo(previous);
 	}
 	else
 	{
