@@ -24,6 +24,9 @@ SELECT apply(upd('t', '{"id":1}', '{"id":1,"n":20}'));
 
 -- A difference with no sum is an ordinary update_differs.
 SELECT trials('t', 'update_differs', '{overwrite,skip}', upd('t', '{"id":1,"n":null}', '{"id":1,"n":2}'));
+-- So it is where the update withholds the column, which keeps its value.
+SELECT trials('t', 'update_differs', '{error,overwrite,skip}', upd('t', '{"id":1,"n":null}', '{"id":1,"v":"new"}'));
+SELECT trial('t', '', upd('t', '{"id":1,"n":10}', '{"id":1,"v":"new"}'));
 
 -- Up to collisions_until they are assigned, since a load may hold the change.  Plain handle_collisions adds.
 SELECT FROM repl_create_stream('s', collisions_until => '1');

@@ -131,19 +131,30 @@ typedef struct Comparison
 	bool differs;
 } Comparison;
 
+/* A withheld column keeps its value, but is judged as one that is unchanged. */
+static bool
+compute_delta(const Case *c, int column, Row *proposed)
+{
+	const Row *local = &c->local->row;
+	const Row *new = row_sent(&c->new, column) ? &c->new : &c->old;
+	Datum sum;
+
+	if (local->nulls[column] || c->old.nulls[column] || new->nulls[column] ||
+		!delta_sum(&c->target->columns[column], local->values[column],
+				   c->old.values[column], new->values[column], &sum))
+		return false;
+	if (row_sent(&c->new, column))
+		proposed->values[column] = sum;
+	return true;
+}
+
 static void
 add_delta(const Case *c, int column, Comparison *comparison)
 {
-	const Row *local = &c->local->row;
-
 	comparison->added[column] = true;
 	if (!case_changed_here(c, column))
 		return;
-	if (c->assigns_deltas || !row_sent(&c->new, column) ||
-		(!local->nulls[column] && !c->old.nulls[column] && !c->new.nulls[column] &&
-		 delta_sum(&c->target->columns[column], local->values[column],
-				   c->old.values[column], c->new.values[column],
-				   &comparison->proposed.values[column])))
+	if (c->assigns_deltas || compute_delta(c, column, &comparison->proposed))
 		comparison->delta_differs = true;
 	else
 	{
