@@ -1,0 +1,59 @@
+# Random histories give the same results as the model in t/model/.
+# MODEL_SEED and MODEL_CHANGES choose which, and how many.
+use strict;
+use warnings FATAL => 'all';
+
+use FindBin;
+use lib "$FindBin::RealBin/lib";
+
+use IPC::Run;
+use Replapply::Test qw(start_node);
+use Test::More;
+
+my $DEFAULT_CHANGES = 40_000;
+my $seed = $ENV{MODEL_SEED} // 1;
+my $changes = $ENV{MODEL_CHANGES} // $DEFAULT_CHANGES;
+
+my %resolutions = (
+	insert_exists => [qw(error overwrite skip newest oldest)],
+	update_differs => [qw(error overwrite skip merge newest oldest delta)],
+	update_missing => [qw(error insert insert_partial skip)],
+	update_exists => [qw(error overwrite skip)],
+	delete_differs => [qw(error delete skip)],
+	delete_missing => [qw(error skip)]);
+my @cases = (
+	qw(applied resolved noops duplicates filtered rollback),
+	'rollback to savepoint',
+	'short call', 'long call');
+for my $conflict (sort keys %resolutions)
+{
+	push @cases, map { "$conflict $_" } @{ $resolutions{$conflict} };
+}
+for my $kind (
+	qw(keyed composite keyless partitioned partitioned_keyless key_columns))
+{
+	push @cases, map { "$_ $kind" } qw(insert update delete truncate);
+}
+
+my $node = start_node('main');
+my $agreed = IPC::Run::run(
+	[
+		'/usr/bin/python3', "$FindBin::RealBin/model/run.py",
+		$node->connstr('postgres'), $seed,
+		$changes
+	],
+	'>' => \my $counts,
+	'2>' => \my $history);
+ok($agreed, "$changes changes from seed $seed agree with the model")
+  or diag($history);
+note($counts);
+
+SKIP:
+{
+	skip 'the run was too short to reach every case', scalar @cases
+	  if !$agreed || $changes < $DEFAULT_CHANGES;
+	my %reached = map { split /\t/ } split /\n/, $counts;
+	ok($reached{$_}, "reached: $_") for @cases;
+}
+
+done_testing();

@@ -1,0 +1,202 @@
+"""Plays random histories on a database and on the model, and compares them.
+
+usage: run.py CONNINFO SEED CHANGES
+
+Prints how often each case was reached. At the first disagreement it prints an
+SQL script that repeats it in an empty database, and fails.
+"""
+
+import sys
+from collections import Counter
+from dataclasses import replace
+from itertools import zip_longest
+from random import Random
+from typing import Any
+
+import psycopg2
+
+from generate import CHOICES, Generator
+from model import Model
+from rules import Outcome, Refusal
+from server import Server
+from terms import STREAMS, Call, Change, Row
+
+STEPS = 50
+
+
+class Disagreement(Exception):
+    pass
+
+
+def expect(subject: str, model: Any, server: Any) -> None:
+    if model != server:
+        raise Disagreement(f"{subject}\nmodel:  {model}\nserver: {server}")
+
+
+def bag(rows: list[Row]) -> Counter[str]:
+    return Counter(str(sorted(row.items())) for row in rows)
+
+
+class History:
+    """A few tables, from their creation on. It depends on its seed alone."""
+
+    def __init__(self, server: Server, seed: int, reached: Counter[str]) -> None:
+        self.server = server
+        self.reached = reached
+        self.random = Random(seed)
+        self.generator = Generator(self.random)
+        self.tables = self.generator.tables
+        self.model = Model(self.tables)
+        self.sent: list[Call] = []
+        self.open: list[Model] = []  # as at BEGIN, and at each savepoint
+        self.log_checked = 0
+
+    def play(self) -> None:
+        self.server.start_afresh()
+        for table in self.tables:
+            self.server.create(table)
+            options = self.generator.column_options(table)
+            self.server.set_options((None, table.name), options)
+            self.model.set_options((None, table.name), options)
+        for _ in 2 * STREAMS:
+            self.set_options()
+
+        weights = {
+            self.send: 10,
+            self.send_again: 2,
+            self.write_locally: 4,
+            self.set_options: 3,
+            self.reset_options: 1,
+            self.begin: 3,
+            self.commit: 2,
+            self.roll_back: 1,
+        }
+        for step in self.random.choices(list(weights), list(weights.values()), k=STEPS):
+            step()
+        while self.open:
+            self.commit()
+        self.log_checked = 0
+        self.check()
+        self.server.clean_up(self.tables)
+
+    def set_options(self) -> None:
+        scope = self.generator.scope()
+        options = self.generator.options(self.model, scope)
+        self.server.set_options(scope, options)
+        self.model.set_options(scope, options)
+
+    def reset_options(self) -> None:
+        scope = self.generator.scope()
+        names = self.random.sample(list(CHOICES), 3)
+        self.server.reset_options(scope, names)
+        self.model.reset_options(scope, names)
+
+    def write_locally(self) -> None:
+        table = self.random.choice(self.tables)
+        rows = self.model.rows[table.name]
+        old = self.random.choice([None, *rows[:3]])
+        # Nothing says which of a keyless table's rows goes, if they differ only
+        # in a local column.
+        columns = [c for c in table.defaults if table.key or c != "note"]
+        values = self.generator.values(
+            table, self.generator.some(columns, 0.3) if old else columns
+        )
+        new = None if old and not values else (old or table.defaults) | values
+        kept = [row for row in rows if row != old]
+        if new is not None:
+            # Only an index keeps a local write from repeating a key.
+            indexed = replace(table, key=[]) if table.kind == "key_columns" else table
+            try:
+                Outcome(Change("insert", indexed, None, new), kept, {})
+            except Refusal:
+                return
+            kept += [new] * (rows.count(old) if old else 1)
+        self.server.write_locally(table, old, new)
+        self.model.rows[table.name] = kept
+
+    def begin(self) -> None:
+        self.server.run(f"SAVEPOINT s{len(self.open)}" if self.open else "BEGIN")
+        self.open.append(self.model.snapshot())
+
+    def commit(self) -> None:
+        if self.open:
+            self.open.pop()
+            self.server.run(f"RELEASE s{len(self.open)}" if self.open else "COMMIT")
+
+    def roll_back(self) -> None:
+        if not self.open:
+            return
+        depth = self.random.randrange(len(self.open))
+        self.server.run(f"ROLLBACK TO s{depth}" if depth else "ROLLBACK")
+        self.reached["rollback to savepoint" if depth else "rollback"] += 1
+        self.model = self.open[depth].snapshot()
+        del self.open[depth + 1 if depth else 0:]
+        self.log_checked = min(self.log_checked, len(self.model.log))
+        self.check()
+
+    def send(self) -> None:
+        self.sent.append(self.generator.call(self.model))
+        self.apply(self.sent[-1])
+
+    def send_again(self) -> None:
+        """The end of a recent call, which may have been undone, and more."""
+        if self.sent:
+            earlier = self.random.choice(self.sent[-3:])
+            start = self.random.randrange(len(earlier.transactions))
+            more = self.generator.call(self.model, like=earlier).transactions
+            again = earlier.transactions[start:]
+            self.apply(replace(earlier, transactions=again + more))
+
+    def apply(self, call: Call) -> None:
+        after = self.model.snapshot()
+        reached: Counter[str] = Counter()
+        expected: Any
+        try:
+            expected = after.apply(call, reached)
+            self.model = after
+            reached["changes"] = call.size()
+            reached["long call" if call.size() >= 32 else "short call"] = 1
+        except Refusal as refusal:
+            expected = refusal.sqlstate
+            reached = Counter([refusal.reason])
+        self.server.history.append(f"-- expected: {expected}")
+
+        try:
+            expect("result", expected, self.server.apply(call))
+        except psycopg2.Error as error:
+            expect(f"SQLSTATE of {error}", expected, error.pgcode)
+            self.roll_back()
+        self.reached.update(reached)
+        # Not always, in case looking puts something right.
+        if not self.open or self.generator.chance(0.5):
+            self.check()
+
+    def check(self) -> None:
+        entries = self.model.log[self.log_checked:]
+        for pair in zip_longest(entries, self.server.log(self.log_checked)):
+            expect("conflict log", *pair)
+        self.log_checked = len(self.model.log)
+        for table in self.tables:
+            ours = bag(self.model.rows[table.name])
+            theirs = bag(self.server.rows(table))
+            expect(f"rows of {table.name}", list(ours - theirs), list(theirs - ours))
+        expect("counters", dict(self.model.counters), self.server.counters())
+        expect("positions", self.model.positions, self.server.positions())
+
+
+def main(conninfo: str, seed: int, changes: int) -> None:
+    server = Server(conninfo)
+    reached: Counter[str] = Counter()
+    while reached["changes"] < changes:
+        try:
+            History(server, seed, reached).play()
+        except (Disagreement, psycopg2.Error) as problem:
+            report = f"MODEL_SEED={seed} disagrees on: {problem}".splitlines()
+            sys.exit("\n".join(server.history + [f"-- {line}" for line in report]))
+        seed += 1
+    for case, count in sorted(reached.items()):
+        print(f"{case}\t{count}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
