@@ -186,6 +186,15 @@ is( $node->safe_psql(
 	't',
 	'a bad value is queued, whatever its type calls it');
 
+# The queue could not read such records back.
+for my $action (qw(I D T))
+{
+	my (undef, undef, $error) = $node->psql(
+		'postgres', qq{SELECT repl_apply(
+		'{"action": "$action", "table": "mapped", "columns": [], "identity": []}', 'kept')});
+	like($error, qr/record cannot have/, "wal2json's $action with both images");
+}
+
 unlike(slurp_file($node->logfile), qr/WARNING:.*(?:leak|not closed|problem in|chunk)/,
 	'the server reports no leak or damaged memory');
 

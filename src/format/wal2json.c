@@ -57,6 +57,14 @@ read_value(JsonReader *reader, Field *field)
 }
 
 static void
+refuse_key(const Change *change, const char *key)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("wal2json %s record cannot have \"%s\"",
+				   change_kind_name(change->kind), key));
+}
+
+static void
 emit_row(Decoder *decoder, Change *change, const char *old_key,
 		 const char *new_key)
 {
@@ -66,6 +74,11 @@ emit_row(Decoder *decoder, Change *change, const char *old_key,
 		report_missing_key("wal2json", new_key);
 	if (change->kind == CHANGE_DELETE && !change->old.fields)
 		report_missing_key("wal2json", old_key);
+	if (change->kind > CHANGE_UPDATE && change->new.fields)
+		refuse_key(change, new_key);
+	if ((change->kind == CHANGE_INSERT || change->kind == CHANGE_TRUNCATE) &&
+		change->old.fields)
+		refuse_key(change, old_key);
 
 	change->dialect = DIALECT_WAL2JSON;
 	change->new.absence =
