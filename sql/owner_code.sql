@@ -39,6 +39,49 @@ SELECT brief(apply(ins('v', json_build_object('command', command)::text), 's'))
 FROM unnest(ARRAY['RESET ROLE', 'RESET SESSION AUTHORIZATION', 'CREATE TEMP TABLE t ()', 'SET search_path = pg_temp']) command;
 SELECT current_setting('search_path'), current_user = session_user;
 
+-- Whichever function reaches the table, none of its code runs as the caller.
+CREATE FUNCTION owners(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+BEGIN
+  IF current_user <> 'regress_owner' THEN
+    RAISE WARNING 'code % runs as THE CALLER', n;
+  END IF;
+  RETURN n;
+END $$;
+CREATE FUNCTION guard() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM app.owners(1); RETURN NEW; END $$;
+CREATE DOMAIN guarded AS int CHECK (owners(VALUE) > 0);
+CREATE TYPE mood AS ENUM ('calm');
+CREATE FUNCTION mood_json(mood) RETURNS json LANGUAGE sql AS 'SELECT to_json(app.owners(1))';
+CREATE CAST (mood AS json) WITH FUNCTION mood_json;
+CREATE TABLE w (id serial PRIMARY KEY, d guarded, m mood DEFAULT 'calm', n int DEFAULT owners(1));
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE ON w FOR EACH ROW EXECUTE FUNCTION guard();
+CREATE VIEW w_view AS SELECT id, d FROM w WHERE owners(id) > 0;
+ALTER TABLE w OWNER TO regress_owner;
+ALTER VIEW w_view OWNER TO regress_owner;
+SET client_min_messages = error;
+CREATE INDEX ON w ((id + owners(11))) WHERE owners(12) > 0;
+RESET client_min_messages;
+SELECT FROM repl_set_table('w', column_map => '{"n": "owners(2)"}', filter => 'owners(3) > 0', insert_exists => 'overwrite');
+SELECT FROM repl_set_table('w_view', key_columns => '{id}');
+SELECT FROM repl_alter_stream('s', on_error => 'queue');
+SELECT apply(ins('w', '{"id":1,"d":1}') || ins('w', '{"id":1,"d":2}') || ins('w', '{"id":2,"d":0}'), 's');
+SELECT apply(ins('w_view', '{"id":3,"d":1}') || upd('w_view', NULL, '{"id":3,"d":2}'), 's');
+SELECT count(result_row) FROM repl_explain(ins('w', '{"id":4,"d":1}'), 's');
+SELECT FROM repl_edit_failed((SELECT id FROM repl_failed), ins('w', '{"id":2,"d":1}')::jsonb);
+SELECT outcome FROM repl_retry('s');
+SELECT count(*) FROM repl_compare('w', query => 'SELECT 1 AS id, 5 AS d', stream => 's');
+SELECT counts(repl_refresh('w', query => 'SELECT 1 AS id, 5 AS d', stream => 's'));
+SELECT count(*) FROM repl_check('s') WHERE severity = 'error';
+ALTER TABLE w ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY;
+SELECT last_value FROM repl_sync_sequences('s');
+ALTER TABLE w DISABLE ROW LEVEL SECURITY;
+
+-- Behind another role's view, the table's code would run as that role.
+SELECT FROM repl_alter_stream('s', on_error => 'stop');
+ALTER VIEW w_view OWNER TO CURRENT_USER;
+SELECT apply(ins('w_view', '{"id":5,"d":1}'), 's');
+
+DROP VIEW w_view;
+DROP CAST (mood AS json);
 DROP OWNED BY regress_owner;
 DROP ROLE regress_owner;
 \i sql/common/teardown.psql

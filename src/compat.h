@@ -119,8 +119,9 @@ typedef bool IndexesToUpdate;
 #define COMPAT_MAX_ORIGINS "max_replication_slots"
 #endif
 
-/* Make rel the only entry of an executor's range table. */
-static inline void
+/* Make rel the only entry of an executor's range table, and return its set of
+ * updated columns. */
+static inline Bitmapset **
 compat_init_range_table(EState *estate, Relation rel, Bitmapset *columns)
 {
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
@@ -142,6 +143,7 @@ compat_init_range_table(EState *estate, Relation rel, Bitmapset *columns)
 	holder->updatedCols = columns;
 	ExecInitRangeTable(estate, list_make1(rte) SINCE_16(permissions)
 								   SINCE_18(bms_make_singleton(1)));
+	return &holder->updatedCols;
 }
 
 #endif

@@ -67,6 +67,7 @@ repl_pull(PG_FUNCTION_ARGS)
 	const char *name = pstrdup(owned_source_stream(fcinfo)->name);
 	Follower *follower = palloc(sizeof(Follower));
 
+	PreventCommandIfReadOnly("repl_pull()");
 	begin_procedure(fcinfo, "repl_pull");
 	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
 	if (source_state(name).started &&
@@ -213,6 +214,7 @@ repl_wait(PG_FUNCTION_ARGS)
 	SourceInfo source;
 	XLogRecPtr goal;
 
+	PreventCommandDuringRecovery("repl_wait()");
 	require_worker(stream->name, &state);
 	if (stream_lock_is_ours(stream->name, STREAM_LOCK_EDIT) ||
 		stream_lock_is_ours(stream->name, STREAM_LOCK_USE))

@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 #include "utils/inval.h"
 
+#include "apply/session.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "catalog/store.h"
@@ -61,6 +62,27 @@ replapply_options_changed(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
+/* Wait for each stream's users, as dropping it would, so as not to deadlock. */
+static void
+prepare_for_drop(void)
+{
+	StoreResult streams =
+		store_sql("SELECT name FROM replapply.streams ORDER BY name <> $1, name",
+				  DEFAULT_STREAM);
+
+	session_require_none(NULL, "drop the extension");
+	for (uint64 i = 0; i < streams.nrows; i++)
+	{
+		stream_lock(streams.rows[i][0], STREAM_LOCK_EDIT, 0, ExclusiveLock);
+		worker_pause(streams.rows[i][0]);
+		stream_lock(streams.rows[i][0], STREAM_LOCK_USE, 0, ExclusiveLock);
+	}
+
+	/* Or it would end up in the tables of the next CREATE EXTENSION. */
+	pending_flush();
+	source_warn_of_all_slots();
+}
+
 Datum
 replapply_before_drop(PG_FUNCTION_ARGS)
 {
@@ -72,6 +94,6 @@ replapply_before_drop(PG_FUNCTION_ARGS)
 							((EventTriggerData *) fcinfo->context)->parsetree)
 					   ->objects)
 		if (strcmp(strVal(lfirst(cell)), "replapply") == 0)
-			source_warn_of_all_slots();
+			prepare_for_drop();
 	PG_RETURN_NULL();
 }

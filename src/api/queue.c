@@ -9,6 +9,7 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 
 #include "api/args.h"
 #include "apply/queue.h"
@@ -111,6 +112,15 @@ store_result(const Change *change)
 				  oid_text(report->relid));
 }
 
+/* As replapply.may_read() decides for the views. */
+static bool
+may_on_every_row(Oid relid, AclMode modes)
+{
+	return OidIsValid(relid) &&
+		   pg_class_aclmask(relid, GetUserId(), modes, ACLMASK_ALL) == modes &&
+		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
+}
+
 static void
 return_result(ReturnSetInfo *result, const Change *change)
 {
@@ -121,9 +131,7 @@ return_result(ReturnSetInfo *result, const Change *change)
 
 	/* A message may quote the row. */
 	if (report->error && !has_privs_of_role(GetUserId(), change->sender) &&
-		(!OidIsValid(report->relid) ||
-		 pg_class_aclcheck(report->relid, GetUserId(), ACL_SELECT) !=
-			 ACLCHECK_OK))
+		!may_on_every_row(report->relid, ACL_SELECT))
 		message = "<insufficient privilege>";
 	store_set_text(values, nulls, 1,
 				   report->blocked_by ? "blocked" :
@@ -143,6 +151,7 @@ repl_retry(PG_FUNCTION_ARGS)
 	InitMaterializedSRF(fcinfo, 0);
 	stream_require_use(stream_get(stream));
 	PreventCommandIfReadOnly("repl_retry()");
+	session_require_none(stream, "retry failed changes");
 
 	/* Nobody may queue a change behind one that is about to go. */
 	stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
@@ -181,10 +190,10 @@ claim_change(int64 id, bool by_reader)
 	relid = row.rows[0][2] ? atooid(row.rows[0][2]) : InvalidOid;
 	stream_require_use(stream);
 	if (!has_privs_of_role(GetUserId(), atooid(row.rows[0][1])) &&
-		!(by_reader && OidIsValid(relid) &&
-		  pg_class_aclmask(relid, GetUserId(), ACL_SELECT | ACL_DELETE,
-						   ACLMASK_ALL) == (ACL_SELECT | ACL_DELETE)))
+		!(by_reader && may_on_every_row(relid, ACL_SELECT | ACL_DELETE)))
 		stream_require_owner(stream);
+	PreventCommandIfReadOnly("a change to the failure queue");
+	session_require_none(stream->name, "edit or discard a failed change");
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, RowExclusiveLock);
 	return stream;
 }

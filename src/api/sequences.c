@@ -5,8 +5,11 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
+#include "tcop/utility.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "api/args.h"
@@ -117,7 +120,21 @@ sequences_of_written(const Stream *stream)
 	return sequences;
 }
 
-/* As the caller.  A sequence that is far enough on is left alone. */
+/* Planning runs index expressions.  No policy may hide the greatest value. */
+static void
+enter_owner(Workspace *ws, Oid relid)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+
+	ws->user_security |= SECURITY_NOFORCE_RLS;
+	owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	ws->user_security &= ~SECURITY_NOFORCE_RLS;
+	relation_close(rel, NoLock);
+	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+}
+
+/* A sequence that is far enough on is left alone. */
 static Datum
 move_sequence(const OwnedSequence *sequence, bool *isnull)
 {
@@ -128,6 +145,7 @@ move_sequence(const OwnedSequence *sequence, bool *isnull)
 	StringInfoData sql;
 	ListCell *cell;
 	int64 value;
+	Workspace ws;
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql,
@@ -140,11 +158,14 @@ move_sequence(const OwnedSequence *sequence, bool *isnull)
 		appendStringInfo(&sql, ", %s::bigint", quote_literal_cstr(lfirst(cell)));
 	appendStringInfo(&sql, ") FROM %s) data (past)", sequence->table);
 
+	workspace_init(&ws, true);
+	enter_owner(&ws, sequence->relid);
 	SPI_connect();
 	(void) SPI_execute(sql.data, false, 1);
 	value = DatumGetInt64(
 		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, isnull));
 	SPI_finish();
+	owner_leave(&ws);
 	return Int64GetDatum(value);
 }
 
@@ -157,6 +178,7 @@ repl_sync_sequences(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	stream_require_owner(stream);
+	PreventCommandIfReadOnly("repl_sync_sequences()");
 	if (has_source)
 		source_require_attached(stream);
 	InitMaterializedSRF(fcinfo, 0);

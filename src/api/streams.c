@@ -10,6 +10,7 @@
 #include "utils/acl.h"
 
 #include "api/option_args.h"
+#include "apply/session.h"
 #include "catalog/bookmark.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
@@ -148,6 +149,7 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 				errmsg("stream \"%s\" cannot be dropped", DEFAULT_STREAM),
 				errhint(
 					"Clear its options with repl_reset_stream(), and its position with repl_set_position()."));
+	session_require_none(stream->name, "drop a stream");
 	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, ExclusiveLock);
 	source_detach(stream, true);

@@ -94,6 +94,26 @@ describe_place(void *arg)
 	describe_offset(session);
 }
 
+/*
+ * For what a trigger must not do to the call that fired it.  NULL stands for
+ * any stream.  The error context lists exactly the calls that are running.
+ */
+void
+session_require_none(const char *stream, const char *action)
+{
+	for (const ErrorContextCallback *frame = error_context_stack; frame;
+		 frame = frame->previous)
+	{
+		const Session *session = frame->arg;
+
+		if (frame->callback == describe_place &&
+			(stream == NULL || strcmp(stream, session->stream->name) == 0))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("cannot %s while a call on stream \"%s\" is in progress",
+						   action, session->stream->name));
+	}
+}
+
 static void
 on_change(Decoder *decoder, Change *change)
 {
@@ -136,6 +156,11 @@ session_check_rights(const Session *session, Oid role)
 {
 	const Stream *stream = session->stream;
 
+	if (role != session->ws.user && GetUserNameFromId(role, true) == NULL)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("the role that sent a failed change has been dropped"),
+				errhint(
+					"Take the change over with repl_edit_failed(), or discard it."));
 	stream_require_use_by(stream, role);
 	if (session->writes && !session->ws.fire_all && !superuser_arg(role) &&
 		pg_parameter_aclcheck("session_replication_role", role, ACL_SET) !=

@@ -136,6 +136,7 @@ extern void session_feed_copy(Session *session, Span message);
 extern void session_feed_change(Session *session, Change *change);
 extern void session_run_window(Session *session);
 extern Position session_finish(Session *session);
+extern void session_require_none(const char *stream, const char *action);
 extern Bookmark *session_bookmark(Session *session);
 extern void session_check_rights(const Session *session, Oid role);
 extern const char *outcome_name(Outcome outcome);

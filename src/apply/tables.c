@@ -5,6 +5,8 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
+#include "storage/lmgr.h"
+#include "storage/sinval.h"
 #include "utils/memutils.h"
 
 #include "apply/route.h"
@@ -118,6 +120,27 @@ open_table(Session *session, Oid relid)
 	return table;
 }
 
+/* While we wait for the lock, the name may pass to another table. */
+static Oid
+lock_target(const Stream *stream, const Route *route)
+{
+	Oid locked = InvalidOid;
+
+	for (;;)
+	{
+		uint64 invalidations = SharedInvalidMessageCounter;
+		Oid relid = route_to_target(stream, route->schema.data,
+									route->name.data, false);
+
+		if (relid == locked || !OidIsValid(relid))
+			return relid;
+		LockRelationOid(relid, RowExclusiveLock);
+		if (invalidations == SharedInvalidMessageCounter)
+			return relid;
+		locked = relid;
+	}
+}
+
 static Route *
 make_route(Session *session, const Change *change)
 {
@@ -132,8 +155,7 @@ make_route(Session *session, const Change *change)
 	/* A name with no schema is looked up in the caller's search path. */
 	if (route->schema.data == NULL)
 		owner_leave(&session->ws);
-	relid = route_to_target(session->stream, route->schema.data,
-							route->name.data, false);
+	relid = lock_target(session->stream, route);
 	if (OidIsValid(relid) && session->reads_this_database)
 		route_check_not_source(session->stream, relid, route->schema.data,
 							   route->name.data);
@@ -209,12 +231,13 @@ table_find(Session *session, const Change *change)
 Table *
 table_for_change(Session *session, const Change *change)
 {
-	Table *table = table_find(session, change);
-	const OptionValue *loaded =
-		table ? table->options.value[OPT_LOADED_UNTIL] : NULL;
+	Table *table;
+	const OptionValue *loaded;
 
 	if (OidIsValid(change->sender))
 		session_check_rights(session, change->sender);
+	table = table_find(session, change);
+	loaded = table ? table->options.value[OPT_LOADED_UNTIL] : NULL;
 	if (table && change->report)
 		change->report->relid = table->target->relid;
 	if (table == NULL)

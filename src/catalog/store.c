@@ -151,7 +151,13 @@ store_scan_begin(StoreScan *scan, const char *table, LOCKMODE lockmode,
 					key_equality(TupleDescAttr(scan->rel->rd_att, i)->atttypid),
 					keys[i]);
 	scan->snapshot = RegisterSnapshot(GetLatestSnapshot());
-	scan->scan = systable_beginscan(scan->rel, index, nkeys > 0, scan->snapshot,
+
+	/* Writers have their own locks; predicate locks would make streams clash. */
+	scan->scan = systable_beginscan(scan->rel, index, nkeys > 0,
+									lockmode == RowExclusiveLock &&
+											IsolationIsSerializable() ?
+										SnapshotSelf :
+										scan->snapshot,
 									nkeys, scankeys);
 	scan->tuple = NULL;
 }

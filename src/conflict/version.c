@@ -63,6 +63,7 @@ incoming_wins(const Case *c, Conflict conflict, const Found *local, Choice rule)
 								 choice_name(rule)),
 						"Set version_column with repl_set_table().");
 	column = &c->target->columns[index];
+	target_require(c->target, ACL_SELECT, index);
 	if (!row_sent(&c->incoming, index) || c->incoming.nulls[index] ||
 		local->row.nulls[index])
 		report_conflict(c, conflict, local,

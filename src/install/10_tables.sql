@@ -147,13 +147,24 @@ CREATE TABLE replapply.failed (
     CONSTRAINT failed_key PRIMARY KEY (stream, unit, id)
 );
 
--- A temporary table goes with no event to clean up after it.
+-- The role or, if it is gone, an OID that no role ever has.
+CREATE FUNCTION replapply.existing(role regrole) RETURNS regrole
+LANGUAGE sql STABLE
+RETURN coalesce((SELECT oid FROM pg_roles WHERE oid = role), 1);
+
+-- Temporary tables and roles go with no event to clean up after them.  A
+-- dropped role would be dumped as its OID, which may be anybody's where it is
+-- restored, so the condition for a table with roles swaps in corrected rows.
 DO $$
 DECLARE
     lasting text := $where$WHERE relation IS NULL OR relation IN
         (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$;
 BEGIN
-    PERFORM pg_extension_config_dump('replapply.stream', '');
+    PERFORM pg_extension_config_dump('replapply.stream', $where$WHERE false
+        UNION ALL SELECT name, replapply.existing(owner),
+            array(SELECT role FROM pg_catalog.unnest(grantees) role
+                  WHERE replapply.existing(role) = role), options
+        FROM replapply.stream$where$);
     PERFORM pg_extension_config_dump('replapply.table_options', lasting);
     PERFORM pg_extension_config_dump('replapply.bookmark', '');
     PERFORM pg_extension_config_dump('replapply.source_object', '');
@@ -161,6 +172,10 @@ BEGIN
     PERFORM pg_extension_config_dump('replapply.counter', lasting);
     PERFORM pg_extension_config_dump('replapply.conflict', lasting);
     PERFORM pg_extension_config_dump('replapply.conflict_id_seq', '');
-    PERFORM pg_extension_config_dump('replapply.failed', lasting);
+    PERFORM pg_extension_config_dump('replapply.failed', $where$WHERE false
+        UNION ALL SELECT kept.* FROM
+            (SELECT f::replapply.failed FROM replapply.failed f $where$ || lasting || $where$) rows,
+            pg_catalog.json_populate_record(f, pg_catalog.json_build_object(
+                'sender', replapply.existing((f).sender)::oid)) kept$where$);
     PERFORM pg_extension_config_dump('replapply.failed_id_seq', '');
 END $$;

@@ -22,3 +22,4 @@ LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_before_drop';
 
 CREATE EVENT TRIGGER replapply_before_drop ON ddl_command_start
 WHEN TAG IN ('DROP EXTENSION') EXECUTE FUNCTION replapply.before_drop();
+ALTER EVENT TRIGGER replapply_before_drop ENABLE ALWAYS;

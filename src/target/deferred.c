@@ -11,6 +11,7 @@
 #include "catalog/index.h"
 #include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "catalog/store.h"
 #include "compat.h"
@@ -141,6 +142,10 @@ run_items(Workspace *ws, bool rechecks)
 			append(ws, item);
 			continue;
 		}
+
+		/* A trigger may have dropped it while the tables were closed. */
+		if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(item.relid)))
+			continue;
 		MemoryContextReset(ws->row_context);
 		previous = MemoryContextSwitchTo(ws->row_context);
 		ws->change_number = item.change_number;

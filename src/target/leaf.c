@@ -90,6 +90,21 @@ classify_triggers(Leaf *leaf)
 			InstrAlloc(triggers->numtriggers, INSTRUMENT_ROWS, false);
 }
 
+/* The server evaluates the constant parts of their expressions on the way. */
+static void
+open_indexes(Leaf *leaf)
+{
+	Workspace *ws = leaf->ws;
+	bool entered = ws->guc_level != 0;
+	Oid owner = ws->scope_owner;
+	Oid schema = ws->scope_schema;
+
+	leaf_enter(leaf);
+	ExecOpenIndices(leaf->info, false);
+	if (entered)
+		owner_enter(ws, owner, schema);
+}
+
 Leaf *
 leaf_open(Workspace *ws, Oid relid, Oid schema)
 {
@@ -113,10 +128,11 @@ leaf_open(Workspace *ws, Oid relid, Oid schema)
 	columns = bms_add_range(NULL, 1 - FirstLowInvalidHeapAttributeNumber,
 							RelationGetNumberOfAttributes(leaf->rel) -
 								FirstLowInvalidHeapAttributeNumber);
-	compat_init_range_table(leaf->estate, leaf->rel, columns);
+	leaf->updated_columns =
+		compat_init_range_table(leaf->estate, leaf->rel, columns);
 	leaf->info = makeNode(ResultRelInfo);
 	ExecInitResultRelation(leaf->estate, leaf->info, 1);
-	ExecOpenIndices(leaf->info, false);
+	open_indexes(leaf);
 	leaf->read_slot = table_slot_create(leaf->rel, &leaf->estate->es_tupleTable);
 	leaf->write_slot =
 		ExecInitExtraTupleSlot(leaf->estate, RelationGetDescr(leaf->rel),

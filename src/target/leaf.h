@@ -42,6 +42,7 @@ typedef struct Leaf
 	Relation rel;
 	Oid schema;	 /* for the search path */
 	bool by_sql; /* the executor only fires its conflict triggers */
+	Bitmapset **updated_columns; /* in the executor's range table */
 	EState *estate;
 	ResultRelInfo *info;
 	EPQState epq; /* never used: rows are locked before triggers fire */

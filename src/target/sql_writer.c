@@ -8,7 +8,7 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
+#include "access/relation.h"
 #include "common/hashfn.h"
 #include "executor/spi.h"
 #include "parser/parsetree.h"
@@ -174,6 +174,29 @@ check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
 	}
 }
 
+/* The code of the tables behind a view runs as whoever uses the view. */
+static void
+check_owners(const Workspace *ws, SPIPlanPtr plan)
+{
+	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
+	ListCell *cell;
+
+	foreach (cell, source->relationOids)
+	{
+		Relation rel = relation_open(lfirst_oid(cell), AccessShareLock);
+
+		if (compat_can_set_role(ws->caller, rel->rd_rel->relowner) &&
+			!compat_can_set_role(rel->rd_rel->relowner, GetUserId()))
+			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					errmsg("cannot reach %s through a view that has another owner",
+						   relation_name(rel)),
+					errdetail(
+						"Its triggers and expressions would run with rights that its owner lacks."),
+					errhint("Give the view and its tables one owner."));
+		relation_close(rel, NoLock);
+	}
+}
+
 static void
 release_plan(void *plan)
 {
@@ -197,6 +220,7 @@ prepare(Workspace *ws, const Statement *statement)
 	prepared->plan =
 		SPI_prepare(prepared->sql, statement->nargs, statement->types);
 	check_instead_triggers(ws, prepared->plan);
+	check_owners(ws, prepared->plan);
 	prepared->release = (MemoryContextCallback){release_plan, prepared->plan};
 	SPI_keepplan(prepared->plan);
 	MemoryContextRegisterResetCallback(ws->context, &prepared->release);

@@ -227,6 +227,7 @@ target_open(Workspace *ws, Oid relid, const Options *options)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));
 	check_writable(target->rel);
+	target_enter(target); /* reading an index or a partition key may run code */
 	describe_columns(target);
 	choose_key(target);
 	ws->targets = lappend(ws->targets, target);

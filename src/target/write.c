@@ -79,6 +79,7 @@ check_row(const Write *write)
 {
 	Leaf *leaf = write->partition->leaf;
 	const TupleConstr *constraints = RelationGetDescr(leaf->rel)->constr;
+	Bitmapset *updated = *leaf->updated_columns;
 
 	if (constraints && constraints->has_generated_stored)
 	{
@@ -87,11 +88,15 @@ check_row(const Write *write)
 																  CMD_UPDATE);
 		read_back(write);
 	}
+
+	/* An error would show the columns that count as set, readable or not. */
+	*leaf->updated_columns = NULL;
 	if (constraints)
 		ExecConstraints(leaf->info, leaf->write_slot, leaf->estate);
 	if (leaf->rel->rd_rel->relispartition &&
 		(write->partition->needs_check || leaf->has_triggers))
 		ExecPartitionCheck(leaf->info, leaf->write_slot, leaf->estate, true);
+	*leaf->updated_columns = updated;
 }
 
 /* As ON CONFLICT does: take the row back if a racing insert has its key. */
@@ -257,7 +262,10 @@ write_by_sql(const Write *write)
 
 	if (write->row && leaf->rel->rd_rel->relispartition &&
 		write->partition->needs_check)
+	{
+		*leaf->updated_columns = NULL; /* see check_row(); SQL has its own */
 		ExecPartitionCheck(leaf->info, leaf->write_slot, leaf->estate, true);
+	}
 	return sql_write(write->partition, write->kind, write->found, write->row);
 }
 

@@ -16,10 +16,11 @@ sub literal
 	return q{'} . ($text =~ s/'/''/gr) . q{'};
 }
 
+# A connection string may lead another way to the database, as through a pooler.
 sub new
 {
-	my ($class, $node, $dbname) = @_;
-	my $self = bless { node => $node, dbname => $dbname }, $class;
+	my ($class, $node, $dbname, $via) = @_;
+	my $self = bless { node => $node, dbname => $dbname, via => $via }, $class;
 	$self->reconnect;
 	return $self;
 }
@@ -31,7 +32,10 @@ sub reconnect
 	$self->{psql} = $self->{node}->background_psql(
 		$self->{dbname},
 		on_error_stop => 0,
-		extra_params => [ '--set=VERBOSITY=verbose', '--pset=null=NULL' ]);
+		extra_params => [
+			'--set=VERBOSITY=verbose', '--pset=null=NULL',
+			$self->{via} ? "--dbname=$self->{via}" : ()
+		]);
 	$self->{psql}->set_query_timer_restart;
 	return;
 }

@@ -47,8 +47,8 @@ sub lists_output_plugins
 
 sub new_database
 {
-	my ($node, $name) = @_;
-	$node->safe_psql('postgres', "CREATE DATABASE $name");
+	my ($node, $name, @clauses) = @_;
+	$node->safe_psql('postgres', "CREATE DATABASE $name @clauses");
 	return Replapply::Session->new($node, $name);
 }
 
