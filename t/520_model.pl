@@ -50,7 +50,7 @@ note($counts);
 
 SKIP:
 {
-	skip 'the run was too short to reach every case', scalar @cases
+	skip 'the run was too short or ended early', scalar @cases
 	  if !$agreed || $changes < $DEFAULT_CHANGES;
 	my %reached = map { split /\t/ } split /\n/, $counts;
 	ok($reached{$_}, "reached: $_") for @cases;
