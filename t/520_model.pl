@@ -48,10 +48,12 @@ ok($agreed, "$changes changes from seed $seed agree with the model")
   or diag($history);
 note($counts);
 
+# The rarest cases come once in 15,000 changes, so another seed needs a margin.
+my $enough = $DEFAULT_CHANGES * ($seed == 1 ? 1 : 5);
 SKIP:
 {
 	skip 'the run was too short or ended early', scalar @cases
-	  if !$agreed || $changes < $DEFAULT_CHANGES;
+	  if !$agreed || $changes < $enough;
 	my %reached = map { split /\t/ } split /\n/, $counts;
 	ok($reached{$_}, "reached: $_") for @cases;
 }
