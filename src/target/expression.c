@@ -69,9 +69,9 @@ add_mention(List *mentions, const Node *node)
 static const char *
 foreign_column(const Compiler *compiler, const Node *node)
 {
-	const Node *name = node && IsA(node, ColumnRef) ?
-						   llast(((const ColumnRef *) node)->fields) :
-						   NULL;
+	Node *name = node && IsA(node, ColumnRef) ?
+					 llast(((const ColumnRef *) node)->fields) :
+					 NULL;
 
 	return name && IsA(name, String) &&
 				   target_find_column(compiler->target, strVal(name)) < 0 ?
