@@ -106,7 +106,8 @@ class Backlog:
 
     def fresh_target(self, with_slot: bool = False) -> Database:
         if with_slot:
-            self.source.run("SELECT pg_copy_logical_replication_slot('pgoutput', 'run')")
+            self.source.run(
+                "SELECT pg_copy_logical_replication_slot('pgoutput', 'run')")
         return self.targets.create("target", self.template)
 
     def finish(self, target: Database, seconds: float) -> float:

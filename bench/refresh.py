@@ -27,8 +27,8 @@ class Trials:
         self.target.run("TRUNCATE t")
         pipe = 'psql -X -d "$0" -c "COPY t TO STDOUT" |' \
                ' psql -Xq -d "$1" -c "COPY t FROM STDIN"'
-        return self.check(timed(lambda: subprocess.run(
-            ["sh", "-c", pipe, self.source.conninfo, self.target.conninfo], check=True)))
+        command = ["sh", "-c", pipe, self.source.conninfo, self.target.conninfo]
+        return self.check(timed(lambda: subprocess.run(command, check=True)))
 
     def watch_memory(self, name: str, pid: int, done: threading.Event) -> None:
         while not done.wait(0.02):
@@ -45,7 +45,8 @@ class Trials:
             name, session.run("SELECT pg_backend_pid()"), done)).start()
         written: list[int] = []
         seconds = timed(lambda: written.append(session.run(
-            "SELECT inserted + updated + deleted FROM repl_refresh('t', stream => 's')")))
+            "SELECT inserted + updated + deleted"
+            " FROM repl_refresh('t', stream => 's')")))
         done.set()
         require(written == [writes], f"{name}: {written} rows were written")
         return self.check(seconds)
@@ -70,7 +71,8 @@ def refresh(sources: Database, targets: Database, options: Namespace) -> None:
                                   options.rows // 100 * (1 if key else 2))})
         for name, value in seconds.items():
             peak = f"{trials.peak_kb[name] / 1024:.0f}" if name != "COPY" else ""
-            print_row(shape, name, f"{value:.2f}", f"{value / seconds['COPY']:.2f}", peak)
+            ratio = value / seconds["COPY"]
+            print_row(shape, name, f"{value:.2f}", f"{ratio:.2f}", peak)
         target.run("SELECT repl_drop_stream('s')")
         source.drop()
         target.drop()

@@ -57,7 +57,8 @@ def conflicts(source: Database, target: Database, options: Namespace) -> None:
         for log in "counts", "rows":
             before = f"""{cause};
                 SELECT repl_set_table('t', {rule}, log_conflicts => '{log}')"""
-            trials[log] = partial(backlog.by_calls, "pgoutput", before, undo or "SELECT")
+            after = undo or "SELECT"
+            trials[log] = partial(backlog.by_calls, "pgoutput", before, after)
         cost = medians(options.runs, trials)
         print_row(title, f"{cost['none']:.2f}",
                   *(f"{cost[log]:.2f} ({cost['none'] / cost[log]:.2f})"

@@ -123,7 +123,7 @@ extern struct InFlight *in_flight_create(SourceSnapshot *snapshot, List *tables,
 extern void spool_in_flight(Reconcile *r);
 
 /* from_source.c */
-extern SourceSnapshot *pause_and_connect(const char *stream, Oid relid,
+extern SourceSnapshot *pause_and_connect(const char *name, Oid relid,
 										 bool writes);
 extern List *sources_among(const SourceSnapshot *snapshot,
 						   const List *published, Oid relid);

@@ -26,7 +26,7 @@ typedef struct Receiver
 extern void receiver_start(Receiver *receiver, Connection *connection,
 						   const Stream *stream, XLogRecPtr start);
 extern bool receiver_next(Receiver *receiver, Span *message);
-extern void receiver_read_ahead(void *receiver);
+extern void receiver_read_ahead(void *arg); /* a Receiver */
 extern void receiver_wait(Receiver *receiver, long milliseconds);
 extern void receiver_keep_alive(Receiver *receiver);
 extern void receiver_reply(Receiver *receiver, bool ask_back);
