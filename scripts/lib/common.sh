@@ -12,6 +12,8 @@ export REPLAPPLY_POSTGRES_CACHE=${REPLAPPLY_POSTGRES_CACHE:-/var/tmp/replapply-p
 # For a server built with sanitizers. PostgreSQL leaves its memory to exit(),
 # handles a failed malloc(), and measures the stack by its variables' addresses.
 export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:detect_stack_use_after_return=0:abort_on_error=1:handle_abort=1
+# Each new backend would otherwise fault in 256 MB before it reuses any memory.
+ASAN_OPTIONS+=:quarantine_size_mb=8:malloc_context_size=4
 export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 
 say() {
