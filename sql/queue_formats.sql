@@ -43,5 +43,12 @@ RESET SESSION AUTHORIZATION;
 SELECT retry('r');
 SELECT FROM repl_edit_failed(:id, ins('closed', '{"id":1}')::jsonb);
 SELECT retry('r'), contents('closed');
+
+-- A binary value that its text would not give back is raised, not queued: here
+-- a tsvector that has one word twice.
+CREATE TABLE words (w tsvector CHECK (w IS NULL));
+SELECT FROM repl_create_stream('w', on_error => 'queue');
+SELECT split_part(apply(m_txn('0/10', m_relation(9, 'words', 'd', 'w tsvector'),
+                              m_insert(9, '{#00000002610000010001610000010002}')), 'w'), E'\n', 1);
 \i sql/common/teardown.psql
 DROP ROLE regress_sender, regress_editor;

@@ -30,19 +30,44 @@ is_plain_number(const Field *field, Span text)
 		   !memchr(text.data, 'E', text.len) && !span_is(text, "-0");
 }
 
+static void
+describe_conversion(void *field)
+{
+	errcontext("keeping the binary value of column \"%s\" as text",
+			   span_cstring(((const Field *) field)->name));
+}
+
+/* Some types take values in binary that their own text would not give back. */
 static Span
 binary_as_text(const Field *field)
 {
+	ErrorContextCallback context = {error_context_stack, describe_conversion,
+									unconstify(Field *, field)};
+	FmgrInfo input;
 	Oid function;
+	Oid param;
 	bool varlena;
+	char *text;
+	Datum again;
 
 	if (!get_typisdefined(field->type))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("binary value for column \"%s\" is of a type that does not exist here",
 					   span_cstring(field->name)),
 				errhint("Read the slot with binary off."));
+	error_context_stack = &context;
+	getTypeInputInfo(field->type, &function, &param);
+	fmgr_info(function, &input);
 	getTypeOutputInfo(field->type, &function, &varlena);
-	return span_of(OidOutputFunctionCall(function, field_receive(field, -1)));
+	text = OidOutputFunctionCall(function, field_receive(field, -1));
+	again = type_input_call(&input, CStringGetDatum(pstrdup(text)),
+							ObjectIdGetDatum(param), Int32GetDatum(-1));
+	if (strcmp(text, OidOutputFunctionCall(function, again)) != 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_BINARY_REPRESENTATION),
+				errmsg("binary value has no faithful text form"),
+				errhint("Read the slot with binary off."));
+	error_context_stack = context.previous;
+	return span_of(text);
 }
 
 static void

@@ -23,7 +23,7 @@ CREATE VIEW all_rows (line) AS
 CREATE UNLOGGED TABLE mutants (n int, format text, queued bool, messages bytea[]);
 
 -- The outcome is "unparsed", "empty", "bad value", "rejected" (for any other reason
--- after parsing), "applied", or else describes a fault.
+-- after parsing), "applied", "not queueable", or else describes a fault.
 CREATE FUNCTION try(mutant mutants, stream text, queues bool, OUT outcome text, OUT rows text[])
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -53,6 +53,7 @@ EXCEPTION
   WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT;
     outcome = CASE WHEN SQLSTATE LIKE 'XX%' OR reads_queue THEN format('%s %s', SQLSTATE, to_json(SQLERRM))
+                   WHEN context LIKE '%keeping the binary value%' THEN 'not queueable'
                    WHEN context LIKE '%column "%change % of the call%' THEN 'bad value'
                    WHEN context LIKE '%change % of the call%' THEN 'rejected'
                    ELSE 'unparsed' END;
@@ -69,7 +70,9 @@ BEGIN
     direct = try(mutant, stream, false);
     IF mutant.queued AND direct.outcome IN ('applied', 'bad value', 'rejected') THEN
       queued = try(mutant, stream || '_queue', true);
-      IF queued.outcome NOT IN ('applied', 'empty', 'unparsed', 'bad value', 'rejected') THEN
+      IF queued.outcome = 'not queueable' THEN
+        NULL;  -- an error that loses nothing
+      ELSIF queued.outcome NOT IN ('applied', 'empty', 'unparsed', 'bad value', 'rejected') THEN
         direct.outcome = 'through the queue: ' || queued.outcome;
       ELSIF direct.outcome = 'applied' AND queued.rows IS DISTINCT FROM direct.rows THEN
         direct.outcome = 'other rows through the queue: ' || queued.outcome;
