@@ -49,6 +49,14 @@ SELECT pg_replication_origin_session_is_setup();
 COMMIT;
 SELECT pg_replication_origin_session_is_setup();
 
+-- A tie of versions goes to the greater contents, by the first column by name
+-- that differs, so that both sites keep one row.  NULL is the least.
+CREATE TABLE tie (id int PRIMARY KEY, z text, j json, a numeric, at int);
+INSERT INTO tie VALUES (1, 'm', '[5]', 5.0, 1);
+SELECT FROM repl_set_table('tie', version_column => 'at', insert_exists => 'newest');
+SELECT format('SELECT apply(ins(%L, %L), %L), contents(%1$L)', 'tie', '{"id":1,"at":1,' || columns || '}', 'trusted')
+FROM unnest(ARRAY['"z":"z","a":4', '"a":null', '"z":"a","a":10', '"a":10.0', '"j":[4]', '"j":[6]']) columns \gexec
+
 -- The table is shared, so a truncate has to be asked for.
 SELECT apply(trunc_of('t'), 'trusted');
 SELECT contents('t');
