@@ -89,10 +89,14 @@ BEGIN
   END LOOP;
 END $$;
 SELECT FROM setseed(0.25);
-CALL play(300);
-SELECT count(*) AS rounds, count(*) FILTER (WHERE plain IS DISTINCT FROM fast) AS differing,
-       bool_or(fast LIKE 'ERROR 23%') AS some_failed, bool_or(fast ~ '^[^\n]*failed=') AS some_queued,
-       count(*) FILTER (WHERE fast LIKE 'applied%') > 150 AS most_applied, bool_or(fast LIKE 'ERROR XX%') AS any_internal
+-- Discarding caches makes a round a thousand times slower.
+SELECT CASE WHEN current_setting('debug_discard_caches') <> '0' OR bool_or(proconfig IS NOT NULL) THEN 4 ELSE 300 END AS count
+FROM pg_proc WHERE proname = 'repl_apply' \gset
+CALL play(:count);
+SELECT count(*) = :count AS all_played, count(*) FILTER (WHERE plain IS DISTINCT FROM fast) AS differing,
+       bool_or(fast LIKE 'ERROR XX%') AS any_internal,
+       :count < 300 OR (bool_or(fast LIKE 'ERROR 23%') AND bool_or(fast ~ '^[^\n]*failed=') AND
+                        count(*) FILTER (WHERE fast LIKE 'applied%') > 150) AS some_failed_some_queued_most_applied
 FROM rounds;
 
 -- The shortcuts are really taken: 100 updates of one row leave it in its 2nd version, not its 101st.
