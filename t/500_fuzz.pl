@@ -113,7 +113,8 @@ sub try_batch
 
 	$node->psql(
 		'postgres', "TRUNCATE mutants;
-		VACUUM numbers, times, strings, nested, keyless, mapped, replapply.failed;
+		VACUUM numbers, times, strings, nested, keyless, mapped,
+			replapply.failed, replapply.source_object, pg_class;
 		COPY mutants FROM STDIN (FORMAT csv);\n$rows\\.
 		CALL try_mutants('$name')",
 		stderr => \$errors,
