@@ -50,5 +50,12 @@ CREATE TABLE words (w tsvector CHECK (w IS NULL));
 SELECT FROM repl_create_stream('w', on_error => 'queue');
 SELECT split_part(apply(m_txn('0/10', m_relation(9, 'words', 'd', 'w tsvector'),
                               m_insert(9, '{#00000002610000010001610000010002}')), 'w'), E'\n', 1);
+
+-- A number is text like any other value, which wal2json's bytea reads as hex.
+CREATE TABLE blobs (b bytea CONSTRAINT shut CHECK (b IS NULL));
+SELECT apply(text '{"action":"I","schema":"app","table":"blobs","columns":[{"name":"b","value":10}]}', 'w');
+ALTER TABLE blobs DROP CONSTRAINT shut;
+SELECT retry('w');
+TABLE blobs;
 \i sql/common/teardown.psql
 DROP ROLE regress_sender, regress_editor;

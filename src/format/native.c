@@ -234,8 +234,12 @@ apply_reading(Change *change, const Reading *reading)
 		{
 			Field *field = &images[i]->fields[f];
 
-			if (field->kind == VALUE_JSON && field->value.data[0] == '"')
+			if (field->kind != VALUE_JSON)
+				continue;
+			if (field->value.data[0] == '"')
 				field_set_text(field, json_unquote(field->value));
+			else if (IsValidJsonNumber(field->value.data, field->value.len))
+				field->kind = VALUE_TEXT; /* written bare only to be readable */
 		}
 	}
 	foreach (cell, change->new.fields ? reading->withheld : NIL)
