@@ -6,14 +6,17 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "catalog/objectaddress.h"
 #include "executor/spi.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "api/args.h"
+#include "compat.h"
 
 void
 require_argument(FunctionCallInfo fcinfo, int n, const char *name)
@@ -56,6 +59,25 @@ array_elements(ArrayType *array, Datum **values, bool **nulls)
 	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment,
 					  values, nulls, &count);
 	return count;
+}
+
+/* The first argument, which is named "target". */
+Oid
+owned_table_argument(FunctionCallInfo fcinfo, LOCKMODE lockmode)
+{
+	Oid relid;
+
+	require_argument(fcinfo, 0, "target");
+	relid = PG_GETARG_OID(0);
+	if (get_rel_name(relid) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid));
+	if (!compat_owns_table(relid, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER,
+					   get_relkind_objtype(get_rel_relkind(relid)),
+					   get_rel_name(relid));
+	LockRelationOid(relid, lockmode);
+	return relid;
 }
 
 /* The stream, if the caller owns it, locked against other edits. */

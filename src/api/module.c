@@ -39,6 +39,11 @@ _PG_init(void)
 							 "Writes ordinary tables as it does views and foreign tables, for testing.",
 							 NULL, &replapply_always_use_sql, false, PGC_SUSET,
 							 GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+	DefineCustomIntVariable("replapply.clock_offset",
+							"Shifts the clock that stamps multiwriter rows, for testing.",
+							NULL, &replapply_clock_offset, 0, INT_MIN, INT_MAX,
+							PGC_SUSET, GUC_NOT_IN_SAMPLE | GUC_UNIT_MS, NULL,
+							NULL, NULL);
 	MarkGUCPrefixReserved("replapply");
 	store_init();
 	origin_init();

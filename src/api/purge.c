@@ -1,7 +1,7 @@
 /*
  * purge.c
- *		repl_purge(): trim the conflict log of the streams that the caller
- *		owns.
+ *		repl_purge(): trim the conflict log of the caller's streams, and the
+ *		tombstones of the caller's tables.
  */
 #include "postgres.h"
 
@@ -12,6 +12,7 @@
 
 #include "api/args.h"
 #include "catalog/store.h"
+#include "multiwriter/multiwriter.h"
 
 PG_FUNCTION_INFO_V1(repl_purge);
 
@@ -20,6 +21,8 @@ repl_purge(PG_FUNCTION_ARGS)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	Datum before;
+	char *limit;
+	uint64 purged;
 
 	require_argument(fcinfo, 0, "older_than");
 	before = DirectFunctionCall2(timestamptz_mi_interval,
@@ -29,10 +32,12 @@ repl_purge(PG_FUNCTION_ARGS)
 				errmsg("older_than must not be negative"),
 				errhint(
 					"Give an age, such as '30 days', or '0' to delete every entry."));
+	limit = JsonEncodeDateTime(NULL, before, TIMESTAMPTZOID, NULL);
+	purged = tombstones_purge(limit);
 	PG_RETURN_INT64(
+		purged +
 		store_sql("DELETE FROM replapply.conflict WHERE logged_at < $1::timestamptz"
 				  " AND stream IN (SELECT name FROM replapply.streams WHERE pg_has_role($2::oid, owner::oid, 'USAGE'))",
-				  JsonEncodeDateTime(NULL, before, TIMESTAMPTZOID, NULL),
-				  oid_text(GetUserId()))
+				  limit, oid_text(GetUserId()))
 			.nrows);
 }

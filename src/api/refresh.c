@@ -41,17 +41,6 @@ static const Outcome result_columns[] = {OUTCOME_INSERTED,	OUTCOME_UPDATED,
 										 OUTCOME_DELETED,	OUTCOME_UNCHANGED,
 										 OUTCOME_DUPLICATE, OUTCOME_FAILED};
 
-static char *
-qualified_name(Oid relid)
-{
-	if (get_rel_name(relid) == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relid));
-	return quote_qualified_identifier(get_namespace_name(
-										  get_rel_namespace(relid)),
-									  get_rel_name(relid));
-}
-
 static bool
 flag_argument(FunctionCallInfo fcinfo, int n, const char *name)
 {
@@ -61,19 +50,28 @@ flag_argument(FunctionCallInfo fcinfo, int n, const char *name)
 
 /* Before any lock is taken: a stranger must not hold writers up. */
 static void
-check_target(const Reconcile *r, const char *stream, bool force)
+check_target(const Reconcile *r, const char *stream)
 {
 	AclMode needed =
 		ACL_SELECT | (r->writes ? ACL_INSERT | ACL_UPDATE |
 									  (r->delete_extra ? ACL_DELETE : 0) :
 								  0);
 	char *name = qualified_name(r->relid);
+	Oid root;
 
 	stream_require_use(stream_get(stream));
 	if (is_own_table(r->relid) ||
 		pg_class_aclmask(r->relid, GetUserId(), needed, ACLMASK_ALL) != needed)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(r->relid));
-	if (r->writes && !force && table_is_shared(r->relid, stream))
+
+	root = multiwriter_root(r->relid);
+	if (OidIsValid(root) && root != r->relid && r->report == NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot refresh only a partition of multiwriter table %s",
+					   qualified_name(root)),
+				errdetail("Tombstones belong to the whole table."));
+	if (r->writes && !r->force && !OidIsValid(root) &&
+		table_is_shared(r->relid, stream))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot refresh shared table %s", name),
 				errdetail(
@@ -90,6 +88,8 @@ run_from_snapshot(Reconcile *r, SourceSnapshot *snapshot, List *tables,
 							   r->writes ? SESSION_APPLIES : SESSION_READS);
 	r->source = rows_of_snapshot(snapshot, tables, order_by);
 	r->is_exact = true;
+	if (r->report == NULL && OidIsValid(multiwriter_root(r->relid)))
+		open_tombstones(r, snapshot, tables);
 	if (r->writes)
 		store_boundary(snapshot, r->relid);
 	reconcile(r);
@@ -124,15 +124,14 @@ run_from_source(Reconcile *r, const char *stream, const char *order_by)
 }
 
 static void
-run_for_table(Reconcile *r, FunctionCallInfo fcinfo, const char *order_by,
-			  bool force)
+run_for_table(Reconcile *r, FunctionCallInfo fcinfo, const char *order_by)
 {
 	const char *stream = stream_argument(fcinfo, ARG_STREAM);
 	const char *query = text_argument(fcinfo, ARG_QUERY);
 
 	require_argument(fcinfo, ARG_TARGET, "target");
 	r->relid = PG_GETARG_OID(ARG_TARGET);
-	check_target(r, stream, force);
+	check_target(r, stream);
 	if (query && !PG_ARGISNULL(ARG_SOURCE))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("source and query cannot both be given"));
@@ -180,6 +179,8 @@ refresh_table(FunctionCallInfo fcinfo)
 		.writes = !flag_argument(fcinfo, ARG_DRY_RUN, "dry_run"),
 		.delete_extra = flag_argument(fcinfo, ARG_DELETE_EXTRA, "delete_extra"),
 		.allow_empty = flag_argument(fcinfo, ARG_ALLOW_EMPTY, "allow_empty"),
+		.force = flag_argument(fcinfo, ARG_FORCE, "force"),
+		.horizon = NO_HORIZON,
 	};
 	Datum values[lengthof(result_columns)];
 	bool nulls[lengthof(result_columns)] = {0};
@@ -187,8 +188,7 @@ refresh_table(FunctionCallInfo fcinfo)
 	if (r.writes)
 		PreventCommandIfReadOnly("repl_refresh()");
 	run_for_table(&r, fcinfo,
-				  order_by_clause(text_argument(fcinfo, ARG_ORDER_BY)),
-				  flag_argument(fcinfo, ARG_FORCE, "force"));
+				  order_by_clause(text_argument(fcinfo, ARG_ORDER_BY)));
 	for (int i = 0; i < (int) lengthof(result_columns); i++)
 		values[i] = Int64GetDatum(r.session->tally.count[result_columns[i]]);
 	return result_tuple(fcinfo, values, nulls);
@@ -201,8 +201,7 @@ repl_refresh(PG_FUNCTION_ARGS)
 }
 
 static void
-refresh_one_of_all(Reconcile r, SourceSnapshot *snapshot, List *published,
-				   bool force)
+refresh_one_of_all(Reconcile r, SourceSnapshot *snapshot, List *published)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "replapply refresh",
@@ -210,7 +209,7 @@ refresh_one_of_all(Reconcile r, SourceSnapshot *snapshot, List *published,
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	const int64 *count;
 
-	check_target(&r, snapshot->stream->name, force);
+	check_target(&r, snapshot->stream->name);
 	run_from_snapshot(&r, snapshot, sources_among(snapshot, published, r.relid),
 					  "");
 	count = r.session->tally.count;
@@ -232,8 +231,9 @@ refresh_all(FunctionCallInfo fcinfo)
 	Reconcile r = {.writes = true,
 				   .delete_extra = flag_argument(fcinfo, 1, "delete_extra"),
 				   .allow_empty = flag_argument(fcinfo, 2, "allow_empty"),
-				   .allow_both_empty = true};
-	bool force = flag_argument(fcinfo, 3, "force");
+				   .allow_both_empty = true,
+				   .force = flag_argument(fcinfo, 3, "force"),
+				   .horizon = NO_HORIZON};
 	SourceSnapshot *snapshot;
 	List *published;
 	List *done = list_make1_oid(InvalidOid);
@@ -246,9 +246,12 @@ refresh_all(FunctionCallInfo fcinfo)
 	published = published_tables(snapshot->connection, snapshot->stream, true);
 	foreach (cell, published)
 	{
-		r.relid = ((PublishedTable *) lfirst(cell))->target;
+		Oid relid = ((PublishedTable *) lfirst(cell))->target;
+		Oid root = multiwriter_root(relid);
+
+		r.relid = OidIsValid(root) ? root : relid;
 		if (!list_member_oid(done, r.relid))
-			refresh_one_of_all(r, snapshot, published, force);
+			refresh_one_of_all(r, snapshot, published);
 		done = lappend_oid(done, r.relid);
 	}
 	snapshot_close(snapshot);
@@ -299,7 +302,7 @@ compare_table(FunctionCallInfo fcinfo)
 				   .report_to = fcinfo->resultinfo};
 
 	InitMaterializedSRF(fcinfo, 0);
-	run_for_table(&r, fcinfo, "", false);
+	run_for_table(&r, fcinfo, "");
 	return (Datum) 0;
 }
 

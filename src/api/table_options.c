@@ -4,13 +4,10 @@
  */
 #include "postgres.h"
 
-#include "catalog/objectaddress.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
 #include "api/option_args.h"
 #include "catalog/store.h"
-#include "compat.h"
 #include "conflict/conflict.h"
 
 PG_FUNCTION_INFO_V1(repl_set_table);
@@ -22,24 +19,6 @@ enum
 	ARG_STREAM,
 	ARG_FIRST_OPTION
 };
-
-static Oid
-owned_table_argument(FunctionCallInfo fcinfo)
-{
-	Oid relid;
-
-	require_argument(fcinfo, ARG_TARGET, "target");
-	relid = PG_GETARG_OID(ARG_TARGET);
-	if (get_rel_name(relid) == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relid));
-	if (!compat_owns_table(relid, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER,
-					   get_relkind_objtype(get_rel_relkind(relid)),
-					   get_rel_name(relid));
-	LockRelationOid(relid, AccessShareLock);
-	return relid;
-}
 
 /* The streams that the edit bears on. */
 static List *
@@ -138,7 +117,7 @@ check_options(const Stream *stream, Oid relid, const Options *given)
 Datum
 repl_set_table(PG_FUNCTION_ARGS)
 {
-	Oid relid = owned_table_argument(fcinfo);
+	Oid relid = owned_table_argument(fcinfo, AccessShareLock);
 	List *streams = streams_argument(fcinfo);
 	OptionEdit edit =
 		option_edit_from_arguments(fcinfo, ARG_FIRST_OPTION, SCOPE_TABLE);
@@ -162,7 +141,7 @@ repl_set_table(PG_FUNCTION_ARGS)
 Datum
 repl_reset_table(PG_FUNCTION_ARGS)
 {
-	Oid relid = owned_table_argument(fcinfo);
+	Oid relid = owned_table_argument(fcinfo, AccessShareLock);
 	OptionEdit edit =
 		option_edit_from_names(fcinfo, ARG_FIRST_OPTION, SCOPE_TABLE);
 

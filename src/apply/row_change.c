@@ -14,7 +14,10 @@ static bool
 find_rows(Case *c)
 {
 	Target *target = c->target;
-	bool inserting = c->change->kind == CHANGE_INSERT;
+	bool converges = c->rules->versioning != NULL;
+
+	/* Versions need to be sure that a key is free; others find out by writing. */
+	bool inserting = c->change->kind == CHANGE_INSERT && !converges;
 
 	/* Whatever is held may have either key. */
 	if (c->moves)
@@ -28,7 +31,7 @@ find_rows(Case *c)
 
 	/* A deferrable key may be held twice until the transaction ends. */
 	c->taken = c->moves && !target->key_deferrable ?
-				   target_find(target, &c->incoming, false) :
+				   target_find(target, &c->incoming, converges) :
 				   NULL;
 	if (c->taken && c->local && found_same(c->taken, c->local))
 		c->taken = NULL;
@@ -143,6 +146,8 @@ record(Session *session, Table *table, const Case *c, const Decision *d,
 						result_row(d, written));
 	if (session->explains)
 		explain(session, c, d, result_row(d, written));
+	if (d->is_known)
+		return OUTCOME_DUPLICATE;
 	if (d->nsettled == 0 && written == WRITE_SUPPRESSED)
 		return OUTCOME_FILTERED;
 	table_count(session, table, (Counter) c->change->kind);
@@ -164,6 +169,8 @@ apply_case(Session *session, Table *table, Case *c)
 
 	if (skipped && !case_inserts_missing(c))
 		return record_noop(session, table);
+	if (c->rules->versioning && case_ends_generation(c))
+		tombstone_write(c->rules->versioning, &c->old, c->old_generation);
 
 	/* Whenever another transaction gets to a row first, start again. */
 	for (;;)
@@ -178,6 +185,11 @@ apply_case(Session *session, Table *table, Case *c)
 			return record_noop(session, table);
 		decide(c, &decision);
 		written = write_rows(c, &decision);
+		if (written == WRITE_DONE && decision.takes_key)
+		{
+			shortcuts_flush(c->target->ws);
+			tombstone_check_race(c->rules->versioning, &decision.row);
+		}
 		if (written != WRITE_RETRY)
 			return record(session, table, c, &decision, written);
 	}

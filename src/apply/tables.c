@@ -115,6 +115,8 @@ open_table(Session *session, Oid relid)
 	target_check_access(table->target);
 	rules_build(&table->rules, table->target, session->stream,
 				session->collisions);
+	if (table->rules.versioning && session->writes)
+		rules_check_convergence(&table->rules, table->target);
 	id_map_put(&session->tables_by_oid, relid, table);
 	MemoryContextSwitchTo(previous);
 	return table;

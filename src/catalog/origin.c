@@ -122,6 +122,12 @@ origin_end_writes(void)
 		note_own_writes();
 }
 
+bool
+origin_is_set(void)
+{
+	return state.tagged_level != 0;
+}
+
 /* Run bookkeeping that does not count as another write. */
 void
 origin_excuse_writes(void (*write)(void))

@@ -11,6 +11,7 @@ extern void origin_init(void);
 extern void origin_begin_writes(const char *stream, const char *partition,
 								bool two_way);
 extern void origin_end_writes(void);
+extern bool origin_is_set(void);
 extern void origin_excuse_writes(void (*write)(void));
 extern void origin_drop_all(const char *stream);
 

@@ -135,10 +135,13 @@ key_equality(Oid type)
 	return type == INT8OID ? F_INT8EQ : F_OIDEQ;
 }
 
-/* Indexed text columns are declared COLLATE "C", as ScanKeyInit assumes. */
+/*
+ * With a special snapshot, or NULL for the latest.  Indexed text columns are
+ * declared COLLATE "C", as ScanKeyInit assumes.
+ */
 void
-store_scan_begin(StoreScan *scan, const char *table, LOCKMODE lockmode,
-				 int nkeys, const Datum *keys)
+store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
+					  int nkeys, const Datum *keys, Snapshot snapshot)
 {
 	ScanKeyData scankeys[MAX_SCAN_KEYS];
 	Oid index = InvalidOid;
@@ -150,16 +153,23 @@ store_scan_begin(StoreScan *scan, const char *table, LOCKMODE lockmode,
 		ScanKeyInit(&scankeys[i], i + 1, BTEqualStrategyNumber,
 					key_equality(TupleDescAttr(scan->rel->rd_att, i)->atttypid),
 					keys[i]);
-	scan->snapshot = RegisterSnapshot(GetLatestSnapshot());
+	scan->snapshot = snapshot ? NULL : RegisterSnapshot(GetLatestSnapshot());
 
 	/* Writers have their own locks; predicate locks would make streams clash. */
-	scan->scan = systable_beginscan(scan->rel, index, nkeys > 0,
-									lockmode == RowExclusiveLock &&
-											IsolationIsSerializable() ?
-										SnapshotSelf :
-										scan->snapshot,
+	if (snapshot == NULL)
+		snapshot = lockmode == RowExclusiveLock && IsolationIsSerializable() ?
+					   SnapshotSelf :
+					   scan->snapshot;
+	scan->scan = systable_beginscan(scan->rel, index, nkeys > 0, snapshot,
 									nkeys, scankeys);
 	scan->tuple = NULL;
+}
+
+void
+store_scan_begin(StoreScan *scan, const char *table, LOCKMODE lockmode,
+				 int nkeys, const Datum *keys)
+{
+	store_scan_begin_with(scan, table, lockmode, nkeys, keys, NULL);
 }
 
 bool

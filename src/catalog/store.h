@@ -38,6 +38,9 @@ extern Oid store_public_schema(void);
 
 extern void store_scan_begin(StoreScan *scan, const char *table,
 							 LOCKMODE lockmode, int nkeys, const Datum *keys);
+extern void store_scan_begin_with(StoreScan *scan, const char *table,
+								  LOCKMODE lockmode, int nkeys,
+								  const Datum *keys, Snapshot snapshot);
 extern bool store_scan_next(StoreScan *scan);
 extern void store_scan_values(const StoreScan *scan, Datum *values, bool *nulls);
 extern void store_scan_write(StoreScan *scan, Datum *values, bool *nulls);

@@ -146,10 +146,18 @@ check_table(void *arg)
 	workspace_enter(&ws);
 	target =
 		rules_open_table(&ws, check->relid, &options, checker->stream, &rules);
-	check_rules(checker, target, &rules);
+	if (rules.versioning)
+		check_multiwriter(checker, target, &rules);
+	else
+		check_rules(checker, target, &rules);
 	foreach (cell, checker->published)
-		if (((PublishedTable *) lfirst(cell))->target == check->relid)
-			check_source_table(checker, lfirst(cell), target, &rules);
+	{
+		if (((PublishedTable *) lfirst(cell))->target != check->relid)
+			continue;
+		check_source_table(checker, lfirst(cell), target, &rules);
+		if (rules.versioning)
+			check_peer(checker, lfirst(cell), &rules);
+	}
 	workspace_close(&ws);
 }
 
@@ -171,8 +179,10 @@ static List *
 tables_to_check(const Checker *checker)
 {
 	StoreResult known =
-		store_sql("SELECT oid FROM pg_class WHERE oid IN (SELECT relation FROM replapply.counters() WHERE stream = $1 UNION SELECT relation FROM replapply.table_options WHERE stream IN ($1, ''))",
-				  checker->stream->name);
+		store_sql("SELECT oid FROM pg_class WHERE oid IN (SELECT relation FROM replapply.counters() WHERE stream = $1 UNION SELECT relation FROM replapply.table_options WHERE stream IN ($1, '')"
+				  " UNION SELECT relation FROM replapply.multiwriter WHERE $2 IS NULL)",
+				  checker->stream->name,
+				  option_text(&checker->stream->options, OPT_CONNINFO));
 	List *tables = NIL;
 	ListCell *cell;
 

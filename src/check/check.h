@@ -28,6 +28,12 @@ typedef struct Checker
 /* check.c */
 extern void check_stream(Checker *checker);
 
+/* multiwriter_check.c */
+extern void check_multiwriter(Checker *checker, Target *target,
+							  const Rules *rules);
+extern void check_peer(Checker *checker, const PublishedTable *table,
+					   const Rules *rules);
+
 /* source_check.c */
 extern void check_source(void *arg); /* a Checker */
 extern void check_source_table(Checker *checker, const PublishedTable *table,

@@ -191,6 +191,37 @@ read_collision_bound(Case *c)
 	c->collisions = c->assigns_deltas || c->rules->forced;
 }
 
+/* A default would give each site of a multiwriter table another key. */
+static void
+prepare_insert(Case *c)
+{
+	check_insert(c);
+	c->sought = &c->new;
+	if (c->rules->versioning)
+		check_key(c);
+	if (!row_has_key(c->target, &c->new))
+		row_fill_defaults(c->target, &c->new, true);
+	if (!row_has_key(c->target, &c->new))
+		c->sought = NULL;
+}
+
+static void
+prepare_update_or_delete(Case *c)
+{
+	if (!c->old.cells && !c->new.cells)
+		c->old = row_create(c->target);
+	c->sought = c->old.cells ? &c->old : &c->new;
+	if (c->rules->versioning)
+		converge_complete_old(c);
+	if (c->change->kind == CHANGE_UPDATE)
+		read_update(c);
+	if (case_skips_noop(c) && !case_inserts_missing(c) && c->target->nkey == 0)
+		return;
+	check_key(c);
+	if (!case_skips_noop(c) && c->rules->versioning == NULL)
+		check_old_values(c);
+}
+
 void
 case_prepare(Case *c, Target *target, const Rules *rules, const Change *change)
 {
@@ -205,24 +236,11 @@ case_prepare(Case *c, Target *target, const Rules *rules, const Change *change)
 	c->incoming = c->new;
 
 	if (change->kind == CHANGE_INSERT)
-	{
-		check_insert(c);
-		if (!row_has_key(target, &c->new))
-			row_fill_defaults(target, &c->new, true);
-		c->sought = row_has_key(target, &c->new) ? &c->new : NULL;
-		return;
-	}
-
-	if (!c->old.cells && !c->new.cells)
-		c->old = row_create(target);
-	c->sought = c->old.cells ? &c->old : &c->new;
-	if (change->kind == CHANGE_UPDATE)
-		read_update(c);
-	if (case_skips_noop(c) && !case_inserts_missing(c) && target->nkey == 0)
-		return;
-	check_key(c);
-	if (!case_skips_noop(c))
-		check_old_values(c);
+		prepare_insert(c);
+	else
+		prepare_update_or_delete(c);
+	if (rules->versioning)
+		converge_prepare(c);
 }
 
 /* Is this a no-op that is not to be run?  One that is forbidden is an error. */
@@ -245,7 +263,7 @@ case_skips_noop(const Case *c)
 				errhint("To pass over such updates: %s",
 						set_table_call(c->target, c->rules->stream,
 									   OPT_NOOP_UPDATE, "skip")));
-	return policy != CHOICE_APPLY;
+	return policy != CHOICE_APPLY || c->rules->versioning;
 }
 
 bool
@@ -254,7 +272,8 @@ case_inserts_missing(const Case *c)
 	Choice resolution =
 		resolution_for(c->rules->options, OPT_UPDATE_MISSING, c->collisions);
 
-	return resolution == CHOICE_INSERT || resolution == CHOICE_INSERT_PARTIAL;
+	return c->rules->versioning == NULL &&
+		   (resolution == CHOICE_INSERT || resolution == CHOICE_INSERT_PARTIAL);
 }
 
 bool

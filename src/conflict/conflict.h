@@ -6,7 +6,7 @@
 #define REPLAPPLY_CONFLICT_CONFLICT_H
 
 #include "catalog/stream.h"
-#include "target/target.h"
+#include "multiwriter/multiwriter.h"
 
 /* What a call says of collision handling; it beats every option. */
 typedef enum CallCollisions
@@ -27,7 +27,8 @@ typedef struct Rules
 	int version;	 /* a column, or -1 */
 	bool collisions; /* but see until */
 	const Position *until;
-	bool forced; /* by the call, past until too */
+	bool forced;			/* by the call, past until too */
+	Versioning *versioning; /* NULL unless it is a multiwriter table */
 } Rules;
 
 /* A change, and what it met. */
@@ -44,6 +45,7 @@ typedef struct Case
 	bool noop;
 	bool collisions; /* collision handling is on for this change */
 	bool assigns_deltas;
+	Stamp old_generation; /* on a multiwriter table */
 	Found *local;
 	Found *taken; /* another row that has the new key */
 } Case;
@@ -62,6 +64,8 @@ typedef struct Decision
 	const Found *found;		/* the row to update or delete, or to leave */
 	const Found *displaced; /* a row to delete first */
 	Row row;
+	bool takes_key; /* that a tombstone may be claiming meanwhile */
+	bool is_known;	/* the versions show that it has been here before */
 	int nsettled;
 	Settled settled[2]; /* a key update can meet two conflicts */
 } Decision;
@@ -71,6 +75,7 @@ extern void rules_build(Rules *rules, Target *target, const Stream *stream,
 						CallCollisions call);
 extern Target *rules_open_table(Workspace *ws, Oid relid, const Options *options,
 								const Stream *stream, Rules *rules);
+extern void rules_check_convergence(const Rules *rules, Target *target);
 extern bool collisions_on_now(const Options *options);
 extern Choice resolution_for(const Options *options, Conflict conflict,
 							 bool collisions);
@@ -85,6 +90,11 @@ extern bool case_column_differs(const Case *c, int column);
 
 /* decide.c */
 extern void decide(Case *c, Decision *decision);
+
+/* converge.c */
+extern void converge_complete_old(Case *c);
+extern void converge_prepare(Case *c);
+extern void converge(const Case *c, Decision *d);
 
 /* version.c */
 extern bool incoming_wins(const Case *c, Conflict conflict, const Found *local,
@@ -115,5 +125,35 @@ extern TriggerAnswer ask_triggers(const Case *c, Conflict conflict,
 								  ChangeKind kind, const Found *local, Row *row);
 extern Asking *current_asking(void);
 extern int trigger_depth(void);
+
+/* Does the change leave a tombstone, if the table keeps them? */
+static inline bool
+case_ends_generation(const Case *c)
+{
+	return c->change->kind == CHANGE_DELETE || c->moves;
+}
+
+static inline void
+settle(Decision *d, Conflict conflict, Choice resolution, const Found *local)
+{
+	Assert(d->nsettled < (int) lengthof(d->settled));
+	d->settled[d->nsettled++] = (Settled){conflict, resolution, local};
+}
+
+static inline void
+plan_write(Decision *d, ChangeKind kind, const Found *found, Row row)
+{
+	d->writes = true;
+	d->kind = kind;
+	d->found = found;
+	d->row = row;
+}
+
+static inline void
+plan_nothing(Decision *d, const Found *found)
+{
+	d->writes = false;
+	d->found = found;
+}
 
 #endif

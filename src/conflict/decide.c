@@ -9,29 +9,6 @@
 
 #include "conflict/conflict.h"
 
-static void
-settle(Decision *d, Conflict conflict, Choice resolution, const Found *local)
-{
-	Assert(d->nsettled < (int) lengthof(d->settled));
-	d->settled[d->nsettled++] = (Settled){conflict, resolution, local};
-}
-
-static void
-plan_write(Decision *d, ChangeKind kind, const Found *found, Row row)
-{
-	d->writes = true;
-	d->kind = kind;
-	d->found = found;
-	d->row = row;
-}
-
-static void
-plan_nothing(Decision *d, const Found *found)
-{
-	d->writes = false;
-	d->found = found;
-}
-
 /* Offer the conflict to triggers, with the write that the source would make. */
 static bool
 settled_by_trigger(const Case *c, Decision *d, Conflict conflict,
@@ -408,7 +385,9 @@ void
 decide(Case *c, Decision *decision)
 {
 	*decision = (Decision){0};
-	if (c->change->kind == CHANGE_INSERT)
+	if (c->rules->versioning)
+		converge(c, decision);
+	else if (c->change->kind == CHANGE_INSERT)
 		decide_insert(c, decision);
 	else if (c->change->kind == CHANGE_UPDATE)
 		decide_update(c, decision);

@@ -99,7 +99,8 @@ report_conflict(const Case *c, Conflict conflict, const Found *local,
 									   conflicts[conflict].meaning);
 	if (local && target_may(target, ACL_SELECT))
 	{
-		if (conflicts[conflict].sqlstate == ERRCODE_ROW_DIFFERS)
+		if (conflicts[conflict].sqlstate == ERRCODE_ROW_DIFFERS &&
+			c->rules->versioning == NULL)
 			append_differences(&detail, c);
 		append_row(&detail, "Local row",
 				   row_json(target, &local->row, ROW_WHOLE));

@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "catalog/site.h"
 #include "conflict/conflict.h"
 
 /* What GoldenGate's HANDLECOLLISIONS does. */
@@ -106,6 +107,60 @@ bind_version(Rules *rules, Target *target)
 							   format_type_be(column->attr->atttypid)));
 }
 
+static void
+refuse_divergence(const Target *target, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("multiwriter table %s would not converge",
+				   target_name(target)),
+			errdetail_internal("%s", detail));
+}
+
+static void
+bind_versioning(Rules *rules, const Target *target)
+{
+	static const OptionId reshaping[] = {OPT_FILTER, OPT_COLUMN_MAP};
+	const Versioning *versioning = rules->versioning =
+		versioning_build(target->rel);
+
+	for (int i = 0; i < (int) lengthof(reshaping); i++)
+		if (rules->options->value[reshaping[i]])
+			refuse_divergence(target,
+							  psprintf("With %s set, the sites hold different rows.",
+									   option_specs[reshaping[i]].name));
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		const Column *column = &target->columns[i];
+
+		if (column->is_key != versioning->shape.columns[i].is_key ||
+			target->key_deferrable)
+			refuse_divergence(target,
+							  "Its key, or key_columns, is not the key that its tombstones are kept by.");
+		if (!column->replicated &&
+			(i == versioning->version || versioning->is_delta[i]))
+			refuse_divergence(target,
+							  psprintf("Column \"%s\" is local or ignored.",
+									   column->name));
+		if (rules->is_delta[i] && !versioning->is_delta[i])
+			refuse_divergence(target,
+							  psprintf("Column \"%s\" is in the delta_columns of repl_set_table(), but not in those of repl_enable_multiwriter().",
+									   column->name));
+	}
+}
+
+/* What only a stream that writes the table must meet. */
+void
+rules_check_convergence(const Rules *rules, Target *target)
+{
+	(void) site_require();
+	if (option_choice(rules->options, OPT_FIRE_TRIGGERS) == CHOICE_ALL)
+		refuse_divergence(target,
+						  psprintf("Stream \"%s\" has fire_triggers => 'all', and what a trigger or a cascade writes during apply reaches no other site.",
+								   rules->stream->name));
+	if (target_uses_sql(target))
+		refuse_divergence(target, "It would have to be written through SQL.");
+}
+
 void
 rules_build(Rules *rules, Target *target, const Stream *stream,
 			CallCollisions call)
@@ -118,6 +173,8 @@ rules_build(Rules *rules, Target *target, const Stream *stream,
 	rules->is_compared = palloc(target->ncolumns);
 	bind_version(rules, target);
 	bind_deltas(rules, target);
+	if (rel_is_multiwriter(target->rel))
+		bind_versioning(rules, target);
 
 	memset(rules->is_compared, options->value[OPT_COMPARE_COLUMNS] == NULL,
 		   target->ncolumns);

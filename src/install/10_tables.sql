@@ -147,6 +147,24 @@ CREATE TABLE replapply.failed (
     CONSTRAINT failed_key PRIMARY KEY (stream, unit, id)
 );
 
+-- Every name that this database has had.  See catalog/site.c.
+CREATE TABLE replapply.site (
+    name text COLLATE "C" PRIMARY KEY,
+    database oid NOT NULL       -- 0 for a former name
+);
+
+-- See multiwriter/tombstone.c.
+CREATE TABLE replapply.tombstone (
+    relation regclass NOT NULL,
+    hash bigint NOT NULL,
+    key text[],
+    version text NOT NULL,      -- only a generation
+    inserted_at timestamptz NOT NULL,   -- that generation's time
+    deleted_at timestamptz NOT NULL
+);
+CREATE INDEX tombstone_key ON replapply.tombstone (relation, hash);
+ALTER TABLE replapply.tombstone REPLICA IDENTITY FULL;
+
 -- The role or, if it is gone, an OID that no role ever has.
 CREATE FUNCTION replapply.existing(role regrole) RETURNS regrole
 LANGUAGE sql STABLE
@@ -178,4 +196,7 @@ BEGIN
             pg_catalog.json_populate_record(f, pg_catalog.json_build_object(
                 'sender', replapply.existing((f).sender)::oid)) kept$where$);
     PERFORM pg_extension_config_dump('replapply.failed_id_seq', '');
+    PERFORM pg_extension_config_dump('replapply.site',
+        'WHERE false UNION ALL SELECT name, 0::pg_catalog.oid FROM replapply.site');
+    PERFORM pg_extension_config_dump('replapply.tombstone', '');
 END $$;

@@ -12,6 +12,10 @@ CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
 ON replapply.table_options EXECUTE FUNCTION replapply.options_changed();
 ALTER TABLE replapply.table_options ENABLE ALWAYS TRIGGER changed;
 
+CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
+ON replapply.site EXECUTE FUNCTION replapply.options_changed();
+ALTER TABLE replapply.site ENABLE ALWAYS TRIGGER changed;
+
 -- Positions and counts stay in memory until commit, or until they are read.
 CREATE FUNCTION replapply.flush() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_flush';
@@ -48,15 +52,17 @@ DECLARE
     dropped oid[] := array(
         SELECT objid FROM pg_event_trigger_dropped_objects()
         WHERE classid = 'pg_class'::regclass AND objsubid = 0
-        INTERSECT
-        (SELECT relation::oid FROM replapply.table_options
-         UNION SELECT relation::oid FROM replapply.counters()
-         UNION SELECT relation::oid FROM replapply.failed));
+          AND (objid IN (SELECT relation::oid FROM replapply.table_options
+                         UNION SELECT relation::oid FROM replapply.counters()
+                         UNION SELECT relation::oid FROM replapply.failed)
+               OR (SELECT true FROM replapply.tombstone
+                   WHERE relation = objid ORDER BY hash LIMIT 1)));
 BEGIN
     IF dropped <> '{}' THEN
         DELETE FROM replapply.table_options WHERE relation = ANY (dropped);
         DELETE FROM replapply.counter WHERE relation = ANY (dropped);
         DELETE FROM replapply.conflict WHERE relation = ANY (dropped);
+        DELETE FROM replapply.tombstone WHERE relation = ANY (dropped);
         -- A queued change stays: the table may be about to be made anew.
         UPDATE replapply.failed SET relation = NULL
         WHERE relation = ANY (dropped);

@@ -14,6 +14,7 @@
 #include "catalog/position.h"
 #include "refresh/reconcile.h"
 #include "source/attach.h"
+#include "source/peer.h"
 
 /* The pause lasts until the transaction ends.  relid is only for show. */
 SourceSnapshot *
@@ -51,6 +52,26 @@ sources_among(const SourceSnapshot *snapshot, const List *published, Oid relid)
 		}
 	}
 	return tables;
+}
+
+/* Several source tables must be partitions of one, and share its tombstones. */
+void
+open_tombstones(Reconcile *r, SourceSnapshot *snapshot, const List *tables)
+{
+	Peer peer = peer_inspect(snapshot->connection, linitial(tables));
+	ListCell *cell;
+
+	for_each_from (cell, tables, 1)
+		if (strcmp(peer_inspect(snapshot->connection, lfirst(cell))
+					   .tombstones->subquery,
+				   peer.tombstones->subquery) != 0)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("cannot refresh multiwriter table \"%s\" from more than one source table",
+						   get_rel_name(r->relid)));
+	r->tombstones = rows_of_snapshot(snapshot, list_make1(peer.tombstones), "");
+	if (peer.horizon)
+		r->horizon = row_version_read(CStringGetTextDatum(peer.horizon), false)
+						 .generation.time;
 }
 
 /* It is kept as an option, which the table's partitions inherit. */

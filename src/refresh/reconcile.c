@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
@@ -106,7 +107,8 @@ read_source(Reconcile *r, Step step, Spool *output)
 	nearby_begin(r);
 	run_stage(r, PHASE_READING, next_source_row, step, output);
 	r->nearby = NULL;
-	if (!r->has_rows && !r->allow_empty && !(r->allow_both_empty && r->was_empty))
+	if (!r->has_rows && !r->allow_empty &&
+		!((r->allow_both_empty || r->tombstones) && r->was_empty))
 		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
 				errmsg("source for table \"%s\" is empty",
 					   get_rel_name(r->relid)),
@@ -219,6 +221,15 @@ retire_queued(const Reconcile *r)
 							  r->name.data));
 }
 
+/* A stream may name a partition, and then takes no lock on its root. */
+static void
+lock_out_writers(Oid relid)
+{
+	LockRelationOid(relid, ShareRowExclusiveLock);
+	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
+		(void) find_all_inheritors(relid, ShareRowExclusiveLock, NULL);
+}
+
 /* The counts end up in the session's tally. */
 void
 reconcile(Reconcile *r)
@@ -228,7 +239,16 @@ reconcile(Reconcile *r)
 	/* Readers go on; a writer could make the table differ behind our back. */
 	show_phase(r->relid, r->writes, PHASE_LOCKING);
 	if (r->writes)
-		LockRelationOid(r->relid, ShareRowExclusiveLock);
+		lock_out_writers(r->relid);
+	r->name = span_of(get_rel_name(r->relid));
+	r->context = CurrentMemoryContext;
+	r->seen = (IdMap){r->context};
+	session->handler = step_pair;
+	session->handler_arg = r;
+	if (r->writes)
+		retire_queued(r);
+	if (r->tombstones)
+		copy_tombstones(r);
 
 	CommandCounterIncrement();
 	r->first_command = GetCurrentCommandId(false);
@@ -237,16 +257,11 @@ reconcile(Reconcile *r)
 	if (r->snapshot == NULL)
 		r->snapshot = r->writes ? GetLatestSnapshot() : GetTransactionSnapshot();
 	r->snapshot = RegisterSnapshot(r->snapshot);
-	r->name = span_of(get_rel_name(r->relid));
-	r->context = CurrentMemoryContext;
-	r->seen = (IdMap){r->context};
-	session->handler = step_pair;
-	session->handler_arg = r;
 
-	if (r->writes)
-		retire_queued(r);
 	choose_method(r);
 	run_stages(r);
+	if (r->writes && r->horizon != NO_HORIZON)
+		copy_horizon(r);
 	(void) session_finish(session);
 	UnregisterSnapshot(r->snapshot);
 }

@@ -48,8 +48,11 @@ struct Reconcile
 	bool delete_extra;
 	bool allow_empty;
 	bool allow_both_empty;
-	bool is_exact;	   /* the rows are the stream's source at one moment */
-	Snapshot snapshot; /* of the local rows; NULL for one taken now */
+	bool force;
+	RowSource *tombstones; /* of a multiwriter source, unless comparing */
+	TimestampTz horizon;   /* of those */
+	bool is_exact;		   /* the rows are the stream's source at one moment */
+	Snapshot snapshot;	   /* of the local rows; NULL for one taken now */
 	struct InFlight *in_flight; /* NULL unless a stream is catching up */
 	void (*report)(Reconcile *r, Difference difference, Target *target,
 				   const Row *local, const Row *source);
@@ -115,7 +118,23 @@ extern int64 pairing_hash(Reconcile *r, Target *target, const Row *row);
 /* repair.c */
 extern bool bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row);
 extern void repair_row(Reconcile *r, Pair *pair, Table *table);
+extern void delete_local(Target *target, const Found *found);
 extern void inspect_row(Reconcile *r, Pair *pair, Table *table);
+
+/* merging.c */
+typedef struct Merged
+{
+	Case c;
+	Decision decision;
+} Merged;
+
+extern bool merge_source_row(Pair *pair, Table *table, Found *local, Row *row,
+							 Merged *merged);
+extern void record_loser(Reconcile *r, Table *table, const Merged *merged);
+extern bool is_extra_for_good(const Reconcile *r, Table *table,
+							  const Row *local);
+extern void copy_tombstones(Reconcile *r);
+extern void copy_horizon(Reconcile *r);
 
 /* in_flight.c */
 extern struct InFlight *in_flight_create(SourceSnapshot *snapshot, List *tables,
@@ -127,6 +146,8 @@ extern SourceSnapshot *pause_and_connect(const char *name, Oid relid,
 										 bool writes);
 extern List *sources_among(const SourceSnapshot *snapshot,
 						   const List *published, Oid relid);
+extern void open_tombstones(Reconcile *r, SourceSnapshot *snapshot,
+							const List *tables);
 extern void store_boundary(const SourceSnapshot *snapshot, Oid relid);
 
 #endif

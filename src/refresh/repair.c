@@ -62,17 +62,23 @@ require_done(const Target *target, WriteResult result)
 				errdetail("The table would not be equal to its source."));
 }
 
-static void
-delete_extra(Reconcile *r, const Pair *pair, Target *target)
+/* A cascade from an earlier row may have taken it. */
+void
+delete_local(Target *target, const Found *found)
 {
-	Found *found = target_fetch(target, pair->leaf, pair->tid);
-
-	if (!mapping_owns_row(target, &found->row))
-		return;
-
-	/* A cascade from an earlier row may have taken it. */
 	if (!found_has_triggers(found) || found_lock(found))
 		require_done(target, target_delete(target, found));
+}
+
+static void
+delete_extra(Reconcile *r, const Pair *pair, Table *table)
+{
+	Found *found = target_fetch(table->target, pair->leaf, pair->tid);
+
+	if (!mapping_owns_row(table->target, &found->row) ||
+		!is_extra_for_good(r, table, &found->row))
+		return;
+	delete_local(table->target, found);
 	count(r, OUTCOME_DELETED);
 }
 
@@ -135,10 +141,11 @@ repair_row(Reconcile *r, Pair *pair, Table *table)
 	Row row;
 	bool repeat;
 	bool same;
+	Merged merged;
 
 	if (pair->change.kind == CHANGE_DELETE)
 	{
-		delete_extra(r, pair, target);
+		delete_extra(r, pair, table);
 		return;
 	}
 	if (!bind_source_row(r, pair, table, &row))
@@ -147,7 +154,9 @@ repair_row(Reconcile *r, Pair *pair, Table *table)
 		count_repeat(r, target, &row);
 	found = find_local(r, pair, target, &row);
 	repeat = is_repeat(r, pair, found);
-	same = found && row_same_sent(target, &row, &found->row);
+	same = table->rules.versioning ?
+			   !merge_source_row(pair, table, found, &row, &merged) :
+			   found && row_same_sent(target, &row, &found->row);
 
 	/* A repeat waits too, behind the reading that it repeats. */
 	if (r->postpones && (!same || repeat))
@@ -164,10 +173,12 @@ repair_row(Reconcile *r, Pair *pair, Table *table)
 		count(r, same  ? OUTCOME_UNCHANGED :
 				 found ? OUTCOME_UPDATED :
 						 OUTCOME_INSERTED);
-	if (found == NULL)
+	if (!same && found == NULL)
 		require_done(target, target_insert(target, &row, NULL));
 	else if (!same)
-		update_local(r, table, found, &row, repeat);
+		update_local(r, table, found, &row, repeat && !table->rules.versioning);
+	if (table->rules.versioning)
+		record_loser(r, table, &merged);
 }
 
 /* For a comparison or a dry run, whose rows are paired by hash. */
@@ -175,9 +186,12 @@ void
 inspect_row(Reconcile *r, Pair *pair, Table *table)
 {
 	Target *target = table->target;
-	const Row *local = OidIsValid(pair->leaf) ?
-						   &target_fetch(target, pair->leaf, pair->tid)->row :
-						   NULL;
+	Found *found = OidIsValid(pair->leaf) ?
+					   target_fetch(target, pair->leaf, pair->tid) :
+					   NULL;
+	const Row *local = found ? &found->row : NULL;
+	bool merges = table->rules.versioning && r->report == NULL;
+	Merged merged;
 	Row row = {0};
 	Difference difference = local ? DIFFERENCE_EXTRA : DIFFERENCE_MISSING;
 
@@ -188,7 +202,11 @@ inspect_row(Reconcile *r, Pair *pair, Table *table)
 		count_repeat(r, target, &row);
 		return;
 	}
-	if (local && row.cells && row_same_sent(target, &row, local))
+	if (merges && local && !row.cells && !is_extra_for_good(r, table, local))
+		return;
+	if (row.cells &&
+		(merges ? !merge_source_row(pair, table, found, &row, &merged) :
+				  local && row_same_sent(target, &row, local)))
 	{
 		count(r, OUTCOME_UNCHANGED);
 		return;

@@ -15,6 +15,7 @@ typedef struct PublishedTable
 	List *columns;
 	char *row_filter; /* NULL for every row */
 	Oid target;		  /* InvalidOid if it is passed over */
+	char *subquery;	  /* to read instead, with its alias */
 } PublishedTable;
 
 extern List *published_tables(Connection *connection, const Stream *stream,

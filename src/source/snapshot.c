@@ -78,8 +78,10 @@ snapshot_copy_table(SourceSnapshot *snapshot, const PublishedTable *table,
 						 foreach_current_index(cell) > 0 ? ", " : "",
 						 quote_identifier(lfirst(cell)));
 	appendStringInfo(&sql, " FROM %s%s WHERE %s %s) TO STDOUT",
-					 table->partitioned ? "" : "ONLY ",
-					 quote_qualified_identifier(table->schema, table->name),
+					 table->partitioned || table->subquery ? "" : "ONLY ",
+					 table->subquery ?
+						 table->subquery :
+						 quote_qualified_identifier(table->schema, table->name),
 					 table->row_filter ? table->row_filter : "true", order_by);
 	(void) connection_exec(snapshot->connection, sql.data, 0);
 }

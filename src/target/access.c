@@ -26,6 +26,14 @@ is_own_table(Oid relid)
 	return get_rel_namespace(relid) == get_namespace_oid(PRIVATE_SCHEMA, false);
 }
 
+bool
+is_own_function(Oid function)
+{
+	return function >= FirstGenbkiObjectId &&
+		   get_func_namespace(function) ==
+			   get_namespace_oid(PRIVATE_SCHEMA, true);
+}
+
 /*
  * Does another extension's catalog list the table, by OID in the first column
  * or by name in the second and third?  Read directly, so that nobody's

@@ -50,10 +50,14 @@ trigger_fires(const Workspace *ws, const Trigger *trigger)
 static TriggerTime
 trigger_time(const Workspace *ws, const Trigger *trigger)
 {
-	/* Deferrable unique constraints are rechecked by deferred.c. */
+	/*
+	 * Deferrable unique constraints are rechecked by deferred.c, and our own
+	 * triggers are for local writes.
+	 */
 	if (!TRIGGER_FOR_ROW(trigger->tgtype) ||
 		trigger->tgenabled == TRIGGER_DISABLED ||
-		trigger->tgfoid == F_UNIQUE_KEY_RECHECK)
+		trigger->tgfoid == F_UNIQUE_KEY_RECHECK ||
+		is_own_function(trigger->tgfoid))
 		return FIRES_NEVER;
 	if (trigger->tgqual && TRIGGER_FOR_BEFORE(trigger->tgtype) &&
 		calls_in_conflict(stringToNode(trigger->tgqual), NULL))

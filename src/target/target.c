@@ -15,11 +15,20 @@
 #include "target/partition.h"
 
 char *
+qualified_name(Oid relid)
+{
+	if (get_rel_name(relid) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid));
+	return quote_qualified_identifier(get_namespace_name(
+										  get_rel_namespace(relid)),
+									  get_rel_name(relid));
+}
+
+char *
 target_name(const Target *target)
 {
-	return quote_qualified_identifier(get_namespace_name(
-										  RelationGetNamespace(target->rel)),
-									  RelationGetRelationName(target->rel));
+	return qualified_name(RelationGetRelid(target->rel));
 }
 
 /* -1 if there is none. */
@@ -51,12 +60,11 @@ target_option_column(const Target *target, OptionId option, const char *name)
 	return column;
 }
 
-static void
-describe_columns(Target *target)
+/* As the table has them, whatever the options say. */
+void
+target_describe_columns(Target *target)
 {
 	TupleDesc desc = RelationGetDescr(target->rel);
-	List *ignored = option_names(target->options, OPT_IGNORE_COLUMNS);
-	ListCell *cell;
 
 	target->ncolumns = desc->natts;
 	target->columns = palloc0(desc->natts * sizeof(Column));
@@ -78,6 +86,13 @@ describe_columns(Target *target)
 		column->replicated = !column->attr->attgenerated;
 		target->has_domains |= column->base_type != column->attr->atttypid;
 	}
+}
+
+static void
+apply_column_options(Target *target)
+{
+	List *ignored = option_names(target->options, OPT_IGNORE_COLUMNS);
+	ListCell *cell;
 
 	foreach (cell, option_names(target->options, OPT_LOCAL_COLUMNS))
 		target
@@ -228,7 +243,8 @@ target_open(Workspace *ws, Oid relid, const Options *options)
 				errmsg("relation with OID %u does not exist", relid));
 	check_writable(target->rel);
 	target_enter(target); /* reading an index or a partition key may run code */
-	describe_columns(target);
+	target_describe_columns(target);
+	apply_column_options(target);
 	choose_key(target);
 	ws->targets = lappend(ws->targets, target);
 	MemoryContextSwitchTo(previous);

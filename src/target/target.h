@@ -152,6 +152,8 @@ typedef enum TriggerAnswer
 extern Target *target_open(Workspace *ws, Oid relid, const Options *options);
 extern void target_close(Target *target);
 extern void target_enter(const Target *target);
+extern void target_describe_columns(Target *target);
+extern char *qualified_name(Oid relid);
 extern char *target_name(const Target *target);
 extern int target_find_column(const Target *target, const char *name);
 extern int target_option_column(const Target *target, OptionId option,
@@ -165,6 +167,7 @@ extern Oid lookup_table(const char *schema, const char *name);
 
 /* access.c */
 extern bool is_own_table(Oid relid);
+extern bool is_own_function(Oid function);
 extern const char *storage_manager(Relation rel);
 extern bool needs_sql(Relation rel);
 extern void check_writable(Relation rel);

@@ -1,0 +1,154 @@
+/*
+ * multiwriter.c
+ *		The functions and triggers of tables that several sites write.
+ */
+#include "postgres.h"
+
+#include "commands/event_trigger.h"
+#include "funcapi.h"
+#include "storage/lmgr.h"
+#include "tcop/utility.h"
+#include "utils/timestamp.h"
+
+#include "api/args.h"
+#include "catalog/site.h"
+#include "catalog/store.h"
+#include "multiwriter/multiwriter.h"
+
+PG_FUNCTION_INFO_V1(repl_set_site);
+PG_FUNCTION_INFO_V1(repl_site);
+PG_FUNCTION_INFO_V1(repl_enable_multiwriter);
+PG_FUNCTION_INFO_V1(repl_disable_multiwriter);
+PG_FUNCTION_INFO_V1(repl_show_version);
+PG_FUNCTION_INFO_V1(replapply_keep_version);
+PG_FUNCTION_INFO_V1(replapply_guard_partitions);
+
+Datum
+repl_set_site(PG_FUNCTION_ARGS)
+{
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to name the site"));
+	require_argument(fcinfo, 0, "site");
+	PreventCommandIfReadOnly("repl_set_site()");
+	site_set(text_argument(fcinfo, 0));
+	tombstones_rehash();
+	PG_RETURN_VOID();
+}
+
+Datum
+repl_site(PG_FUNCTION_ARGS)
+{
+	const char *name = site_name();
+
+	if (name == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(name));
+}
+
+static List *
+delta_columns_argument(ArrayType *array)
+{
+	List *names = NIL;
+	Datum *values;
+	bool *nulls;
+	int count = array_elements(array, &values, &nulls);
+
+	for (int i = 0; i < count; i++)
+	{
+		if (nulls[i])
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("delta_columns must not contain nulls"));
+		names = lappend(names, makeString(TextDatumGetCString(values[i])));
+	}
+	return names;
+}
+
+Datum
+repl_enable_multiwriter(PG_FUNCTION_ARGS)
+{
+	Oid relid;
+
+	PreventCommandIfReadOnly("repl_enable_multiwriter()");
+	relid = owned_table_argument(fcinfo, AccessExclusiveLock);
+	multiwriter_enable(relid,
+					   PG_ARGISNULL(1) ?
+						   own_trigger_arguments(relid, OWN_STAMP) :
+						   delta_columns_argument(PG_GETARG_ARRAYTYPE_P(1)));
+	PG_RETURN_VOID();
+}
+
+Datum
+repl_disable_multiwriter(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("repl_disable_multiwriter()");
+	multiwriter_disable(owned_table_argument(fcinfo, AccessExclusiveLock));
+	PG_RETURN_VOID();
+}
+
+static void
+show_entry(ReturnSetInfo *result, const char *kind, const VersionEntry *entry)
+{
+	enum
+	{
+		COL_KIND,
+		COL_COLUMN,
+		COL_SITE,
+		COL_WRITTEN_AT,
+		COL_CHANGES,
+		COL_SUM,
+		COLUMNS
+	};
+	Datum values[COLUMNS] = {[COL_WRITTEN_AT] = TimestampTzGetDatum(entry->rank),
+							 [COL_CHANGES] = Int64GetDatum(entry->rank)};
+	bool nulls[COLUMNS] = {[COL_WRITTEN_AT] =
+							   entry_is_tally(entry) || entry->rank == 0,
+						   [COL_CHANGES] = !entry_is_tally(entry)};
+
+	store_set_text(values, nulls, COL_KIND, kind);
+	store_set_text(values, nulls, COL_COLUMN,
+				   entry->label.data ? name_of_label(entry->label) : NULL);
+	store_set_text(values, nulls, COL_SITE, span_cstring(entry->site));
+	store_set_text(values, nulls, COL_SUM, span_cstring(entry->sum));
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+Datum
+repl_show_version(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	RowVersion version = row_version_read(PG_GETARG_DATUM(0), PG_ARGISNULL(0));
+
+	InitMaterializedSRF(fcinfo, 0);
+	show_entry(result, "insert",
+			   &(VersionEntry){.rank = version.generation.time,
+							   .site = version.generation.site});
+	for (int i = 0; i < version.count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		show_entry(result,
+				   entry_is_tally(&version.entries[i]) ? "delta" : "update",
+				   &version.entries[i]);
+	}
+	return (Datum) 0;
+}
+
+Datum
+replapply_keep_version(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("keep_version() must be called as a trigger"));
+	return PointerGetDatum(stamp_local_write((TriggerData *) fcinfo->context));
+}
+
+Datum
+replapply_guard_partitions(PG_FUNCTION_ARGS)
+{
+	const EventTriggerData *event = (EventTriggerData *) fcinfo->context;
+
+	if (CALLED_AS_EVENT_TRIGGER(fcinfo))
+		guard_partitions(event->parsetree,
+						 strcmp(event->event, "ddl_command_end") == 0);
+	PG_RETURN_NULL();
+}

@@ -1,0 +1,81 @@
+/*
+ * multiwriter_check.c
+ *		Find what would keep the sites of a multiwriter table from converging.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_trigger.h"
+
+#include "check/check.h"
+#include "source/peer.h"
+#include "target/leaf.h"
+
+/* A partition's clone of a trigger is told of once, for its original. */
+static void
+check_trigger(Checker *checker, const Leaf *leaf, int index, bool is_first)
+{
+	const Trigger *trigger = &leaf->rel->trigdesc->triggers[index];
+	Oid relid = RelationGetRelid(leaf->rel);
+
+	if (is_own_function(trigger->tgfoid))
+	{
+		if (trigger->tgenabled != TRIGGER_FIRES_ALWAYS)
+			found_error(checker, relid,
+						"Call repl_enable_multiwriter() again, and then repl_compare().",
+						"trigger \"%s\" is not enabled always, so local writes may go without a version",
+						trigger->tgname);
+	}
+	else if (trigger->tgisclone && !is_first)
+		return;
+	else if (leaf->trigger_times[index] == FIRES_ON_CONFLICT)
+		found_warning(checker, relid, "Drop the trigger.",
+					  "conflict trigger \"%s\" is never asked, since versions decide",
+					  trigger->tgname);
+	else if (leaf->trigger_times[index] != FIRES_NEVER)
+		found_warning(checker, relid,
+					  "Make sure that it changes no replicated row.",
+					  "trigger \"%s\" fires during apply, and what it writes reaches no other site",
+					  trigger->tgname);
+}
+
+void
+check_multiwriter(Checker *checker, Target *target, const Rules *rules)
+{
+	TargetLayout layout = target_layout(target);
+	ListCell *cell;
+
+	rules_check_convergence(rules, target);
+	foreach (cell, layout.leaves)
+	{
+		const Leaf *leaf = leaf_open(target->ws, lfirst_oid(cell), InvalidOid);
+
+		versioning_check_writes(versioning_build(leaf->rel));
+		for (int i = 0; i < leaf->rel->trigdesc->numtriggers; i++)
+			check_trigger(checker, leaf, i, foreach_current_index(cell) == 0);
+	}
+	if (layout.has_other_unique)
+		found_warning(checker, target->relid,
+					  "Make the values unique by construction, or set on_error => 'queue' and mend such rows by hand.",
+					  "two sites can each accept a value that a second unique index then refuses");
+}
+
+void
+check_peer(Checker *checker, const PublishedTable *table, const Rules *rules)
+{
+	const Target *shape = &rules->versioning->shape;
+	Peer peer = peer_inspect(checker->connection, table);
+
+	if (peer.site == NULL)
+		found_warning(checker, table->target, "Call repl_set_site() there.",
+					  "the source has no site name, so it cannot write the table");
+	for (int i = 0; i < shape->ncolumns; i++)
+		if (shape->columns[i].name &&
+			rules->versioning->is_delta[i] !=
+				(match_name(shape->columns[i].name, peer.delta_columns) >= 0))
+			found_error(checker, table->target,
+						"Call repl_enable_multiwriter() with the same delta_columns at every site.",
+						"\"%s\" is a delta column %s", shape->columns[i].name,
+						rules->versioning->is_delta[i] ?
+							"here, but not at the source" :
+							"at the source, but not here");
+}

@@ -1,0 +1,289 @@
+/*
+ * merge.c
+ *		Merge two rows of one generation.
+ *
+ * Each row is a whole state, not a step, so the result is the same in any
+ * order and however often a row comes. What the versions cannot explain is
+ * reported, since it would never heal.
+ */
+#include "postgres.h"
+
+#include "catalog/site.h"
+#include "multiwriter/multiwriter.h"
+
+/* What the two versions say on one subject.  A rank of 0 says nothing. */
+typedef struct Pairing
+{
+	VersionEntry local;
+	VersionEntry incoming;
+	int order; /* above 0 if the incoming one is later */
+	int column;
+} Pairing;
+
+static void
+report_namesake(const Target *target, Span site)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("more than one site has written table %s as \"%s\"",
+				   target_name(target), span_cstring(site)),
+			errdetail(
+				"Two sites have that name, or one has kept it after being restored from a backup."),
+			errhint(
+				"Give that site a new name with repl_set_site(), and refresh its tables."));
+}
+
+/* Nobody can know more of this site's changes than it does itself. */
+static void
+check_not_ours(const Target *target, Span site)
+{
+	const char *ours = site_name();
+
+	if (ours && span_equal(site, span_of(ours)))
+		report_namesake(target, site);
+}
+
+/* For a generation that is new here. */
+void
+check_made_elsewhere(const Target *target, const RowVersion *version)
+{
+	check_not_ours(target, version->generation.site);
+	for (int i = 0; i < version->count; i++)
+		check_not_ours(target, version->entries[i].site);
+}
+
+static int
+pair_entries(const RowVersion *local, const RowVersion *incoming,
+			 Pairing *pairings)
+{
+	int count = 0;
+
+	for (int l = 0, i = 0; l < local->count || i < incoming->count;)
+	{
+		Pairing *pairing = &pairings[count++];
+		int order = l == local->count ?
+						1 :
+					i == incoming->count ?
+						-1 :
+						entry_compare_subjects(&local->entries[l],
+											   &incoming->entries[i]);
+
+		pairing->local = order <= 0 ? local->entries[l++] : (VersionEntry){0};
+		pairing->incoming =
+			order >= 0 ? incoming->entries[i++] : (VersionEntry){0};
+		pairing->order =
+			stamp_compare((Stamp){pairing->incoming.rank, pairing->incoming.site},
+						  (Stamp){pairing->local.rank, pairing->local.site});
+	}
+	return count;
+}
+
+static const VersionEntry *
+later_of(const Pairing *pairing)
+{
+	return pairing->order > 0 ? &pairing->incoming : &pairing->local;
+}
+
+static void
+check_pairing(const Merge *merge, const Pairing *pairing)
+{
+	const VersionEntry *incoming = &pairing->incoming;
+
+	if (pairing->order == 0 && !span_equal(pairing->local.sum, incoming->sum))
+		report_namesake(merge->target, incoming->site);
+	if (pairing->order <= 0)
+		return;
+	check_not_ours(merge->target, incoming->site);
+	if (pairing->column >= 0 && merge->versioning->is_delta[pairing->column] !=
+									entry_is_tally(incoming))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("sites disagree on whether \"%s\" is a delta column of table %s",
+					   merge->target->columns[pairing->column].name,
+					   target_name(merge->target)),
+				entry_is_tally(incoming) ?
+					errdetail("It is one at site \"%s\", but not here.",
+							  span_cstring(incoming->site)) :
+					errdetail("It is one here, but not at site \"%s\".",
+							  span_cstring(incoming->site)),
+				errhint(
+					"Call repl_enable_multiwriter() with the same delta_columns at every site."));
+}
+
+static bool
+differs_from_old(const Merge *merge, int column, const Row *row)
+{
+	return !row_sent(merge->old, column) ||
+		   !row_same_image(merge->target, column, merge->old, row);
+}
+
+/* An edit loses only to another site's, and only one that had not seen it. */
+static void
+merge_column(Merge *merge, const Pairing *pairing)
+{
+	int column = pairing->column;
+	bool rivals = pairing->local.rank > 0 && pairing->incoming.rank > 0 &&
+				  !span_equal(pairing->local.site, pairing->incoming.site);
+
+	if (pairing->order < 0)
+	{
+		merge->keeps_columns = true;
+		merge->incoming_loses |=
+			rivals && row_sent(merge->incoming, column) &&
+			differs_from_old(merge, column, merge->incoming);
+		return;
+	}
+	if (!row_sent(merge->incoming, column))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("change to table %s withholds column \"%s\", which its version says is newer",
+					   target_name(merge->target),
+					   merge->target->columns[column].name),
+				errhint("Send every column, in the old image or the new one."));
+	merge->local_loses |=
+		rivals && differs_from_old(merge, column, merge->local);
+	row_take(&merge->row, column, merge->incoming);
+}
+
+static void
+note_drift(Merge *merge, int column)
+{
+	if (merge->drifted < 0)
+		merge->drifted = column;
+	merge->gains |= merge->trusts_incoming;
+}
+
+static Amount
+amount_in(const Merge *merge, const Row *row, int column)
+{
+	return amount_of_value(&merge->target->columns[column], row->values[column],
+						   row->nulls[column]);
+}
+
+/* Either row, given what it lacks of the other's tallies, must come to the same. */
+static void
+merge_delta(Merge *merge, int index, const Pairing *pairings, int count)
+{
+	const Column *column = &merge->target->columns[index];
+	bool is_sent = row_sent(merge->incoming, index);
+	Amount from_local = amount_in(merge, merge->local, index);
+	Amount from_incoming =
+		is_sent ? amount_in(merge, merge->incoming, index) : from_local;
+
+	for (const Pairing *pairing = pairings; pairing < pairings + count;
+		 pairing++)
+	{
+		Amount ours;
+		Amount theirs;
+
+		if (pairing->column != index || pairing->order == 0 ||
+			!entry_is_tally(later_of(pairing)))
+			continue;
+		ours = amount_of_sum(column, pairing->local.sum);
+		theirs = amount_of_sum(column, pairing->incoming.sum);
+		if (pairing->order > 0)
+			from_local = amount_moved(from_local, ours, theirs);
+		else
+			from_incoming = amount_moved(from_incoming, theirs, ours);
+	}
+	if (is_sent && !amount_equal(from_local, from_incoming))
+	{
+		note_drift(merge, index);
+		if (merge->trusts_incoming)
+			from_local = from_incoming;
+	}
+	merge->row.values[index] = amount_as_value(from_local);
+}
+
+/* Mostly the change was made to our very row, and has done the adding. */
+static void
+merge_deltas(Merge *merge, const bool *explained, const Pairing *pairings,
+			 int count)
+{
+	bool follows =
+		!merge->keeps_deltas &&
+		!differs_from_old(merge, merge->versioning->version, merge->local);
+
+	for (int i = 0; i < merge->target->ncolumns; i++)
+	{
+		if (!explained[i] || !merge->versioning->is_delta[i])
+			continue;
+		merge->target->ws->reading_column = merge->target->columns[i].name;
+		if (follows && !differs_from_old(merge, i, merge->local))
+			row_take(&merge->row, i, merge->incoming);
+		else
+			merge_delta(merge, i, pairings, count);
+		merge->target->ws->reading_column = NULL;
+	}
+}
+
+static void
+compare_unexplained(Merge *merge, const bool *explained)
+{
+	for (int i = 0; i < merge->target->ncolumns; i++)
+	{
+		if (explained[i] || i == merge->versioning->version ||
+			!row_sent(merge->incoming, i))
+			continue;
+		if (merge->trusts_incoming ?
+				row_same_image(merge->target, i, merge->incoming, merge->local) :
+				!merge->is_compared[i] ||
+					row_same_value(merge->target, i, merge->incoming,
+								   merge->local))
+			continue;
+		note_drift(merge, i);
+		if (merge->trusts_incoming)
+			row_take(&merge->row, i, merge->incoming);
+	}
+}
+
+/* Returns whether the entries account for a difference in their column. */
+static bool
+merge_pairing(Merge *merge, Pairing *pairing)
+{
+	const VersionEntry *later = later_of(pairing);
+	int column = versioning_find_column(merge->versioning, later->label);
+
+	/* The entries of a column that is not replicated here still pass on. */
+	pairing->column =
+		column >= 0 && merge->target->columns[column].replicated ? column : -1;
+	check_pairing(merge, pairing);
+	merge->gains |= pairing->order > 0;
+	if (pairing->order == 0 || pairing->column < 0 ||
+		merge->versioning->is_delta[column] != entry_is_tally(later))
+		return false;
+
+	if (entry_is_tally(later))
+		merge->keeps_deltas |= pairing->order < 0;
+	else
+		merge_column(merge, pairing);
+	return true;
+}
+
+void
+merge_rows(Merge *merge, const RowVersion *local, const RowVersion *incoming)
+{
+	int version_column = merge->versioning->version;
+	Pairing *pairings =
+		palloc((local->count + incoming->count) * sizeof(Pairing));
+	int count = pair_entries(local, incoming, pairings);
+	RowVersion version = {local->generation,
+						  palloc(count * sizeof(VersionEntry)), count, count};
+	bool *explained = palloc0(merge->target->ncolumns);
+	bool is_new = false;
+
+	merge->row = row_copy(merge->target, merge->local);
+	merge->drifted = -1;
+	for (int i = 0; i < count; i++)
+	{
+		if (merge_pairing(merge, &pairings[i]))
+			explained[pairings[i].column] = true;
+		version.entries[i] = *later_of(&pairings[i]);
+		is_new |= pairings[i].order > 0;
+	}
+	merge_deltas(merge, explained, pairings, count);
+	compare_unexplained(merge, explained);
+
+	if (is_new)
+	{
+		merge->row.values[version_column] = row_version_write(&version);
+		merge->row.nulls[version_column] = false;
+	}
+}

@@ -1,0 +1,128 @@
+/*
+ * multiwriter.h
+ *		Tables that several sites write: their versions, tombstones and merge.
+ */
+#ifndef REPLAPPLY_MULTIWRITER_MULTIWRITER_H
+#define REPLAPPLY_MULTIWRITER_MULTIWRITER_H
+
+#include "commands/trigger.h"
+
+#include "multiwriter/row_version.h"
+#include "target/target.h"
+
+#define VERSION_COLUMN "repl_version"
+
+/* Our triggers on a table.  They are also where its set-up is stored. */
+typedef enum OwnTrigger
+{
+	OWN_STAMP,	  /* its arguments are the delta columns */
+	OWN_KEY,	  /* its columns are the key */
+	OWN_TRUNCATE, /* its arguments say what disabling restores */
+	OWN_TRIGGERS
+} OwnTrigger;
+
+typedef struct Label
+{
+	Span text;
+	int column;
+} Label;
+
+/* How one table or partition keeps versions. */
+typedef struct Versioning
+{
+	Target shape; /* only its relation, columns and key */
+	Oid root;	  /* which the tombstones belong to */
+	int version;  /* the column */
+	bool *is_delta;
+	Label *labels; /* sorted; of the columns that get stamps or tallies */
+	int nlabels;
+} Versioning;
+
+/* versioning.c */
+extern const Trigger *own_trigger(Relation rel, OwnTrigger which);
+extern bool rel_is_multiwriter(Relation rel);
+extern Oid multiwriter_root(Oid relid);
+extern Versioning *versioning_build(Relation rel);
+extern void versioning_check_writes(const Versioning *versioning);
+extern Versioning *versioning_for_writes(Relation rel);
+extern int versioning_find_column(const Versioning *versioning, Span label);
+extern void check_delta_column(const Column *column);
+
+static inline RowVersion
+version_of_row(const Versioning *versioning, const Row *row)
+{
+	return row_version_read(row->values[versioning->version],
+							row->nulls[versioning->version]);
+}
+
+/* amount.c */
+typedef struct Amount
+{
+	const Column *column;
+	Datum parts[3]; /* numerics; an interval needs all three */
+} Amount;
+
+extern bool amount_supports(Oid base_type);
+extern Amount amount_of_value(const Column *column, Datum value, bool isnull);
+extern Amount amount_of_sum(const Column *column, Span sum);
+extern Amount amount_moved(Amount amount, Amount from, Amount to);
+extern bool amount_equal(Amount a, Amount b);
+extern Datum amount_as_value(Amount amount);
+extern Span amount_as_sum(Amount amount);
+
+/* stamping.c */
+extern int replapply_clock_offset;
+extern HeapTuple stamp_local_write(const TriggerData *trigger);
+
+/* tombstone.c */
+#define NO_HORIZON (-1)
+
+extern void tombstone_write(Versioning *versioning, const Row *row,
+							Stamp generation);
+extern bool tombstone_covers(Versioning *versioning, const Row *row,
+							 Stamp generation);
+extern TimestampTz tombstone_ceiling(Versioning *versioning, const Row *row);
+extern void tombstone_check_race(Versioning *versioning, const Row *row);
+extern void tombstones_hold_off(const Versioning *versioning);
+extern TimestampTz tombstone_horizon(const Versioning *versioning);
+extern uint64 tombstones_purge(const char *before);
+extern void tombstones_rehash(void);
+
+/* merge.c */
+typedef struct Merge
+{
+	/* What is given: two rows of one generation. */
+	Target *target;
+	const Versioning *versioning;
+	const bool *is_compared;
+	const Row *local;
+	const Row *old; /* the incoming row's before image, if any */
+	const Row *incoming;
+	bool trusts_incoming; /* where the rows differ and no version says why */
+
+	/* What comes of it. */
+	Row row;
+	bool gains;			/* the row is not the local one */
+	bool keeps_columns; /* that the incoming row has not heard of */
+	bool keeps_deltas;
+	bool local_loses;
+	bool incoming_loses;
+	int drifted; /* a column that differs for no reason, or -1 */
+} Merge;
+
+extern void merge_rows(Merge *merge, const RowVersion *local,
+					   const RowVersion *incoming);
+extern void check_made_elsewhere(const Target *target,
+								 const RowVersion *version);
+
+/* setup.c */
+extern List *own_trigger_arguments(Oid relid, OwnTrigger which);
+extern void multiwriter_enable(Oid relid, const List *delta_columns);
+extern void multiwriter_disable(Oid relid);
+extern void multiwriter_adopt(Oid relid);
+extern void multiwriter_release(Oid relid);
+
+/* partition_guard.c */
+extern void guard_partitions(Node *statement, bool has_run);
+
+#endif

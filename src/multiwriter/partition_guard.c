@@ -1,0 +1,152 @@
+/*
+ * partition_guard.c
+ *		Keep DDL from moving rows into or out of a multiwriter table.
+ *
+ * No change would tell the other sites of them. An empty partition may come
+ * and go.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "multiwriter/multiwriter.h"
+
+static Oid
+find_table(const RangeVar *name)
+{
+	return RangeVarGetRelid(name, NoLock, true);
+}
+
+static bool
+has_rows(Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TupleTableSlot *slot = table_slot_create(rel, NULL);
+	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
+	bool found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
+
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	table_close(rel, NoLock);
+	return found;
+}
+
+static void
+require_empty(Oid partition, Oid root, const char *action, const char *hint)
+{
+	ListCell *cell;
+
+	foreach (cell, find_all_inheritors(partition, AccessExclusiveLock, NULL))
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
+			has_rows(lfirst_oid(cell)))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot %s partition \"%s\" of multiwriter table \"%s\" while it holds rows",
+						   action, get_rel_name(partition), get_rel_name(root)),
+					errdetail("The other sites would not hear of it."),
+					errhint("%s", hint));
+}
+
+static void
+after_attach(Oid partition, Oid root)
+{
+	if (OidIsValid(root))
+	{
+		require_empty(partition, root, "attach",
+					  "Attach it empty, and insert the rows then.");
+		multiwriter_adopt(partition);
+	}
+	else if (OidIsValid(multiwriter_root(partition)))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot attach multiwriter table \"%s\" as a partition",
+					   get_rel_name(partition)),
+				errhint(
+					"Disable multiwriter on it, and enable it on the whole partitioned table."));
+}
+
+static void
+guard_alter(const AlterTableStmt *statement, bool has_run)
+{
+	const AlterTableCmd *command =
+		statement->cmds ? linitial(statement->cmds) : NULL;
+	const PartitionCmd *partition;
+	Oid root;
+
+	if (command == NULL || command->def == NULL ||
+		!IsA(command->def, PartitionCmd))
+		return;
+	partition = (const PartitionCmd *) command->def;
+	if (!has_run && !partition->concurrent)
+		return;
+	root = multiwriter_root(find_table(statement->relation));
+
+	if (command->subtype == AT_AttachPartition)
+		after_attach(find_table(partition->name), root);
+	else if (OidIsValid(root) && !has_run)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot detach a partition of multiwriter table \"%s\" concurrently",
+					   get_rel_name(root)),
+				errdetail("It could gain rows after being found empty."));
+	else if (OidIsValid(root))
+	{
+		require_empty(find_table(partition->name), root, "detach",
+					  "Delete the rows first.");
+		multiwriter_release(find_table(partition->name));
+	}
+}
+
+static void
+after_create(const CreateStmt *statement)
+{
+	if (statement->partbound &&
+		OidIsValid(multiwriter_root(find_table(statement->relation))))
+		multiwriter_adopt(find_table(statement->relation));
+}
+
+/* A stranger must not get to lock the table; the DROP itself refuses them. */
+static void
+before_drop(const DropStmt *statement)
+{
+	List *dropped = NIL;
+	ListCell *cell;
+
+	foreach (cell, statement->objects)
+		dropped =
+			lappend_oid(dropped,
+						find_table(makeRangeVarFromNameList(lfirst(cell))));
+	foreach (cell, dropped)
+	{
+		Oid relid = lfirst_oid(cell);
+		Oid root = get_rel_relispartition(relid) &&
+						   compat_owns_table(relid, GetUserId()) ?
+					   multiwriter_root(relid) :
+					   InvalidOid;
+
+		if (!OidIsValid(root) || list_member_oid(dropped, root))
+			continue;
+
+		/* Writers lock from the top down. */
+		LockRelationOid(root, AccessExclusiveLock);
+		require_empty(relid, root, "drop", "Delete the rows first.");
+	}
+}
+
+/* Called before a statement and after it. */
+void
+guard_partitions(Node *statement, bool has_run)
+{
+	if (IsA(statement, AlterTableStmt))
+		guard_alter((AlterTableStmt *) statement, has_run);
+	else if (IsA(statement, DropStmt) && !has_run)
+		before_drop((DropStmt *) statement);
+	else if (has_run && (IsA(statement, CreateStmt) ||
+						 IsA(statement, CreateForeignTableStmt)))
+		after_create((CreateStmt *) statement);
+}

@@ -1,0 +1,375 @@
+/*
+ * setup.c
+ *		Turn a table into a multiwriter table, and back.
+ *
+ * All of it is DDL in the caller's name, since altering a table may run its
+ * owner's code.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/site.h"
+#include "catalog/store.h"
+#include "multiwriter/multiwriter.h"
+
+/* Triggers fire by name, and ours must see the row as it will be stored. */
+static const struct
+{
+	const char *name;
+	int16 timing;
+	int16 events;
+} own_triggers[OWN_TRIGGERS] = {
+	[OWN_STAMP] = {"~repl_version", TRIGGER_TYPE_BEFORE,
+				   TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE |
+					   TRIGGER_TYPE_DELETE},
+	[OWN_KEY] = {"~repl_version_key", TRIGGER_TYPE_AFTER,
+				 TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE},
+	[OWN_TRUNCATE] = {"~repl_version_truncate", TRIGGER_TYPE_BEFORE,
+					  TRIGGER_TYPE_TRUNCATE},
+};
+
+/* The arguments of OWN_TRUNCATE. */
+enum
+{
+	WAS_IDENTITY,		/* as in pg_class.relreplident */
+	WAS_IDENTITY_INDEX, /* or empty */
+	WAS_NULLABLE		/* any number of columns */
+};
+
+static void
+alter_table(Oid relid, const char *action)
+{
+	char *sql = psprintf("ALTER TABLE %s %s", qualified_name(relid), action);
+
+	SPI_connect();
+	if (SPI_execute(sql, false, 0) != SPI_OK_UTILITY)
+		elog(ERROR, "could not run \"%s\"", sql);
+	SPI_finish();
+}
+
+/* The caller may not name our schema, so this is not done in SQL. */
+static void
+create_trigger(Oid relid, OwnTrigger which, List *arguments, List *columns)
+{
+	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
+
+	statement->replace = true;
+	statement->trigname = pstrdup(own_triggers[which].name);
+	statement->row = which != OWN_TRUNCATE;
+	statement->timing = own_triggers[which].timing;
+	statement->events = own_triggers[which].events;
+	statement->args = arguments;
+	statement->columns = columns;
+	(void) CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid,
+								 InvalidOid,
+								 atooid(store_sql("SELECT $1::regproc::oid",
+												  "replapply.keep_version")
+											.rows[0][0]),
+								 InvalidOid, NULL, false, false,
+								 TRIGGER_FIRES_ALWAYS);
+	CommandCounterIncrement();
+}
+
+static void
+drop_trigger(Oid relid, OwnTrigger which)
+{
+	Relation rel = relation_open(relid, AccessExclusiveLock);
+	const Trigger *trigger = own_trigger(rel, which);
+	ObjectAddress address = {TriggerRelationId,
+							 trigger ? trigger->tgoid : InvalidOid};
+
+	relation_close(rel, NoLock);
+	if (trigger)
+		performDeletion(&address, DROP_RESTRICT, 0);
+	CommandCounterIncrement();
+}
+
+static List *
+append_name(List *names, const char *name)
+{
+	return lappend(names, makeString(pstrdup(name)));
+}
+
+/* As String nodes; NIL if the table lacks the trigger. */
+List *
+own_trigger_arguments(Oid relid, OwnTrigger which)
+{
+	Relation rel = relation_open(relid, AccessExclusiveLock);
+	const Trigger *trigger = own_trigger(rel, which);
+	List *arguments = NIL;
+
+	for (int i = 0; trigger && i < trigger->tgnargs; i++)
+		arguments = append_name(arguments, trigger->tgargs[i]);
+	relation_close(rel, NoLock);
+	return arguments;
+}
+
+/* How the table was before we came, as the arguments of OWN_TRUNCATE. */
+static List *
+former_state(Oid relid)
+{
+	List *state = own_trigger_arguments(relid, OWN_TRUNCATE);
+	Relation rel;
+	char *index;
+
+	if (list_length(state) >= WAS_NULLABLE)
+		return state;
+	rel = relation_open(relid, NoLock);
+	index = get_rel_name(RelationGetReplicaIndex(rel));
+	state = append_name(NIL, psprintf("%c", rel->rd_rel->relreplident));
+	relation_close(rel, NoLock);
+	return append_name(state, index ? index : "");
+}
+
+static void
+refuse(Oid relid, int sqlstate, const char *detail, const char *hint)
+{
+	ereport(ERROR, errcode(sqlstate),
+			errmsg("\"%s\" cannot be a multiwriter table", get_rel_name(relid)),
+			errdetail_internal("%s", detail), hint ? errhint("%s", hint) : 0);
+}
+
+static void
+check_storage(Oid relid)
+{
+	Relation rel = relation_open(relid, AccessExclusiveLock);
+	char kind = rel->rd_rel->relkind;
+
+	check_writable(rel);
+	if (needs_sql(rel))
+		refuse(relid, ERRCODE_WRONG_OBJECT_TYPE,
+			   "It keeps rows in a view, a foreign table or another extension.",
+			   NULL);
+	if (kind == RELKIND_RELATION && !RelationIsPermanent(rel))
+		refuse(relid, ERRCODE_WRONG_OBJECT_TYPE,
+			   "It is unlogged or temporary, so its changes would reach no other site.",
+			   NULL);
+	if (kind == RELKIND_RELATION && !rel->rd_rel->relispartition &&
+		(has_superclass(relid) || find_inheritance_children(relid, NoLock)))
+		refuse(relid, ERRCODE_WRONG_OBJECT_TYPE,
+			   "It takes part in inheritance, where no key spans the tables.",
+			   NULL);
+	relation_close(rel, NoLock);
+}
+
+/* Partitions inherit neither a replica identity nor a TRUNCATE trigger. */
+void
+multiwriter_adopt(Oid relid)
+{
+	ListCell *cell;
+
+	foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL))
+	{
+		Oid part = lfirst_oid(cell);
+
+		check_storage(part);
+		create_trigger(part, OWN_TRUNCATE, former_state(part), NIL);
+		alter_table(part, "REPLICA IDENTITY FULL");
+	}
+}
+
+static void
+restore(Oid relid, const List *state)
+{
+	char identity = strVal(list_nth(state, WAS_IDENTITY))[0];
+	const char *index = strVal(list_nth(state, WAS_IDENTITY_INDEX));
+	ListCell *cell;
+
+	if (identity == REPLICA_IDENTITY_INDEX &&
+		OidIsValid(get_relname_relid(index, get_rel_namespace(relid))))
+		alter_table(relid, psprintf("REPLICA IDENTITY USING INDEX %s",
+									quote_identifier(index)));
+	else if (identity != REPLICA_IDENTITY_FULL)
+		alter_table(relid, identity == REPLICA_IDENTITY_NOTHING ?
+							   "REPLICA IDENTITY NOTHING" :
+							   "REPLICA IDENTITY DEFAULT");
+	for_each_from (cell, state, WAS_NULLABLE)
+		if (get_attnum(relid, strVal(lfirst(cell))) != InvalidAttrNumber)
+			alter_table(relid, psprintf("ALTER %s DROP NOT NULL",
+										quote_identifier(strVal(lfirst(cell)))));
+}
+
+/* Undo multiwriter_adopt(). */
+void
+multiwriter_release(Oid relid)
+{
+	ListCell *cell;
+
+	foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL))
+	{
+		List *state = former_state(lfirst_oid(cell));
+
+		drop_trigger(lfirst_oid(cell), OWN_TRUNCATE);
+		restore(lfirst_oid(cell), state);
+	}
+}
+
+static void
+require_root(Oid relid)
+{
+	if (get_rel_relispartition(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is a partition", get_rel_name(relid)),
+				errhint(
+					"Multiwriter is enabled and disabled on the whole partitioned table."));
+}
+
+/* What enabling needs to know of the columns, by name. */
+typedef struct Columns
+{
+	List *key; /* NIL if tombstones are already kept by one */
+	List *deltas;
+	List *nullable; /* of those */
+} Columns;
+
+static void
+name_key(Columns *named, const Target *target)
+{
+	if (target->nkey == 0)
+		refuse(target->relid, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+			   "It has no key by which the sites could agree on a row.",
+			   "Add a primary key, or a unique index on columns that are NOT NULL.");
+	if (target->key_deferrable)
+		refuse(target->relid, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+			   "Its key is deferrable, so two rows can hold it at once.", NULL);
+	for (int i = 0; i < target->nkey; i++)
+	{
+		const Column *column = &target->columns[target->key[i]];
+
+		if (column->attr->attgenerated)
+			refuse(target->relid, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+				   psprintf("Key column \"%s\" is generated, so no trigger can read it.",
+							column->name),
+				   NULL);
+		if (own_trigger(target->rel, OWN_KEY) == NULL)
+			named->key = append_name(named->key, column->name);
+	}
+}
+
+static void
+name_delta(Columns *named, const Target *target, const char *name)
+{
+	int index = target_find_column(target, name);
+	const Column *column;
+
+	if (index < 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" named in delta_columns does not exist in table %s",
+					   name, target_name(target)));
+	column = &target->columns[index];
+	check_delta_column(column);
+	if (list_member(named->deltas, makeString(pstrdup(column->name))))
+		return;
+	named->deltas = append_name(named->deltas, column->name);
+	if (!column->attr->attnotnull)
+		named->nullable = append_name(named->nullable, column->name);
+}
+
+static Columns
+name_columns(Oid relid, const List *delta_columns)
+{
+	Columns named = {0};
+	Options options = {0};
+	Workspace ws;
+	Target *target;
+	ListCell *cell;
+
+	workspace_init(&ws, false);
+	workspace_enter(&ws);
+	target = target_open(&ws, relid, &options);
+	name_key(&named, target);
+	foreach (cell, delta_columns)
+		name_delta(&named, target, strVal(lfirst(cell)));
+	workspace_close(&ws);
+	return named;
+}
+
+static void
+add_version_column(Oid relid)
+{
+	AttrNumber existing = get_attnum(relid, VERSION_COLUMN);
+
+	/* A new site's table may have been copied from another's. */
+	if (existing == InvalidAttrNumber)
+	{
+		alter_table(relid, "ADD " VERSION_COLUMN " pg_catalog.text");
+		ereport(NOTICE,
+				errmsg("column \"%s\" was added to table \"%s\"",
+					   VERSION_COLUMN, get_rel_name(relid)),
+				errdetail(
+					"SELECT * and a COPY with no column list will see it."));
+	}
+	else if (get_atttype(relid, existing) != TEXTOID ||
+			 get_attgenerated(relid, existing))
+		refuse(relid, ERRCODE_DUPLICATE_COLUMN,
+			   "It has a column \"" VERSION_COLUMN "\" of its own.",
+			   "Rename the column.");
+}
+
+static void
+check_writes(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+
+	versioning_check_writes(versioning_build(rel));
+	relation_close(rel, NoLock);
+}
+
+/* On a multiwriter table, this mends the set-up.  The names are String nodes. */
+void
+multiwriter_enable(Oid relid, const List *delta_columns)
+{
+	Columns named;
+	ListCell *cell;
+
+	require_root(relid);
+	(void) site_require();
+	check_storage(relid);
+
+	/* First, since a replica identity's index would pass for the key. */
+	multiwriter_adopt(relid);
+	named = name_columns(relid, delta_columns);
+
+	add_version_column(relid);
+	foreach (cell, named.nullable)
+	{
+		alter_table(relid, psprintf("ALTER %s SET NOT NULL",
+									quote_identifier(strVal(lfirst(cell)))));
+		ereport(NOTICE, errmsg("delta column \"%s\" was made NOT NULL",
+							   strVal(lfirst(cell))));
+	}
+	create_trigger(relid, OWN_TRUNCATE,
+				   list_concat(former_state(relid), named.nullable), NIL);
+	create_trigger(relid, OWN_STAMP, named.deltas, NIL);
+	if (named.key == NIL)
+		alter_table(relid,
+					psprintf("ENABLE ALWAYS TRIGGER %s",
+							 quote_identifier(own_triggers[OWN_KEY].name)));
+	else
+		create_trigger(relid, OWN_KEY, NIL, named.key);
+	foreach (cell, find_all_inheritors(relid, NoLock, NULL))
+		check_writes(lfirst_oid(cell));
+}
+
+void
+multiwriter_disable(Oid relid)
+{
+	require_root(relid);
+	if (multiwriter_root(relid) != relid)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("\"%s\" is not a multiwriter table", get_rel_name(relid)));
+	drop_trigger(relid, OWN_STAMP);
+	drop_trigger(relid, OWN_KEY);
+	multiwriter_release(relid);
+	if (get_attnum(relid, VERSION_COLUMN) != InvalidAttrNumber)
+		alter_table(relid, "DROP " VERSION_COLUMN);
+	store_sql("DELETE FROM replapply.tombstone WHERE relation = $1::oid",
+			  oid_text(relid));
+}

@@ -1,0 +1,243 @@
+/*
+ * stamping.c
+ *		What the triggers do to a local write.
+ *
+ * A new version is made from the old row's, never from the one that the client
+ * sent. Before an insert nothing is written, since ON CONFLICT may drop it.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "utils/datum.h"
+#include "utils/partcache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/origin.h"
+#include "catalog/site.h"
+#include "multiwriter/multiwriter.h"
+
+int replapply_clock_offset = 0;
+
+static TimestampTz
+time_after(TimestampTz replaced, TimestampTz now)
+{
+	return Max(now, replaced + 1);
+}
+
+static Stamp
+stamp_now(void)
+{
+	return (Stamp){TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+											   (int64) replapply_clock_offset),
+				   site_require()};
+}
+
+static Row
+read_tuple(const Versioning *versioning, HeapTuple tuple)
+{
+	Row row = row_create(&versioning->shape);
+
+	heap_deform_tuple(tuple, RelationGetDescr(versioning->shape.rel),
+					  row.values, row.nulls);
+	return row;
+}
+
+static void
+set_version(const Versioning *versioning, Row *row, const RowVersion *version)
+{
+	row->values[versioning->version] = row_version_write(version);
+	row->nulls[versioning->version] = false;
+}
+
+static void
+start_generation(Versioning *versioning, Row *row)
+{
+	RowVersion version = {stamp_now()};
+
+	version.generation.time =
+		time_after(tombstone_ceiling(versioning, row), version.generation.time);
+	set_version(versioning, row, &version);
+}
+
+static void
+end_generation(Versioning *versioning, const Row *row)
+{
+	tombstone_write(versioning, row, version_of_row(versioning, row).generation);
+}
+
+/* Equal TOAST pointers spare reading the values. */
+static bool
+is_changed(const Target *shape, int column, const Row *old, const Row *new)
+{
+	Form_pg_attribute attr = shape->columns[column].attr;
+
+	if (!old->nulls[column] && !new->nulls[column] &&
+		datumIsEqual(old->values[column], new->values[column], attr->attbyval,
+					 attr->attlen))
+		return false;
+	return !row_same_image(shape, column, old, new);
+}
+
+static void
+add_to_tally(VersionEntry *tally, const Column *column, int index,
+			 const Row *old, Row *new)
+{
+	Amount from = amount_of_value(column, old->values[index], old->nulls[index]);
+	Amount to = amount_of_value(column, new->values[index], new->nulls[index]);
+
+	tally->rank++;
+	tally->sum =
+		amount_as_sum(amount_moved(amount_of_sum(column, tally->sum), from, to));
+
+	/* The other sites get there by adding, which never lowers the scale. */
+	if (column->base_type == NUMERICOID)
+		new->values[index] = amount_as_value(amount_moved(from, from, to));
+}
+
+static void
+stamp_columns(Versioning *versioning, const Row *old, Row *new)
+{
+	RowVersion version = version_of_row(versioning, old);
+	Stamp now = stamp_now();
+	bool any = false;
+
+	for (int i = 0; i < versioning->nlabels; i++)
+	{
+		int column = versioning->labels[i].column;
+		VersionEntry subject = {versioning->labels[i].text, .site = now.site};
+		VersionEntry *entry;
+
+		if (!is_changed(&versioning->shape, column, old, new))
+			continue;
+		any = true;
+		if (versioning->is_delta[column])
+		{
+			subject.sum = span_of("");
+			add_to_tally(row_version_entry(&version, subject),
+						 &versioning->shape.columns[column], column, old, new);
+			continue;
+		}
+		subject.rank = version.generation.time;
+		entry = row_version_entry(&version, subject);
+		entry->rank = time_after(entry->rank, now.time);
+		entry->site = now.site;
+	}
+	if (any)
+		set_version(versioning, new, &version);
+	else
+		row_take(new, versioning->version, old);
+}
+
+static bool
+leaves_partition(const TriggerData *trigger)
+{
+	EState *estate;
+	ExprContext *context;
+	bool stays;
+
+	if (!trigger->tg_relation->rd_rel->relispartition)
+		return false;
+	estate = CreateExecutorState();
+	context = GetPerTupleExprContext(estate);
+	context->ecxt_scantuple = trigger->tg_newslot;
+	stays =
+		ExecCheck(ExecPrepareCheck(RelationGetPartitionQual(trigger->tg_relation),
+								   estate),
+				  context);
+	FreeExecutorState(estate);
+	return !stays;
+}
+
+static bool
+sets_key(const TriggerData *trigger, const Target *shape)
+{
+	for (int i = 0; i < shape->nkey; i++)
+		if (bms_is_member(shape->key[i] + 1 - FirstLowInvalidHeapAttributeNumber,
+						  trigger->tg_updatedcols))
+			return true;
+	return false;
+}
+
+static void
+stamp_update(const TriggerData *trigger, Versioning *versioning, const Row *old,
+			 Row *new)
+{
+	if (row_same_key(&versioning->shape, old, new))
+	{
+		stamp_columns(versioning, old, new);
+		return;
+	}
+
+	/* The delete and the insert that move it fire their own triggers. */
+	if (leaves_partition(trigger))
+		return;
+
+	/* A key that only a trigger changes is not checked after the write. */
+	if (!sets_key(trigger, &versioning->shape))
+		tombstones_hold_off(versioning);
+	end_generation(versioning, old);
+	start_generation(versioning, new);
+}
+
+static void
+refuse_truncate(Relation rel)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot truncate multiwriter table \"%s\"",
+				   RelationGetRelationName(rel)),
+			errdetail(
+				"TRUNCATE does not say which rows it removed, so the sites could not agree on those that race with it."),
+			errhint("Use DELETE."));
+}
+
+static void
+refuse_tagged_write(Relation rel)
+{
+	ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+			errmsg("cannot write multiwriter table \"%s\" in a transaction that has used a two-way stream",
+				   RelationGetRelationName(rel)),
+			errdetail(
+				"The whole transaction is tagged as applied, so the write would never reach the other sites."));
+}
+
+HeapTuple
+stamp_local_write(const TriggerData *trigger)
+{
+	TriggerEvent event = trigger->tg_event;
+	Relation rel = trigger->tg_relation;
+	Versioning *versioning;
+	Row old = {0};
+	Row row;
+
+	if (TRIGGER_FIRED_BY_TRUNCATE(event))
+		refuse_truncate(rel);
+	if (origin_is_set())
+		refuse_tagged_write(rel);
+	versioning = versioning_for_writes(rel);
+	row = read_tuple(versioning, trigger->tg_trigtuple);
+	if (TRIGGER_FIRED_BY_UPDATE(event))
+	{
+		old = row;
+		row = read_tuple(versioning, trigger->tg_newtuple);
+	}
+
+	if (TRIGGER_FIRED_AFTER(event))
+	{
+		if (!old.cells || !row_same_key(&versioning->shape, &old, &row))
+			tombstone_check_race(versioning, &row);
+		return NULL;
+	}
+	if (TRIGGER_FIRED_BY_DELETE(event))
+	{
+		end_generation(versioning, &row);
+		return trigger->tg_trigtuple;
+	}
+	if (old.cells)
+		stamp_update(trigger, versioning, &old, &row);
+	else
+		start_generation(versioning, &row);
+	return heap_form_tuple(RelationGetDescr(rel), row.values, row.nulls);
+}

@@ -1,0 +1,293 @@
+/*
+ * versioning.c
+ *		Learn from a table's triggers how it keeps versions.
+ *
+ * The set-up lives in the triggers, so it is dumped, cloned to partitions and
+ * dropped with them, and a table without triggers is known to have none.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/partition.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "multiwriter/multiwriter.h"
+
+typedef struct Cached
+{
+	MemoryContext context;
+	Versioning *versioning; /* NULL once it is out of date */
+	uint64 epoch;
+} Cached;
+
+static IdMap cache;
+static uint64 epoch;		 /* of the whole cache */
+static uint64 invalidations; /* of any table */
+
+const Trigger *
+own_trigger(Relation rel, OwnTrigger which)
+{
+	for (int i = 0; rel->trigdesc && i < rel->trigdesc->numtriggers; i++)
+	{
+		const Trigger *trigger = &rel->trigdesc->triggers[i];
+		OwnTrigger role = !TRIGGER_FOR_ROW(trigger->tgtype)	  ? OWN_TRUNCATE :
+						  TRIGGER_FOR_BEFORE(trigger->tgtype) ? OWN_STAMP :
+																OWN_KEY;
+
+		/* The lookup may rebuild the descriptor. */
+		if (role == which && is_own_function(trigger->tgfoid))
+			return &rel->trigdesc->triggers[i];
+	}
+	return NULL;
+}
+
+bool
+rel_is_multiwriter(Relation rel)
+{
+	return rel->trigdesc &&
+		   (own_trigger(rel, OWN_STAMP) || own_trigger(rel, OWN_KEY));
+}
+
+static Oid
+root_of(Relation rel)
+{
+	List *ancestors = rel->rd_rel->relispartition ?
+						  get_partition_ancestors(RelationGetRelid(rel)) :
+						  NIL;
+
+	return ancestors ? llast_oid(ancestors) : RelationGetRelid(rel);
+}
+
+/* The multiwriter table that this is, or is a partition of; or InvalidOid. */
+Oid
+multiwriter_root(Oid relid)
+{
+	Relation rel =
+		OidIsValid(relid) ? try_relation_open(relid, AccessShareLock) : NULL;
+	Oid root = rel && rel_is_multiwriter(rel) ? root_of(rel) : InvalidOid;
+
+	if (rel)
+		relation_close(rel, AccessShareLock);
+	return root;
+}
+
+static void
+report_damage(const Versioning *versioning, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("multiwriter table %s cannot keep its versions",
+				   target_name(&versioning->shape)),
+			errdetail_internal("%s", detail),
+			errhint("Undo that, or call repl_enable_multiwriter() again."));
+}
+
+static const Trigger *
+require_trigger(const Versioning *versioning, OwnTrigger which)
+{
+	const Trigger *trigger = own_trigger(versioning->shape.rel, which);
+
+	if (trigger == NULL || (which == OWN_KEY && trigger->tgnattr == 0))
+		report_damage(versioning, "One of its triggers has been dropped.");
+	return trigger;
+}
+
+static int
+require_column(const Versioning *versioning, const char *name)
+{
+	for (int i = 0; i < versioning->shape.ncolumns; i++)
+		if (versioning->shape.columns[i].name &&
+			strcmp(versioning->shape.columns[i].name, name) == 0)
+			return i;
+	report_damage(versioning,
+				  psprintf("Column \"%s\" has been renamed or dropped.", name));
+	return -1;
+}
+
+void
+check_delta_column(const Column *column)
+{
+	bool is_float =
+		column->base_type == FLOAT4OID || column->base_type == FLOAT8OID;
+
+	if (!amount_supports(column->base_type))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" cannot be used in delta_columns",
+					   column->name),
+				is_float ?
+					errdetail(
+						"Sums of floating-point numbers depend on their order, so the sites would differ.") :
+					errdetail("It is of type %s, not an integer type, numeric, money or interval.",
+							  format_type_be(column->attr->atttypid)),
+				is_float ? errhint("Use numeric.") : 0);
+	if (column->is_key || column->attr->attgenerated)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("column \"%s\" cannot be used in delta_columns",
+					   column->name),
+				column->is_key ? errdetail("It is part of the key.") :
+								 errdetail("It is generated."));
+}
+
+static void
+read_key(Versioning *versioning)
+{
+	const Trigger *trigger = require_trigger(versioning, OWN_KEY);
+	Target *shape = &versioning->shape;
+
+	shape->key = palloc(trigger->tgnattr * sizeof(int));
+	for (shape->nkey = 0; shape->nkey < trigger->tgnattr; shape->nkey++)
+	{
+		shape->key[shape->nkey] = trigger->tgattr[shape->nkey] - 1;
+		shape->columns[shape->key[shape->nkey]].is_key = true;
+	}
+}
+
+static void
+read_deltas(Versioning *versioning)
+{
+	const Trigger *trigger = require_trigger(versioning, OWN_STAMP);
+
+	versioning->is_delta = palloc0(versioning->shape.ncolumns);
+	for (int i = 0; i < trigger->tgnargs; i++)
+	{
+		int column = require_column(versioning, trigger->tgargs[i]);
+
+		check_delta_column(&versioning->shape.columns[column]);
+		versioning->is_delta[column] = true;
+	}
+}
+
+static int
+compare_labels(const void *a, const void *b)
+{
+	return span_compare(((const Label *) a)->text, ((const Label *) b)->text);
+}
+
+static void
+make_labels(Versioning *versioning)
+{
+	const Target *shape = &versioning->shape;
+
+	versioning->labels = palloc(shape->ncolumns * sizeof(Label));
+	for (int i = 0; i < shape->ncolumns; i++)
+		if (shape->columns[i].replicated && i != versioning->version)
+			versioning->labels[versioning->nlabels++] =
+				(Label){label_of_name(shape->columns[i].name), i};
+	qsort(versioning->labels, versioning->nlabels, sizeof(Label),
+		  compare_labels);
+}
+
+/* -1 if there is none. */
+int
+versioning_find_column(const Versioning *versioning, Span label)
+{
+	const Label *found =
+		bsearch(&(Label){label}, versioning->labels, versioning->nlabels,
+				sizeof(Label), compare_labels);
+
+	return found ? found->column : -1;
+}
+
+/* For a multiwriter table, which must stay open while the result is used. */
+Versioning *
+versioning_build(Relation rel)
+{
+	Versioning *versioning = palloc0(sizeof(Versioning));
+
+	versioning->shape.rel = rel;
+	versioning->root = root_of(rel);
+	target_describe_columns(&versioning->shape);
+	versioning->version = require_column(versioning, VERSION_COLUMN);
+	if (versioning->shape.columns[versioning->version].attr->atttypid != TEXTOID)
+		report_damage(versioning,
+					  "Column \"" VERSION_COLUMN "\" is not of type text.");
+	read_key(versioning);
+	read_deltas(versioning);
+	make_labels(versioning);
+	return versioning;
+}
+
+/* Raise whatever would keep a local write from reaching other sites whole. */
+void
+versioning_check_writes(const Versioning *versioning)
+{
+	Relation rel = versioning->shape.rel;
+	const Trigger *ours;
+
+	if (rel->rd_rel->relreplident != REPLICA_IDENTITY_FULL)
+		report_damage(versioning, "Its replica identity is no longer FULL.");
+	if (rel->rd_rel->relpersistence != RELPERSISTENCE_PERMANENT)
+		report_damage(versioning, "It has been made unlogged.");
+	(void) require_trigger(versioning, OWN_TRUNCATE);
+
+	ours = require_trigger(versioning, OWN_STAMP);
+	for (const Trigger *later = ours + 1;
+		 later < rel->trigdesc->triggers + rel->trigdesc->numtriggers; later++)
+		if (TRIGGER_FOR_ROW(later->tgtype) && TRIGGER_FOR_BEFORE(later->tgtype) &&
+			later->tgenabled != TRIGGER_DISABLED)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("trigger \"%s\" on multiwriter table \"%s\" could change a row after its version is set",
+						   later->tgname, RelationGetRelationName(rel)),
+					errhint("Triggers fire in the order of their names. Give it a name that sorts before \"%s\".",
+							ours->tgname));
+}
+
+static void
+on_invalidation(Datum arg, Oid relid)
+{
+	Cached *cached = id_map_get(&cache, relid);
+
+	invalidations++;
+	if (cached)
+		cached->versioning = NULL;
+	if (!OidIsValid(relid))
+		epoch++;
+}
+
+static Versioning *
+build_cached(Cached *cached, Relation rel)
+{
+	uint64 seen = invalidations;
+	MemoryContext context =
+		AllocSetContextCreate(CurTransactionContext, "replapply versioning",
+							  ALLOCSET_SMALL_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Versioning *versioning = versioning_build(rel);
+
+	versioning_check_writes(versioning);
+	MemoryContextSwitchTo(previous);
+
+	/* A write further up the stack may still be using the old one. */
+	if (cached->context)
+		MemoryContextSetParent(cached->context, TopTransactionContext);
+	MemoryContextSetParent(context, CacheMemoryContext);
+	*cached =
+		(Cached){context, seen == invalidations ? versioning : NULL, epoch};
+	return versioning;
+}
+
+/* Checked, and kept between statements, since many write only one row. */
+Versioning *
+versioning_for_writes(Relation rel)
+{
+	Cached *cached;
+
+	if (unlikely(cache.context == NULL))
+	{
+		cache.context = CacheMemoryContext;
+		CacheRegisterRelcacheCallback(on_invalidation, (Datum) 0);
+	}
+	cached = id_map_get(&cache, RelationGetRelid(rel));
+	if (unlikely(cached == NULL))
+		id_map_put(&cache, RelationGetRelid(rel),
+				   cached =
+					   MemoryContextAllocZero(cache.context, sizeof(Cached)));
+	if (unlikely(cached->versioning == NULL || cached->epoch != epoch))
+		return build_cached(cached, rel);
+	cached->versioning->shape.rel = rel;
+	return cached->versioning;
+}

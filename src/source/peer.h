@@ -1,0 +1,20 @@
+/*
+ * peer.h
+ *		What a source knows of a multiwriter table, beyond its rows.
+ */
+#ifndef REPLAPPLY_SOURCE_PEER_H
+#define REPLAPPLY_SOURCE_PEER_H
+
+#include "source/published.h"
+
+typedef struct Peer
+{
+	char *site;	   /* NULL if it has no name */
+	char *horizon; /* a version; NULL if nothing has been purged */
+	List *delta_columns;
+	PublishedTable *tombstones; /* a key's columns, and a version */
+} Peer;
+
+extern Peer peer_inspect(Connection *connection, const PublishedTable *table);
+
+#endif
