@@ -21,6 +21,7 @@ use Test::More;
 my %FORMATS = (
 	native => {},
 	goldengate => {},
+	versions => { format => 'native' },
 	debezium => {
 		options =>
 		  "decimal_mode => 'precise', time_unit => 'us', accept_redelivery => true"
@@ -113,7 +114,8 @@ sub try_batch
 
 	$node->psql(
 		'postgres', "TRUNCATE mutants;
-		VACUUM numbers, times, strings, nested, keyless, mapped,
+		VACUUM numbers, times, strings, nested, keyless, mapped, shared,
+			replapply.tombstone, replapply.conflict,
 			replapply.failed, replapply.source_object, pg_class;
 		COPY mutants FROM STDIN (FORMAT csv);\n$rows\\.
 		CALL try_mutants('$name')",

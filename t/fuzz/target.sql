@@ -4,6 +4,13 @@ SELECT repl_set_table('mapped', delta_columns => '{total}', filter => 'id < 100'
   column_map => '{"label": "upper(label)"}', full_images => true);
 SELECT repl_set_table('keyless', full_images => true);
 
+-- A multiwriter table, whose versions are text to be parsed.
+CREATE TABLE shared (id int PRIMARY KEY, "a b" text, n int NOT NULL, x numeric NOT NULL, i interval NOT NULL,
+  repl_version text);
+INSERT INTO shared VALUES (1, 'a', 10, 1.5, '1 day', '1 5@p a%20b=7@p i+1@p:0,1,0 n+2@p:3 x+1@q:0.5'),
+  (2, NULL, 0, 0, '0', NULL);
+SELECT repl_set_site('here'), repl_enable_multiwriter('shared', '{n,x,i}');
+
 -- While fuzz.refuse is on, every new row fails, and goes to the queue.
 DO $$
 DECLARE
@@ -18,7 +25,8 @@ END $$;
 CREATE VIEW all_rows (line) AS
   SELECT t::text FROM numbers t UNION ALL SELECT t::text FROM times t UNION ALL
   SELECT t::text FROM strings t UNION ALL SELECT t::text FROM nested t UNION ALL
-  SELECT t::text FROM keyless t UNION ALL SELECT t::text FROM mapped t;
+  SELECT t::text FROM keyless t UNION ALL SELECT t::text FROM mapped t UNION ALL
+  SELECT t::text FROM shared t;
 
 CREATE UNLOGGED TABLE mutants (n int, format text, queued bool, messages bytea[]);
 

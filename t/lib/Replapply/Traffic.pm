@@ -19,7 +19,8 @@ sub start
 		[
 			'pgbench', '--no-vacuum', '--client=2', '--rate=400',
 			"--time=$PostgreSQL::Test::Utils::timeout_default",
-			'--max-tries=100', "--file=$file", $session->connstr
+			'--max-tries=100', "--file=$file",
+			$session->connstr . ' application_name=pgbench'
 		],
 		'>&' => \$self->{output});
 	return $self;
