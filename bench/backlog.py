@@ -40,18 +40,26 @@ class Backlog:
             site.run(f"{workload.setup}; CREATE TABLE done (id int PRIMARY KEY)")
             site.run("VACUUM (FREEZE, ANALYZE)")
         template.run("CREATE EXTENSION replapply")
+        if workload.multiwriter:
+            self.source.run("CREATE EXTENSION replapply")
+            for site in self.source, template:
+                site.name_site()
+                site.run(workload.multiwriter)
         template.connection.close()
 
         self.source.run("CREATE PUBLICATION changes FOR TABLES IN SCHEMA public")
         self.subscribers = [self.subscribe_pglogical(n) for n in range(pglogical_runs)]
         for plugin in PLUGINS:
             self.source.run("SELECT pg_create_logical_replication_slot(%s, %s)",
-                            plugin, plugin)
+                            self.slot(plugin), plugin)
         self.source.run(f"""DO $$ BEGIN FOR i IN 0..{workload.transactions - 1} LOOP
                             {workload.transaction}; COMMIT; END LOOP; END $$""")
         self.source.run("INSERT INTO done VALUES (1)")
         self.expected = self.source.checksum(workload.tables)
         self.stage()
+
+    def slot(self, plugin: str) -> str:
+        return f"{self.source.name}_{plugin}"
 
     def subscribe_pglogical(self, n: int) -> Database:
         """Its slot cannot be copied, so each run has a subscriber from the start."""
@@ -89,7 +97,7 @@ class Backlog:
                              ALTER TABLE {plugin} ALTER m SET STORAGE EXTERNAL""")
             batches = io.BytesIO()
             self.source.cursor.copy_expert(
-                STAGE.format(*parts, batch=BATCH, slot=plugin), batches)
+                STAGE.format(*parts, batch=BATCH, slot=self.slot(plugin)), batches)
             batches.seek(0)
             template.cursor.copy_expert(
                 f"COPY {plugin} FROM STDIN (FORMAT binary)", batches)
@@ -106,9 +114,12 @@ class Backlog:
 
     def fresh_target(self, with_slot: bool = False) -> Database:
         if with_slot:
-            self.source.run(
-                "SELECT pg_copy_logical_replication_slot('pgoutput', 'run')")
-        return self.targets.create("target", self.template)
+            self.source.run("SELECT pg_copy_logical_replication_slot(%s, 'run')",
+                            self.slot("pgoutput"))
+        target = self.targets.create("target", self.template)
+        if self.workload.multiwriter:
+            target.name_site()
+        return target
 
     def finish(self, target: Database, seconds: float) -> float:
         """Checks and drops the target, and returns microseconds per change."""
@@ -159,6 +170,6 @@ class Backlog:
         return self.finish(target, seconds)
 
     def close(self) -> None:
-        self.drop_slots("true")
+        self.drop_slots("database = current_database()")
         self.source.drop()
         Database(self.targets.host, self.template).drop()

@@ -3,12 +3,14 @@
 import argparse
 
 from calls import growth, single
+from multiwriter import multiwriter
 from refresh import refresh
 from sites import Database
 from throughput import conflicts, queue, throughput
 
 SECTIONS = {section.__name__: section
-            for section in (throughput, conflicts, queue, single, growth, refresh)}
+            for section in (throughput, conflicts, queue, single, growth, refresh,
+                            multiwriter)}
 
 
 def main() -> None:

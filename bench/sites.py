@@ -42,6 +42,9 @@ class Database:
         self.run(f"CREATE DATABASE {name} TEMPLATE {template}")
         return Database(self.host, name)
 
+    def name_site(self) -> None:
+        self.run("SELECT repl_set_site(%s)", self.name[-6:])
+
     def drop(self) -> None:
         """Empties it: DROP DATABASE would wait for ever for pglogical's workers."""
         self.run("DROP EXTENSION IF EXISTS pglogical; DROP SCHEMA public CASCADE")

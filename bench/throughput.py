@@ -5,10 +5,9 @@ from functools import partial
 
 from backlog import Backlog
 from sites import Database, medians, print_header, print_row
-from workloads import WORKLOADS, rows
+from workloads import BY_NAME, rows
 
 APPLIERS = ["pglogical", "pgoutput", "wal2json", "pull"]
-BY_NAME = {workload.name: workload for workload in WORKLOADS}
 
 
 def chosen(names: list[str], only: list[str]) -> list[str]:

@@ -24,6 +24,7 @@ class Workload:
     transactions: int
     changes: int
     tables: tuple[str, ...] = ("t",)
+    multiwriter: str = ""  # the call that makes it one, at both sites
 
 
 TPCB_SETUP = """
@@ -67,3 +68,4 @@ WORKLOADS = [
     Workload("keyless", table(20_000, key=""),
              f"UPDATE t SET n = n + 1 WHERE {scattered(20_000)}", 20, 2000),
 ]
+BY_NAME = {workload.name: workload for workload in WORKLOADS}
