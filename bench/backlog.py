@@ -137,8 +137,9 @@ class Backlog:
         target.wait_for("count(*) = 1 FROM done")
         return time.perf_counter() - start
 
-    def by_subscription(self) -> float:
+    def by_subscription(self, before: str = "SELECT") -> float:
         target = self.fresh_target(with_slot=True)
+        target.run(before)
         target.run("CREATE SUBSCRIPTION run CONNECTION %s PUBLICATION changes WITH"
                    " (create_slot = false, copy_data = false)", self.source.conninfo)
         seconds = self.time_worker(target)
