@@ -44,6 +44,7 @@ require_empty(Oid partition, Oid root, const char *action, const char *hint)
 {
 	ListCell *cell;
 
+	LockRelationOid(partition, AccessExclusiveLock);
 	foreach (cell, find_all_inheritors(partition, AccessExclusiveLock, NULL))
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
 			has_rows(lfirst_oid(cell)))
