@@ -215,5 +215,15 @@ SELECT key, conflict, resolution FROM repl_conflicts ORDER BY key;
 SELECT counts(repl_refresh('site', 'other', stream => 'peer'));
 SELECT key, difference, columns FROM repl_compare('site', 'other') ORDER BY key;
 SELECT run($$SELECT repl_refresh('site', query => 'SELECT id, a, b, n FROM other')$$);
+
+-- Its delete of an extra row leaves a tombstone only where it travels, and so leaves them elsewhere.
+SELECT key FROM repl_tombstones WHERE relation = 'site'::regclass;
+SELECT counts(repl_refresh('site', query => 'SELECT * FROM other WHERE id = 6'));
+SELECT key FROM repl_tombstones WHERE relation = 'site'::regclass ORDER BY key;
+
+-- It settles the two sums that sites with one name have made.
+UPDATE other SET n = 3, repl_version = '1 - a=5@p n+1@p:3' WHERE id = 7;
+SELECT counts(repl_refresh('site', query => 'SELECT * FROM other WHERE id = 7', stream => 'peer'));
+SELECT n, masked(repl_version) FROM site WHERE id = 7;
 DELETE FROM replapply.site;
 \i sql/common/teardown.psql

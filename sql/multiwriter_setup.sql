@@ -63,8 +63,10 @@ CREATE VIEW viewed AS TABLE stock;
 CREATE TABLE parent (id int PRIMARY KEY);
 CREATE TABLE child (PRIMARY KEY (id)) INHERITS (parent);
 CREATE TABLE namesake (id int PRIMARY KEY, repl_version int);
+CREATE TABLE textual (id int PRIMARY KEY, repl_version text);
+INSERT INTO textual VALUES (1, 'v2');
 SELECT run(format('SELECT repl_enable_multiwriter(%L)', name))
-FROM unnest('{keyless,deferring,computed,unlogged,viewed,parent,child,namesake,pg_class,NULL}'::text[]) name;
+FROM unnest('{keyless,deferring,computed,unlogged,viewed,parent,child,namesake,textual,pg_class,NULL}'::text[]) name;
 CREATE TABLE typed (id int PRIMARY KEY, f float8, t text, n int, g int GENERATED ALWAYS AS (n) STORED);
 INSERT INTO typed VALUES (1);
 SELECT run(format('SELECT repl_enable_multiwriter(%L, ARRAY[%L])', 'typed', name))
@@ -91,12 +93,21 @@ SELECT after_ddl('ALTER TABLE stock REPLICA IDENTITY DEFAULT');
 SELECT after_ddl('ALTER TABLE stock SET UNLOGGED');
 SELECT after_ddl('ALTER TABLE stock RENAME quantity TO amount');
 SELECT after_ddl('ALTER TABLE stock ALTER quantity TYPE real');
-SELECT after_ddl('ALTER TABLE stock DROP repl_version');
-SELECT after_ddl('ALTER TABLE stock ALTER repl_version TYPE varchar');
+SELECT after_ddl('ALTER TABLE stock RENAME repl_version TO other');
 SELECT after_ddl('DROP TRIGGER "~repl_version_truncate" ON stock');
 SELECT after_ddl('CREATE TRIGGER "~~late" BEFORE INSERT ON stock FOR EACH ROW EXECUTE FUNCTION keep()');
 SELECT after_ddl($$ALTER TABLE stock REPLICA IDENTITY DEFAULT, DISABLE TRIGGER ALL;
                    SELECT repl_enable_multiwriter('stock')$$);
+
+-- Lost versions and a changed key cannot be mended, so such DDL is refused where it can be.
+SELECT brief(run(ddl)) FROM unnest(ARRAY['ALTER TABLE stock DROP repl_version', 'ALTER TABLE stock DROP id',
+  'ALTER TABLE stock ALTER repl_version TYPE varchar', 'ALTER TABLE stock ALTER id TYPE bigint']) ddl;
+SELECT run($$ALTER TABLE stock DROP repl_version CASCADE; SELECT repl_enable_multiwriter('stock')$$);
+SELECT run($$ALTER TABLE stock DROP CONSTRAINT stock_pkey, ADD PRIMARY KEY (price); SELECT repl_enable_multiwriter('stock')$$);
+SELECT brief(run($$INSERT INTO stock VALUES (1, NULL, 1, 1); DELETE FROM stock; DROP TRIGGER "~repl_version_key" ON stock;
+                   SELECT repl_enable_multiwriter('stock')$$));
+SELECT run('CREATE TABLE heir () INHERITS (stock)');
+SELECT brief(run('CREATE TABLE heir (LIKE stock); ALTER TABLE heir INHERIT stock'));
 
 -- Other DDL passes, or is left to repl_check.
 SELECT after_ddl('ALTER TABLE stock RENAME id TO number');

@@ -69,6 +69,19 @@ UPDATE replapply.tombstone SET hash = 1;
 SELECT repl_set_site('here');
 SELECT apply(:'late'), contents('keyed');
 
+-- A tombstone that can no longer be read says where it is, and how to be rid of it.
+ALTER TYPE mood RENAME VALUE 'sad' TO 'blue';
+\set SHOW_CONTEXT errors
+SELECT repl_set_site('here');
+\set SHOW_CONTEXT never
+SELECT repl_purge('0') > 0, repl_set_site('here');
+
+-- What a value loses on its way as text is no drift.
+CREATE TABLE papers (id int PRIMARY KEY, a text, paper xml);
+INSERT INTO papers VALUES (1, 'a', '<?xml version="1.0" encoding="UTF-8"?><a/>');
+SELECT repl_enable_multiwriter('papers');
+SELECT apply(upd('papers', NULL, json_build_object('id', id, 'a', 'b', 'paper', paper, 'repl_version', '1 - a=1@p')::text)) FROM papers;
+
 -- A row that moves to another partition ends one generation and starts another, unless a trigger keeps it.
 CREATE TABLE parts (id int PRIMARY KEY, a text, n int) PARTITION BY RANGE (id);
 CREATE TABLE parts_1 PARTITION OF parts FOR VALUES FROM (0) TO (10);

@@ -167,6 +167,7 @@ subtest 'sites that are set up differently' => sub {
 		$east->query($sql);
 		my $found = $west->query(
 			q{SELECT DISTINCT problem FROM repl_check('east') ORDER BY 1});
+		$found .= ' (refused)' if error_of(sub { $stream->pull });
 		$east->query($undo);
 		return $found;
 	};
@@ -174,8 +175,16 @@ subtest 'sites that are set up differently' => sub {
 		'"n" is a delta column here, but not at the source',
 		'other delta columns');
 	is( $check->(q{SELECT repl_set_site('west')}, q{SELECT repl_set_site('east2')}),
-		'this site and the source of stream "east" are both named "west"',
+		'this site and the source of stream "east" are both named "west" (refused)',
 		'the same name');
+	like(
+		$check->(
+			"ALTER PUBLICATION changes SET $_",
+			"ALTER PUBLICATION changes SET (publish = 'insert, update, delete');
+			 ALTER PUBLICATION changes SET TABLES IN SCHEMA public"),
+		qr/^source publishes only some changes of .*stock_low.* \(refused\)$/ms,
+		$_)
+	  for 'TABLE stock_high, stock_low WHERE (n > 0)', "(publish = 'insert, update')";
 	like(
 		$check->(q{SELECT repl_disable_multiwriter('stock')}, $ENABLE),
 		qr/source table public.stock_low is not a multiwriter table/,

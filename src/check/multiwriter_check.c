@@ -14,7 +14,7 @@
 static void
 check_trigger(Checker *checker, const Leaf *leaf, int index, bool is_first)
 {
-	const Trigger *trigger = &leaf->rel->trigdesc->triggers[index];
+	const Trigger *trigger = &leaf->info->ri_TrigDesc->triggers[index];
 	Oid relid = RelationGetRelid(leaf->rel);
 
 	if (is_own_function(trigger->tgfoid))
@@ -50,7 +50,7 @@ check_multiwriter(Checker *checker, Target *target, const Rules *rules)
 		const Leaf *leaf = leaf_open(target->ws, lfirst_oid(cell), InvalidOid);
 
 		versioning_check_writes(versioning_build(leaf->rel));
-		for (int i = 0; i < leaf->rel->trigdesc->numtriggers; i++)
+		for (int i = 0; i < leaf->info->ri_TrigDesc->numtriggers; i++)
 			check_trigger(checker, leaf, i, foreach_current_index(cell) == 0);
 	}
 	if (layout.has_other_unique)

@@ -113,7 +113,8 @@ refuse_divergence(const Target *target, const char *detail)
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("multiwriter table %s would not converge",
 				   target_name(target)),
-			errdetail_internal("%s", detail));
+			errdetail_internal("%s", detail),
+			errhint("Undo that, or disable multiwriter at every site."));
 }
 
 static void

@@ -41,6 +41,7 @@ SELECT tgrelid AS relation,
        array(SELECT attname::text
              FROM unnest(tgattr) WITH ORDINALITY k (number, place)
              JOIN pg_attribute ON attrelid = tgrelid AND attnum = number
+             WHERE place < cardinality(tgattr)
              ORDER BY place) AS key_columns
 FROM pg_trigger
 WHERE tgfoid = 'replapply.keep_version'::regproc AND tgparentid = 0

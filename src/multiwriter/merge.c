@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+
 #include "catalog/site.h"
 #include "multiwriter/multiwriter.h"
 
@@ -27,7 +29,7 @@ report_namesake(const Target *target, Span site)
 			errmsg("more than one site has written table %s as \"%s\"",
 				   target_name(target), span_cstring(site)),
 			errdetail(
-				"Two sites have that name, or one has kept it after being restored from a backup."),
+				"Two sites have that name, or one has kept it after losing changes, as by a restore."),
 			errhint(
 				"Give that site a new name with repl_set_site(), and refresh its tables."));
 }
@@ -84,12 +86,18 @@ later_of(const Pairing *pairing)
 }
 
 static void
-check_pairing(const Merge *merge, const Pairing *pairing)
+check_pairing(Merge *merge, Pairing *pairing)
 {
 	const VersionEntry *incoming = &pairing->incoming;
 
+	/* Namesakes have made two sums under one count, and only one can stay. */
 	if (pairing->order == 0 && !span_equal(pairing->local.sum, incoming->sum))
-		report_namesake(merge->target, incoming->site);
+	{
+		if (!merge->trusts_incoming)
+			report_namesake(merge->target, incoming->site);
+		pairing->order = 1;
+		merge->local_loses = true;
+	}
 	if (pairing->order <= 0)
 		return;
 	check_not_ours(merge->target, incoming->site);
@@ -214,19 +222,41 @@ merge_deltas(Merge *merge, const bool *explained, const Pairing *pairings,
 	}
 }
 
+static char *
+value_text(const Merge *merge, const Row *row, int column)
+{
+	Oid output;
+	bool varlena;
+
+	getTypeOutputInfo(merge->target->columns[column].base_type, &output,
+					  &varlena);
+	return OidOutputFunctionCall(output, row->values[column]);
+}
+
+/* A value travels as text, and some types, as xml, store more than they show. */
+static bool
+has_drifted(const Merge *merge, int column)
+{
+	const Row *local = merge->local;
+	const Row *incoming = merge->incoming;
+
+	if (merge->trusts_incoming ?
+			row_same_image(merge->target, column, incoming, local) :
+			!merge->is_compared[column] ||
+				row_same_value(merge->target, column, incoming, local))
+		return false;
+	return local->nulls[column] || incoming->nulls[column] ||
+		   strcmp(value_text(merge, local, column),
+				  value_text(merge, incoming, column)) != 0;
+}
+
 static void
 compare_unexplained(Merge *merge, const bool *explained)
 {
 	for (int i = 0; i < merge->target->ncolumns; i++)
 	{
 		if (explained[i] || i == merge->versioning->version ||
-			!row_sent(merge->incoming, i))
-			continue;
-		if (merge->trusts_incoming ?
-				row_same_image(merge->target, i, merge->incoming, merge->local) :
-				!merge->is_compared[i] ||
-					row_same_value(merge->target, i, merge->incoming,
-								   merge->local))
+			!row_sent(merge->incoming, i) || !has_drifted(merge, i))
 			continue;
 		note_drift(merge, i);
 		if (merge->trusts_incoming)

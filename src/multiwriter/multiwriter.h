@@ -16,7 +16,7 @@
 typedef enum OwnTrigger
 {
 	OWN_STAMP,	  /* its arguments are the delta columns */
-	OWN_KEY,	  /* its columns are the key */
+	OWN_KEY,	  /* its columns are the key and, to protect it, the version */
 	OWN_TRUNCATE, /* its arguments say what disabling restores */
 	OWN_TRIGGERS
 } OwnTrigger;

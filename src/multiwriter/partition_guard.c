@@ -73,6 +73,26 @@ after_attach(Oid partition, Oid root)
 }
 
 static void
+refuse_heir(const RangeVar *parent)
+{
+	if (OidIsValid(multiwriter_root(find_table(parent))))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot inherit from multiwriter table \"%s\"",
+					   parent->relname),
+				errdetail("No key would span the tables."));
+}
+
+static void
+after_alter(const AlterTableStmt *statement)
+{
+	ListCell *cell;
+
+	foreach (cell, statement->cmds)
+		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_AddInherit)
+			refuse_heir((RangeVar *) lfirst_node(AlterTableCmd, cell)->def);
+}
+
+static void
 guard_alter(const AlterTableStmt *statement, bool has_run)
 {
 	const AlterTableCmd *command =
@@ -80,6 +100,8 @@ guard_alter(const AlterTableStmt *statement, bool has_run)
 	const PartitionCmd *partition;
 	Oid root;
 
+	if (has_run)
+		after_alter(statement);
 	if (command == NULL || command->def == NULL ||
 		!IsA(command->def, PartitionCmd))
 		return;
@@ -106,8 +128,14 @@ guard_alter(const AlterTableStmt *statement, bool has_run)
 static void
 after_create(const CreateStmt *statement)
 {
-	if (statement->partbound &&
-		OidIsValid(multiwriter_root(find_table(statement->relation))))
+	ListCell *cell;
+
+	if (statement->partbound == NULL)
+	{
+		foreach (cell, statement->inhRelations)
+			refuse_heir(lfirst(cell));
+	}
+	else if (OidIsValid(multiwriter_root(find_table(statement->relation))))
 		multiwriter_adopt(find_table(statement->relation));
 }
 

@@ -44,14 +44,18 @@ enum
 };
 
 static void
-alter_table(Oid relid, const char *action)
+run_as_caller(const char *sql)
 {
-	char *sql = psprintf("ALTER TABLE %s %s", qualified_name(relid), action);
-
 	SPI_connect();
-	if (SPI_execute(sql, false, 0) != SPI_OK_UTILITY)
+	if (SPI_execute(sql, false, 0) < 0)
 		elog(ERROR, "could not run \"%s\"", sql);
 	SPI_finish();
+}
+
+static void
+alter_table(Oid relid, const char *action)
+{
+	run_as_caller(psprintf("ALTER TABLE %s %s", qualified_name(relid), action));
 }
 
 /* The caller may not name our schema, so this is not done in SQL. */
@@ -134,6 +138,17 @@ refuse(Oid relid, int sqlstate, const char *detail, const char *hint)
 	ereport(ERROR, errcode(sqlstate),
 			errmsg("\"%s\" cannot be a multiwriter table", get_rel_name(relid)),
 			errdetail_internal("%s", detail), hint ? errhint("%s", hint) : 0);
+}
+
+static void
+refuse_to_mend(Oid relid, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("multiwriter table \"%s\" cannot be mended",
+				   get_rel_name(relid)),
+			errdetail_internal("%s", detail),
+			errhint(
+				"Undo that, or disable multiwriter at every site and enable it afresh."));
 }
 
 static void
@@ -224,13 +239,13 @@ require_root(Oid relid)
 /* What enabling needs to know of the columns, by name. */
 typedef struct Columns
 {
-	List *key; /* NIL if tombstones are already kept by one */
+	List *key; /* as OWN_KEY lists it */
 	List *deltas;
 	List *nullable; /* of those */
 } Columns;
 
 static void
-name_key(Columns *named, const Target *target)
+check_key(const Target *target)
 {
 	if (target->nkey == 0)
 		refuse(target->relid, ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -248,9 +263,32 @@ name_key(Columns *named, const Target *target)
 				   psprintf("Key column \"%s\" is generated, so no trigger can read it.",
 							column->name),
 				   NULL);
-		if (own_trigger(target->rel, OWN_KEY) == NULL)
-			named->key = append_name(named->key, column->name);
 	}
+}
+
+/* Tombstones hold a key's values in the order of the first enabling. */
+static void
+name_key(Columns *named, const Target *target)
+{
+	const Trigger *trigger = own_trigger(target->rel, OWN_KEY);
+	bool is_same = trigger ? trigger->tgnattr == target->nkey + 1 : true;
+
+	for (int i = 0; is_same && i < target->nkey; i++)
+	{
+		const Column *column =
+			&target->columns[trigger ? trigger->tgattr[i] - 1 : target->key[i]];
+
+		is_same = column->is_key;
+		named->key = append_name(named->key, column->name);
+	}
+	named->key = append_name(named->key, VERSION_COLUMN);
+	if (!is_same ||
+		(trigger == NULL &&
+		 store_sql("SELECT FROM replapply.tombstone WHERE relation = $1::oid LIMIT 1",
+				   oid_text(target->relid))
+				 .nrows > 0))
+		refuse_to_mend(target->relid,
+					   "The key that its tombstones are kept by has been changed or lost.");
 }
 
 static void
@@ -284,6 +322,7 @@ name_columns(Oid relid, const List *delta_columns)
 	workspace_init(&ws, false);
 	workspace_enter(&ws);
 	target = target_open(&ws, relid, &options);
+	check_key(target);
 	name_key(&named, target);
 	foreach (cell, delta_columns)
 		name_delta(&named, target, strVal(lfirst(cell)));
@@ -291,12 +330,31 @@ name_columns(Oid relid, const List *delta_columns)
 	return named;
 }
 
+/* A new site's table may have been copied from another's, column and all. */
 static void
-add_version_column(Oid relid)
+adopt_version_column(Oid relid, AttrNumber column)
+{
+	if (get_atttype(relid, column) != TEXTOID || get_attgenerated(relid, column))
+		refuse(relid, ERRCODE_DUPLICATE_COLUMN,
+			   "It has a column \"" VERSION_COLUMN "\" of its own.",
+			   "Rename the column.");
+	run_as_caller(
+		psprintf("SELECT pg_catalog.count(*) FROM %s t, %s.repl_show_version(t." VERSION_COLUMN
+				 ") WHERE t." VERSION_COLUMN " IS NOT NULL",
+				 qualified_name(relid),
+				 quote_identifier(get_namespace_name(store_public_schema()))));
+}
+
+static void
+provide_version_column(Oid relid)
 {
 	AttrNumber existing = get_attnum(relid, VERSION_COLUMN);
+	bool mends = OidIsValid(multiwriter_root(relid));
 
-	/* A new site's table may have been copied from another's. */
+	/* Other sites would drop its writes, as made to rows long replaced. */
+	if (existing == InvalidAttrNumber && mends)
+		refuse_to_mend(relid, "Column \"" VERSION_COLUMN
+							  "\" has been renamed or dropped.");
 	if (existing == InvalidAttrNumber)
 	{
 		alter_table(relid, "ADD " VERSION_COLUMN " pg_catalog.text");
@@ -306,11 +364,8 @@ add_version_column(Oid relid)
 				errdetail(
 					"SELECT * and a COPY with no column list will see it."));
 	}
-	else if (get_atttype(relid, existing) != TEXTOID ||
-			 get_attgenerated(relid, existing))
-		refuse(relid, ERRCODE_DUPLICATE_COLUMN,
-			   "It has a column \"" VERSION_COLUMN "\" of its own.",
-			   "Rename the column.");
+	else if (!mends)
+		adopt_version_column(relid, existing);
 }
 
 static void
@@ -337,7 +392,7 @@ multiwriter_enable(Oid relid, const List *delta_columns)
 	multiwriter_adopt(relid);
 	named = name_columns(relid, delta_columns);
 
-	add_version_column(relid);
+	provide_version_column(relid);
 	foreach (cell, named.nullable)
 	{
 		alter_table(relid, psprintf("ALTER %s SET NOT NULL",
@@ -348,12 +403,7 @@ multiwriter_enable(Oid relid, const List *delta_columns)
 	create_trigger(relid, OWN_TRUNCATE,
 				   list_concat(former_state(relid), named.nullable), NIL);
 	create_trigger(relid, OWN_STAMP, named.deltas, NIL);
-	if (named.key == NIL)
-		alter_table(relid,
-					psprintf("ENABLE ALWAYS TRIGGER %s",
-							 quote_identifier(own_triggers[OWN_KEY].name)));
-	else
-		create_trigger(relid, OWN_KEY, NIL, named.key);
+	create_trigger(relid, OWN_KEY, NIL, named.key);
 	foreach (cell, find_all_inheritors(relid, NoLock, NULL))
 		check_writes(lfirst_oid(cell));
 }
@@ -372,4 +422,9 @@ multiwriter_disable(Oid relid)
 		alter_table(relid, "DROP " VERSION_COLUMN);
 	store_sql("DELETE FROM replapply.tombstone WHERE relation = $1::oid",
 			  oid_text(relid));
+	ereport(NOTICE,
+			errmsg("versions and tombstones of table \"%s\" were dropped",
+				   get_rel_name(relid)),
+			errhint(
+				"If other sites keep theirs, this one must join them anew before it writes the table again."));
 }

@@ -105,14 +105,25 @@ write_key(const Target *shape, const Row *row)
 		construct_array(texts, shape->nkey, TEXTOID, -1, false, TYPALIGN_INT));
 }
 
+/* A stored key can go bad, as when an enum's label is renamed. */
+static void
+describe_reading(void *arg)
+{
+	errcontext("tombstone of table \"%s\", which repl_purge() can remove",
+			   RelationGetRelationName((Relation) arg));
+}
+
 static Row
 read_key(const Target *shape, Datum key)
 {
+	ErrorContextCallback context = {error_context_stack, describe_reading,
+									shape->rel};
 	Row row = row_create(shape);
 	int guc_level = NewGUCNestLevel();
 	Datum *texts;
 	int count;
 
+	error_context_stack = &context;
 	pin_value_settings();
 	deconstruct_array(DatumGetArrayTypeP(key), TEXTOID, -1, false, TYPALIGN_INT,
 					  &texts, NULL, &count);
@@ -129,6 +140,7 @@ read_key(const Target *shape, Datum key)
 		row.nulls[column] = false;
 	}
 	AtEOXact_GUC(false, guc_level);
+	error_context_stack = context.previous;
 	return row;
 }
 

@@ -91,7 +91,7 @@ require_trigger(const Versioning *versioning, OwnTrigger which)
 {
 	const Trigger *trigger = own_trigger(versioning->shape.rel, which);
 
-	if (trigger == NULL || (which == OWN_KEY && trigger->tgnattr == 0))
+	if (trigger == NULL || (which == OWN_KEY && trigger->tgnattr < 2))
 		report_damage(versioning, "One of its triggers has been dropped.");
 	return trigger;
 }
@@ -139,7 +139,7 @@ read_key(Versioning *versioning)
 	Target *shape = &versioning->shape;
 
 	shape->key = palloc(trigger->tgnattr * sizeof(int));
-	for (shape->nkey = 0; shape->nkey < trigger->tgnattr; shape->nkey++)
+	for (shape->nkey = 0; shape->nkey < trigger->tgnattr - 1; shape->nkey++)
 	{
 		shape->key[shape->nkey] = trigger->tgattr[shape->nkey] - 1;
 		shape->columns[shape->key[shape->nkey]].is_key = true;

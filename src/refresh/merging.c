@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/origin.h"
 #include "refresh/reconcile.h"
 
 /* Returns whether anything is to be written, and then *row is that. */
@@ -57,6 +58,20 @@ is_extra_for_good(const Reconcile *r, Table *table, const Row *local)
 				errhint(
 					"See repl_compare(). To delete all such rows here, pass force => true."));
 	return true;
+}
+
+/*
+ * A delete that travels leaves tombstones elsewhere.  One that does not must
+ * leave none here, where only this site would drop later changes to the row.
+ */
+void
+bury_extra(Table *table, const Row *local)
+{
+	Versioning *versioning = table->rules.versioning;
+
+	if (!origin_is_set())
+		tombstone_write(versioning, local,
+						version_of_row(versioning, local).generation);
 }
 
 static bool

@@ -133,6 +133,7 @@ extern bool merge_source_row(Pair *pair, Table *table, Found *local, Row *row,
 extern void record_loser(Reconcile *r, Table *table, const Merged *merged);
 extern bool is_extra_for_good(const Reconcile *r, Table *table,
 							  const Row *local);
+extern void bury_extra(Table *table, const Row *local);
 extern void copy_tombstones(Reconcile *r);
 extern void copy_horizon(Reconcile *r);
 

@@ -78,6 +78,8 @@ delete_extra(Reconcile *r, const Pair *pair, Table *table)
 	if (!mapping_owns_row(table->target, &found->row) ||
 		!is_extra_for_good(r, table, &found->row))
 		return;
+	if (table->rules.versioning)
+		bury_extra(table, &found->row);
 	delete_local(table->target, found);
 	count(r, OUTCOME_DELETED);
 }

@@ -19,6 +19,7 @@
 #include "catalog/progress.h"
 #include "source/attach.h"
 #include "source/follow.h"
+#include "source/peer.h"
 
 #define IDLE_NAP_MS 200
 #define SOURCE_END_INTERVAL_MS 2000
@@ -121,6 +122,7 @@ connect_to_source(Follower *follower)
 	source = source_inspect(connection, stream);
 	source_check_continuity(stream, &source, &slot, position);
 	source_check_publications(stream, &source);
+	peer_check_link(connection, stream);
 	receiver_start(&follower->receiver, connection, stream, position.low);
 
 	follower->same_database = source.same_database;

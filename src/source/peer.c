@@ -17,28 +17,24 @@
 
 /* For each key column, in rows that are alike otherwise. */
 #define SETUP_SQL \
-	"SELECT e.extnamespace::regnamespace, root::oid," \
-	" has_table_privilege(root, 'SELECT') AND NOT row_security_active(root), attname," \
-	" (SELECT coalesce(string_agg(quote_ident(attname), ','), '') FROM pg_trigger s JOIN pg_attribute ON attrelid = s.tgrelid" \
+	"SELECT root::oid, has_table_privilege(root, 'SELECT') AND NOT row_security_active(root)," \
+	" attname, (SELECT coalesce(string_agg(quote_ident(attname), ','), '')" \
+	"  FROM pg_trigger s JOIN pg_attribute ON attrelid = s.tgrelid, decode('00', 'hex') nul" \
 	"  WHERE s.tgrelid = root AND s.tgfoid = t.tgfoid AND s.tgtype & 3 = 3" \
-	"  AND position(nul || convert_to(attname, getdatabaseencoding()) || nul" \
-	"   IN nul || s.tgargs) > 0)" \
+	"   AND position(nul || convert_to(attname, getdatabaseencoding()) || nul IN nul || s.tgargs) > 0)" \
 	" FROM coalesce(pg_partition_root(%1$s), %1$s::regclass) root" \
 	" JOIN pg_trigger t ON tgrelid = root JOIN pg_proc p ON p.oid = tgfoid" \
-	" JOIN pg_attribute ON attrelid = root AND attnum = ANY (tgattr)," \
-	" pg_extension e, decode('00', 'hex') nul" \
-	" WHERE pronamespace = to_regnamespace('replapply') AND extname = 'replapply'"
+	" JOIN pg_attribute ON attrelid = root AND attnum = ANY (tgattr)" \
+	" WHERE pronamespace = to_regnamespace('replapply') AND attname <> '" VERSION_COLUMN "'"
 
-#define SITE_SQL \
-	"SELECT %1$s.repl_site(), (SELECT version FROM %1$s.repl_tombstones," \
-	" %1$s.repl_show_version(version) WHERE relation = %2$s::oid AND key IS NULL" \
-	" ORDER BY written_at DESC NULLS LAST LIMIT 1)"
+#define HORIZON_SQL \
+	"SELECT version FROM %1$s.repl_tombstones, %1$s.repl_show_version(version)" \
+	" WHERE relation = %2$s::oid AND key IS NULL ORDER BY written_at DESC NULLS LAST LIMIT 1"
 
 /* clang-format on */
 
 enum
 {
-	COL_SCHEMA,
 	COL_ROOT,
 	COL_READABLE,
 	COL_KEY,
@@ -47,7 +43,7 @@ enum
 };
 
 static PublishedTable *
-describe_tombstones(const StoreResult *setup)
+describe_tombstones(const char *schema, const StoreResult *setup)
 {
 	PublishedTable *table = palloc0(sizeof(PublishedTable));
 	StringInfoData query;
@@ -66,9 +62,76 @@ describe_tombstones(const StoreResult *setup)
 	appendStringInfo(&query,
 					 "version AS " VERSION_COLUMN
 					 " FROM %s.repl_tombstones WHERE relation = %s::oid AND key IS NOT NULL) tombstones",
-					 setup->rows[0][COL_SCHEMA], setup->rows[0][COL_ROOT]);
+					 schema, setup->rows[0][COL_ROOT]);
 	table->subquery = query.data;
 	return table;
+}
+
+/* NULL if there is no row. */
+static char *
+query_value(Connection *connection, const char *sql)
+{
+	StoreResult result = connection_query(connection, sql, 1);
+
+	return result.nrows > 0 ? result.rows[0][0] : NULL;
+}
+
+/* Quoted; NULL if the source lacks the extension. */
+static char *
+extension_schema(Connection *connection)
+{
+	return query_value(connection,
+					   "SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'replapply'");
+}
+
+/* Two sites with one name could make equal versions of different rows. */
+static char *
+check_site(Connection *connection, const char *schema)
+{
+	char *site =
+		query_value(connection, psprintf("SELECT %s.repl_site()", schema));
+
+	if (site && span_equal(span_of(site), site_require()))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("this site and the source of stream \"%s\" are both named \"%s\"",
+					   connection->stream, site),
+				errhint("Give one of them a new name with repl_set_site()."));
+	return site;
+}
+
+/* A row that leaves a filter would come as a delete, and never return. */
+static void
+check_published_whole(const PublishedTable *table)
+{
+	if (table->row_filter || !table->has_all_kinds)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("source publishes only some changes of multiwriter table %s",
+					   quote_qualified_identifier(table->schema, table->name)),
+				errhint(
+					"Publish its inserts, updates and deletes, with no row filter."));
+}
+
+/* Refuse what no change would show. */
+void
+peer_check_link(Connection *connection, const Stream *stream)
+{
+	bool any = false;
+	char *schema;
+	ListCell *cell;
+
+	if (site_name() == NULL)
+		return;
+	foreach (cell, published_tables(connection, stream, false))
+	{
+		const PublishedTable *table = lfirst(cell);
+
+		if (!OidIsValid(multiwriter_root(table->target)))
+			continue;
+		check_published_whole(table);
+		any = true;
+	}
+	if (any && (schema = extension_schema(connection)) != NULL)
+		(void) check_site(connection, schema);
 }
 
 /* A source that cannot be a peer is an error. */
@@ -76,13 +139,13 @@ Peer
 peer_inspect(Connection *connection, const PublishedTable *table)
 {
 	char *name = quote_qualified_identifier(table->schema, table->name);
+	char *schema = extension_schema(connection);
 	StoreResult setup =
 		connection_query(connection,
 						 psprintf(SETUP_SQL, quote_literal_cstr(name)), COLUMNS);
-	List *deltas;
-	char **site;
+	Peer peer;
 
-	if (setup.nrows == 0)
+	if (schema == NULL || setup.nrows == 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("source table %s is not a multiwriter table", name),
 				errhint("Call repl_enable_multiwriter() at every site."));
@@ -92,17 +155,13 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 					   connection->stream, name),
 				errhint(
 					"Let its role there read the whole table, with all partitions."));
+	check_published_whole(table);
 
-	site = connection_query(connection,
-							psprintf(SITE_SQL, setup.rows[0][COL_SCHEMA],
-									 setup.rows[0][COL_ROOT]),
-							2)
-			   .rows[0];
-	if (site[0] && span_equal(span_of(site[0]), site_require()))
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
-				errmsg("this site and the source of stream \"%s\" are both named \"%s\"",
-					   connection->stream, site[0]),
-				errhint("Give one of them a new name with repl_set_site()."));
-	(void) SplitIdentifierString(setup.rows[0][COL_DELTAS], ',', &deltas);
-	return (Peer){site[0], site[1], deltas, describe_tombstones(&setup)};
+	peer.site = check_site(connection, schema);
+	peer.horizon = query_value(connection, psprintf(HORIZON_SQL, schema,
+													setup.rows[0][COL_ROOT]));
+	(void) SplitIdentifierString(setup.rows[0][COL_DELTAS], ',',
+								 &peer.delta_columns);
+	peer.tombstones = describe_tombstones(schema, &setup);
+	return peer;
 }

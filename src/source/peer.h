@@ -15,6 +15,7 @@ typedef struct Peer
 	PublishedTable *tombstones; /* a key's columns, and a version */
 } Peer;
 
+extern void peer_check_link(Connection *connection, const Stream *stream);
 extern Peer peer_inspect(Connection *connection, const PublishedTable *table);
 
 #endif

@@ -13,9 +13,10 @@ typedef struct PublishedTable
 	char *name;
 	bool partitioned;
 	List *columns;
-	char *row_filter; /* NULL for every row */
-	Oid target;		  /* InvalidOid if it is passed over */
-	char *subquery;	  /* to read instead, with its alias */
+	char *row_filter;	/* NULL for every row */
+	bool has_all_kinds; /* inserts, updates and deletes */
+	Oid target;			/* InvalidOid if it is passed over */
+	char *subquery;		/* to read instead, with its alias */
 } PublishedTable;
 
 extern List *published_tables(Connection *connection, const Stream *stream,
