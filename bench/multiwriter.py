@@ -41,11 +41,11 @@ def latencies(site: Database, statement: str) -> list[float]:
             Path(directory, schema).write_text(
                 f"\\set id random(1, {ROWS - 99})\n"
                 f"\\set new random({ROWS + 1}, 4000000000)\n"
-                + statement.format(f"{schema}.t"))
+                + statement.format(f"{schema}.t") + ";\n")
         report = subprocess.run(
             ["pgbench", "--no-vacuum", "--protocol=prepared", f"--time={SECONDS}",
              *(f"--file={directory}/{schema}" for schema in SCHEMAS), site.conninfo],
-            text=True, capture_output=True, check=True).stdout
+            text=True, stdout=subprocess.PIPE, check=True).stdout
     return [1000 * float(milliseconds)
             for milliseconds in re.findall(r"- latency average = (\S+)", report)]
 
