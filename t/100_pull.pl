@@ -5,6 +5,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib "$FindBin::RealBin/lib";
 
+use Replapply::Poll qw(await);
 use Replapply::Slot;
 use Replapply::Stream qw(publish_items slots_at);
 use Replapply::Test   qw(start_node source_and_target error_of tables_match);
@@ -44,6 +45,36 @@ subtest 'a pull applies what was committed' => sub {
 		 RESET synchronous_commit');
 	$stream->pull->pull;
 	tables_match($source, $target, 'items', 'so does an unflushed commit');
+};
+
+# The row filter keeps the WAL sender busy until the pull has hung up. Its next
+# write fails, and it exits with the pull's replies unread.
+subtest 'a pull from a busy source confirms the slot' => sub {
+	$source->query(
+		'CREATE TABLE slow (n int);
+		 ALTER PUBLICATION changes ADD TABLE slow WHERE (factorial(n) > 0)');
+	$target->query('CREATE TABLE slow (n int)');
+	$source->query('INSERT INTO items VALUES (7)');
+
+	$target->query('BEGIN; LOCK items');
+	my $puller =
+	  $node->background_psql($target->query('SELECT current_database()'));
+	$puller->query_until(qr/pulling/,
+		"\\echo pulling\nCALL repl_pull('erp');\n");
+	await($source, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
+	$source->query('INSERT INTO slow VALUES (30000)');
+	$target->query('COMMIT');
+	$puller->query_safe('SELECT');
+	$puller->quit;
+
+	tables_match($source, $target, 'items', 'the pull has done its work');
+	is( $source->query(
+			'SELECT confirmed_flush_lsn, active FROM pg_replication_slots'),
+		$stream->status('position, false'),
+		'the slot is idle, at the stored position');
+	$stream->pull;
+	tables_match($source, $target, 'slow', 'the later change is still there');
+	$source->query('ALTER PUBLICATION changes DROP TABLE slow');
 };
 
 subtest 'a backlog is applied in batches of whole transactions' => sub {

@@ -251,11 +251,14 @@ finish(Follower *follower)
 	const Stream *stream;
 
 	store_idle_position(follower);
-	MemoryContextReset(follower->context);
+	connection_close(follower->receiver.connection);
 	follower->begin(follower);
 	stream = stream_get(follower->stream);
-	(void) slot_await_idle(connection_open(stream),
-						   option_text(&stream->options, OPT_SLOT));
+
+	/* A WAL sender that was still writing has gone without our last reply. */
+	if (strcmp(connection_settings(stream), follower->settings) == 0)
+		slot_confirm(connection_open(stream),
+					 option_text(&stream->options, OPT_SLOT), follower->stored);
 	follower->commit(follower);
 }
 

@@ -141,6 +141,20 @@ slot_await_idle(Connection *connection, const char *slot)
 	return info;
 }
 
+/* Wait for the slot to be idle, and bring it up to the position. */
+void
+slot_confirm(Connection *connection, const char *slot, XLogRecPtr position)
+{
+	SlotInfo info = slot_await_idle(connection, slot);
+
+	if (info.exists && !info.active && info.confirmed < position)
+		(void) connection_query(connection,
+								psprintf("SELECT pg_replication_slot_advance(%s, '%X/%X')::text",
+										 quote_literal_cstr(slot),
+										 LSN_FORMAT_ARGS(position)),
+								1);
+}
+
 static void
 report_gap(const Stream *stream, const char *message, const char *detail)
 {

@@ -27,6 +27,8 @@ typedef struct SlotInfo
 extern SourceInfo source_inspect(Connection *connection, const Stream *stream);
 extern SlotInfo slot_inspect(Connection *connection, const char *slot);
 extern SlotInfo slot_await_idle(Connection *connection, const char *slot);
+extern void slot_confirm(Connection *connection, const char *slot,
+						 XLogRecPtr position);
 extern void source_check_continuity(const Stream *stream,
 									const SourceInfo *source,
 									const SlotInfo *slot, Position position);
