@@ -47,23 +47,30 @@ subtest 'a pull applies what was committed' => sub {
 	tables_match($source, $target, 'items', 'so does an unflushed commit');
 };
 
-# The row filter keeps the WAL sender busy until the pull has hung up. Its next
+# A catalog lock holds the WAL sender up until the pull has hung up. Its next
 # write fails, and it exits with the pull's replies unread.
 subtest 'a pull from a busy source confirms the slot' => sub {
-	$source->query(
-		'CREATE TABLE slow (n int);
-		 ALTER PUBLICATION changes ADD TABLE slow WHERE (factorial(n) > 0)');
-	$target->query('CREATE TABLE slow (n int)');
+	my $waiters = 'FROM pg_locks WHERE NOT granted';
+	my $senders = "FROM pg_stat_activity WHERE backend_type = 'walsender'";
+	$_->query('CREATE TABLE later (n int)') for $source, $target;
+	$source->query('ALTER PUBLICATION changes ADD TABLE later');
 	$source->query('INSERT INTO items VALUES (7)');
 
+	my $puller = $node->background_psql('target');
 	$target->query('BEGIN; LOCK items');
-	my $puller =
-	  $node->background_psql($target->query('SELECT current_database()'));
-	$puller->query_until(qr/pulling/,
-		"\\echo pulling\nCALL repl_pull('erp');\n");
-	await($source, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
-	$source->query('INSERT INTO slow VALUES (30000)');
+	$puller->query_until(qr/sent/, "\\echo sent\nCALL repl_pull('erp');\n");
+	await($source, "SELECT count(*) = 1 $waiters");
+	await($source,
+		"SELECT count(*) = 1 $senders AND wait_event ILIKE '%WaitForWAL'");
+
+	$source->query('BEGIN; LOCK pg_publication_rel');
+	$node->safe_psql('source', 'INSERT INTO later VALUES (1)');
+	await($source, "SELECT count(*) = 2 $waiters");
 	$target->query('COMMIT');
+
+	# The pull has hung up once it watches the slot on a second connection.
+	await($target, "SELECT count(*) = 2 $senders");
+	$source->query('COMMIT');
 	$puller->query_safe('SELECT');
 	$puller->quit;
 
@@ -73,8 +80,8 @@ subtest 'a pull from a busy source confirms the slot' => sub {
 		$stream->status('position, false'),
 		'the slot is idle, at the stored position');
 	$stream->pull;
-	tables_match($source, $target, 'slow', 'the later change is still there');
-	$source->query('ALTER PUBLICATION changes DROP TABLE slow');
+	tables_match($source, $target, 'later', 'the later change is still there');
+	$source->query('ALTER PUBLICATION changes DROP TABLE later');
 };
 
 subtest 'a backlog is applied in batches of whole transactions' => sub {
