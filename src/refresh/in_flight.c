@@ -91,7 +91,8 @@ read_change(InFlight *flight)
 
 	flight->change = NULL;
 	MemoryContextSwitchTo(scratch);
-	while (flight->change == NULL && snapshot_next_line(flight->snapshot, &line))
+	while (flight->change == NULL &&
+		   connection_next_line(flight->snapshot->connection, &line))
 	{
 		char *message;
 

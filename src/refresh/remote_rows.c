@@ -86,7 +86,8 @@ next_row(RowSource *source, Image *row)
 	SnapshotRows *rows = (SnapshotRows *) source;
 	Span line;
 
-	while (rows->names == NULL || !snapshot_next_line(rows->snapshot, &line))
+	while (rows->names == NULL ||
+		   !connection_next_line(rows->snapshot->connection, &line))
 	{
 		if (rows->next_table == list_length(rows->tables))
 			return false;

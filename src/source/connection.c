@@ -137,6 +137,25 @@ connection_query(Connection *connection, const char *sql, int ncolumns)
 	return rows;
 }
 
+/* The next line of a COPY, without its newline.  It lasts until the next call. */
+bool
+connection_next_line(Connection *connection, Span *line)
+{
+	for (;;)
+	{
+		pgsocket socket = PGINVALID_SOCKET;
+		char *data;
+		int len = walrcv_receive(connection->conn, &data, &socket);
+
+		if (len != 0)
+		{
+			*line = (Span){data, len - 1};
+			return len > 0;
+		}
+		connection_wait(socket, 1000);
+	}
+}
+
 XLogRecPtr
 lsn_from_text(const char *text)
 {

@@ -27,6 +27,7 @@ extern WalRcvExecResult *connection_exec(Connection *connection,
 										 const char *sql, int ncolumns);
 extern StoreResult connection_query(Connection *connection, const char *sql,
 									int ncolumns);
+extern bool connection_next_line(Connection *connection, Span *line);
 extern void connection_wait(pgsocket socket, long milliseconds);
 extern XLogRecPtr lsn_from_text(const char *text);
 extern void nap(long milliseconds);

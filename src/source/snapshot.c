@@ -11,8 +11,6 @@
 #include "source/attach.h"
 #include "source/snapshot.h"
 
-#define WAIT_MS 1000
-
 /* The stream must be paused, so that its position stands still. */
 SourceSnapshot *
 snapshot_connect(const Stream *stream)
@@ -99,25 +97,6 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 										option_text(&snapshot->stream->options,
 													OPT_PUBLICATION))),
 						   0);
-}
-
-/* Without its newline.  It lasts until the next call. */
-bool
-snapshot_next_line(SourceSnapshot *snapshot, Span *line)
-{
-	for (;;)
-	{
-		pgsocket socket = PGINVALID_SOCKET;
-		char *data;
-		int len = walrcv_receive(snapshot->connection->conn, &data, &socket);
-
-		if (len != 0)
-		{
-			*line = (Span){data, len - 1};
-			return len > 0;
-		}
-		connection_wait(socket, WAIT_MS);
-	}
 }
 
 void

@@ -23,7 +23,6 @@ extern void snapshot_copy_table(SourceSnapshot *snapshot,
 								const PublishedTable *table,
 								const char *order_by);
 extern void snapshot_copy_changes(SourceSnapshot *snapshot);
-extern bool snapshot_next_line(SourceSnapshot *snapshot, Span *line);
 extern void snapshot_close(SourceSnapshot *snapshot);
 
 #endif
