@@ -10,11 +10,38 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_namespace.h"
+#include "common/hashfn.h"
 #include "utils/formatting.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "compat.h"
 #include "target/target.h"
+
+/* The objects whose schema and folded name have one hash. */
+typedef struct Namesakes
+{
+	List *names;
+	List *oids;
+} Namesakes;
+
+/*
+ * A catalog's names by their folded form, which no index has.  Without it,
+ * each table that is named in another case, or unknown, would cost a scan.
+ */
+typedef struct FoldedNames
+{
+	Oid catalog;
+	int syscache; /* whose invalidations tell that it has changed */
+	uint64 changes;
+	uint64 changes_when_read;
+	IdMap by_hash;
+} FoldedNames;
+
+static FoldedNames schema_names = {NamespaceRelationId, NAMESPACEOID, 1};
+static FoldedNames relation_names = {RelationRelationId, RELOID, 1};
 
 static char *
 fold(const char *name)
@@ -54,38 +81,91 @@ match_name(const char *name, const List *candidates)
 	return match;
 }
 
-/* Search pg_namespace, or the part of pg_class that is in a schema. */
-static Oid
-search_catalog(Oid catalog, Oid schema, const char *name)
+/* Names in different schemas never share a hash. */
+static uint64
+hash_folded(Oid schema, const char *name)
 {
-	Relation rel = table_open(catalog, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(rel, InvalidOid, false, NULL, 0, NULL);
-	List *names = NIL;
-	List *oids = NIL;
-	HeapTuple tuple;
-	int match;
+	char *folded = fold(name);
+	uint32 hash = hash_bytes((const unsigned char *) folded, strlen(folded));
 
+	pfree(folded);
+	return (uint64) schema << 32 | hash;
+}
+
+static void
+add_name(FoldedNames *known, Oid schema, const char *name, Oid oid)
+{
+	MemoryContext previous = MemoryContextSwitchTo(known->by_hash.context);
+	uint64 hash = hash_folded(schema, name);
+	Namesakes *namesakes = id_map_get(&known->by_hash, hash);
+
+	if (namesakes == NULL)
+	{
+		namesakes = palloc0(sizeof(Namesakes));
+		id_map_put(&known->by_hash, hash, namesakes);
+	}
+	namesakes->names = lappend(namesakes->names, pstrdup(name));
+	namesakes->oids = lappend_oid(namesakes->oids, oid);
+	MemoryContextSwitchTo(previous);
+}
+
+static void
+count_change(Datum arg, int syscache, uint32 hash)
+{
+	((FoldedNames *) DatumGetPointer(arg))->changes++;
+}
+
+static void
+read_names(FoldedNames *known, Relation catalog)
+{
+	uint64 changes = known->changes;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	if (known->by_hash.context == NULL)
+	{
+		known->by_hash.context =
+			AllocSetContextCreate(CacheMemoryContext, "replapply folded names",
+								  ALLOCSET_DEFAULT_SIZES);
+		CacheRegisterSyscacheCallback(known->syscache, count_change,
+									  PointerGetDatum(known));
+	}
+	MemoryContextReset(known->by_hash.context);
+	known->by_hash.hash = NULL;
+
+	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
 		Form_pg_namespace namespace = (Form_pg_namespace) GETSTRUCT(tuple);
 
-		if (catalog == NamespaceRelationId)
-		{
-			names = lappend(names, pstrdup(NameStr(namespace->nspname)));
-			oids = lappend_oid(oids, namespace->oid);
-		}
-		else if (class->relnamespace == schema && class->relkind != RELKIND_INDEX)
-		{
-			names = lappend(names, pstrdup(NameStr(class->relname)));
-			oids = lappend_oid(oids, class->oid);
-		}
+		if (known->catalog == NamespaceRelationId)
+			add_name(known, InvalidOid, NameStr(namespace->nspname),
+					 namespace->oid);
+		else if (class->relkind != RELKIND_INDEX)
+			add_name(known, class->relnamespace, NameStr(class->relname),
+					 class->oid);
 	}
 	systable_endscan(scan);
-	table_close(rel, AccessShareLock);
+	known->changes_when_read = changes;
+}
 
-	match = match_name(name, names);
-	return match < 0 ? InvalidOid : list_nth_oid(oids, match);
+/* Search pg_namespace, or the part of pg_class that is in a schema. */
+static Oid
+search_catalog(FoldedNames *known, Oid schema, const char *name)
+{
+	/* Taking the lock also takes in other sessions' DDL. */
+	Relation catalog = table_open(known->catalog, AccessShareLock);
+	const Namesakes *namesakes;
+	int match;
+
+	if (known->changes_when_read != known->changes)
+		read_names(known, catalog);
+	table_close(catalog, AccessShareLock);
+
+	namesakes = id_map_get(&known->by_hash, hash_folded(schema, name));
+	match = namesakes ? match_name(name, namesakes->names) : -1;
+	return match < 0 ? InvalidOid : list_nth_oid(namesakes->oids, match);
 }
 
 static List *
@@ -99,7 +179,7 @@ schemas_to_search(const char *schema)
 		return NIL;
 	oid = LookupNamespaceNoError(schema);
 	if (!OidIsValid(oid))
-		oid = search_catalog(NamespaceRelationId, InvalidOid, schema);
+		oid = search_catalog(&schema_names, InvalidOid, schema);
 	return OidIsValid(oid) ? list_make1_oid(oid) : NIL;
 }
 
@@ -115,7 +195,6 @@ lookup_table(const char *schema, const char *name)
 	for (int i = 0; i < list_length(schemas) && !OidIsValid(relid); i++)
 		relid = get_relname_relid(name, list_nth_oid(schemas, i));
 	for (int i = 0; i < list_length(schemas) && !OidIsValid(relid); i++)
-		relid =
-			search_catalog(RelationRelationId, list_nth_oid(schemas, i), name);
+		relid = search_catalog(&relation_names, list_nth_oid(schemas, i), name);
 	return relid;
 }
