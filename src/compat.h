@@ -119,6 +119,14 @@ typedef bool IndexesToUpdate;
 #define COMPAT_MAX_ORIGINS "max_replication_slots"
 #endif
 
+/* A column that is NOT NULL NOT VALID may still hold NULLs. */
+#if PG_VERSION_NUM >= 180000
+#define compat_has_no_nulls(desc, i) \
+	(TupleDescCompactAttr(desc, i)->attnullability == ATTNULLABLE_VALID)
+#else
+#define compat_has_no_nulls(desc, i) (TupleDescAttr(desc, i)->attnotnull)
+#endif
+
 /* Make rel the only entry of an executor's range table, and return its set of
  * updated columns. */
 static inline Bitmapset **

@@ -104,7 +104,10 @@ found_copy(Partition *partition, TupleTableSlot *slot)
 						slot->tts_tid, writing_command(slot));
 }
 
-/* An image of the key alone does, only if the table has nothing else. */
+/*
+ * Can this image choose between two rows that share a deferrable key?  It can
+ * if it has a column outside the key, or the table has none.
+ */
 static bool
 tells_twins_apart(const Target *target, const Row *sought)
 {
@@ -201,7 +204,7 @@ scan_index(Search *search, Partition *partition, bool any_null)
 	if (search->snapshot)
 		index_endscan(scan);
 	else if (list_length(ws->leaves) > MAX_PINNING_LEAVES)
-		index_rescan(scan, NULL, 0, NULL, 0);
+		index_rescan(scan, NULL, finder->nkeys, NULL, 0);
 }
 
 static void
@@ -279,6 +282,20 @@ search_by_sql(Search *search, Partition *partition)
 	}
 }
 
+/*
+ * An index that was built over updated rows knows only their latest keys.  That
+ * is enough, unless we look through a snapshot that may be older than it is.
+ */
+static bool
+index_is_too_new(const Search *search, Relation index)
+{
+	return search->snapshot && IsolationUsesXactSnapshot() &&
+		   index->rd_index->indcheckxmin &&
+		   !TransactionIdPrecedes(HeapTupleHeaderGetXmin(
+									  index->rd_indextuple->t_data),
+								  TransactionXmin);
+}
+
 static void
 search_leaf(Search *search, Partition *partition)
 {
@@ -288,7 +305,8 @@ search_leaf(Search *search, Partition *partition)
 	if ((held->inserts != NIL || held->folds != NIL) &&
 		search_held_writes(search, partition))
 		return;
-	if (finder_set_keys(finder_of(partition), search->sought, &any_null))
+	if (finder_set_keys(finder_of(partition), search->sought, &any_null) &&
+		!index_is_too_new(search, partition->finder->index))
 		scan_index(search, partition, any_null);
 	else
 		scan_table(search, partition);

@@ -10,6 +10,13 @@
 
 #include "target/partition.h"
 
+/* Is it the GiST index of a key WITHOUT OVERLAPS? */
+static bool
+is_temporal(Relation index)
+{
+	return index->rd_index->indisunique && index->rd_index->indisexclusion;
+}
+
 /* How many leading columns of the index can be searched by. */
 static int
 usable_columns(const Partition *partition, Relation index, const IndexInfo *info)
@@ -17,8 +24,8 @@ usable_columns(const Partition *partition, Relation index, const IndexInfo *info
 	const Target *target = partition->target;
 	int count = 0;
 
-	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
-		index->rd_index->indcheckxmin || info->ii_Predicate != NIL)
+	if ((index->rd_rel->relam != BTREE_AM_OID && !is_temporal(index)) ||
+		!index->rd_index->indisvalid || info->ii_Predicate != NIL)
 		return 0;
 	for (; count < info->ii_NumIndexKeyAttrs &&
 		   info->ii_IndexAttrNumbers[count] > 0;
@@ -57,9 +64,39 @@ choose_index(const Partition *partition, Finder *finder)
 			best = rank;
 			finder->index = index;
 			finder->nkeys = count;
-			finder->is_key = unique && count == partition->target->nkey;
+			finder->covers_key = unique && count == partition->target->nkey;
+			finder->is_key = finder->covers_key && !is_temporal(index);
 		}
 	}
+}
+
+/*
+ * Make the scan key that finds a value in one column of the index.  A temporal
+ * key finds the periods that overlap ours, and an equal one is among them.
+ */
+static void
+init_scan_key(ScanKey key, Relation index, int column)
+{
+	StrategyNumber strategy = BTEqualStrategyNumber;
+	RegProcedure function;
+
+	if (is_temporal(index))
+	{
+		Oid *operators;
+		Oid *functions;
+		uint16 *strategies;
+
+		RelationGetExclusionInfo(index, &operators, &functions, &strategies);
+		strategy = strategies[column];
+		function = functions[column];
+	}
+	else
+		function = get_opcode(get_opfamily_member(index->rd_opfamily[column],
+												  index->rd_opcintype[column],
+												  index->rd_opcintype[column],
+												  strategy));
+	ScanKeyEntryInitialize(key, 0, column + 1, strategy, InvalidOid,
+						   index->rd_indcollation[column], function, (Datum) 0);
 }
 
 Finder *
@@ -79,16 +116,10 @@ finder_of(Partition *partition)
 	finder->columns = palloc(finder->nkeys * sizeof(int));
 	for (int i = 0; i < finder->nkeys; i++)
 	{
-		Relation index = finder->index;
-		Oid operator=
-			get_opfamily_member(index->rd_opfamily[i], index->rd_opcintype[i],
-								index->rd_opcintype[i], BTEqualStrategyNumber);
-
-		ScanKeyEntryInitialize(&finder->keys[i], 0, i + 1, BTEqualStrategyNumber,
-							   InvalidOid, index->rd_indcollation[i],
-							   get_opcode(operator), (Datum) 0);
+		init_scan_key(&finder->keys[i], finder->index, i);
 		finder->columns[i] =
-			partition_column(partition, index->rd_index->indkey.values[i] - 1);
+			partition_column(partition,
+							 finder->index->rd_index->indkey.values[i] - 1);
 	}
 	MemoryContextSwitchTo(previous);
 	return partition->finder = finder;
@@ -101,7 +132,7 @@ finder_close(Finder *finder)
 		index_endscan(finder->scan);
 }
 
-/* The unique index on exactly the key, if there is one. */
+/* The unique B-tree on exactly the key, if there is one. */
 Oid
 finder_key_index(Partition *partition)
 {

@@ -93,7 +93,7 @@ target_layout(Target *target)
 		layout.leaves =
 			lappend_oid(layout.leaves, RelationGetRelid(partition->rel));
 		layout.key_is_indexed &=
-			OidIsValid(key_index) || partition->leaf->by_sql;
+			finder_of(partition)->covers_key || partition->leaf->by_sql;
 		layout.is_plain_heap &=
 			!partition->leaf->has_triggers &&
 			partition->rel->rd_tableam == GetHeapamTableAmRoutine();

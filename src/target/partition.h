@@ -18,8 +18,9 @@ typedef struct Finder
 	Relation index; /* NULL for a sequential scan */
 	int nkeys;
 	ScanKey keys;
-	int *columns; /* the target's, for each scan key */
-	bool is_key;  /* the index is unique, on exactly the key */
+	int *columns;	 /* the target's, for each scan key */
+	bool covers_key; /* the index is unique, on exactly the key */
+	bool is_key;	 /* and it finds and refuses only equal keys */
 	IndexScanDesc scan;
 	SnapshotData dirty;
 } Finder;

@@ -56,7 +56,7 @@ target_option_column(const Target *target, OptionId option, const char *name)
 				errmsg("column \"%s\" named in %s does not exist in table %s",
 					   name, option_specs[option].name, target_name(target)),
 				errhint(
-					"If the column was renamed or dropped, set the option again with repl_set_table(), or remove it with repl_reset_table()."));
+					"Set the option again with repl_set_table(): give a renamed column its new name, and leave a dropped one out."));
 	return column;
 }
 
@@ -78,6 +78,7 @@ target_describe_columns(Target *target)
 		if (column->attr->attisdropped)
 			continue;
 		column->name = NameStr(column->attr->attname);
+		column->attr->attnotnull = compat_has_no_nulls(desc, i);
 		column->base_typmod = column->attr->atttypmod;
 		column->base_type =
 			getBaseTypeAndTypmod(column->attr->atttypid, &column->base_typmod);

@@ -2,123 +2,385 @@
  * truncate.c
  *		Truncate a group of tables, with their partitions but not their
  *		inheritance children, and never with CASCADE.
+ *
+ * The server's ExecuteTruncateGuts() won't do.  It wants every referring table
+ * in the group, even one that is empty or that a refresh has loaded since, and
+ * it fires all triggers as one user.  The steps here are the same as its own.
  */
 #include "postgres.h"
 
+#include "access/heapam_xlog.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/catalog.h"
+#include "access/xloginsert.h"
+#include "catalog/dependency.h"
 #include "catalog/heap.h"
+#include "catalog/index.h"
+#include "catalog/objectaccess.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
+#include "commands/sequence.h"
+#include "pgstat.h"
+#include "storage/lmgr.h"
+#include "storage/predicate.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "target/partition.h"
 
-static bool
-has_truncate_trigger(const Workspace *ws, Relation rel)
+typedef struct Member
 {
-	for (int i = 0; rel->trigdesc && i < rel->trigdesc->numtriggers; i++)
-		if (TRIGGER_FOR_TRUNCATE(rel->trigdesc->triggers[i].tgtype) &&
-			trigger_fires(ws, &rel->trigdesc->triggers[i]))
-			return true;
-	return false;
+	Oid relid;
+	Relation rel;
+	bool is_referenced; /* by a foreign key of another table */
+	bool by_delete;
+} Member;
+
+typedef struct Group
+{
+	Workspace *ws;
+	List *members;
+	IdMap by_oid;
+	IdMap referrers; /* those outside the group that have been checked */
+	bool leaves_referrer_out;
+} Group;
+
+/* Lock a table and all of its partitions, and return them. */
+static List *
+lock_tree(Oid relid, LOCKMODE mode)
+{
+	LockRelationOid(relid, mode);
+	return get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
+			   find_all_inheritors(relid, mode, NULL) :
+			   list_make1_oid(relid);
 }
 
-/* The server fires all the triggers as one user, so they need one owner. */
+/* A partition that a refresh has loaded stays, and so do the tables above. */
 static void
-enter_trigger_owner(Workspace *ws, List *rels)
+add_tree(Group *group, Oid root)
 {
-	Relation chosen = NULL;
+	List *tree = lock_tree(root, AccessExclusiveLock);
+	bool whole = true;
 	ListCell *cell;
 
-	foreach (cell, rels)
+	foreach (cell, tree)
+		if (table_is_ahead(group->ws, lfirst_oid(cell)))
+		{
+			tree = foreach_delete_current(tree, cell);
+			whole = false;
+		}
+	foreach (cell, tree)
 	{
-		Relation rel = lfirst(cell);
+		Oid relid = lfirst_oid(cell);
+		Member *member;
 
-		if (!has_truncate_trigger(ws, rel))
+		if (id_map_get(&group->by_oid, relid) ||
+			(!whole && get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE))
 			continue;
-		if (chosen && chosen->rd_rel->relowner != rel->rd_rel->relowner)
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("cannot truncate \"%s\" and \"%s\" together",
-						   RelationGetRelationName(chosen),
-						   RelationGetRelationName(rel)),
-					errdetail(
-						"They have different owners, and both have TRUNCATE triggers."));
-		chosen = rel;
+		member = palloc(sizeof(Member));
+		*member = (Member){relid};
+		group->members = lappend(group->members, member);
+		id_map_put(&group->by_oid, relid, member);
 	}
-	if (chosen)
-		owner_enter(ws, chosen->rd_rel->relowner, RelationGetNamespace(chosen));
-	else
-		owner_enter(ws, ws->caller,
-					RelationGetNamespace((Relation) linitial(rels)));
-	owner_prepare_triggers(ws);
+}
+
+/* Open the members, and empty at once those that keep their rows elsewhere. */
+static void
+open_members(Group *group)
+{
+	Workspace *ws = group->ws;
+	ListCell *cell;
+
+	foreach (cell, group->members)
+	{
+		Member *member = lfirst(cell);
+
+		member->rel = table_open(member->relid, NoLock);
+		check_writable(member->rel);
+		CheckTableNotInUse(member->rel, "TRUNCATE");
+		InvokeObjectTruncateHook(member->relid);
+		if (!needs_sql(member->rel))
+			continue;
+		workspace_enter(ws);
+		nested_writes_begin(ws);
+		sql_delete_all(ws, member->rel);
+		nested_writes_end(ws);
+		workspace_close(ws);
+		table_close(member->rel, NoLock);
+		group->members = foreach_delete_current(group->members, cell);
+	}
+}
+
+/* Returns whether the table has rows, and deletes them if asked to. */
+static bool
+scan_rows(Relation rel, bool delete)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
+	TupleTableSlot *slot = table_slot_create(rel, NULL);
+	bool any = false;
+
+	PushActiveSnapshot(snapshot); /* for TOAST */
+	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		CHECK_FOR_INTERRUPTS();
+		any = true;
+		if (!delete)
+			break;
+		simple_table_tuple_delete(rel, &slot->tts_tid, snapshot);
+	}
+	PopActiveSnapshot();
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	return any;
+}
+
+/*
+ * A referring table may stay out of the group if it is empty, or if its rows
+ * refer to those that the stream has yet to bring.
+ */
+static void
+check_referrer(Group *group, Oid referrer)
+{
+	ListCell *cell;
+
+	if (id_map_get(&group->by_oid, referrer) ||
+		id_map_get(&group->referrers, referrer))
+		return;
+	foreach (cell, lock_tree(referrer, AccessShareLock))
+	{
+		Oid relid = lfirst_oid(cell);
+		Relation rel;
+
+		id_map_put(&group->referrers, relid, group);
+		if (get_rel_relkind(relid) != RELKIND_RELATION ||
+			id_map_get(&group->by_oid, relid))
+			continue;
+		group->leaves_referrer_out = true;
+		rel = table_open(relid, NoLock);
+		if (!table_is_ahead(group->ws, relid) &&
+			(RELATION_IS_OTHER_TEMP(rel) || needs_sql(rel) ||
+			 scan_rows(rel, false)))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg(
+						"cannot truncate a table referenced in a foreign key constraint"),
+					errdetail("Table \"%s\" references a truncated table, has rows, and is not truncated with it.",
+							  RelationGetRelationName(rel)),
+					errhint(
+						"Drop the foreign key. If no stream writes that table, you can empty it instead."));
+		table_close(rel, NoLock);
+	}
+}
+
+/* No index leads from a table to the foreign keys that refer to it. */
+static void
+check_references(Group *group)
+{
+	Relation catalog;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool may_have_keys = false;
+	ListCell *cell;
+
+	foreach (cell, group->members)
+		may_have_keys |= ((Member *) lfirst(cell))->rel->rd_rel->relhastriggers;
+	if (!may_have_keys)
+		return;
+
+	catalog = table_open(ConstraintRelationId, AccessShareLock);
+	scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		Form_pg_constraint key = (Form_pg_constraint) GETSTRUCT(tuple);
+		Member *member = id_map_get(&group->by_oid, key->confrelid);
+
+		if (key->contype != CONSTRAINT_FOREIGN || member == NULL ||
+			key->conrelid == key->confrelid)
+			continue;
+		member->is_referenced = true;
+		check_referrer(group, key->conrelid);
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+/* Lock the sequences to restart.  As in SQL, the caller must own them. */
+static List *
+lock_sequences(const Group *group)
+{
+	List *sequences = NIL;
+	ListCell *cell;
+
+	foreach (cell, group->members)
+		sequences =
+			list_concat(sequences,
+						getOwnedSequences(((Member *) lfirst(cell))->relid));
+	foreach (cell, sequences)
+	{
+		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
+		if (!compat_owns_table(lfirst_oid(cell), group->ws->caller))
+			aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SEQUENCE,
+						   get_rel_name(lfirst_oid(cell)));
+	}
+	return sequences;
+}
+
+/* Fire the BEFORE or the AFTER triggers of each table, as its owner. */
+static void
+fire_triggers(const Group *group,
+			  void (*fire)(EState *estate, ResultRelInfo *info))
+{
+	Workspace *ws = group->ws;
+	ListCell *cell;
+
+	foreach (cell, group->members)
+	{
+		Relation rel = ((Member *) lfirst(cell))->rel;
+		ResultRelInfo info;
+		EState *estate;
+
+		if (rel->trigdesc == NULL ||
+			!(rel->trigdesc->trig_truncate_before_statement ||
+			  rel->trigdesc->trig_truncate_after_statement))
+			continue;
+		owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
+		owner_prepare_triggers(ws);
+		estate = CreateExecutorState();
+		InitResultRelInfo(&info, rel, 0, NULL, 0);
+		estate->es_opened_result_relations = list_make1(&info);
+
+		AfterTriggerBeginQuery();
+		nested_writes_begin(ws);
+		fire(estate, &info);
+		AfterTriggerEndQuery(estate);
+		nested_writes_end(ws);
+
+		FreeExecutorState(estate);
+		owner_leave(ws);
+		CommandCounterIncrement();
+	}
+}
+
+/* Would this server's subscribers be told of deletes as well as of TRUNCATE? */
+static bool
+publishes_deletes(Relation rel)
+{
+	PublicationDesc published;
+
+	RelationBuildPublicationDesc(rel, &published);
+	return published.pubactions.pubtruncate && published.pubactions.pubdelete &&
+		   (OidIsValid(RelationGetReplicaIndex(rel)) ||
+			rel->rd_rel->relreplident == REPLICA_IDENTITY_FULL);
 }
 
 static void
-check_references(List *relids)
+replace_storage(Relation rel)
 {
-	List *referencing = heap_truncate_find_FKs(relids);
+	SubTransactionId subxact = GetCurrentSubTransactionId();
 
-	if (referencing != NIL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg(
-					"cannot truncate a table referenced in a foreign key constraint"),
-				errdetail("Table \"%s\" references a truncated table, and the source did not truncate it.",
-						  get_rel_name(linitial_oid(referencing))),
-				errhint(
-					"Drop the foreign key, or set on_truncate => 'skip' on the table that it references."));
+	/* A rollback would throw these files away in any case. */
+	if (rel->rd_createSubid == subxact || compat_storage_subxact(rel) == subxact)
+		heap_truncate_one_rel(rel);
+	else
+	{
+		CheckTableForSerializableConflictIn(rel);
+		compat_set_new_storage(rel);
+		if (OidIsValid(rel->rd_rel->reltoastrelid))
+		{
+			Relation toast =
+				table_open(rel->rd_rel->reltoastrelid, AccessExclusiveLock);
+
+			compat_set_new_storage(toast);
+			table_close(toast, NoLock);
+		}
+		compat_reindex(RelationGetRelid(rel), REINDEX_REL_PROCESS_TOAST,
+					   &(ReindexParams){0});
+	}
+	pgstat_count_truncate(rel);
+}
+
+static void
+empty_member(const Group *group, Member *member)
+{
+	Relation rel = member->rel;
+
+	/* A subscriber would refuse a TRUNCATE that leaves a referrer out. */
+	member->by_delete = group->leaves_referrer_out && member->is_referenced &&
+						RelationIsLogicallyLogged(rel) && publishes_deletes(rel);
+	if (rel->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		return;
+
+	/* Rebuilding an index evaluates the constant parts of its expressions. */
+	owner_enter(group->ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	if (member->by_delete)
+		(void) scan_rows(rel, true);
+	else
+		replace_storage(rel);
+	owner_leave(group->ws);
+}
+
+/* Write the WAL record that logical decoding reports as one TRUNCATE. */
+static void
+log_truncate(const Group *group, bool restart_identity)
+{
+	Oid *relids = palloc(list_length(group->members) * sizeof(Oid));
+	xl_heap_truncate record = {.dbId = MyDatabaseId,
+							   .flags = restart_identity ?
+											XLH_TRUNCATE_RESTART_SEQS :
+											0};
+	ListCell *cell;
+
+	foreach (cell, group->members)
+	{
+		const Member *member = lfirst(cell);
+
+		if (RelationIsLogicallyLogged(member->rel) && !member->by_delete)
+			relids[record.nrelids++] = member->relid;
+	}
+	if (record.nrelids == 0)
+		return;
+	XLogBeginInsert();
+	XLogRegisterData((char *) &record, SizeOfHeapTruncate);
+	XLogRegisterData((char *) relids, record.nrelids * sizeof(Oid));
+	XLogSetRecordFlags(XLOG_INCLUDE_ORIGIN);
+	(void) XLogInsert(RM_HEAP_ID, XLOG_HEAP_TRUNCATE);
 }
 
 /* The workspace must be closed, and privileges checked. */
 void
 truncate_tables(Workspace *ws, List *named, bool restart_identity)
 {
-	List *relids = NIL;
-	List *logged = NIL;
-	List *rels = NIL;
+	Group group = {ws, .by_oid = {CurrentMemoryContext},
+				   .referrers = {CurrentMemoryContext}};
+	List *sequences;
 	ListCell *cell;
 
+	Assert(ws->context == NULL);
 	foreach (cell, named)
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE)
-			relids =
-				list_concat_unique_oid(relids,
-									   find_all_inheritors(lfirst_oid(cell),
-														   AccessExclusiveLock,
-														   NULL));
-		else
-			relids = list_append_unique_oid(relids, lfirst_oid(cell));
-	}
-	foreach (cell, relids)
-	{
-		Relation rel = table_open(lfirst_oid(cell), AccessExclusiveLock);
+		add_tree(&group, lfirst_oid(cell));
+	workspace_enter(ws);
+	deferred_run_before_truncate(ws, &group.by_oid);
+	workspace_close(ws);
 
-		check_writable(rel);
-		CheckTableNotInUse(rel, "TRUNCATE");
-		if (needs_sql(rel))
-		{
-			workspace_enter(ws);
-			sql_delete_all(ws, rel);
-			workspace_leave(ws);
-			table_close(rel, NoLock);
-			relids = foreach_delete_current(relids, cell);
-			continue;
-		}
-		rels = lappend(rels, rel);
-		if (RelationIsLogicallyLogged(rel))
-			logged = lappend_oid(logged, lfirst_oid(cell));
-	}
-	if (rels == NIL)
-		return;
+	open_members(&group);
+	CommandCounterIncrement();
+	check_references(&group);
+	sequences = restart_identity ? lock_sequences(&group) : NIL;
 
-	check_references(relids);
+	fire_triggers(&group, ExecBSTruncateTriggers);
+	foreach (cell, group.members)
+	{
+		workspace_step(ws);
+		empty_member(&group, lfirst(cell));
+	}
+	foreach (cell, sequences)
+		ResetSequence(lfirst_oid(cell));
+	log_truncate(&group, restart_identity);
 	CommandCounterIncrement();
-	enter_trigger_owner(ws, rels);
-	compat_truncate(rels, relids, logged, restart_identity);
-	owner_leave(ws);
-	foreach (cell, rels)
-		table_close(lfirst(cell), NoLock);
-	CommandCounterIncrement();
+	fire_triggers(&group, ExecASTruncateTriggers);
+
+	foreach (cell, group.members)
+		table_close(((Member *) lfirst(cell))->rel, NoLock);
 }
