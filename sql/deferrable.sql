@@ -41,4 +41,22 @@ SELECT trial('k', '', txn('1', upd('k', '{"id":1}', '{"id":2}') || del('k', '{"i
 -- A key that stays taken is an error, or an insert_exists.
 SELECT trial('k', '', txn('1', upd('k', '{"id":1,"v":"a"}', '{"id":2,"v":"a"}')));
 SELECT trials('k', 'insert_exists', '{error,overwrite}', ins('k', '{"id":1,"v":"new"}'));
+
+-- More checks than are kept in memory.  Each row takes the next one's place; only the last decides.
+CREATE TABLE line (id int PRIMARY KEY, pos int UNIQUE DEFERRABLE);
+INSERT INTO line SELECT n, n FROM generate_series(1, 20000) n;
+CREATE FUNCTION shift(last int) RETURNS text
+RETURN (SELECT string_agg(replace(move(n, n + 1), '"t"', '"line"'), '') FROM generate_series(1, last) n);
+SELECT FROM repl_create_stream('long');
+SELECT FROM repl_create_stream('queue', on_error => 'queue', max_failed => 30000);
+SELECT apply('{"action":"B"}' || shift(19999) || '{"action":"C"}', 'long');
+BEGIN;
+SELECT apply('{"action":"B"}' || shift(20000) || '{"action":"C"}', 'queue');
+ROLLBACK;
+-- They are saved for the call that has the COMMIT, and none is lost on the way.
+SELECT apply('{"action":"B"}' || shift(19999), 'long');
+SELECT count(*) FROM replapply.recheck;
+SELECT apply('{"action":"C"}'::text, 'long');
+SELECT apply(replace(move(20000, 20001), '"t"', '"line"') || '{"action":"C"}', 'long');
+SELECT count(*) FROM replapply.recheck;
 \i sql/common/teardown.psql

@@ -81,9 +81,24 @@ typedef bool IndexesToUpdate;
 #define compat_update_index_tuples(info, slot, estate, conflict, which) \
 	ExecInsertIndexTuples(info, slot, estate, true, (conflict) != NULL, \
 						  conflict, NIL SINCE_16((which) == TU_Summarizing))
-#define compat_truncate(rels, relids, logged, restart) \
-	ExecuteTruncateGuts(rels, relids, logged, DROP_RESTRICT, \
-						restart SINCE_16(false))
+
+#if PG_VERSION_NUM >= 160000
+#define compat_set_new_storage(rel) \
+	RelationSetNewRelfilenumber(rel, (rel)->rd_rel->relpersistence)
+#define compat_storage_subxact(rel) ((rel)->rd_newRelfilelocatorSubid)
+#else
+#define compat_set_new_storage(rel) \
+	RelationSetNewRelfilenode(rel, (rel)->rd_rel->relpersistence)
+#define compat_storage_subxact(rel) ((rel)->rd_newRelfilenodeSubid)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_reindex(relid, flags, params) \
+	reindex_relation(NULL, relid, flags, params)
+#else
+#define compat_reindex(relid, flags, params) \
+	reindex_relation(relid, flags, params)
+#endif
 
 #if PG_VERSION_NUM >= 170000
 #define compat_walrcv_connect(conninfo, name, error) \

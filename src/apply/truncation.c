@@ -25,9 +25,8 @@ wants_truncate(const Session *session, const Table *table)
 					errdetail(
 						"It holds rows from other sources too, so on_truncate defaults to 'error'.") :
 					errdetail("on_truncate is 'error'."),
-				errhint("Set on_truncate to 'apply' or 'skip', as in: %s",
-						set_table_call(table->target, session->stream,
-									   OPT_ON_TRUNCATE, "skip")));
+				errhint(
+					"Set on_truncate to 'apply' if every row here is to go, whatever its source. With 'skip' every row stays, and you must delete this source's old rows yourself."));
 	return policy == CHOICE_APPLY;
 }
 
@@ -60,6 +59,7 @@ apply_truncates(Session *session, Change **changes, int count)
 
 	tables_leave(session);
 	tables_close(session);
+	session->ws.change_number = changes[0]->number;
 	truncate_tables(&session->ws, relids,
 					changes[0]->flags & CHANGE_RESTART_IDENTITY);
 	tables_enter(session);

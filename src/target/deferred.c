@@ -8,44 +8,28 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/index.h"
+#include "catalog/pg_trigger.h"
 #include "storage/bufmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/store.h"
 #include "compat.h"
+#include "target/deferred_list.h"
 #include "target/leaf.h"
 
-typedef struct Deferred
+#define RECHECKS_PER_INSERT 10000
+
+static Deferred
+new_item(const Workspace *ws, Relation rel)
 {
-	Oid relid;
-	Oid index; /* to recheck; InvalidOid to fire triggers */
-	ChangeKind kind;
-	ItemPointerData old_tid;
-	ItemPointerData new_tid;
-	int64 change_number;
-	Oid caller;
-} Deferred;
-
-/* The list only grows, so that a failed subtransaction can be undone. */
-static void
-append(Workspace *ws, Deferred item)
-{
-	DeferredList *list = &ws->deferred;
-
-	if (list->count == list->capacity)
-	{
-		Size size;
-
-		list->capacity = Max(64, 2 * list->capacity);
-		size = list->capacity * sizeof(Deferred);
-		list->items = list->items ? repalloc(list->items, size) :
-									MemoryContextAlloc(list->context, size);
-	}
-	if (!OidIsValid(item.caller))
-		item.caller = ws->caller;
-	list->items[list->count++] = item;
+	return (Deferred){.relid = RelationGetRelid(rel),
+					  .filenode = rel->rd_rel->relfilenode,
+					  .caller = ws->caller,
+					  .change_number = ws->change_number};
 }
 
 void
@@ -54,17 +38,51 @@ defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid)
 	ListCell *cell;
 
 	foreach (cell, indexes)
-		append(leaf->ws, (Deferred){RelationGetRelid(leaf->rel),
-									lfirst_oid(cell), .new_tid = *tid,
-									.change_number = leaf->ws->change_number});
+	{
+		Deferred item = new_item(leaf->ws, leaf->rel);
+
+		item.index = lfirst_oid(cell);
+		item.new_tid = *tid;
+		deferred_list_append(&leaf->ws->deferred, &item);
+	}
 }
 
 void
 defer_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 			   ItemPointer new_tid)
 {
-	append(leaf->ws, (Deferred){RelationGetRelid(leaf->rel), InvalidOid, kind,
-								*old_tid, *new_tid, leaf->ws->change_number});
+	Deferred item = new_item(leaf->ws, leaf->rel);
+
+	item.kind = kind;
+	item.old_tid = *old_tid;
+	item.new_tid = *new_tid;
+	deferred_list_append(&leaf->ws->deferred, &item);
+}
+
+/*
+ * Defer one trigger for a row that a cascade, a trigger or SQL has written.  It
+ * will have the rights of the role that wrote the row, not those of our caller.
+ */
+void
+defer_nested_event(Workspace *ws, Relation rel, const Trigger *trigger,
+				   TupleTableSlot *old, TupleTableSlot *new)
+{
+	Deferred item = new_item(ws, rel);
+
+	item.caller = GetUserId();
+	item.writer = GetCurrentTransactionId();
+	if (trigger->tgfoid == F_UNIQUE_KEY_RECHECK)
+		item.index = trigger->tgconstrindid;
+	else
+		item.trigger = trigger->tgoid;
+	item.kind = old == NULL ? CHANGE_INSERT :
+				new == NULL ? CHANGE_DELETE :
+							  CHANGE_UPDATE;
+	if (old)
+		item.old_tid = old->tts_tid;
+	if (new)
+		item.new_tid = new->tts_tid;
+	deferred_list_append(&ws->deferred, &item);
 }
 
 /* Fetch the live version of the row that an index entry was made for. */
@@ -101,6 +119,12 @@ recheck(Leaf *leaf, Deferred *item)
 		if (RelationGetRelid(index) != item->index)
 			continue;
 		GetPerTupleExprContext(leaf->estate)->ecxt_scantuple = leaf->read_slot;
+		if (info->ii_PredicateState == NULL)
+			info->ii_PredicateState =
+				ExecPrepareQual(info->ii_Predicate, leaf->estate);
+		if (!ExecQual(info->ii_PredicateState,
+					  GetPerTupleExprContext(leaf->estate)))
+			return;
 		FormIndexDatum(info, leaf->read_slot, leaf->estate, values, nulls);
 		if (info->ii_ExclusionOps)
 			check_exclusion_constraint(leaf->rel, index, info, &live_tid,
@@ -111,10 +135,29 @@ recheck(Leaf *leaf, Deferred *item)
 	}
 }
 
+/* Foreign keys need no check for rows that are about to be truncated. */
 static void
-fire(Leaf *leaf, Deferred *item)
+fire(Leaf *leaf, Deferred *item, bool truncating)
 {
+	TriggerDesc *triggers = leaf->info->ri_TrigDesc;
+
+	if (triggers == NULL)
+		return;
+	if (leaf->rel->rd_rel->relfilenode != item->filenode)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("table \"%s\" was truncated or rewritten while it had pending trigger events",
+					   RelationGetRelationName(leaf->rel)));
+
 	leaf_begin_triggers(leaf, FIRES_DEFERRED);
+	for (int i = 0; i < triggers->numtriggers; i++)
+	{
+		Trigger *trigger = &triggers->triggers[i];
+
+		if ((OidIsValid(item->trigger) && trigger->tgoid != item->trigger) ||
+			(truncating &&
+			 RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE))
+			trigger->tgenabled = TRIGGER_DISABLED;
+	}
 	if (item->kind != CHANGE_DELETE &&
 		!table_tuple_fetch_row_version(leaf->rel, &item->new_tid, SnapshotAny,
 									   leaf->read_slot))
@@ -123,56 +166,95 @@ fire(Leaf *leaf, Deferred *item)
 	leaf_end_triggers(leaf);
 }
 
+/* Was the row written in a trigger's subtransaction that has since failed? */
+static bool
+was_undone(const Deferred *item)
+{
+	return TransactionIdIsValid(item->writer) &&
+		   !TransactionIdIsCurrentTransactionId(item->writer);
+}
+
 static void
-run_items(Workspace *ws, bool rechecks)
+run_item(Workspace *ws, Deferred *item, bool truncating)
+{
+	MemoryContext previous;
+	Leaf *leaf;
+
+	/* A trigger may have dropped the table while it was closed. */
+	if (was_undone(item) ||
+		!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(item->relid)))
+		return;
+
+	MemoryContextReset(ws->row_context);
+	previous = MemoryContextSwitchTo(ws->row_context);
+	ws->change_number = item->change_number;
+	owner_set_caller(ws, item->caller);
+	leaf = leaf_open(ws, item->relid, get_rel_namespace(item->relid));
+	leaf_enter(leaf);
+	if (OidIsValid(item->index))
+		recheck(leaf, item);
+	else
+		fire(leaf, item, truncating);
+	ExecClearTuple(leaf->read_slot);
+	MemoryContextSwitchTo(previous);
+}
+
+/*
+ * Run the triggers, or only those of the tables to be truncated, and perhaps
+ * the rechecks.  The rest move to the end of the list.  A trigger may defer
+ * more, so go round until there is nothing new.
+ */
+static void
+run_items(Workspace *ws, bool rechecks, const IdMap *truncated)
 {
 	DeferredList *list = &ws->deferred;
-	int end = list->count;
+	int64 change_number = ws->change_number;
 	Oid caller = ws->caller;
+	int64 kept;
 
-	while (list->done < end)
+	do
 	{
-		Deferred item = list->items[list->done++];
-		MemoryContext previous;
-		Leaf *leaf;
+		int64 end = list->count;
 
-		CHECK_FOR_INTERRUPTS();
-		if (OidIsValid(item.index) && !rechecks)
+		kept = 0;
+		while (list->done < end)
 		{
-			append(ws, item);
-			continue;
-		}
+			Deferred item = deferred_list_take(list);
 
-		/* A trigger may have dropped it while the tables were closed. */
-		if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(item.relid)))
-			continue;
-		MemoryContextReset(ws->row_context);
-		previous = MemoryContextSwitchTo(ws->row_context);
-		ws->change_number = item.change_number;
-		owner_set_caller(ws, item.caller);
-		leaf = leaf_open(ws, item.relid, get_rel_namespace(item.relid));
-		leaf_enter(leaf);
-		if (OidIsValid(item.index))
-			recheck(leaf, &item);
-		else
-			fire(leaf, &item);
-		ExecClearTuple(leaf->read_slot);
-		MemoryContextSwitchTo(previous);
-	}
+			workspace_step(ws);
+			if (OidIsValid(item.index) ?
+					rechecks :
+					(truncated == NULL || id_map_get(truncated, item.relid)))
+				run_item(ws, &item, truncated != NULL);
+			else
+			{
+				deferred_list_append(list, &item);
+				kept++;
+			}
+		}
+	} while (list->count - list->done > kept);
 	owner_set_caller(ws, caller);
+	ws->change_number = change_number;
 }
 
 void
 deferred_run(Workspace *ws)
 {
-	run_items(ws, true);
+	run_items(ws, true, NULL);
 }
 
 /* For when the source transaction goes on, but the triggers cannot wait. */
 void
 deferred_run_triggers(Workspace *ws)
 {
-	run_items(ws, false);
+	run_items(ws, false, NULL);
+}
+
+/* Fire the triggers of the tables in the map, while their rows are there. */
+void
+deferred_run_before_truncate(Workspace *ws, const IdMap *tables)
+{
+	run_items(ws, false, tables);
 }
 
 /* Hand the rechecks on to the call that ends the source transaction. */
@@ -185,33 +267,69 @@ deferred_save_rechecks(Workspace *ws, const char *stream, const char *partition)
 	if (list->done == list->count)
 		return false;
 	initStringInfo(&rows);
-	for (; list->done < list->count; list->done++)
+	while (list->done < list->count)
 	{
-		const Deferred *item = &list->items[list->done];
+		resetStringInfo(&rows);
+		for (int i = 0; i < RECHECKS_PER_INSERT && list->done < list->count; i++)
+		{
+			Deferred item = deferred_list_take(list);
 
-		appendStringInfo(&rows, "%s[%u,\"(%u,%u)\"]", rows.len ? "," : "",
-						 item->index, ItemPointerGetBlockNumber(&item->new_tid),
-						 ItemPointerGetOffsetNumber(&item->new_tid));
+			Assert(OidIsValid(item.index));
+			if (was_undone(&item))
+				continue;
+			appendStringInfo(&rows, "%s[%u,\"(%u,%u)\"]", rows.len ? "," : "",
+							 item.index,
+							 ItemPointerGetBlockNumber(&item.new_tid),
+							 ItemPointerGetOffsetNumber(&item.new_tid));
+		}
+		store_sql("INSERT INTO replapply.recheck SELECT $1, $2, (r ->> 0)::oid, (r ->> 1)::tid FROM json_array_elements(('[' || $3 || ']')::json) r",
+				  stream, partition, rows.data);
 	}
-	store_sql("INSERT INTO replapply.recheck SELECT $1, $2, (r ->> 0)::oid, (r ->> 1)::tid FROM json_array_elements(('[' || $3 || ']')::json) r",
-			  stream, partition, rows.data);
 	return true;
 }
 
+static bool
+text_equals(Datum value, const char *string)
+{
+	char *own = TextDatumGetCString(value);
+	bool equal = strcmp(own, string) == 0;
+
+	pfree(own);
+	return equal;
+}
+
+/* Take over the saved rechecks, one at a time, since they may be millions. */
 void
 deferred_load_rechecks(Workspace *ws, const char *stream, const char *partition)
 {
-	StoreResult saved =
-		store_sql("WITH r AS (DELETE FROM replapply.recheck WHERE stream = $1 AND partition = $2 RETURNING *)"
-				  " SELECT indrelid, indexrelid, row_id FROM r JOIN pg_index ON indexrelid = index_oid",
-				  stream, partition);
-
-	for (uint64 i = 0; i < saved.nrows; i++)
+	enum
 	{
-		ItemPointer tid = (ItemPointer) DatumGetPointer(
-			DirectFunctionCall1(tidin, CStringGetDatum(saved.rows[i][2])));
+		COL_STREAM,
+		COL_PARTITION,
+		COL_INDEX,
+		COL_ROW,
+		COLUMNS
+	};
+	StoreScan scan;
 
-		append(ws, (Deferred){atooid(saved.rows[i][0]),
-							  atooid(saved.rows[i][1]), .new_tid = *tid});
+	store_scan_begin(&scan, "recheck", RowExclusiveLock, 0, NULL);
+	while (store_scan_next(&scan))
+	{
+		Datum values[COLUMNS];
+		bool nulls[COLUMNS];
+		Deferred item = {.caller = ws->caller};
+
+		store_scan_values(&scan, values, nulls);
+		if (!text_equals(values[COL_STREAM], stream) ||
+			!text_equals(values[COL_PARTITION], partition))
+			continue;
+		item.index = DatumGetObjectId(values[COL_INDEX]);
+		item.relid = IndexGetRelation(item.index, true);
+		item.new_tid = *(ItemPointer) DatumGetPointer(values[COL_ROW]);
+		if (OidIsValid(item.relid))
+			deferred_list_append(&ws->deferred, &item);
 	}
+	store_scan_end(&scan);
+	store_sql("DELETE FROM replapply.recheck WHERE stream = $1 AND partition = $2",
+			  stream, partition);
 }

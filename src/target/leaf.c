@@ -47,6 +47,18 @@ trigger_fires(const Workspace *ws, const Trigger *trigger)
 		   (ws->fire_all || trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN);
 }
 
+/*
+ * Does the trigger enforce a foreign key whose other table a refresh has loaded
+ * past this change?  A check would compare rows of different times, and a
+ * cascade would remove rows that the stream won't bring again.
+ */
+bool
+foreign_key_is_suspended(const Workspace *ws, const Trigger *trigger)
+{
+	return RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE &&
+		   table_lead(ws, trigger->tgconstrrelid) != LEAD_NONE;
+}
+
 static TriggerTime
 trigger_time(const Workspace *ws, const Trigger *trigger)
 {
@@ -179,9 +191,11 @@ leaf_begin_triggers(Leaf *leaf, TriggerTime time)
 	TriggerDesc *triggers = leaf->info->ri_TrigDesc;
 
 	for (int i = 0; i < triggers->numtriggers; i++)
-		triggers->triggers[i].tgenabled = leaf->trigger_times[i] == time ?
-											  TRIGGER_FIRES_ALWAYS :
-											  TRIGGER_DISABLED;
+		triggers->triggers[i].tgenabled =
+			leaf->trigger_times[i] == time &&
+					!foreign_key_is_suspended(leaf->ws, &triggers->triggers[i]) ?
+				TRIGGER_FIRES_ALWAYS :
+				TRIGGER_DISABLED;
 	owner_prepare_triggers(leaf->ws);
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetTransactionSnapshot());
@@ -189,12 +203,14 @@ leaf_begin_triggers(Leaf *leaf, TriggerTime time)
 	leaf->estate->es_snapshot = GetActiveSnapshot();
 	leaf->estate->es_output_cid = GetCurrentCommandId(true);
 	AfterTriggerBeginQuery();
+	nested_writes_begin(leaf->ws);
 }
 
 void
 leaf_end_triggers(Leaf *leaf)
 {
 	AfterTriggerEndQuery(leaf->estate);
+	nested_writes_end(leaf->ws);
 	leaf->estate->es_snapshot = SnapshotAny;
 	PopActiveSnapshot();
 	CommandCounterIncrement();

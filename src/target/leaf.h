@@ -64,6 +64,8 @@ extern void leaf_end_triggers(Leaf *leaf);
 extern void leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind,
 									  ItemPointer old_tid, TupleTableSlot *slot);
 extern bool trigger_fires(const Workspace *ws, const Trigger *trigger);
+extern bool foreign_key_is_suspended(const Workspace *ws,
+									 const Trigger *trigger);
 
 /* shortcut.c */
 extern bool shortcuts_allow(Leaf *leaf);
@@ -86,5 +88,8 @@ extern bool leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot);
 extern void defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid);
 extern void defer_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 						   ItemPointer new_tid);
+extern void defer_nested_event(Workspace *ws, Relation rel,
+							   const Trigger *trigger, TupleTableSlot *old,
+							   TupleTableSlot *new);
 
 #endif

@@ -13,6 +13,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "access/xloginsert.h"
+#include "catalog/catalog.h"
 #include "catalog/dependency.h"
 #include "catalog/heap.h"
 #include "catalog/index.h"
@@ -37,14 +38,14 @@ typedef struct Member
 	bool by_delete;
 } Member;
 
-typedef struct Group
+typedef struct TableGroup
 {
 	Workspace *ws;
 	List *members;
 	IdMap by_oid;
 	IdMap referrers; /* those outside the group that have been checked */
 	bool leaves_referrer_out;
-} Group;
+} TableGroup;
 
 /* Lock a table and all of its partitions, and return them. */
 static List *
@@ -58,25 +59,17 @@ lock_tree(Oid relid, LOCKMODE mode)
 
 /* A partition that a refresh has loaded stays, and so do the tables above. */
 static void
-add_tree(Group *group, Oid root)
+add_tree(TableGroup *group, Oid root)
 {
-	List *tree = lock_tree(root, AccessExclusiveLock);
-	bool whole = true;
 	ListCell *cell;
 
-	foreach (cell, tree)
-		if (table_is_ahead(group->ws, lfirst_oid(cell)))
-		{
-			tree = foreach_delete_current(tree, cell);
-			whole = false;
-		}
-	foreach (cell, tree)
+	foreach (cell, lock_tree(root, AccessExclusiveLock))
 	{
 		Oid relid = lfirst_oid(cell);
 		Member *member;
 
 		if (id_map_get(&group->by_oid, relid) ||
-			(!whole && get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE))
+			table_lead(group->ws, relid) != LEAD_NONE)
 			continue;
 		member = palloc(sizeof(Member));
 		*member = (Member){relid};
@@ -87,7 +80,7 @@ add_tree(Group *group, Oid root)
 
 /* Open the members, and empty at once those that keep their rows elsewhere. */
 static void
-open_members(Group *group)
+open_members(TableGroup *group)
 {
 	Workspace *ws = group->ws;
 	ListCell *cell;
@@ -142,7 +135,7 @@ scan_rows(Relation rel, bool delete)
  * refer to those that the stream has yet to bring.
  */
 static void
-check_referrer(Group *group, Oid referrer)
+check_referrer(TableGroup *group, Oid referrer)
 {
 	ListCell *cell;
 
@@ -160,7 +153,7 @@ check_referrer(Group *group, Oid referrer)
 			continue;
 		group->leaves_referrer_out = true;
 		rel = table_open(relid, NoLock);
-		if (!table_is_ahead(group->ws, relid) &&
+		if (table_lead(group->ws, relid) == LEAD_NONE &&
 			(RELATION_IS_OTHER_TEMP(rel) || needs_sql(rel) ||
 			 scan_rows(rel, false)))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -176,7 +169,7 @@ check_referrer(Group *group, Oid referrer)
 
 /* No index leads from a table to the foreign keys that refer to it. */
 static void
-check_references(Group *group)
+check_references(TableGroup *group)
 {
 	Relation catalog;
 	SysScanDesc scan;
@@ -208,7 +201,7 @@ check_references(Group *group)
 
 /* Lock the sequences to restart.  As in SQL, the caller must own them. */
 static List *
-lock_sequences(const Group *group)
+lock_sequences(const TableGroup *group)
 {
 	List *sequences = NIL;
 	ListCell *cell;
@@ -229,7 +222,7 @@ lock_sequences(const Group *group)
 
 /* Fire the BEFORE or the AFTER triggers of each table, as its owner. */
 static void
-fire_triggers(const Group *group,
+fire_triggers(const TableGroup *group,
 			  void (*fire)(EState *estate, ResultRelInfo *info))
 {
 	Workspace *ws = group->ws;
@@ -302,7 +295,7 @@ replace_storage(Relation rel)
 }
 
 static void
-empty_member(const Group *group, Member *member)
+empty_member(const TableGroup *group, Member *member)
 {
 	Relation rel = member->rel;
 
@@ -323,7 +316,7 @@ empty_member(const Group *group, Member *member)
 
 /* Write the WAL record that logical decoding reports as one TRUNCATE. */
 static void
-log_truncate(const Group *group, bool restart_identity)
+log_truncate(const TableGroup *group, bool restart_identity)
 {
 	Oid *relids = palloc(list_length(group->members) * sizeof(Oid));
 	xl_heap_truncate record = {.dbId = MyDatabaseId,
@@ -352,8 +345,8 @@ log_truncate(const Group *group, bool restart_identity)
 void
 truncate_tables(Workspace *ws, List *named, bool restart_identity)
 {
-	Group group = {ws, .by_oid = {CurrentMemoryContext},
-				   .referrers = {CurrentMemoryContext}};
+	TableGroup group = {ws, .by_oid = {CurrentMemoryContext},
+						.referrers = {CurrentMemoryContext}};
 	List *sequences;
 	ListCell *cell;
 

@@ -14,6 +14,7 @@
 #include "utils/memutils.h"
 
 #include "subtransaction.h"
+#include "target/deferred_list.h"
 #include "target/leaf.h"
 #include "target/target.h"
 
@@ -25,6 +26,7 @@ workspace_init(Workspace *ws, bool fire_all)
 					  .parent = CurrentMemoryContext,
 					  .caller_resources = CurrentResourceOwner};
 	ws->deferred.context = CurrentMemoryContext;
+	ws->deferred.resources = CurrentResourceOwner;
 	GetUserIdAndSecContext(&ws->user, &ws->user_security);
 	ws->caller = ws->user;
 }
@@ -68,6 +70,9 @@ workspace_close(Workspace *ws)
 {
 	ListCell *cell;
 
+	/* Within workspace_try(), a failure would bring finished items back. */
+	if (ws->caller_resources == ws->deferred.resources)
+		deferred_list_release(&ws->deferred);
 	if (ws->context == NULL)
 		return;
 	workspace_enter(ws);

@@ -11,15 +11,31 @@
 
 #include "id_map.h"
 
-/* Checks and triggers that wait for the end of the source transaction. */
+/*
+ * Checks and triggers that wait for the end of the source transaction.  To undo
+ * work on the list, set count and done back.
+ */
 typedef struct DeferredList
 {
+	int64 count;
+	int64 done;
+
+	/* The first items are in memory, and the rest in a temporary file. */
 	struct Deferred *items;
-	int count;
-	int done;
 	int capacity;
+	struct BufFile *file;
+	int64 file_at; /* the item that the file is positioned on */
 	MemoryContext context;
+	ResourceOwner resources;
 } DeferredList;
+
+/* How much of a table a refresh has loaded past the current change. */
+typedef enum Lead
+{
+	LEAD_NONE,
+	LEAD_PARTIAL, /* some of its partitions */
+	LEAD_WHOLE
+} Lead;
 
 typedef struct Workspace
 {
@@ -50,6 +66,14 @@ typedef struct Workspace
 	Oid scope_owner;
 	Oid scope_schema;
 
+	/* While triggers or SQL may write other tables; see nested.c. */
+	ErrorContextCallback nested_frame;
+	SubTransactionId nested_subxact;
+
+	/* See table_lead().  NULL where there is no stream. */
+	Lead (*lead_of)(void *arg, Oid relid);
+	void *lead_arg;
+
 	/* Called now and then during a long run of writes. */
 	void (*meanwhile)(void *arg);
 	void *meanwhile_arg;
@@ -78,10 +102,15 @@ extern void pin_value_settings(void);
 /* deferred.c */
 extern void deferred_run(Workspace *ws);
 extern void deferred_run_triggers(Workspace *ws);
+extern void deferred_run_before_truncate(Workspace *ws, const IdMap *tables);
 extern bool deferred_save_rechecks(Workspace *ws, const char *stream,
 								   const char *partition);
 extern void deferred_load_rechecks(Workspace *ws, const char *stream,
 								   const char *partition);
+
+/* nested.c */
+extern void nested_writes_begin(Workspace *ws);
+extern void nested_writes_end(Workspace *ws);
 
 /* access.c */
 extern bool replapply_always_use_sql;
@@ -96,6 +125,12 @@ extern bool shortcuts_expect_collisions(void);
 
 /* truncate.c */
 extern void truncate_tables(Workspace *ws, List *named, bool restart_identity);
+
+static inline Lead
+table_lead(const Workspace *ws, Oid relid)
+{
+	return ws->lead_of ? ws->lead_of(ws->lead_arg, relid) : LEAD_NONE;
+}
 
 static inline void
 workspace_step(Workspace *ws)

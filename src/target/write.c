@@ -259,6 +259,7 @@ static WriteResult
 write_by_sql(const Write *write)
 {
 	Leaf *leaf = write->partition->leaf;
+	WriteResult result;
 
 	if (write->row && leaf->rel->rd_rel->relispartition &&
 		write->partition->needs_check)
@@ -266,7 +267,10 @@ write_by_sql(const Write *write)
 		*leaf->updated_columns = NULL; /* see check_row(); SQL has its own */
 		ExecPartitionCheck(leaf->info, leaf->write_slot, leaf->estate, true);
 	}
-	return sql_write(write->partition, write->kind, write->found, write->row);
+	nested_writes_begin(leaf->ws);
+	result = sql_write(write->partition, write->kind, write->found, write->row);
+	nested_writes_end(leaf->ws);
+	return result;
 }
 
 static WriteResult

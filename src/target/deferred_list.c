@@ -1,0 +1,100 @@
+/*
+ * deferred_list.c
+ *		Where deferred checks and triggers wait, in bounded memory.
+ *
+ * Taking an item leaves it in place, so that a failed subtransaction is undone
+ * by setting the list's two counters back.
+ */
+#include "postgres.h"
+
+#include "storage/buffile.h"
+
+#include "target/deferred_list.h"
+
+#define ITEMS_IN_MEMORY 16384
+
+/* The file must outlast the subtransaction that happens to make it grow. */
+static void
+create_file(DeferredList *list)
+{
+	MemoryContext previous = MemoryContextSwitchTo(list->context);
+	ResourceOwner owner = CurrentResourceOwner;
+
+	CurrentResourceOwner = list->resources;
+	list->file = BufFileCreateTemp(false);
+	list->file_at = ITEMS_IN_MEMORY;
+	CurrentResourceOwner = owner;
+	MemoryContextSwitchTo(previous);
+}
+
+/* Position the file for reading or writing one item. */
+static void
+seek_item(DeferredList *list, int64 number)
+{
+	Assert(number >= ITEMS_IN_MEMORY);
+	if (number != list->file_at &&
+		BufFileSeek(list->file, 0,
+					(off_t) ((number - ITEMS_IN_MEMORY) * sizeof(Deferred)),
+					SEEK_SET) != 0)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not seek in temporary file of deferred checks"));
+	list->file_at = number + 1;
+}
+
+static void
+append_to_file(DeferredList *list, Deferred item)
+{
+	if (list->file == NULL)
+		create_file(list);
+	seek_item(list, list->count);
+	BufFileWrite(list->file, &item, sizeof(Deferred));
+}
+
+void
+deferred_list_append(DeferredList *list, const Deferred *item)
+{
+	if (list->count >= ITEMS_IN_MEMORY)
+		append_to_file(list, *item);
+	else
+	{
+		if (list->count == list->capacity)
+		{
+			Size size;
+
+			list->capacity = Max(64, 2 * list->capacity);
+			size = list->capacity * sizeof(Deferred);
+			list->items = list->items ? repalloc(list->items, size) :
+										MemoryContextAlloc(list->context, size);
+		}
+		list->items[list->count] = *item;
+	}
+	list->count++;
+}
+
+/* Return the first item that is not done, and count it as done. */
+Deferred
+deferred_list_take(DeferredList *list)
+{
+	int64 number = list->done++;
+	Deferred item;
+
+	Assert(number < list->count);
+	if (number < ITEMS_IN_MEMORY)
+		return list->items[number];
+	seek_item(list, number);
+	if (BufFileRead(list->file, &item, sizeof(Deferred)) != sizeof(Deferred))
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not read from temporary file of deferred checks"));
+	return item;
+}
+
+/* If every item is done, remove the file and start afresh. */
+void
+deferred_list_release(DeferredList *list)
+{
+	if (list->file == NULL || list->done < list->count)
+		return;
+	BufFileClose(list->file);
+	list->file = NULL;
+	list->done = list->count = 0;
+}
