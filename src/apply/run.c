@@ -132,7 +132,6 @@ apply_next(Run *run)
 	{
 		count = count_truncates(next, run->count - run->done);
 		shortcuts_end(&session->ws);
-		run_deferred(session, deferred_run_triggers);
 		apply_truncates(session, next, count);
 	}
 	else
