@@ -198,6 +198,7 @@ session_begin(const char *stream_name, const char *partition, SessionKind kind)
 	options = &session->stream->options;
 	workspace_init(&session->ws,
 				   option_choice(options, OPT_FIRE_TRIGGERS) == CHOICE_ALL);
+	ahead_attach(session);
 	if (kind != SESSION_RETRIES)
 		session_check_rights(session, GetUserId());
 

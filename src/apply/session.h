@@ -182,6 +182,9 @@ extern bool apply_row_change(Session *session, Change *change, bool may_race);
 extern void record_conflict(Session *session, Table *table, const Case *c,
 							const Settled *settled, const Row *result);
 
+/* ahead.c */
+extern void ahead_attach(Session *session);
+
 /* truncation.c */
 extern void apply_truncates(Session *session, Change **changes, int count);
 
