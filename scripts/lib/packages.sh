@@ -85,7 +85,7 @@ require_postgres() {
 		choose_debian_major
 		require_server_package "postgresql-$DEBIAN_MAJOR"
 		require_packages "postgresql-server-dev-$DEBIAN_MAJOR" \
-			"postgresql-$DEBIAN_MAJOR-wal2json" libkrb5-dev
+			"postgresql-$DEBIAN_MAJOR-wal2json" libkrb5-dev libpq-dev
 		PG_CONFIG=/usr/lib/postgresql/$DEBIAN_MAJOR/bin/pg_config
 	fi
 	require_packages gcc make libc6-dev

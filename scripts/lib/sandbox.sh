@@ -119,14 +119,15 @@ copy_installation() {
 	STAGED_BINDIR=$root$("$pg_config" --bindir)
 }
 
-# stage_installation PG_CONFIG NAME
+# stage_installation PG_CONFIG NAME [COMMIT]
 #
 # Copies that installation to $SANDBOX/NAME, and installs the extension into the
-# copy. Sets STAGED_BINDIR, and STAGED_SOURCE to the built copy of the checkout.
+# copy, from COMMIT or else from the working tree. Sets STAGED_BINDIR, and
+# STAGED_SOURCE to the directory that it was built in.
 stage_installation() {
-	local pg_config=$1 stage=$SANDBOX/$2
+	local pg_config=$1 stage=$SANDBOX/$2 commit=${3-}
 
-	say "Building for $("$pg_config" --version)"
+	say "Building ${commit:+${commit:0:7} }for $("$pg_config" --version)"
 	copy_installation "$pg_config" "$stage/root"
 	STAGED_SOURCE=$stage/source
 
@@ -135,7 +136,12 @@ stage_installation() {
 	mkdir "$stage/include"
 	echo '#include <locale.h>' >"$stage/include/xlocale.h"
 
-	copy_checkout "$STAGED_SOURCE"
+	if [ -n "$commit" ]; then
+		mkdir "$STAGED_SOURCE"
+		git -C "$CHECKOUT" archive "$commit" | tar -C "$STAGED_SOURCE" -x --no-same-owner
+	else
+		copy_checkout "$STAGED_SOURCE"
+	fi
 	quietly make -s -C "$STAGED_SOURCE" -j2 install PG_CONFIG="$pg_config" \
 		DESTDIR="$stage/root" CC="${CC:-gcc}" \
 		CFLAGS="$(usable_cflags "$pg_config") -Werror -idirafter $stage/include ${COPT-}"
