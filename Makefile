@@ -3,7 +3,8 @@ EXTVERSION := $(shell sed -n "s/^default_version = '\(.*\)'.*/\1/p" $(EXTENSION)
 
 MODULE_big = replapply
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-PG_CPPFLAGS = -Isrc
+PG_CPPFLAGS = -Isrc -I$(libpq_srcdir)
+SHLIB_LINK_INTERNAL = $(libpq)
 
 INSTALL_SQL = $(sort $(wildcard src/install/[0-9]*.sql))
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql
@@ -25,10 +26,14 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-# Calls between our files need not go through the dynamic linker.
-ifeq ($(PORTNAME),linux)
-SHLIB_LINK += -Wl,-Bsymbolic-functions
+# Export only entry points, as the server arranges by itself from 16 on.
+ifeq ($(MAJORVERSION)-$(PORTNAME),15-linux)
+SHLIB_LINK += -Wl,--version-script=src/exports.map
+$(shlib): src/exports.map
 endif
+
+src/catalog/release.o: override CPPFLAGS += -DLIBRARY_VERSION='"$(EXTVERSION)"'
+src/catalog/release.o: $(EXTENSION).control
 
 $(OBJS): $(wildcard src/*.h src/*/*.h)
 

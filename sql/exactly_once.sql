@@ -35,7 +35,8 @@ SELECT contents('t');
 SELECT apply(at('1', 1), 's', $$partition => 'a'$$), apply(at('1', 1), 's', $$partition => 'b'$$);
 SELECT apply(at('1', 1), 's', $$partition => 'a'$$);
 -- LSNs are ordered as numbers, and integers may be large.
-SELECT apply(at('"0/FF"', 1) || at('"0/100"', 2) || at('"1/0"', 3) || at('"0/FFFFFFFF"', 4), 'lsn');
+SELECT apply(at('"0/FF"', 1) || at('"0/100"', 2) || at('"1/0"', 3), 'lsn');
+SELECT apply(at('"0/FFFFFFFF"', 4), 'lsn');
 SELECT apply(at('9223372036854775806', 1) || at('9223372036854775807', 1), 's', $$partition => 'b'$$);
 SELECT stream, partition, position FROM repl_positions WHERE stream <> 'default' ORDER BY 1, 2 NULLS FIRST;
 

@@ -85,23 +85,10 @@ typedef bool IndexesToUpdate;
 	ExecuteTruncateGuts(rels, relids, logged, DROP_RESTRICT, \
 						restart SINCE_16(false))
 
-#if PG_VERSION_NUM >= 170000
-#define compat_walrcv_connect(conninfo, name, error) \
-	walrcv_connect(conninfo, true, true, false, name, error)
-#elif PG_VERSION_NUM >= 160000
-#define compat_walrcv_connect(conninfo, name, error) \
-	walrcv_connect(conninfo, true, false, name, error)
-#else
-#define compat_walrcv_connect(conninfo, name, error) \
-	walrcv_connect(conninfo, true, name, error)
-#endif
-
 #if PG_VERSION_NUM >= 160000
 #define compat_backend_status(index) pgstat_get_local_beentry_by_index(index)
-#define compat_check_conninfo(conninfo) walrcv_check_conninfo(conninfo, false)
 #else
 #define compat_backend_status(index) pgstat_fetch_stat_local_beentry(index)
-#define compat_check_conninfo(conninfo) walrcv_check_conninfo(conninfo)
 #endif
 
 #if PG_VERSION_NUM >= 160000

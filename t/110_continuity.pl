@@ -64,11 +64,6 @@ subtest 'a slot that has lost its WAL' => sub {
 	gap_is_refused(qr/lost its WAL/);
 };
 
-subtest 'a position that the source has not reached' => sub {
-	$target->query("SELECT repl_set_position('erp', 'FF/0')");
-	gap_is_refused(qr/ahead of its source/);
-};
-
 subtest 'another system' => sub {
 	my $other = new_database($target_node, 'other');
 	publish_items($other);

@@ -14,6 +14,7 @@
 #include "tcop/utility.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "api/args.h"
 #include "compat.h"
@@ -24,6 +25,31 @@ require_argument(FunctionCallInfo fcinfo, int n, const char *name)
 	if (PG_ARGISNULL(n))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("argument \"%s\" must not be null", name));
+}
+
+/*
+ * The place of the argument of that name, or -1 if the SQL function has none.
+ * An older release's function lacks the later ones.
+ */
+int
+argument_named(FunctionCallInfo fcinfo, const char *name)
+{
+	HeapTuple function =
+		SearchSysCache1(PROCOID, ObjectIdGetDatum(fcinfo->flinfo->fn_oid));
+	Oid *types;
+	char **names;
+	char *modes;
+	int n;
+
+	if (!HeapTupleIsValid(function))
+		elog(ERROR, "cache lookup failed for function %u",
+			 fcinfo->flinfo->fn_oid);
+	n = get_func_arg_info(function, &types, &names, &modes) - 1;
+	ReleaseSysCache(function);
+	Assert(modes == NULL && names != NULL);
+	while (n >= 0 && strcmp(names[n], name) != 0)
+		n--;
+	return n;
 }
 
 /* NULL for SQL's NULL. */

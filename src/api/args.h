@@ -12,6 +12,7 @@
 #include "catalog/stream.h"
 
 extern void require_argument(FunctionCallInfo fcinfo, int n, const char *name);
+extern int argument_named(FunctionCallInfo fcinfo, const char *name);
 extern char *text_argument(FunctionCallInfo fcinfo, int n);
 extern char *stream_argument(FunctionCallInfo fcinfo, int n);
 extern int array_elements(ArrayType *array, Datum **values, bool **nulls);

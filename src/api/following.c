@@ -37,6 +37,9 @@ PG_FUNCTION_INFO_V1(replapply_worker_status);
 /* Long enough for the postmaster to replace a worker that was killed. */
 #define WORKER_GRACE_MS 5000
 
+/* The source gets this long to answer, however short the timeout. */
+#define SOURCE_GRACE_MS 2000
+
 /* A procedure is always in a transaction; work in memory that goes with it. */
 static void
 begin_in_procedure(Follower *follower)
@@ -156,7 +159,10 @@ report_timeout(const char *stream, XLogRecPtr goal)
 			errhint("See repl_stat_streams."));
 }
 
-/* An idle worker stores its position at once for those who hold the lock. */
+/*
+ * Wait until the stream is past the goal, and has no error.  An idle worker
+ * stores its position at once for those who hold STREAM_LOCK_WAITERS.
+ */
 static void
 await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 {
@@ -168,7 +174,9 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 	bool warned = false;
 
 	stream_lock(stream, STREAM_LOCK_WAITERS, 0, ShareLock);
-	for (int naps = 0; bookmark_position(stream, "").low < goal; naps++)
+	for (int naps = 0; bookmark_position(stream, "").low < goal ||
+					   source_state(stream).last_error;
+		 naps++)
 	{
 		if (GetCurrentTimestamp() >= deadline)
 			report_timeout(stream, goal);
@@ -179,6 +187,7 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 				stream_lock_holder(stream, STREAM_LOCK_WORKER));
 
 			require_worker(stream, &state);
+			history_require_no_divergence(stream);
 			if (worker)
 			{
 				SetLatch(&worker->procLatch);
@@ -212,6 +221,8 @@ repl_wait(PG_FUNCTION_ARGS)
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
 	SourceInfo source;
+	SlotInfo slot;
+	Position position;
 	XLogRecPtr goal;
 
 	PreventCommandDuringRecovery("repl_wait()");
@@ -228,11 +239,18 @@ repl_wait(PG_FUNCTION_ARGS)
 			DirectFunctionCall2(timestamptz_pl_interval,
 								TimestampTzGetDatum(GetCurrentTimestamp()),
 								PG_GETARG_DATUM(1)));
-	connection = connection_open(stream);
+	connection =
+		connection_open_until(stream,
+							  Max(deadline,
+								  TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+															  SOURCE_GRACE_MS)));
 	goal = source_committed(connection);
 
-	/* A running stream is not told that its publication was gone for a while. */
+	/* The worker may not have looked yet, and is not told of a new publication. */
+	slot = slot_inspect(connection, option_text(&stream->options, OPT_SLOT));
+	position = bookmark_position(stream->name, "");
 	source = source_inspect(connection, stream);
+	source_check_continuity(stream, &source, &slot, position);
 	source_check_publications(stream, &source);
 	connection_close(connection);
 	await_position(stream->name, goal, deadline);

@@ -15,6 +15,7 @@
 #include "apply/session.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
+#include "catalog/release.h"
 #include "catalog/store.h"
 #include "source/attach.h"
 #include "source/worker.h"
@@ -24,6 +25,7 @@ PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
 
+PG_FUNCTION_INFO_V1(replapply_library_version);
 PG_FUNCTION_INFO_V1(replapply_flush);
 PG_FUNCTION_INFO_V1(replapply_before_drop);
 PG_FUNCTION_INFO_V1(replapply_options_changed);
@@ -51,6 +53,12 @@ _PG_init(void)
 	replapply_preloaded = process_shared_preload_libraries_in_progress;
 	if (replapply_preloaded)
 		launcher_register();
+}
+
+Datum
+replapply_library_version(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_TEXT_P(cstring_to_text(library_version));
 }
 
 Datum

@@ -42,7 +42,7 @@ sql_type(OptionType type)
 	}
 }
 
-/* The install script builds the functions and views from this. */
+/* The options that this library knows, which the SQL objects must match. */
 Datum
 replapply_option_list(PG_FUNCTION_ARGS)
 {
@@ -103,20 +103,22 @@ append_json_value(StringInfo json, OptionId id, Datum value)
 	}
 }
 
-/* The arguments from first on are the scope's options; NULL leaves one be. */
+/* Read the arguments that are named after options; NULL leaves one be. */
 OptionEdit
-option_edit_from_arguments(FunctionCallInfo fcinfo, int first, int scope)
+option_edit_from_arguments(FunctionCallInfo fcinfo, int scope)
 {
 	OptionEdit edit = {.removed = "{}"};
 	const Options *given = &edit.given;
 	StringInfoData json;
-	int n = first - 1;
 
 	initStringInfo(&json);
 	for (OptionId id = 0; id < OPTION_COUNT; id++)
 	{
-		if (!(option_specs[id].scope & scope) || ++n >= PG_NARGS() ||
-			PG_ARGISNULL(n))
+		int n = option_specs[id].scope & scope ?
+					argument_named(fcinfo, option_specs[id].name) :
+					-1;
+
+		if (n < 0 || PG_ARGISNULL(n))
 			continue;
 		appendStringInfo(&json, "%s\"%s\":", json.len ? "," : "",
 						 option_specs[id].name);

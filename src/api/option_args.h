@@ -16,8 +16,7 @@ typedef struct OptionEdit
 	char *removed; /* an array of names */
 } OptionEdit;
 
-extern OptionEdit option_edit_from_arguments(FunctionCallInfo fcinfo, int first,
-											 int scope);
+extern OptionEdit option_edit_from_arguments(FunctionCallInfo fcinfo, int scope);
 extern OptionEdit option_edit_from_names(FunctionCallInfo fcinfo, int n,
 										 int scope);
 

@@ -15,6 +15,7 @@
 #include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "catalog/position.h"
+#include "catalog/release.h"
 #include "catalog/store.h"
 #include "source/attach.h"
 #include "source/worker.h"
@@ -27,11 +28,7 @@ PG_FUNCTION_INFO_V1(repl_grant);
 PG_FUNCTION_INFO_V1(repl_revoke);
 PG_FUNCTION_INFO_V1(repl_set_position);
 
-enum
-{
-	ARG_STREAM,
-	ARG_FIRST_OPTION
-};
+#define ARG_STREAM 0
 
 /* Also gives the default stream its row. */
 static void
@@ -47,11 +44,11 @@ store_stream(const char *name, Oid owner, const OptionEdit *edit)
 				  name);
 }
 
-/* The last argument, after the options, may name an owner. */
+/* The owner that the call names, or else the current one. */
 static Oid
 owner_argument(FunctionCallInfo fcinfo, Oid current)
 {
-	int n = PG_NARGS() - 1;
+	int n = argument_named(fcinfo, "owner");
 
 	if (PG_ARGISNULL(n) || PG_GETARG_OID(n) == current)
 		return current;
@@ -91,11 +88,12 @@ repl_create_stream(PG_FUNCTION_ARGS)
 	char *name = stream_argument(fcinfo, ARG_STREAM);
 	OptionEdit edit;
 
+	release_require_current();
 	PreventCommandIfReadOnly("repl_create_stream()");
 	if (!superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be superuser to create a stream"));
-	edit = option_edit_from_arguments(fcinfo, ARG_FIRST_OPTION, SCOPE_STREAM);
+	edit = option_edit_from_arguments(fcinfo, SCOPE_STREAM);
 	stream_lock(name, STREAM_LOCK_EDIT, 0, ExclusiveLock);
 	if (stream_find(name))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -109,8 +107,7 @@ Datum
 repl_alter_stream(PG_FUNCTION_ARGS)
 {
 	Stream stream = *edit_stream(stream_argument(fcinfo, ARG_STREAM));
-	OptionEdit edit =
-		option_edit_from_arguments(fcinfo, ARG_FIRST_OPTION, SCOPE_STREAM);
+	OptionEdit edit = option_edit_from_arguments(fcinfo, SCOPE_STREAM);
 
 	stream.owner = owner_argument(fcinfo, stream.owner);
 	store_and_attach(stream, &edit);
@@ -199,13 +196,18 @@ repl_set_position(PG_FUNCTION_ARGS)
 							   (Position){POSITION_NONE};
 	Bookmark *bookmark;
 
+	if (position.kind == POSITION_LSN && partition[0] == '\0' &&
+		source_state(stream->name).attached)
+		history_check_new_position(stream, position);
 	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, RowExclusiveLock);
 	bookmark = bookmark_acquire(stream->name, partition);
 	if (position_comparable(position, bookmark->position))
 		position.kind = bookmark->position.kind;
-	*bookmark = (Bookmark){position};
+	*bookmark = (Bookmark){position, .newest_commit_at = text ? DT_NOEND : 0};
 	bookmark_release(bookmark);
+	if (partition[0] == '\0')
+		history_forget(stream->name);
 
 	/* The next source may count from anywhere. */
 	if (text == NULL && partition[0] == '\0')

@@ -17,7 +17,7 @@ enum
 {
 	ARG_TARGET,
 	ARG_STREAM,
-	ARG_FIRST_OPTION
+	ARG_OPTION_NAMES /* of repl_reset_table() */
 };
 
 /* The streams that the edit bears on. */
@@ -119,8 +119,7 @@ repl_set_table(PG_FUNCTION_ARGS)
 {
 	Oid relid = owned_table_argument(fcinfo, AccessShareLock);
 	List *streams = streams_argument(fcinfo);
-	OptionEdit edit =
-		option_edit_from_arguments(fcinfo, ARG_FIRST_OPTION, SCOPE_TABLE);
+	OptionEdit edit = option_edit_from_arguments(fcinfo, SCOPE_TABLE);
 	ListCell *cell;
 
 	/* A source draws another table's rows, on future streams too. */
@@ -143,7 +142,7 @@ repl_reset_table(PG_FUNCTION_ARGS)
 {
 	Oid relid = owned_table_argument(fcinfo, AccessShareLock);
 	OptionEdit edit =
-		option_edit_from_names(fcinfo, ARG_FIRST_OPTION, SCOPE_TABLE);
+		option_edit_from_names(fcinfo, ARG_OPTION_NAMES, SCOPE_TABLE);
 
 	(void) streams_argument(fcinfo);
 	store_edit(fcinfo, relid, &edit);

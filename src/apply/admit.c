@@ -23,10 +23,14 @@ advance(Bookmark *bookmark, Position position, TimestampTz committed_at)
 {
 	bookmark->position = position;
 	bookmark->committed_at = committed_at;
+	bookmark->commit_lsn =
+		position.kind == POSITION_LSN && committed_at != 0 ? position.low : 0;
+	bookmark_note_commit_time(bookmark, committed_at);
 	bookmark->has_moved = true;
 	bookmark->last_delete = bookmark->last_other = 0;
 	bookmark->partial = (Position){POSITION_NONE};
 	bookmark->partial_done = 0;
+	bookmark->partial_digest = 0;
 }
 
 static void
@@ -48,8 +52,9 @@ admit_unless_echo(Session *session, Change *change)
 	const Options *options = &session->stream->options;
 	bool two_way = option_bool(options, OPT_TWO_WAY);
 
+	/* repl_explain() keeps nothing, and takes queued records, which show none. */
 	if (two_way && !(change->flags & CHANGE_SHOWS_ORIGIN) &&
-		!option_bool(options, OPT_FILTERED_AT_SOURCE))
+		!session->explains && !option_bool(options, OPT_FILTERED_AT_SOURCE))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("stream \"%s\" is two-way, but the change does not show its origin",
 					   session->stream->name),
@@ -69,7 +74,7 @@ admit_standalone(Session *session, Change *change)
 	{
 		Bookmark *bookmark = session_bookmark(session);
 
-		if (check_order(session, bookmark, change->position))
+		if (take_position(session, bookmark, change))
 			advance(bookmark, change->position, change->committed_at);
 		else if (!completes_position(bookmark, change))
 		{
@@ -104,8 +109,11 @@ admit_begin(Session *session, Bookmark *bookmark, const Change *begin)
 		(bookmark->current_seen > 0 || bookmark->held_truncates))
 		report_second_begin();
 	if (begin->position.kind != POSITION_NONE &&
-		check_order(session, bookmark, begin->position))
+		take_position(session, bookmark, begin))
 		bookmark->partial = begin->position;
+	if (has_offsets(session) && begin->committed_at != 0)
+		bookmark_note_commit_time(bookmark, begin->committed_at);
+	bookmark->current_digest = 1;
 	bookmark->in_transaction = true;
 	bookmark->current = begin->position;
 	bookmark->current_committed_at = begin->committed_at;
@@ -140,13 +148,18 @@ admit_row(Session *session, Bookmark *bookmark, Change *change)
 	bookmark->current_seen++;
 	if (bookmark->current.kind != POSITION_NONE)
 	{
-		if (is_behind(bookmark->position, bookmark->current) ||
-			bookmark->current_seen <= bookmark->partial_done)
+		bool is_applied = is_behind(bookmark->position, bookmark->current);
+
+		if (!is_applied && !session->follows)
+			follow_digest(session, bookmark, change);
+		if (is_applied || bookmark->current_seen <= bookmark->partial_done)
 		{
 			tally(session, change, OUTCOME_DUPLICATE);
 			return;
 		}
 		bookmark->partial_done = bookmark->current_seen;
+		bookmark->partial_digest =
+			session->follows ? 0 : bookmark->current_digest;
 	}
 	change->position = bookmark->current;
 	change->committed_at = bookmark->current_committed_at;
@@ -221,6 +234,7 @@ admit_commit(Session *session, Bookmark *bookmark, Change *commit)
 	bookmark->current = (Position){POSITION_NONE};
 	bookmark->current_committed_at = 0;
 	bookmark->current_seen = 0;
+	bookmark->current_digest = 0;
 	bookmark->current_is_echo = false;
 }
 
@@ -319,6 +333,7 @@ admit(Session *session, Change *change)
 		change->position = (Position){POSITION_NONE};
 	if (repeated)
 	{
+		check_commit_time(session, change);
 		if (change->kind < CHANGE_BEGIN)
 			tally(session, change, OUTCOME_DUPLICATE);
 	}

@@ -11,6 +11,11 @@
 extern bool is_behind(Position stored, Position position);
 extern bool check_order(const Session *session, const Bookmark *bookmark,
 						Position position);
+extern bool take_position(Session *session, const Bookmark *bookmark,
+						  const Change *change);
+extern void check_commit_time(const Session *session, const Change *repeated);
+extern void follow_digest(const Session *session, Bookmark *bookmark,
+						  const Change *change);
 extern bool completes_position(const Bookmark *bookmark, const Change *change);
 
 /* held_truncates.c */

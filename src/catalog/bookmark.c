@@ -11,6 +11,7 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "utils/memutils.h"
+#include "utils/pg_lsn.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -41,6 +42,10 @@ enum
 	COL_HELD_TRUNCATES,
 	COL_LAST_DELETE,
 	COL_LAST_OTHER,
+	COL_NEWEST_COMMIT_AT,
+	COL_COMMIT_LSN,
+	COL_PARTIAL_DIGEST,
+	COL_CURRENT_DIGEST,
 	COLUMNS
 };
 
@@ -64,7 +69,7 @@ seek(StoreScan *scan, const char *stream, const char *partition,
 	Datum keys[] = {CStringGetTextDatum(stream), CStringGetTextDatum(partition)};
 
 	store_scan_begin(scan, "bookmark", lockmode, lengthof(keys), keys);
-	return store_scan_next(scan);
+	return store_scan_next_from_end(scan);
 }
 
 static Position
@@ -74,6 +79,12 @@ read_position(const Datum *values, const bool *nulls, int column,
 	if (nulls[column])
 		return (Position){POSITION_NONE};
 	return position_parse(span_of(TextDatumGetCString(values[column])), kind);
+}
+
+static TimestampTz
+read_time(const Datum *values, const bool *nulls, int column)
+{
+	return nulls[column] ? 0 : DatumGetTimestampTz(values[column]);
 }
 
 static void
@@ -89,15 +100,15 @@ read_row(const StoreScan *scan, Bookmark *bookmark)
 	bookmark->partial = read_position(values, nulls, COL_PARTIAL, kind);
 	bookmark->current = read_position(values, nulls, COL_CURRENT, kind);
 
-	bookmark->committed_at = nulls[COL_COMMITTED_AT] ?
-								 0 :
-								 DatumGetTimestampTz(values[COL_COMMITTED_AT]);
-	bookmark->applied_at =
-		nulls[COL_APPLIED_AT] ? 0 : DatumGetTimestampTz(values[COL_APPLIED_AT]);
+	bookmark->committed_at = read_time(values, nulls, COL_COMMITTED_AT);
+	bookmark->applied_at = read_time(values, nulls, COL_APPLIED_AT);
 	bookmark->current_committed_at =
-		nulls[COL_CURRENT_COMMITTED_AT] ?
-			0 :
-			DatumGetTimestampTz(values[COL_CURRENT_COMMITTED_AT]);
+		read_time(values, nulls, COL_CURRENT_COMMITTED_AT);
+	bookmark->newest_commit_at = read_time(values, nulls, COL_NEWEST_COMMIT_AT);
+	bookmark->commit_lsn =
+		nulls[COL_COMMIT_LSN] ? 0 : DatumGetLSN(values[COL_COMMIT_LSN]);
+	bookmark->partial_digest = DatumGetUInt32(values[COL_PARTIAL_DIGEST]);
+	bookmark->current_digest = DatumGetUInt32(values[COL_CURRENT_DIGEST]);
 	bookmark->partial_done = DatumGetInt64(values[COL_PARTIAL_DONE]);
 	bookmark->in_transaction = DatumGetBool(values[COL_IN_TRANSACTION]);
 	bookmark->current_seen = DatumGetInt64(values[COL_CURRENT_SEEN]);
@@ -142,6 +153,10 @@ write_row(const char *stream, const char *partition, const Bookmark *bookmark)
 	set_time(values, nulls, COL_APPLIED_AT, bookmark->applied_at);
 	set_time(values, nulls, COL_CURRENT_COMMITTED_AT,
 			 bookmark->current_committed_at);
+	set_time(values, nulls, COL_NEWEST_COMMIT_AT, bookmark->newest_commit_at);
+	values[COL_COMMIT_LSN] = LSNGetDatum(bookmark->commit_lsn);
+	values[COL_PARTIAL_DIGEST] = Int32GetDatum((int32) bookmark->partial_digest);
+	values[COL_CURRENT_DIGEST] = Int32GetDatum((int32) bookmark->current_digest);
 	values[COL_PARTIAL_DONE] = Int64GetDatum(bookmark->partial_done);
 	values[COL_IN_TRANSACTION] = BoolGetDatum(bookmark->in_transaction);
 	values[COL_CURRENT_SEEN] = Int64GetDatum(bookmark->current_seen);
@@ -234,9 +249,22 @@ bookmark_release(Bookmark *bookmark)
 	((Entry *) bookmark)->in_use = false;
 }
 
-/* The position, without waiting for whoever is moving it. */
-Position
-bookmark_position(const char *stream, const char *partition)
+/*
+ * Take in the commit time of something new, or 0 if it shows none.  What came
+ * while times were unknown has committed by now, at the latest.
+ */
+void
+bookmark_note_commit_time(Bookmark *bookmark, TimestampTz time)
+{
+	if (time != 0 && bookmark->newest_commit_at == DT_NOEND)
+		bookmark->newest_commit_at = GetCurrentTimestamp();
+	bookmark->newest_commit_at =
+		time == 0 ? DT_NOEND : Max(bookmark->newest_commit_at, time);
+}
+
+/* A copy, read without waiting for whoever is moving it. */
+Bookmark
+bookmark_peek(const char *stream, const char *partition)
 {
 	const Entry *entry =
 		pending_peek(&bookmarks, stream, partition_id(partition));
@@ -244,9 +272,9 @@ bookmark_position(const char *stream, const char *partition)
 	StoreScan scan;
 
 	if (entry && entry->loaded)
-		return entry->now.position;
+		return entry->now;
 	if (seek(&scan, stream, partition, AccessShareLock))
 		read_row(&scan, &bookmark);
 	store_scan_end(&scan);
-	return bookmark.position;
+	return bookmark;
 }

@@ -14,6 +14,15 @@ typedef struct Bookmark
 	TimestampTz applied_at;
 	bool has_moved; /* since applied_at */
 
+	/*
+	 * Signs of the source's history.  Nothing up to the position committed
+	 * after newest_commit_at, which is 0 before the first change and DT_NOEND
+	 * if it is not known.  commit_lsn goes with committed_at; unlike the
+	 * position, it stays behind when there is nothing to apply.
+	 */
+	TimestampTz newest_commit_at;
+	uint64 commit_lsn;
+
 	/* The fingerprints of the changes at that very position, or 0. */
 	uint32 last_delete;
 	uint32 last_other;
@@ -21,12 +30,14 @@ typedef struct Bookmark
 	/* A source transaction of which only the first changes are applied. */
 	Position partial;
 	int64 partial_done;
+	uint32 partial_digest; /* of those changes; 0 if it is not known */
 
 	/* Where the sender is; it may be repeating itself. */
 	bool in_transaction;
 	Position current;
 	TimestampTz current_committed_at;
 	int64 current_seen;
+	uint32 current_digest;
 	bool current_is_echo;
 
 	/* What the next call must pick up. */
@@ -38,6 +49,20 @@ typedef struct Bookmark
 
 extern Bookmark *bookmark_acquire(const char *stream, const char *partition);
 extern void bookmark_release(Bookmark *bookmark);
-extern Position bookmark_position(const char *stream, const char *partition);
+extern Bookmark bookmark_peek(const char *stream, const char *partition);
+extern void bookmark_note_commit_time(Bookmark *bookmark, TimestampTz time);
+
+static inline Position
+bookmark_position(const char *stream, const char *partition)
+{
+	return bookmark_peek(stream, partition).position;
+}
+
+static inline bool
+bookmark_knows_commit_times(const Bookmark *bookmark)
+{
+	return bookmark->newest_commit_at != 0 &&
+		   bookmark->newest_commit_at != DT_NOEND;
+}
 
 #endif

@@ -58,7 +58,7 @@ flush_counters(const char *stream, uint64 relid, void *entry)
 	values[COL_STREAM] = CStringGetTextDatum(stream);
 	values[COL_RELATION] = ObjectIdGetDatum((Oid) relid);
 	store_scan_begin(&scan, "counter", RowExclusiveLock, 2, values);
-	while (store_scan_next(&scan) && !try_lock_row(&scan))
+	while (store_scan_next_from_end(&scan) && !try_lock_row(&scan))
 		continue;
 	if (scan.tuple)
 		store_scan_values(&scan, values, nulls);

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -24,6 +25,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/store.h"
+#include "compat.h"
 
 #define MAX_SCAN_KEYS 4
 
@@ -35,6 +37,7 @@ static struct
 	uint64 generation;
 	Oid owner;
 	Oid schema;
+	NameData version;
 } extension;
 
 /* A trigger invalidates replapply.stream whenever an option changes. */
@@ -77,6 +80,7 @@ refresh_extension(void)
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
+	bool isnull;
 
 	if (extension.generation == reading)
 		return;
@@ -92,6 +96,10 @@ refresh_extension(void)
 				errmsg("extension \"replapply\" does not exist"));
 	extension.owner = ((Form_pg_extension) GETSTRUCT(tuple))->extowner;
 	extension.schema = ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace;
+	namestrcpy(&extension.version,
+			   TextDatumGetCString(
+				   heap_getattr(tuple, Anum_pg_extension_extversion,
+								RelationGetDescr(rel), &isnull)));
 	extension.generation = reading;
 	systable_endscan(scan);
 	table_close(rel, AccessShareLock);
@@ -127,6 +135,24 @@ store_public_schema(void)
 	return extension.schema;
 }
 
+/* The version of the SQL objects.  An upgrade script invalidates it. */
+const char *
+store_version(void)
+{
+	refresh_extension();
+	return NameStr(extension.version);
+}
+
+static Oid
+key_index(Relation rel)
+{
+	Oid primary = RelationGetPrimaryKeyIndex(rel SINCE_18(false));
+
+	return OidIsValid(primary) ?
+			   primary :
+			   store_relid(psprintf("%s_key", RelationGetRelationName(rel)));
+}
+
 static RegProcedure
 key_equality(Oid type)
 {
@@ -148,7 +174,7 @@ store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 
 	scan->rel = store_open(table, lockmode);
 	if (nkeys > 0)
-		index = store_relid(psprintf("%s_key", table));
+		index = key_index(scan->rel);
 	for (int i = 0; i < nkeys; i++)
 		ScanKeyInit(&scankeys[i], i + 1, BTEqualStrategyNumber,
 					key_equality(TupleDescAttr(scan->rel->rd_att, i)->atttypid),
@@ -180,10 +206,58 @@ store_scan_next(StoreScan *scan)
 	return HeapTupleIsValid(scan->tuple);
 }
 
+/*
+ * Scan a key's rows from the end of the table.  While an old snapshot keeps a
+ * busy row's dead versions, that is where the live one is, and a scan that
+ * stops there does not visit the others.
+ */
+bool
+store_scan_next_from_end(StoreScan *scan)
+{
+	CHECK_FOR_INTERRUPTS();
+	scan->tuple = systable_getnext_ordered(scan->scan, BackwardScanDirection);
+	return HeapTupleIsValid(scan->tuple);
+}
+
 void
 store_scan_values(const StoreScan *scan, Datum *values, bool *nulls)
 {
 	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->rel), values, nulls);
+}
+
+/*
+ * Replace the scan's row.  Unlike CatalogTupleUpdate(), this does not check the
+ * unique keys, which never change: that would visit each of the dead versions.
+ */
+static void
+replace_row(const StoreScan *scan, HeapTuple tuple, const Datum *values,
+			const bool *nulls)
+{
+	IndexesToUpdate ignored pg_attribute_unused();
+	CatalogIndexState indexes;
+
+	simple_heap_update(scan->rel, &scan->tuple->t_self,
+					   tuple SINCE_16(&ignored));
+	if (HeapTupleIsHeapOnly(tuple))
+		return;
+	indexes = CatalogOpenIndexes(scan->rel);
+	for (int i = 0; i < indexes->ri_NumIndices; i++)
+	{
+		IndexInfo *info = indexes->ri_IndexRelationInfo[i];
+		Datum keys[INDEX_MAX_KEYS];
+		bool null_keys[INDEX_MAX_KEYS];
+
+		for (int k = 0; k < info->ii_NumIndexAttrs; k++)
+		{
+			keys[k] = values[info->ii_IndexAttrNumbers[k] - 1];
+			null_keys[k] = nulls[info->ii_IndexAttrNumbers[k] - 1];
+		}
+		if (info->ii_ReadyForInserts)
+			(void) index_insert(indexes->ri_IndexRelationDescs[i], keys,
+								null_keys, &tuple->t_self, scan->rel,
+								UNIQUE_CHECK_NO, false, info);
+	}
+	CatalogCloseIndexes(indexes);
 }
 
 /* Replace the row that the scan is on, or insert one if it is on none. */
@@ -195,7 +269,7 @@ store_scan_write(StoreScan *scan, Datum *values, bool *nulls)
 
 	PushActiveSnapshot(scan->snapshot); /* for TOAST */
 	if (scan->tuple)
-		CatalogTupleUpdate(scan->rel, &scan->tuple->t_self, tuple);
+		replace_row(scan, tuple, values, nulls);
 	else
 		CatalogTupleInsert(scan->rel, tuple);
 	PopActiveSnapshot();

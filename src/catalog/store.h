@@ -35,6 +35,7 @@ extern Oid store_relid(const char *table);
 extern Relation store_open(const char *table, LOCKMODE lockmode);
 extern Oid store_owner(void);
 extern Oid store_public_schema(void);
+extern const char *store_version(void);
 
 extern void store_scan_begin(StoreScan *scan, const char *table,
 							 LOCKMODE lockmode, int nkeys, const Datum *keys);
@@ -42,6 +43,7 @@ extern void store_scan_begin_with(StoreScan *scan, const char *table,
 								  LOCKMODE lockmode, int nkeys,
 								  const Datum *keys, Snapshot snapshot);
 extern bool store_scan_next(StoreScan *scan);
+extern bool store_scan_next_from_end(StoreScan *scan);
 extern void store_scan_values(const StoreScan *scan, Datum *values, bool *nulls);
 extern void store_scan_write(StoreScan *scan, Datum *values, bool *nulls);
 extern void store_scan_end(StoreScan *scan);

@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/pending.h"
+#include "catalog/release.h"
 #include "catalog/store.h"
 #include "catalog/stream.h"
 
@@ -182,8 +183,10 @@ stream_find(const char *name)
 const Stream *
 stream_get(const char *name)
 {
-	const Stream *stream = stream_find(name);
+	const Stream *stream;
 
+	release_require_current();
+	stream = stream_find(name);
 	if (stream == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("stream \"%s\" does not exist", name),

@@ -2,14 +2,15 @@
 
 -- The extension's own tables.  They start empty, or a restore would collide
 -- with their rows.  C code knows their columns by number, and finds rows
--- through the index named <table>_key, whose text columns are COLLATE "C".
+-- through the primary key, or else the index named <table>_key.  Indexed text
+-- columns are COLLATE "C".  A column that 0.1 lacked has a default, for dumps.
 -- Each has a replica identity, for publications FOR ALL TABLES.
 
 CREATE SCHEMA replapply;
 
 -- The default stream has no row until something is set on it.
 CREATE TABLE replapply.stream (
-    name text COLLATE "C" CONSTRAINT stream_key PRIMARY KEY,
+    name text COLLATE "C" PRIMARY KEY,
     owner regrole NOT NULL,
     grantees regrole[] NOT NULL,
     options jsonb NOT NULL
@@ -43,7 +44,11 @@ CREATE TABLE replapply.bookmark (
     held_truncates text,
     last_delete integer NOT NULL,
     last_other integer NOT NULL,
-    CONSTRAINT bookmark_key PRIMARY KEY (stream, partition)
+    newest_commit_at timestamptz DEFAULT 'infinity',
+    commit_lsn pg_lsn,
+    partial_digest integer NOT NULL DEFAULT 0,
+    current_digest integer NOT NULL DEFAULT 0,
+    PRIMARY KEY (stream, partition)
 );
 
 -- pgoutput's Relation and Type messages.
@@ -72,7 +77,10 @@ CREATE TABLE replapply.source (
     stream text COLLATE "C" PRIMARY KEY,
     system_id text NOT NULL,
     publications text NOT NULL, -- their OIDs there
-    owned_slot text             -- one that we made, and so drop
+    owned_slot text,            -- one that we made, and so drop
+    timeline text,              -- see source/history.c
+    was_standby boolean NOT NULL DEFAULT false,
+    divergence text[]           -- an error's message and detail
 );
 
 -- Not dumped, and void in a copy of the database: two followers of one slot

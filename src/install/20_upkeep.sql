@@ -1,6 +1,9 @@
 
 -- What keeps the extension's tables in step with everything else.
 
+CREATE FUNCTION replapply.library_version() RETURNS text
+LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_library_version';
+
 CREATE FUNCTION replapply.options_changed() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_options_changed';
 

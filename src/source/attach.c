@@ -17,45 +17,40 @@
 #include "compat.h"
 #include "source/attach.h"
 
-/* A command for the source, to be sent just before we commit. */
-typedef struct SlotCommand
+/* Commands for the source, to be sent just before we commit. */
+typedef struct SlotCommands
 {
 	Connection *connection;
-	const char *sql;
+	List *commands;
 	const char *slot; /* to be idle first, if any */
-} SlotCommand;
+} SlotCommands;
 
 static void
-send_command(const char *stream, uint64 id, void *entry)
+send_commands(const char *stream, uint64 id, void *entry)
 {
-	SlotCommand *command = entry;
+	SlotCommands *pending = entry;
+	ListCell *cell;
 
-	if (command->sql == NULL)
-		return;
-	if (command->slot)
-		(void) slot_await_idle(command->connection, command->slot);
-	(void) connection_query(command->connection, command->sql, 1);
-
-	/* Closing would drop it too, but not by the time that we return. */
-	if (command->slot == NULL)
-		(void) connection_query(command->connection,
-								"SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE temporary AND active_pid = pg_backend_pid()",
-								1);
+	if (pending->slot)
+		(void) slot_await_idle(pending->connection, pending->slot);
+	foreach (cell, pending->commands)
+		connection_exec(pending->connection, lfirst(cell), 0);
 }
 
-static const PendingKind slot_commands = {sizeof(SlotCommand), send_command,
+static const PendingKind slot_commands = {sizeof(SlotCommands), send_commands,
 										  .only_at_commit = true};
 
 static void
 send_at_commit(Connection *connection, const char *sql, const char *idle_slot)
 {
-	SlotCommand *command = pending_modify(&slot_commands, connection->stream,
-										  (uintptr_t) connection);
+	SlotCommands *pending = pending_modify(&slot_commands, connection->stream,
+										   (uintptr_t) connection);
+	MemoryContext previous = MemoryContextSwitchTo(TopTransactionContext);
 
-	command->connection = connection;
-	command->sql = MemoryContextStrdup(TopTransactionContext, sql);
-	command->slot =
-		idle_slot ? MemoryContextStrdup(TopTransactionContext, idle_slot) : NULL;
+	pending->connection = connection;
+	pending->commands = lappend(pending->commands, pstrdup(sql));
+	pending->slot = idle_slot ? pstrdup(idle_slot) : NULL;
+	MemoryContextSwitchTo(previous);
 }
 
 static XLogRecPtr
@@ -71,6 +66,17 @@ make_slot(Connection *connection, const SourceInfo *source, const char *slot)
 							quote_literal_cstr(slot),
 							quote_literal_cstr(temporary)),
 				   NULL);
+
+	/* Neither a temporary slot nor one on a standby can be a failover slot. */
+	if (PQserverVersion(connection->link.conn) >= 170000 && !source->is_standby)
+		send_at_commit(connection,
+					   psprintf("ALTER_REPLICATION_SLOT \"%s\" (FAILOVER true)",
+								slot),
+					   NULL);
+
+	/* Closing would drop it too, but not by the time that we return. */
+	send_at_commit(connection, psprintf("DROP_REPLICATION_SLOT %s", temporary),
+				   NULL);
 	return start;
 }
 
@@ -79,7 +85,7 @@ check_slot_is_free(const Stream *stream, const Attachment *attachment)
 {
 	StoreResult other =
 		store_sql("SELECT name FROM replapply.stream JOIN replapply.source ON stream = name WHERE name <> $1 AND system_id = $2 AND options ? 'conninfo' AND options ->> 'slot' = $3",
-				  stream->name, attachment->system_id, attachment->slot);
+				  stream->name, attachment->source.system_id, attachment->slot);
 
 	if (other.nrows > 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
@@ -96,14 +102,14 @@ warn_of_new_publication(Connection *connection, const Stream *stream,
 	StoreResult young;
 
 	if (store_sql("SELECT FROM replapply.source WHERE stream = $1 AND publications = $2",
-				  stream->name, attachment->publications)
+				  stream->name, attachment->source.publications)
 			.nrows > 0)
 		return;
 	young =
 		connection_query(connection,
 						 psprintf("SELECT pubname FROM pg_publication p, pg_replication_slots WHERE slot_name = %s AND p.oid IN (%s) AND age(p.xmin) <= age(catalog_xmin)",
 								  quote_literal_cstr(attachment->slot),
-								  attachment->publications),
+								  attachment->source.publications),
 						 1);
 	if (young.nrows > 0)
 		ereport(WARNING,
@@ -140,8 +146,7 @@ source_prepare(const Stream *stream)
 	slot = slot_inspect(connection, attachment.slot);
 	position = bookmark_position(stream->name, "");
 	source = source_inspect(connection, stream);
-	attachment.system_id = source.system_id;
-	attachment.publications = source.publications;
+	attachment.source = source;
 	check_slot_is_free(stream, &attachment);
 
 	if (position.kind != POSITION_NONE)
@@ -184,6 +189,10 @@ void
 source_attach(const char *stream, const Attachment *attachment)
 {
 	char *owned = owned_slot(stream);
+	bool sends_the_same =
+		store_sql("SELECT FROM replapply.source WHERE stream = $1 AND publications = $2",
+				  stream, attachment->source.publications)
+			.nrows > 0;
 
 	if (owned && strcmp(owned, attachment->slot) != 0)
 	{
@@ -191,19 +200,27 @@ source_attach(const char *stream, const Attachment *attachment)
 		owned = NULL;
 	}
 	store_sql("INSERT INTO replapply.source VALUES ($1, $2, $3, $4) ON CONFLICT (stream) DO UPDATE SET system_id = $2, publications = $3, owned_slot = $4",
-			  stream, attachment->system_id, attachment->publications,
+			  stream, attachment->source.system_id,
+			  attachment->source.publications,
 			  attachment->made_slot ? attachment->slot : owned);
 	store_sql("INSERT INTO replapply.attachment AS a VALUES ($1, $2::oid, false) ON CONFLICT (stream) DO UPDATE SET started = a.started AND a.database = $2::oid, database = $2::oid",
 			  stream, oid_text(MyDatabaseId));
 	store_sql("UPDATE replapply.stream SET options = options || jsonb_build_object('slot', $2) WHERE name = $1",
 			  stream, attachment->slot);
 
-	if (attachment->start != InvalidXLogRecPtr)
+	history_store_timeline(stream, &attachment->source);
+
+	if (attachment->start != InvalidXLogRecPtr || !sends_the_same)
 	{
 		Bookmark *bookmark = bookmark_acquire(stream, "");
 
-		*bookmark =
-			(Bookmark){position_of_number(POSITION_LSN, attachment->start)};
+		if (attachment->start != InvalidXLogRecPtr)
+			*bookmark =
+				(Bookmark){position_of_number(POSITION_LSN, attachment->start)};
+
+		/* The slot may now give other transactions for what has been applied. */
+		bookmark->newest_commit_at = DT_NOEND;
+		bookmark->commit_lsn = InvalidXLogRecPtr;
 		bookmark_release(bookmark);
 	}
 }

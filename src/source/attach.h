@@ -5,13 +5,12 @@
 #ifndef REPLAPPLY_SOURCE_ATTACH_H
 #define REPLAPPLY_SOURCE_ATTACH_H
 
-#include "source/inspect.h"
+#include "source/history.h"
 
 /* What source_prepare() found, for source_attach() to store. */
 typedef struct Attachment
 {
-	char *system_id;
-	char *publications;
+	SourceInfo source;
 	char *slot;
 	bool made_slot;
 	XLogRecPtr start; /* invalid if the stream keeps its position */

@@ -1,6 +1,10 @@
 /*
  * batch.c
  *		Apply a run of whole source transactions in one local transaction.
+ *
+ * A batch holds the locks of all of its transactions, so by waiting it could
+ * close a deadlock that none of them would. It therefore gives up any wait long
+ * before deadlock_timeout, and its transactions are applied one at a time.
  */
 #include "postgres.h"
 
@@ -8,6 +12,8 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "replication/logicalproto.h"
+#include "storage/proc.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -34,6 +40,7 @@ typedef struct Batch
 	Span first;
 	Session *session;
 	XLogRecPtr received; /* the end of the last whole transaction */
+	bool is_joined;		 /* it has begun a second transaction */
 	bool wrote;
 	bool quiet; /* it ended for lack of input */
 } Batch;
@@ -68,11 +75,28 @@ is_long_enough(const Batch *batch, TimestampTz started)
 {
 	const Follower *follower = batch->follower;
 
+	if (follower->applied < follower->singly_until)
+		return true;
 	if (follower->commit_at > follower->applied &&
 		batch->received >= follower->commit_at)
 		return true;
 	return (follower->once && batch->received >= follower->goal) ||
 		   TimestampDifferenceExceeds(started, GetCurrentTimestamp(), BATCH_MS);
+}
+
+/* In a long batch, somebody may be about to look for a deadlock with it. */
+static void
+limit_lock_waits(TimestampTz started)
+{
+	int limit = TimestampDifferenceExceeds(started, GetCurrentTimestamp(),
+										   DeadlockTimeout / 2) ?
+					1 :
+					Max(1, DeadlockTimeout / 10);
+
+	if (LockTimeout == 0 || LockTimeout > limit)
+		(void) set_config_option("lock_timeout", psprintf("%d", limit),
+								 PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
+								 true, 0, false);
 }
 
 static void
@@ -100,6 +124,8 @@ feed_transactions(Batch *batch)
 		if (count % MESSAGES_PER_POLL == 0)
 		{
 			receiver_keep_alive(&follower->receiver);
+			if (batch->is_joined)
+				limit_lock_waits(started);
 			if (follower->poll)
 				follower->poll(follower);
 		}
@@ -111,6 +137,9 @@ feed_transactions(Batch *batch)
 			if (is_long_enough(batch, started) ||
 				!next_transaction(batch, &message))
 				return;
+			if (!batch->is_joined)
+				limit_lock_waits(started);
+			batch->is_joined = true;
 		}
 		else
 		{
@@ -144,7 +173,12 @@ apply_batch(void *arg)
 	for (Outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
 		batch->wrote |=
 			outcome != OUTCOME_FILTERED && session->tally.count[outcome] > 0;
-	if (!batch->wrote)
+	if (bookmark_knows_commit_times(bookmark))
+		batch->follower->newest_commit_at =
+			Max(batch->follower->newest_commit_at, bookmark->newest_commit_at);
+	if (batch->wrote)
+		follower_note_commit_times(batch->follower, bookmark);
+	else
 		*bookmark = before;
 }
 
@@ -157,9 +191,14 @@ handle_failure(Batch *batch, ErrorData *error)
 
 	if (batch->session && batch->session->applying)
 		good = batch->session->applied_through.low;
-	if (good <= follower->applied || error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+	if (batch->is_joined && (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+							 error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED))
+		follower->singly_until = batch->received;
+	else if (good <= follower->applied ||
+			 error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
-	follower->commit_at = good;
+	else
+		follower->commit_at = good;
 	follower->stale = true;
 	follower->commit(follower);
 }

@@ -1,80 +1,107 @@
 /*
  * connection.c
- *		A replication connection to a stream's source, through the server's
- *		own libpqwalreceiver.
+ *		A replication connection to a stream's source.
+ *
+ * No timeout of the source's may end our work, and a source that has gone
+ * silent may not hold it up for longer than wal_receiver_timeout.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "executor/tuptable.h"
-#include "miscadmin.h"
-#include "pgstat.h"
-#include "storage/latch.h"
+#include "replication/walreceiver.h"
+#include "utils/memutils.h"
 #include "utils/pg_lsn.h"
+#include "utils/timestamp.h"
 
-#include "compat.h"
 #include "source/connection.h"
 
-/* libpqwalreceiver pins the encoding, DateStyle, IntervalStyle and floats. */
-#define SET_UP_SQL \
-	"SELECT set_config(name, value, false) FROM (VALUES ('bytea_output', 'hex'), ('row_security', 'off'), ('synchronous_commit', 'local')," \
-	" ('statement_timeout', '0'), ('idle_in_transaction_session_timeout', '0'), ('idle_session_timeout', '0'), ('default_transaction_read_only', 'off')) s (name, value)"
+#define WAIT_MS 200
 
-static void
-load_library(void)
+typedef struct Setting
 {
-	if (WalReceiverFunctions == NULL)
-		load_file("libpqwalreceiver", false);
-}
+	const char *name;
+	const char *value;
+	int since; /* the first server version that has it */
+} Setting;
 
-void
-check_conninfo(const char *conninfo)
+static const Setting settings[] = {
+	{"statement_timeout", "0"},
+	{"transaction_timeout", "0", 170000},
+	{"lock_timeout", "0"},
+	{"idle_in_transaction_session_timeout", "0"},
+	{"idle_session_timeout", "0", 140000},
+
+	/*
+	 * We cannot reply while one row waits for a lock or a slow trigger.  With
+	 * no limit at all, the source would make a system call more for each
+	 * message.  TCP's probes free the slot of a target that has vanished.
+	 */
+	{"wal_sender_timeout", "1h"},
+	{"tcp_keepalives_idle", "30"},
+	{"tcp_keepalives_interval", "10"},
+	{"tcp_keepalives_count", "3"},
+
+	{"search_path", ""},
+	{"row_security", "off"},
+	{"synchronous_commit", "local"},
+	{"default_transaction_read_only", "off"},
+	{"default_transaction_isolation", "read committed"},
+	{"DateStyle", "ISO"},
+	{"IntervalStyle", "postgres"},
+	{"extra_float_digits", "3"},
+	{"bytea_output", "hex"},
+};
+
+static char *
+set_up_session(Link *link)
 {
-	load_library();
-	compat_check_conninfo(conninfo);
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	for (int i = 0; i < (int) lengthof(settings); i++)
+		if (PQserverVersion(link->conn) >= settings[i].since)
+			appendStringInfo(&sql, "SET %s = '%s';", settings[i].name,
+							 settings[i].value);
+	return link_run_briefly(link, sql.data);
 }
 
 void
 connection_close(Connection *connection)
 {
-	WalReceiverConn *conn = connection->conn;
-
-	connection->conn = NULL;
-	if (conn)
-		walrcv_disconnect(conn);
+	link_close(&connection->link);
 }
 
-static void
-close_on_reset(void *arg)
+static Connection *
+try_open_until(const Stream *stream, TimestampTz deadline, char **error)
 {
-	connection_close(arg);
+	Connection *connection = palloc(sizeof(Connection));
+
+	*connection =
+		(Connection){{.deadline = deadline},
+					 pstrdup(stream->name),
+					 pstrdup(option_text(&stream->options, OPT_CONNINFO))};
+	*error = link_open(&connection->link, connection->conninfo,
+					   psprintf("replapply %s", stream->name), true);
+	if (*error == NULL)
+		*error = set_up_session(&connection->link);
+	if (*error == NULL)
+		return connection;
+	connection_close(connection);
+	return NULL;
 }
 
 /* Returns NULL, and the reason, if the source cannot be reached. */
 Connection *
 connection_try_open(const Stream *stream, char **error)
 {
-	Connection *connection = palloc0(sizeof(Connection));
-
-	load_library();
-	connection->stream = pstrdup(stream->name);
-	connection->conn =
-		compat_walrcv_connect(option_text(&stream->options, OPT_CONNINFO),
-							  psprintf("replapply %s", stream->name), error);
-	if (connection->conn == NULL)
-		return NULL;
-	connection->on_reset = (MemoryContextCallback){close_on_reset, connection};
-	MemoryContextRegisterResetCallback(CurrentMemoryContext,
-									   &connection->on_reset);
-	(void) connection_query(connection, SET_UP_SQL, 1);
-	return connection;
+	return try_open_until(stream, DT_NOEND, error);
 }
 
+/* Any wait on this connection that outlasts the deadline is an error. */
 Connection *
-connection_open(const Stream *stream)
+connection_open_until(const Stream *stream, TimestampTz deadline)
 {
-	char *error = NULL;
-	Connection *connection = connection_try_open(stream, &error);
+	char *error;
+	Connection *connection = try_open_until(stream, deadline, &error);
 
 	if (connection == NULL)
 		ereport(ERROR,
@@ -87,73 +114,177 @@ connection_open(const Stream *stream)
 	return connection;
 }
 
-/* Run a command whose result, if it has one, is read as text columns. */
-WalRcvExecResult *
-connection_exec(Connection *connection, const char *sql, int ncolumns)
+Connection *
+connection_open(const Stream *stream)
 {
-	Oid *types = palloc(ncolumns * sizeof(Oid));
-	WalRcvExecResult *result;
-
-	for (int i = 0; i < ncolumns; i++)
-		types[i] = TEXTOID;
-	result = walrcv_exec(connection->conn, sql, ncolumns, types);
-	if (result->status == WALRCV_ERROR)
-		ereport(ERROR,
-				errcode(result->sqlstate ? result->sqlstate :
-										   ERRCODE_CONNECTION_FAILURE),
-				errmsg("command failed at the source of stream \"%s\"",
-					   connection->stream),
-				errdetail_internal("%s", result->err));
-	return result;
+	return connection_open_until(stream, DT_NOEND);
 }
 
+/* Ask over a second connection whether our process there is working for us. */
+static bool
+source_is_busy(const Connection *connection)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "replapply probe",
+							  ALLOCSET_SMALL_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	Link *probe = palloc0(sizeof(Link));
+	bool busy;
+
+	probe->deadline = connection->link.deadline;
+	busy =
+		link_open(probe, connection->conninfo, "replapply probe", false) ==
+			NULL &&
+		link_run_briefly(probe,
+						 psprintf("SET search_path = ''; SELECT FROM pg_stat_activity WHERE pid = %d AND backend_type = 'walsender' AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')",
+								  PQbackendPID(connection->link.conn))) == NULL &&
+		PQntuples(probe->result) > 0;
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+	return busy;
+}
+
+/*
+ * Wait for input, or for a signal.  A long silence is an error, unless the
+ * source is at work: waiting for a lock, sorting, or decoding for others.
+ */
+void
+connection_wait(Connection *connection, long milliseconds)
+{
+	if (connection->silent_since == 0)
+		connection->silent_since = GetCurrentTimestamp();
+	if (link_wait(&connection->link, milliseconds))
+		connection->silent_since = 0;
+	else if (wal_receiver_timeout > 0 &&
+			 TimestampDifferenceExceeds(connection->silent_since,
+										GetCurrentTimestamp(),
+										wal_receiver_timeout))
+	{
+		/* It may have finished, and answered, while we asked. */
+		if (!source_is_busy(connection) && !link_wait(&connection->link, 0))
+			ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+					errmsg("source of stream \"%s\" has been silent for longer than wal_receiver_timeout",
+						   connection->stream));
+		connection->silent_since = 0;
+	}
+}
+
+/* A cancel or a shutdown there must not pass for one here. */
+static void
+report_failure(const Connection *connection)
+{
+	const char *state =
+		PQresultErrorField(connection->link.result, PG_DIAG_SQLSTATE);
+	int code = state ? MAKE_SQLSTATE(state[0], state[1], state[2], state[3],
+									 state[4]) :
+					   0;
+
+	ereport(ERROR,
+			errcode(code == 0 || ERRCODE_TO_CATEGORY(code) ==
+									 ERRCODE_OPERATOR_INTERVENTION ?
+						ERRCODE_CONNECTION_FAILURE :
+						code),
+			errmsg("command failed at the source of stream \"%s\"",
+				   connection->stream),
+			errdetail_internal("%s", link_error(&connection->link)));
+}
+
+static void
+await_result(Connection *connection)
+{
+	Link *link = &connection->link;
+
+	connection->silent_since = 0;
+	while (!link_take_result(link))
+		connection_wait(connection, WAIT_MS);
+	if (PQstatus(link->conn) != CONNECTION_OK ||
+		PQresultStatus(link->result) == PGRES_FATAL_ERROR)
+		report_failure(connection);
+}
+
+/* Run a command, or start a COPY. */
+void
+connection_exec(Connection *connection, const char *sql, int ncolumns)
+{
+	if (!PQsendQuery(connection->link.conn, sql))
+		report_failure(connection);
+	await_result(connection);
+}
+
+/* Run a query, and return its first ncolumns columns as text. */
 StoreResult
 connection_query(Connection *connection, const char *sql, int ncolumns)
 {
-	WalRcvExecResult *result = connection_exec(connection, sql, ncolumns);
-	StoreResult rows = {0};
+	const PGresult *result;
+	StoreResult rows;
 
-	if (result->tuplestore)
+	connection_exec(connection, sql, ncolumns);
+	result = connection->link.result;
+	Assert(PQnfields(result) >= ncolumns);
+	rows.nrows = PQntuples(result);
+	rows.rows = palloc(rows.nrows * sizeof(char **));
+	for (int n = 0; n < PQntuples(result); n++)
 	{
-		TupleTableSlot *slot =
-			MakeSingleTupleTableSlot(result->tupledesc, &TTSOpsMinimalTuple);
-
-		rows.rows =
-			palloc(tuplestore_tuple_count(result->tuplestore) * sizeof(char **));
-		while (tuplestore_gettupleslot(result->tuplestore, true, false, slot))
-		{
-			char **row = rows.rows[rows.nrows++] =
-				palloc(ncolumns * sizeof(char *));
-
-			slot_getallattrs(slot);
-			for (int i = 0; i < ncolumns; i++)
-				row[i] = slot->tts_isnull[i] ?
-							 NULL :
-							 TextDatumGetCString(slot->tts_values[i]);
-		}
-		ExecDropSingleTupleTableSlot(slot);
+		rows.rows[n] = palloc(ncolumns * sizeof(char *));
+		for (int i = 0; i < ncolumns; i++)
+			rows.rows[n][i] = PQgetisnull(result, n, i) ?
+								  NULL :
+								  pstrdup(PQgetvalue(result, n, i));
 	}
-	walrcv_clear_result(result);
 	return rows;
+}
+
+/*
+ * Read the next message of a COPY, which lasts until the next call.  Returns
+ * its length, 0 if none has arrived, or -1 if the COPY has ended with no error.
+ */
+int
+connection_receive(Connection *connection, char **data)
+{
+	Link *link = &connection->link;
+	int len;
+
+	PQfreemem(link->copy_data);
+	link->copy_data = NULL;
+	len = PQgetCopyData(link->conn, &link->copy_data, true);
+	if (len == 0)
+		len = PQconsumeInput(link->conn) ?
+				  PQgetCopyData(link->conn, &link->copy_data, true) :
+				  -1;
+	if (len > 0)
+		connection->silent_since = 0;
+	*data = link->copy_data;
+	return Max(len, -1);
+}
+
+/* Call once connection_receive() has returned -1, to raise any error. */
+void
+connection_end_copy(Connection *connection)
+{
+	await_result(connection);
+}
+
+void
+connection_send(Connection *connection, const char *data, int len)
+{
+	if (PQputCopyData(connection->link.conn, data, len) <= 0 ||
+		PQflush(connection->link.conn) != 0)
+		report_failure(connection);
 }
 
 /* The next line of a COPY, without its newline.  It lasts until the next call. */
 bool
 connection_next_line(Connection *connection, Span *line)
 {
-	for (;;)
-	{
-		pgsocket socket = PGINVALID_SOCKET;
-		char *data;
-		int len = walrcv_receive(connection->conn, &data, &socket);
+	char *data;
+	int len;
 
-		if (len != 0)
-		{
-			*line = (Span){data, len - 1};
-			return len > 0;
-		}
-		connection_wait(socket, 1000);
-	}
+	while ((len = connection_receive(connection, &data)) == 0)
+		connection_wait(connection, WAIT_MS);
+	if (len < 0)
+		connection_end_copy(connection);
+	*line = (Span){data, len - 1};
+	return len > 0;
 }
 
 XLogRecPtr
@@ -162,24 +293,4 @@ lsn_from_text(const char *text)
 	return text ? DatumGetLSN(
 					  DirectFunctionCall1(pg_lsn_in, CStringGetDatum(text))) :
 				  InvalidXLogRecPtr;
-}
-
-/* Wait for input on the socket, if there is one, or for a signal. */
-void
-connection_wait(pgsocket socket, long milliseconds)
-{
-	int events = WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH |
-				 (socket == PGINVALID_SOCKET ? 0 : WL_SOCKET_READABLE);
-
-	if (WaitLatchOrSocket(MyLatch, events, socket, milliseconds,
-						  PG_WAIT_EXTENSION) &
-		WL_LATCH_SET)
-		ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
-}
-
-void
-nap(long milliseconds)
-{
-	connection_wait(PGINVALID_SOCKET, milliseconds);
 }

@@ -6,30 +6,34 @@
 #define REPLAPPLY_SOURCE_CONNECTION_H
 
 #include "access/xlogdefs.h"
-#include "replication/walreceiver.h"
 
 #include "catalog/store.h"
 #include "catalog/stream.h"
+#include "source/link.h"
 
 /* It is closed when its memory context goes, so errors cannot leak it. */
 typedef struct Connection
 {
-	WalReceiverConn *conn;
+	Link link;
 	const char *stream;
-	MemoryContextCallback on_reset;
+	const char *conninfo;
+	TimestampTz silent_since; /* 0 if the source has spoken since we last waited */
 } Connection;
 
-extern void check_conninfo(const char *conninfo);
 extern Connection *connection_try_open(const Stream *stream, char **error);
 extern Connection *connection_open(const Stream *stream);
+extern Connection *connection_open_until(const Stream *stream,
+										 TimestampTz deadline);
 extern void connection_close(Connection *connection);
-extern WalRcvExecResult *connection_exec(Connection *connection,
-										 const char *sql, int ncolumns);
+extern void connection_exec(Connection *connection, const char *sql,
+							int ncolumns);
 extern StoreResult connection_query(Connection *connection, const char *sql,
 									int ncolumns);
+extern int connection_receive(Connection *connection, char **data);
+extern void connection_end_copy(Connection *connection);
+extern void connection_send(Connection *connection, const char *data, int len);
 extern bool connection_next_line(Connection *connection, Span *line);
-extern void connection_wait(pgsocket socket, long milliseconds);
+extern void connection_wait(Connection *connection, long milliseconds);
 extern XLogRecPtr lsn_from_text(const char *text);
-extern void nap(long milliseconds);
 
 #endif

@@ -55,7 +55,7 @@ follower_begin(Follower *follower)
 	const Stream *stream;
 	Bookmark *bookmark;
 
-	/* A refresh may pause us for long, and the source must not give up. */
+	/* A refresh may pause us for hours, and the source must not give up. */
 	follower->begin(follower);
 	while (!stream_try_lock(follower->stream, STREAM_LOCK_USE, RowExclusiveLock))
 	{
@@ -86,6 +86,15 @@ follower_note_progress(Follower *follower)
 	follower->progressed = true;
 }
 
+/* Call when moving the position: what it passes had committed when it was sent. */
+void
+follower_note_commit_times(const Follower *follower, Bookmark *bookmark)
+{
+	Assert(follower->receiver.sent_at != 0);
+	bookmark_note_commit_time(bookmark, Max(follower->newest_commit_at,
+											follower->receiver.sent_at));
+}
+
 /* Commit a transaction that has stored the position. */
 void
 follower_commit(Follower *follower, XLogRecPtr position)
@@ -95,6 +104,26 @@ follower_commit(Follower *follower, XLogRecPtr position)
 	follower->stored = follower->receiver.confirmed = position;
 	follower->stored_at = GetCurrentTimestamp();
 	receiver_reply(&follower->receiver, false);
+}
+
+/* Raise an error unless the stream can go on from its position. */
+static void
+check_source(Follower *follower, const Stream *stream, const SourceInfo *source,
+			 const SlotInfo *slot, Position position)
+{
+	Divergence divergence =
+		history_find_divergence(stream, source, slot, position);
+
+	/* A standby that is behind may yet catch up. */
+	if (divergence.message && !source->is_standby)
+	{
+		history_store_divergence(follower->stream, &divergence);
+		follower->commit(follower);
+		follower->begin(follower);
+	}
+	report_divergence(follower->stream, &divergence);
+	slot_check_continuity(stream, slot, position);
+	history_store_timeline(follower->stream, source);
 }
 
 static void
@@ -120,8 +149,7 @@ connect_to_source(Follower *follower)
 	slot = slot_await_idle(connection, option_text(&stream->options, OPT_SLOT));
 	position = bookmark_position(stream->name, "");
 	source = source_inspect(connection, stream);
-	source_check_continuity(stream, &source, &slot, position);
-	source_check_publications(stream, &source);
+	check_source(follower, stream, &source, &slot, position);
 	peer_check_link(connection, stream);
 	receiver_start(&follower->receiver, connection, stream, position.low);
 
@@ -167,6 +195,8 @@ store_idle_position(Follower *follower)
 	if (follower_begin(follower) == NULL)
 		return;
 	bookmark = bookmark_acquire(follower->stream, "");
+	if (follower->applied > bookmark->position.low)
+		follower_note_commit_times(follower, bookmark);
 	bookmark->position.low = follower->applied;
 	bookmark_release(bookmark);
 	follower_note_progress(follower);

@@ -5,6 +5,7 @@
 #ifndef REPLAPPLY_SOURCE_FOLLOW_H
 #define REPLAPPLY_SOURCE_FOLLOW_H
 
+#include "catalog/bookmark.h"
 #include "source/receiver.h"
 
 /* How long a position waits to be stored, if nothing was applied. */
@@ -35,18 +36,24 @@ struct Follower
 	XLogRecPtr stored;	/* the stream's position */
 	XLogRecPtr applied; /* further on, if there was nothing to apply */
 	TimestampTz stored_at;
+	TimestampTz newest_commit_at; /* of echoes too, which store no position */
 	int idle_delay_ms;
 	bool has_error; /* the status shows one */
 	bool progressed;
 
 	/* After a failure: the end of the good transactions before it. */
 	XLogRecPtr commit_at;
+
+	/* After a wait for a lock: up to here, a batch is a single transaction. */
+	XLogRecPtr singly_until;
 };
 
 /* follow.c */
 extern void follow(Follower *follower);
 extern const Stream *follower_begin(Follower *follower);
 extern void follower_note_progress(Follower *follower);
+extern void follower_note_commit_times(const Follower *follower,
+									   Bookmark *bookmark);
 extern void follower_commit(Follower *follower, XLogRecPtr position);
 
 /* batch.c */

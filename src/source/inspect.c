@@ -27,7 +27,7 @@
 	" min(name) FILTER (WHERE oid IS NULL)," \
 	" string_agg(oid::text, ',' ORDER BY oid)," \
 	" current_setting('max_replication_slots')::int" \
-	"  - (SELECT count(*) FROM pg_replication_slots)" \
+	"  - (SELECT count(*) FROM pg_replication_slots), pg_is_in_recovery()" \
 	" FROM unnest(%s) name LEFT JOIN pg_publication ON pubname = name"
 /* clang-format on */
 
@@ -69,15 +69,56 @@ publications_array(const Stream *stream)
 	return psprintf("ARRAY[%s]::text[]", list.data);
 }
 
-/* A copy of our cluster has our identifier, but not our start time. */
+static List *
+add_timeline(List *timelines, uint32 number, XLogRecPtr end)
+{
+	Timeline *timeline = palloc(sizeof(Timeline));
+	XLogRecPtr start =
+		timelines ? ((Timeline *) llast(timelines))->end : InvalidXLogRecPtr;
+
+	*timeline =
+		(Timeline){psprintf("%u (from %X/%X)", number, LSN_FORMAT_ARGS(start)),
+				   end};
+	return lappend(timelines, timeline);
+}
+
+/* A line of a history file has a timeline and its end, or is blank or a comment. */
+static List *
+read_timelines(Connection *connection, uint32 current)
+{
+	char *line =
+		current == 1 ?
+			NULL :
+			connection_query(connection,
+							 psprintf("TIMELINE_HISTORY %u", current), 2)
+				.rows[0][1];
+	List *timelines = NIL;
+
+	for (; line; line = strchr(line, '\n'))
+	{
+		char *end;
+		uint32 number = strtoul(line += *line == '\n', &end, 10);
+
+		end += strspn(end, " \t");
+		if (isdigit((unsigned char) *line))
+			timelines = add_timeline(timelines, number,
+									 lsn_from_text(
+										 pnstrdup(end, strcspn(end, " \t\n"))));
+	}
+	return add_timeline(timelines, current, PG_UINT64_MAX);
+}
+
+/* Describe the source.  One that cannot be followed at all is an error. */
 SourceInfo
 source_inspect(Connection *connection, const Stream *stream)
 {
-	TimeLineID timeline;
-	SourceInfo source = {walrcv_identify_system(connection->conn, &timeline)};
+	char **system = connection_query(connection, "IDENTIFY_SYSTEM", 2).rows[0];
+	SourceInfo source = {connection, system[0],
+						 read_timelines(connection,
+										strtoul(system[1], NULL, 10))};
 	char **row =
 		connection_query(connection,
-						 psprintf(INSPECT_SQL, publications_array(stream)), 7)
+						 psprintf(INSPECT_SQL, publications_array(stream)), 8)
 			.rows[0];
 
 	if (strcmp(row[0], "logical") != 0)
@@ -96,6 +137,9 @@ source_inspect(Connection *connection, const Stream *stream)
 	source.publications = row[5];
 	source.free_slots = pg_strtoint32(row[6]);
 	source.flushed = lsn_from_text(row[1]);
+	source.is_standby = row[7][0] == 't';
+
+	/* A copy of our cluster has our identifier, but not our start time. */
 	source.same_server =
 		strtou64(source.system_id, NULL, 10) == GetSystemIdentifier() &&
 		strtoi64(row[2], NULL, 10) == PgStartTime;
@@ -153,59 +197,6 @@ slot_confirm(Connection *connection, const char *slot, XLogRecPtr position)
 										 quote_literal_cstr(slot),
 										 LSN_FORMAT_ARGS(position)),
 								1);
-}
-
-static void
-report_gap(const Stream *stream, const char *message, const char *detail)
-{
-	char *name = quote_literal_cstr(stream->name);
-
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg_internal("%s", message), errdetail_internal("%s", detail),
-			errhint("To start afresh, run repl_set_position(%s, NULL), set conninfo again with repl_alter_stream(), and load the tables with repl_refresh_all().",
-					name));
-}
-
-/* Would the slot give exactly what comes after the position? */
-void
-source_check_continuity(const Stream *stream, const SourceInfo *source,
-						const SlotInfo *slot, Position position)
-{
-	const char *slot_name = option_text(&stream->options, OPT_SLOT);
-	StoreResult known =
-		store_sql("SELECT system_id FROM replapply.source WHERE stream = $1",
-				  stream->name);
-
-	if (known.nrows > 0 && strcmp(known.rows[0][0], source->system_id) != 0)
-		report_gap(stream,
-				   psprintf("source of stream \"%s\" has another system identifier",
-							stream->name),
-				   psprintf("The stream followed system %s, and conninfo leads to system %s.",
-							known.rows[0][0], source->system_id));
-	if (position.kind != POSITION_LSN)
-		report_gap(stream,
-				   psprintf("stream \"%s\" has no LSN as its position",
-							stream->name),
-				   "It is not known what has been applied.");
-	if (!slot->exists)
-		report_gap(stream,
-				   psprintf("slot \"%s\" of stream \"%s\" does not exist at the source, or has lost its WAL",
-							slot_name, stream->name),
-				   psprintf("Changes after %s can no longer be read.",
-							position_text(position)));
-	if (slot->confirmed > position.low)
-		report_gap(stream,
-				   psprintf("slot \"%s\" is ahead of stream \"%s\"", slot_name,
-							stream->name),
-				   psprintf("The stream is at %s and the slot at %X/%X; the changes between can no longer be read.",
-							position_text(position),
-							LSN_FORMAT_ARGS(slot->confirmed)));
-	if (source->flushed < position.low)
-		report_gap(stream,
-				   psprintf("stream \"%s\" is ahead of its source", stream->name),
-				   psprintf("The stream is at %s and the source at %X/%X, so new changes would be passed over.",
-							position_text(position),
-							LSN_FORMAT_ARGS(source->flushed)));
 }
 
 /* From 18 on, a source leaves out what it did while a publication was absent. */
@@ -285,9 +276,8 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 							"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'",
 							1);
 	if (use_snapshot)
-		(void) connection_exec(connection,
-							   "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ",
-							   0);
+		connection_exec(connection,
+						"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", 0);
 	else
 		(void) connection_query(connection, "SELECT 1",
 								1); /* starts that timer */

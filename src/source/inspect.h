@@ -7,9 +7,18 @@
 
 #include "source/connection.h"
 
+typedef struct Timeline
+{
+	char *name; /* its number and start, since two promotions can choose one number */
+	XLogRecPtr end; /* PG_UINT64_MAX for the current one */
+} Timeline;
+
 typedef struct SourceInfo
 {
+	Connection *connection;
 	char *system_id;
+	List *timelines; /* all that led to the current one, which is last */
+	bool is_standby;
 	char *publications; /* their OIDs */
 	XLogRecPtr flushed;
 	int free_slots;
@@ -29,9 +38,6 @@ extern SlotInfo slot_inspect(Connection *connection, const char *slot);
 extern SlotInfo slot_await_idle(Connection *connection, const char *slot);
 extern void slot_confirm(Connection *connection, const char *slot,
 						 XLogRecPtr position);
-extern void source_check_continuity(const Stream *stream,
-									const SourceInfo *source,
-									const SlotInfo *slot, Position position);
 extern void source_check_publications(const Stream *stream,
 									  const SourceInfo *source);
 extern XLogRecPtr source_flushed(Connection *connection);

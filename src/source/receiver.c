@@ -5,37 +5,39 @@
 #include "postgres.h"
 
 #include "libpq/pqformat.h"
-#include "nodes/value.h"
 #include "replication/logicalproto.h"
+#include "replication/walreceiver.h"
 #include "utils/timestamp.h"
 
 #include "format/wire.h"
 #include "source/receiver.h"
 
-/* Well within any sensible wal_sender_timeout. */
 #define REPLY_INTERVAL_MS 1000
 
 #define MAX_BYTES_AHEAD (2 * 1024 * 1024)
 
+/* Start the slot's changes flowing, and confirm what is applied already. */
 void
 receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
 			   XLogRecPtr start)
 {
-	WalRcvStreamOptions options = {.logical = true,
-								   .slotname =
-									   option_text(&stream->options, OPT_SLOT),
-								   .startpoint = start};
-	ListCell *cell;
+	StringInfoData command;
 
-	options.proto.logical.proto_version = LOGICALREP_PROTO_VERSION_NUM;
-	foreach (cell, stream_publications(stream))
-		options.proto.logical.publication_names =
-			lappend(options.proto.logical.publication_names,
-					makeString(lfirst(cell)));
-	(void) walrcv_startstreaming(connection->conn, &options);
-	*receiver =
-		(Receiver){connection, PGINVALID_SOCKET, start, start, .heard = true};
+	initStringInfo(&command);
+	appendStringInfo(&command,
+					 "START_REPLICATION SLOT \"%s\" LOGICAL %X/%X (proto_version '%d', publication_names '",
+					 option_text(&stream->options, OPT_SLOT),
+					 LSN_FORMAT_ARGS(start), LOGICALREP_PROTO_VERSION_NUM);
+
+	/* The replication grammar has no E'' strings, so quote_literal() won't do. */
+	for (const char *c = option_text(&stream->options, OPT_PUBLICATION); *c; c++)
+		appendStringInfo(&command, *c == '\'' ? "'%c" : "%c", *c);
+	appendStringInfoString(&command, "')");
+	connection_exec(connection, command.data, 0);
+
+	*receiver = (Receiver){connection, start, start};
 	initStringInfo(&receiver->ahead);
+	receiver_reply(receiver, false);
 }
 
 void
@@ -52,7 +54,7 @@ receiver_reply(Receiver *receiver, bool ask_back)
 	pq_sendint64(&reply, receiver->confirmed);				   /* applied */
 	pq_sendint64(&reply, receiver->replied_at);
 	pq_sendbyte(&reply, ask_back);
-	walrcv_send(receiver->connection->conn, reply.data, reply.len);
+	connection_send(receiver->connection, reply.data, reply.len);
 	pfree(reply.data);
 }
 
@@ -67,9 +69,9 @@ receiver_keep_alive(Receiver *receiver)
 static int
 read_socket(Receiver *receiver, char **data)
 {
-	int len = receiver->has_ended ? -1 :
-									walrcv_receive(receiver->connection->conn,
-												   data, &receiver->socket);
+	int len = receiver->has_ended ?
+				  -1 :
+				  connection_receive(receiver->connection, data);
 
 	receiver->has_ended = len < 0;
 	return len;
@@ -126,11 +128,13 @@ receiver_next(Receiver *receiver, Span *message)
 		if (len == 0)
 			return false;
 		if (len < 0)
+		{
+			connection_end_copy(receiver->connection);
 			ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
 					errmsg("source of stream \"%s\" has ended the connection",
 						   receiver->connection->stream));
+		}
 
-		receiver->heard = true;
 		wire = (Wire){data, data + len};
 		is_data = wire_integer(&wire, 1) == 'w';
 		if (is_data)
@@ -152,36 +156,20 @@ receiver_next(Receiver *receiver, Span *message)
 	}
 }
 
-/* A source that has vanished sends no error, so ask it for signs of life. */
-static void
-check_silence(Receiver *receiver)
-{
-	TimestampTz now = GetCurrentTimestamp();
-
-	if (receiver->heard)
-	{
-		receiver->heard_at = now;
-		receiver->heard = receiver->pinged = false;
-	}
-	if (wal_receiver_timeout <= 0)
-		return;
-	if (TimestampDifferenceExceeds(receiver->heard_at, now, wal_receiver_timeout))
-		ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-				errmsg("source of stream \"%s\" has been silent for longer than wal_receiver_timeout",
-					   receiver->connection->stream));
-	if (!receiver->pinged && TimestampDifferenceExceeds(receiver->heard_at, now,
-														wal_receiver_timeout / 2))
-	{
-		receiver->pinged = true;
-		receiver_reply(receiver, true);
-	}
-}
-
-/* Call after receiver_next() has returned false. */
+/*
+ * Wait for more, after receiver_next() has returned false.  A source that has
+ * vanished sends no error, so ask a quiet one for signs of life.
+ */
 void
 receiver_wait(Receiver *receiver, long milliseconds)
 {
-	check_silence(receiver);
-	receiver_keep_alive(receiver);
-	connection_wait(receiver->socket, milliseconds);
+	TimestampTz silent_since = receiver->connection->silent_since;
+
+	if (silent_since != 0 && wal_receiver_timeout > 0 &&
+		TimestampDifferenceExceeds(silent_since, GetCurrentTimestamp(),
+								   wal_receiver_timeout / 2))
+		receiver_reply(receiver, true);
+	else
+		receiver_keep_alive(receiver);
+	connection_wait(receiver->connection, milliseconds);
 }

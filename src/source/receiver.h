@@ -10,15 +10,11 @@
 typedef struct Receiver
 {
 	Connection *connection;
-	pgsocket socket;
 	XLogRecPtr sent_to;		/* every commit up to here has been received */
 	XLogRecPtr confirmed;	/* what the slot may move past */
 	bool source_is_waiting; /* it has asked for a reply */
 	TimestampTz sent_at;	/* the last message, by the source's clock */
-	TimestampTz heard_at;
 	TimestampTz replied_at;
-	bool heard;
-	bool pinged;
 	StringInfoData ahead; /* messages that wait, each after its length */
 	bool has_ended;
 } Receiver;

@@ -274,11 +274,14 @@ set_worker_options(void)
 		{"search_path", "pg_catalog, pg_temp"},
 		{"default_transaction_isolation", "read committed"},
 		{"default_transaction_read_only", "off"},
+		{"lock_timeout", "0"},
+		{"transaction_timeout", "0"}, /* from 17 on */
 	};
 
 	for (int i = 0; i < (int) lengthof(settings); i++)
-		SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET,
-						PGC_S_OVERRIDE);
+		if (GetConfigOption(settings[i][0], true, false))
+			SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET,
+							PGC_S_OVERRIDE);
 }
 
 /* It connects as a superuser, and is the stream's owner in each transaction. */
@@ -291,9 +294,9 @@ replapply_worker_main(Datum database)
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database),
 											  InvalidOid, 0);
 	worker.connected = true;
+	set_worker_options();
 	BackgroundWorkerUnblockSignals();
 	worker.superuser = GetUserId();
-	set_worker_options();
 
 	worker.backoff_ms = MIN_BACKOFF_MS;
 	worker.follower = (Follower){MyBgworkerEntry->bgw_extra, begin_transaction,

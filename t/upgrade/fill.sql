@@ -14,6 +14,7 @@ BEGIN
                      WHEN typcategory = 'D' THEN '2001-02-03 04:05:06'
                      WHEN typname = 'regclass' THEN 'pg_class'
                      WHEN typname = 'regrole' THEN current_user
+                     WHEN typname = 'pg_lsn' THEN '0/1'
                      WHEN typname = 'tid' THEN '(0,1)'
                      ELSE '1' END)
             END, ', ' ORDER BY attnum)

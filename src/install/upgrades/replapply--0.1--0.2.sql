@@ -1,0 +1,77 @@
+\echo Use "ALTER EXTENSION replapply UPDATE" to load this file. \quit
+
+-- A process keeps the library that it has loaded, even if the file is replaced.
+DO $$
+BEGIN
+    CREATE FUNCTION replapply.library_version() RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_library_version';
+EXCEPTION WHEN undefined_function THEN
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = 'this session still runs the library of replapply 0.1',
+        HINT = 'Reconnect, or restart the server if it preloads the library.';
+END $$;
+
+-- The postmaster starts the workers again, with the new library.
+SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+WHERE backend_type = 'replapply worker' AND datname = current_database();
+
+-- Other sessions may still run 0.1's library, which would misread the longer
+-- rows.  It finds them through these indexes, by name, and now fails instead.
+ALTER TABLE replapply.stream RENAME CONSTRAINT stream_key TO stream_pkey;
+ALTER TABLE replapply.bookmark RENAME CONSTRAINT bookmark_key TO bookmark_pkey;
+
+ALTER TABLE replapply.bookmark
+    ADD newest_commit_at timestamptz DEFAULT 'infinity',
+    ADD commit_lsn pg_lsn,
+    ADD partial_digest integer NOT NULL DEFAULT 0,
+    ADD current_digest integer NOT NULL DEFAULT 0;
+
+ALTER TABLE replapply.source
+    ADD timeline text,
+    ADD was_standby boolean NOT NULL DEFAULT false,
+    ADD divergence text[];
+
+-- These read the longer rows.  Replacing a view keeps its grants and dependants.
+CREATE OR REPLACE VIEW repl_positions WITH (security_barrier) AS
+SELECT stream, nullif(partition, '') AS partition, position
+FROM replapply.bookmarks()
+WHERE position IS NOT NULL
+  AND stream IN (SELECT name FROM replapply.watched_streams);
+
+CREATE OR REPLACE VIEW repl_stat_streams WITH (security_barrier) AS
+SELECT s.name AS stream,
+       CASE WHEN NOT s.options ? 'conninfo' THEN 'passive'
+            WHEN a.stream IS NULL THEN 'detached'
+            WHEN NOT a.started THEN 'stopped'
+            WHEN w.pid IS NULL THEN 'down'
+            WHEN a.last_error IS NOT NULL THEN 'retrying'
+            ELSE 'running' END AS state,
+       b.position,
+       CASE WHEN s.options ? 'conninfo' THEN w.lag ELSE b.lag END AS lag,
+       c.last_applied_at,
+       (SELECT count(*) FROM replapply.failed WHERE stream = s.name) AS failed,
+       EXISTS (SELECT FROM (SELECT 0::oid UNION ALL
+                            SELECT relation FROM replapply.table_options
+                            WHERE stream IN (s.name, '')) t (relation)
+               WHERE (replapply.options_in_effect(s.name, relation)
+                      -> 'handle_collisions')::boolean) AS handling_collisions,
+       -- An error may quote rows; others get its SQLSTATE.
+       CASE WHEN pg_has_role(s.owner::oid, 'USAGE') THEN a.last_error
+            ELSE left(a.last_error, 7) || '<insufficient privilege>'
+            END AS last_error,
+       a.last_error_at,
+       w.lag_bytes,
+       w.pid
+FROM replapply.watched_streams s
+LEFT JOIN replapply.attached a ON a.stream = s.name
+LEFT JOIN replapply.worker_status(s.name) w ON a.started
+LEFT JOIN (SELECT stream,
+                  CASE count(*) WHEN 1 THEN min(position) END AS position,
+                  max(applied_at - committed_at) AS lag
+           FROM replapply.bookmarks() WHERE position IS NOT NULL
+           GROUP BY stream) b ON b.stream = s.name
+LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
+           FROM replapply.counters() GROUP BY stream) c ON c.stream = s.name;
+
+-- The table's trigger makes every session read the extension's version again.
+DELETE FROM replapply.stream WHERE false;

@@ -1,0 +1,323 @@
+/*
+ * history.c
+ *		Check that a source still has the past that a stream has applied.
+ *
+ * A position counts only in the history of WAL that it was taken from. A source
+ * that has failed over or been restored uses the same positions again, for
+ * other transactions, and the signs of that fade as it goes on. So a divergence
+ * is stored once it is seen, and only setting the position ends it.
+ */
+#include "postgres.h"
+
+#include "catalog/bookmark.h"
+#include "catalog/position.h"
+#include "catalog/site.h"
+#include "source/history.h"
+
+#define LOST_CHANGES \
+	"source of stream \"%s\" has lost changes in a failover or restore"
+
+/* What is stored of the source. */
+typedef struct Known
+{
+	const char *system_id; /* NULL if the stream has had no source */
+	const char *timeline;
+	bool was_standby;
+	XLogRecPtr loaded_until; /* the greatest boundary of a load */
+	Divergence divergence;
+} Known;
+
+static Known
+read_known(const char *stream)
+{
+	StoreResult stored =
+		store_sql("SELECT system_id, timeline, was_standby, divergence[1], divergence[2],"
+				  " (SELECT max((options ->> 'loaded_until')::pg_lsn) FROM replapply.table_options WHERE stream = $1)"
+				  " FROM replapply.source WHERE stream = $1",
+				  stream);
+	char **row = stored.nrows > 0 ? stored.rows[0] : NULL;
+
+	if (row == NULL)
+		return (Known){0};
+	return (Known){row[0],
+				   row[1],
+				   row[2][0] == 't',
+				   lsn_from_text(row[5]),
+				   {row[3], row[4]}};
+}
+
+/* Raise the error for a stream that cannot go on from its position. */
+static void
+report_gap(const char *stream, const char *message, const char *detail)
+{
+	const char *recipe =
+		psprintf("run repl_set_position(%s, NULL), set conninfo again with repl_alter_stream(), and load the tables with repl_refresh_all()",
+				 quote_literal_cstr(stream));
+
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg_internal("%s", message), errdetail_internal("%s", detail),
+			site_name() ?
+				errhint("A multiwriter site that was restored or has failed over must first take a new name with repl_set_site(), or its changes are counted twice. Then, at each end of its links, %s.",
+						recipe) :
+				errhint("To start afresh, %s. That removes the rows that the source lacks.",
+						recipe));
+}
+
+void
+report_divergence(const char *stream, const Divergence *divergence)
+{
+	if (divergence->message)
+		report_gap(stream, divergence->message, divergence->detail);
+}
+
+/* Where the source left the timeline, or 0 if it was never on it. */
+static XLogRecPtr
+end_of_timeline(const SourceInfo *source, const char *name)
+{
+	ListCell *cell;
+
+	foreach (cell, source->timelines)
+		if (strcmp(((Timeline *) lfirst(cell))->name, name) == 0)
+			return ((Timeline *) lfirst(cell))->end;
+	return InvalidXLogRecPtr;
+}
+
+static const char *
+current_timeline(const SourceInfo *source)
+{
+	return ((Timeline *) llast(source->timelines))->name;
+}
+
+static Divergence
+compare_timelines(const char *stream, const Known *known,
+				  const SourceInfo *source, const SlotInfo *slot,
+				  XLogRecPtr reached)
+{
+	XLogRecPtr end = known->timeline ? end_of_timeline(source, known->timeline) :
+									   PG_UINT64_MAX;
+
+	/* A standby can change its timeline while we follow it; its slot shows that. */
+	if (reached <= end || (known->was_standby && end != InvalidXLogRecPtr &&
+						   slot->confirmed > end))
+		return (Divergence){0};
+	return (
+		Divergence){psprintf(LOST_CHANGES, stream),
+					end == InvalidXLogRecPtr ?
+						psprintf("The stream followed timeline %s, which is no part of the source's timeline %s.",
+								 known->timeline, current_timeline(source)) :
+						psprintf("The stream followed timeline %s up to %X/%X, but the source left it at %X/%X.",
+								 known->timeline, LSN_FORMAT_ARGS(reached),
+								 LSN_FORMAT_ARGS(end)),
+					end};
+}
+
+static Divergence
+compare_ends(const char *stream, const SourceInfo *source, XLogRecPtr reached)
+{
+	/* A load may have committed since the source was inspected. */
+	if (source->flushed >= reached ||
+		source_flushed(source->connection) >= reached)
+		return (Divergence){0};
+	return (
+		Divergence){psprintf("stream \"%s\" is ahead of its source", stream),
+					psprintf("The stream was at %X/%X when the source was at %X/%X, so new changes would be passed over.",
+							 LSN_FORMAT_ARGS(reached),
+							 LSN_FORMAT_ARGS(source->flushed)),
+					source->flushed};
+}
+
+/*
+ * A source that was restored on the same timeline has an old slot.  Read what
+ * that holds before the position: it must have the last transaction that was
+ * applied, and none that committed later than all that we have seen.
+ */
+static Divergence
+compare_commits(const Stream *stream, const SourceInfo *source,
+				const SlotInfo *slot)
+{
+	Bookmark bookmark = bookmark_peek(stream->name, "");
+	char **row;
+
+	Assert(stream_lock_is_ours(stream->name, STREAM_LOCK_FOLLOW));
+	if (!slot->exists || slot->confirmed >= bookmark.position.low ||
+		!bookmark_knows_commit_times(&bookmark))
+		return (Divergence){0};
+	row =
+		connection_query(
+			source->connection,
+			psprintf("SELECT bool_or(committed_at > %lld), bool_or(lsn = '%X/%X' AND committed_at = %lld)"
+					 " FROM (SELECT lsn, ('x' || encode(substr(data, 19, 8), 'hex'))::bit(64)::bigint AS committed_at"
+					 "  FROM pg_logical_slot_peek_binary_changes(%s, '%s', NULL, 'proto_version', '1', 'publication_names', %s)"
+					 "  WHERE get_byte(data, 0) = ascii('C') AND lsn <= '%s') commits",
+					 (long long) bookmark.newest_commit_at,
+					 LSN_FORMAT_ARGS(bookmark.commit_lsn),
+					 (long long) bookmark.committed_at,
+					 quote_literal_cstr(option_text(&stream->options, OPT_SLOT)),
+					 position_text(bookmark.position),
+					 quote_literal_cstr(
+						 option_text(&stream->options, OPT_PUBLICATION)),
+					 position_text(bookmark.position)),
+			2)
+			.rows[0];
+	if (!(row[0] && row[0][0] == 't') &&
+		(bookmark.commit_lsn <= slot->confirmed || (row[1] && row[1][0] == 't')))
+		return (Divergence){0};
+	return (
+		Divergence){psprintf(LOST_CHANGES, stream->name),
+					psprintf("Its transactions from %X/%X to %s are not those that the stream has applied.",
+							 LSN_FORMAT_ARGS(slot->confirmed),
+							 position_text(bookmark.position)),
+					slot->confirmed};
+}
+
+static void
+check_identity(const char *stream, const Known *known, const SourceInfo *source,
+			   Position position)
+{
+	if (known->system_id && strcmp(known->system_id, source->system_id) != 0)
+		report_gap(stream,
+				   psprintf("source of stream \"%s\" has another system identifier",
+							stream),
+				   psprintf("The stream followed system %s, and conninfo leads to system %s.",
+							known->system_id, source->system_id));
+	if (position.kind != POSITION_LSN)
+		report_gap(stream,
+				   psprintf("stream \"%s\" has no LSN as its position", stream),
+				   "It is not known what has been applied.");
+}
+
+/* Raise an error unless the slot can give what follows the position. */
+void
+slot_check_continuity(const Stream *stream, const SlotInfo *slot,
+					  Position position)
+{
+	const char *name = option_text(&stream->options, OPT_SLOT);
+
+	if (!slot->exists)
+		report_gap(stream->name,
+				   psprintf("slot \"%s\" of stream \"%s\" does not exist at the source, or has lost its WAL",
+							name, stream->name),
+				   psprintf("Changes after %s can no longer be read.",
+							position_text(position)));
+	if (slot->confirmed > position.low)
+		report_gap(stream->name,
+				   psprintf("slot \"%s\" is ahead of stream \"%s\"", name,
+							stream->name),
+				   psprintf("The stream is at %s and the slot at %X/%X; the changes between can no longer be read.",
+							position_text(position),
+							LSN_FORMAT_ARGS(slot->confirmed)));
+}
+
+static Divergence
+compare_positions(const Stream *stream, const SourceInfo *source,
+				  const SlotInfo *slot, Position position)
+{
+	Known known = read_known(stream->name);
+	XLogRecPtr reached = Max(position.low, known.loaded_until);
+	Divergence divergence = known.divergence;
+
+	check_identity(stream->name, &known, source, position);
+	if (divergence.message == NULL)
+		divergence =
+			compare_timelines(stream->name, &known, source, slot, reached);
+	if (divergence.message == NULL)
+		divergence = compare_ends(stream->name, source, reached);
+	return divergence;
+}
+
+/*
+ * Raise an error if the stream could not go on from its position.  Read the
+ * slot, then the position, then the source, since a worker may be moving them.
+ */
+void
+source_check_continuity(const Stream *stream, const SourceInfo *source,
+						const SlotInfo *slot, Position position)
+{
+	Divergence divergence = compare_positions(stream, source, slot, position);
+
+	report_divergence(stream->name, &divergence);
+	slot_check_continuity(stream, slot, position);
+}
+
+/* The thorough search of a follower, which may read the slot. */
+Divergence
+history_find_divergence(const Stream *stream, const SourceInfo *source,
+						const SlotInfo *slot, Position position)
+{
+	Divergence divergence = compare_positions(stream, source, slot, position);
+
+	if (divergence.message)
+		return divergence;
+
+	/* A new publication would make the slot's transactions differ too. */
+	source_check_publications(stream, source);
+	return compare_commits(stream, source, slot);
+}
+
+/* Keep the first one.  A boundary in the lost past would hide new changes. */
+void
+history_store_divergence(const char *stream, const Divergence *divergence)
+{
+	if (store_sql("UPDATE replapply.source SET divergence = ARRAY[$2, $3] WHERE stream = $1 AND divergence IS NULL",
+				  stream, divergence->message, divergence->detail)
+			.nrows > 0)
+		store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1 AND (options ->> 'loaded_until')::pg_lsn > $2::pg_lsn",
+				  stream,
+				  position_text(position_of_number(POSITION_LSN,
+												   divergence->shared_until)));
+}
+
+/* Note the timeline, before storing any position that was taken from it. */
+void
+history_store_timeline(const char *stream, const SourceInfo *source)
+{
+	store_sql("UPDATE replapply.source SET timeline = $2, was_standby = $3::boolean WHERE stream = $1 AND (timeline, was_standby) IS DISTINCT FROM ($2, $3::boolean)",
+			  stream, current_timeline(source),
+			  source->is_standby ? "true" : "false");
+}
+
+/* Raise the stored divergence, if there is one, without asking the source. */
+void
+history_require_no_divergence(const char *stream)
+{
+	Known known = read_known(stream);
+
+	report_divergence(stream, &known.divergence);
+}
+
+/*
+ * Refuse a position that the source has yet to reach, if it can be asked.  Once
+ * it got there, nothing would show that the changes on the way were passed over.
+ */
+void
+history_check_new_position(const Stream *stream, Position position)
+{
+	char *error;
+	Connection *connection = connection_try_open(stream, &error);
+	XLogRecPtr end;
+
+	if (connection == NULL)
+	{
+		ereport(WARNING,
+				errmsg("could not check the position against the source of stream \"%s\"",
+					   stream->name),
+				errdetail_internal("%s", error));
+		return;
+	}
+	end = source_committed(connection);
+	connection_close(connection);
+	if (position.low > end)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("position %s is ahead of the source of stream \"%s\"",
+					   position_text(position), stream->name),
+				errdetail("The source is at %X/%X, so new changes would be passed over.",
+						  LSN_FORMAT_ARGS(end)));
+}
+
+/* The operator has chosen a position, and vouches for it. */
+void
+history_forget(const char *stream)
+{
+	store_sql("UPDATE replapply.source SET timeline = NULL, divergence = NULL WHERE stream = $1",
+			  stream);
+}
