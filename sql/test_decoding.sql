@@ -25,6 +25,7 @@ SELECT brief(apply(text 'table app.t: INSERT: id[integer]:5 v[text]:unchanged-to
 CREATE TABLE parent (id serial PRIMARY KEY);
 CREATE TABLE "Child, too" (id int REFERENCES parent);
 INSERT INTO parent VALUES (DEFAULT);
+INSERT INTO "Child, too" VALUES (1);
 SELECT brief(apply(text 'table app.parent: TRUNCATE: cascade'));
 SELECT apply(text 'table app.parent, app."Child, too": TRUNCATE: (no-flags)'), nextval('parent_id_seq');
 SELECT apply(text 'table app.parent, app."Child, too": TRUNCATE: restart_seqs cascade'), nextval('parent_id_seq');
