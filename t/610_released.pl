@@ -148,7 +148,7 @@ subtest 'the update' => sub {
 	sites_agree('the worker goes on, with the new library');
 
 	like(error_of(sub { $lingering->query(q{SELECT repl_apply('{"position": 99, "changes": []}', 'feed')}) }),
-		qr/ERROR/, 'a session with the old library cannot apply');
+		qr/"stream_key" is not an index/, 'a session with the old library cannot apply');
 	is(error_of(sub { $lingering->query('UPDATE shared SET sold = 5 WHERE id = 2') }), '', 'but can write');
 	records_go_on($old);
 };

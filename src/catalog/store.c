@@ -214,6 +214,8 @@ store_scan_next(StoreScan *scan)
 bool
 store_scan_next_from_end(StoreScan *scan)
 {
+	if (scan->scan->irel == NULL) /* under ignore_system_indexes */
+		return store_scan_next(scan);
 	CHECK_FOR_INTERRUPTS();
 	scan->tuple = systable_getnext_ordered(scan->scan, BackwardScanDirection);
 	return HeapTupleIsValid(scan->tuple);

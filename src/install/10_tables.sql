@@ -51,6 +51,10 @@ CREATE TABLE replapply.bookmark (
     PRIMARY KEY (stream, partition)
 );
 
+-- Where 0.1's library looks for two indexes, so that it fails if it is still loaded.
+CREATE TYPE replapply.stream_key AS ();
+CREATE TYPE replapply.bookmark_key AS ();
+
 -- pgoutput's Relation and Type messages.
 CREATE TABLE replapply.source_object (
     stream text COLLATE "C",

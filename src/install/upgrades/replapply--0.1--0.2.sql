@@ -16,9 +16,11 @@ SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 WHERE backend_type = 'replapply worker' AND datname = current_database();
 
 -- Other sessions may still run 0.1's library, which would misread the longer
--- rows.  It finds them through these indexes, by name, and now fails instead.
+-- rows.  It looks for its indexes by these names, and now fails instead.
 ALTER TABLE replapply.stream RENAME CONSTRAINT stream_key TO stream_pkey;
 ALTER TABLE replapply.bookmark RENAME CONSTRAINT bookmark_key TO bookmark_pkey;
+CREATE TYPE replapply.stream_key AS ();
+CREATE TYPE replapply.bookmark_key AS ();
 
 ALTER TABLE replapply.bookmark
     ADD newest_commit_at timestamptz DEFAULT 'infinity',
