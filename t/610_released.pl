@@ -150,7 +150,7 @@ subtest 'the update' => sub {
 	like(error_of(sub { $lingering->query(q{SELECT repl_apply('{"position": 99, "changes": []}', 'feed')}) }),
 		qr/"stream_key" is not an index/, 'a session with the old library cannot apply');
 	is(error_of(sub { $lingering->query('UPDATE shared SET sold = 5 WHERE id = 2') }), '', 'but can write');
-	records_go_on($old);
+	records_go_on($old, 'updated');
 };
 
 subtest 'a server that preloads the library' => sub {

@@ -46,21 +46,33 @@ read_known(const char *stream)
 				   {row[3], row[4]}};
 }
 
-/* Raise the error for a stream that cannot go on from its position. */
-static void
-report_gap(const char *stream, const char *message, const char *detail)
+/* A refresh makes a table equal to one source, which suits only some streams. */
+static char *
+recovery_hint(const char *stream)
 {
 	const char *recipe =
 		psprintf("run repl_set_position(%s, NULL), set conninfo again with repl_alter_stream(), and load the tables with repl_refresh_all()",
 				 quote_literal_cstr(stream));
 
+	if (site_name())
+		return psprintf("A multiwriter site that was restored or has failed over must first take a new name with repl_set_site(), or its changes are counted twice. Then %s. Do the same for every stream from or to that site.",
+						recipe);
+	if (option_bool(&stream_get(stream)->options, OPT_TWO_WAY))
+		return psprintf("Stop writes at both sites, and see with repl_compare() what each lacks. Then, at the site that is to give way, %s.",
+						recipe);
+	return psprintf("To start afresh, %s. That removes the rows that the source lacks.",
+					recipe);
+}
+
+/* Raise the error for a stream that cannot go on from its position. */
+static void
+report_gap(const char *stream, const char *message, const char *detail)
+{
+	const char *hint = recovery_hint(stream);
+
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg_internal("%s", message), errdetail_internal("%s", detail),
-			site_name() ?
-				errhint("A multiwriter site that was restored or has failed over must first take a new name with repl_set_site(), or its changes are counted twice. Then, at each end of its links, %s.",
-						recipe) :
-				errhint("To start afresh, %s. That removes the rows that the source lacks.",
-						recipe));
+			errhint("%s", hint));
 }
 
 void
