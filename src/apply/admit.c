@@ -99,7 +99,7 @@ report_second_begin(void)
 			errdetail(
 				"The producer has left out the rest of that transaction, or is sending it again under new offsets."),
 			errhint(
-				"Apply the messages before this one, then use repl_set_position() to give up that transaction and choose where to go on."));
+				"Apply the messages before this one, then use repl_set_position() to give up that transaction and choose where to go on. Repair its tables with repl_refresh()."));
 }
 
 static void
@@ -139,7 +139,7 @@ admit_row(Session *session, Bookmark *bookmark, Change *change)
 							"Only its transaction's BEGIN tells whether it has been applied."),
 					has_offsets(session) ?
 						errhint(
-							"Send whole transactions to one partition, or move past this one's COMMIT with repl_set_position().") :
+							"Send whole transactions to one partition, or move past this one's COMMIT with repl_set_position() and repair its tables with repl_refresh().") :
 						errhint(RESEND_HINT));
 		admit_standalone(session, change);
 		return;

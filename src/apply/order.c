@@ -25,7 +25,7 @@ check_kind(const Session *session, Position stored, Position position)
 						  position_kind_name(position.kind),
 						  position_text(position)),
 				errhint(
-					"Give each source its own stream or partition, or start afresh with repl_set_position()."));
+					"Give each source its own stream or partition, or load the tables again and start afresh with repl_set_position()."));
 }
 
 bool
@@ -200,7 +200,7 @@ completes_position(const Bookmark *bookmark, const Change *change)
 				errdetail(
 					"Only a delete and the insert after it can share a position."),
 				errhint(
-					"Give each trail its own stream or partition. If \"pos\" does not rise, pass offsets, or remove it from the records."));
+					"Give each trail its own stream or partition. If \"pos\" does not rise, pass offsets."));
 	return true;
 }
 

@@ -171,7 +171,7 @@ warn_of_slot(const char *slot, const char *detail)
 {
 	ereport(WARNING, errmsg("slot \"%s\" is left at the source", slot),
 			errdetail_internal("%s", detail),
-			errhint("It keeps the source's WAL. If the source still exists, run SELECT pg_drop_replication_slot('%s') there.",
+			errhint("It keeps the source's WAL. If the source still exists, and no copy of this stream follows the slot, run SELECT pg_drop_replication_slot('%s') there.",
 					slot));
 }
 
