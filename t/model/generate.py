@@ -1,12 +1,13 @@
 """Random tables, options and calls. Few values, so that they often meet."""
 
+from collections import Counter
 from random import Random
 
 from model import Model, Scope
 from rules import INTEGER_LIMIT, Refusal
 from terms import (
-    RESOLUTIONS, STREAMS, Call, Change, Options, Row, Table, Transaction, Value,
-    only, without,
+    RESOLUTIONS, STREAMS, Call, Change, Options, Refresh, Row, Table, Transaction,
+    Value, only, without,
 )
 
 KEYS: dict[str, list[str]] = {
@@ -27,6 +28,11 @@ CHOICES: dict[str, tuple[str | bool, ...]] = {
     "on_truncate": ("apply", "skip", "error"),
     "log_conflicts": ("rows", "rows", "rows", "counts"),
 }
+QUEUE_CHOICES: dict[str, tuple[str | int, ...]] = {
+    "on_error": ("queue", "queue", "queue", "queue", "stop"),
+    "queue_unit": ("transaction", "change"),
+    "max_failed": (2, 10, 40, 100, 100),
+}
 
 
 class Generator:
@@ -35,6 +41,7 @@ class Generator:
         self.ids = random.choice((3, 8, 25))
         self.tables = [self.table(f"t{n}") for n in range(random.randint(1, 3))]
         self.last_position = 0
+        self.uses_queue = self.chance(0.4)
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -84,6 +91,9 @@ class Generator:
             return {n: v for n, v in options.items() if v not in ("newest", "oldest")}
         return options
 
+    def queue_options(self) -> Options:
+        return {name: self.random.choice(v) for name, v in QUEUE_CHOICES.items()}
+
     def value(self, table: Table, column: str) -> Value:
         if column not in table.key and self.chance(0.1):
             return None
@@ -106,7 +116,7 @@ class Generator:
         others = [column for column in columns if column not in table.key]
         odd = 0.03 if calm else 0.3
 
-        if self.chance(0.004):
+        if self.chance(0.01 if self.uses_queue else 0.004):
             return Change("truncate", table)
         if rows and not self.chance(odd):
             row = self.random.choice(rows)
@@ -147,16 +157,20 @@ class Generator:
             call = Call(like.stream, like.partition, like.handle_collisions)
         scratch = model.snapshot()
         size = self.random.choice(CALL_SIZES)
+        # Behind one failure, most of a long call would only wait.
+        if self.uses_queue and self.chance(0.8):
+            size = self.random.randint(1, 8)
         calm, positioned = self.chance(0.4), self.chance(0.8)
         fail_from = self.random.randrange(size) if self.chance(0.25) else size
+        queues = model.queues(call.stream)
         count = 0
         while count < size:
             change = self.change(scratch, calm)
             try:
-                scratch.apply_change(call, change, None)
+                scratch.apply_change(call, change, None, Counter())
             except Refusal:
                 # Not for ever: under some options, every change fails.
-                if count < fail_from and self.chance(0.999):
+                if count < fail_from and self.chance(0.8 if queues else 0.999):
                     continue
                 fail_from = size
             if not call.transactions or self.chance(0.4):
@@ -166,3 +180,58 @@ class Generator:
             call.transactions[-1].changes.append(change)
             count += 1
         return call
+
+    def refresh(self, model: Model, writes: bool) -> Refresh:
+        """The source is the table and its queued rows, with some drift."""
+        table, stream = self.random.choice(self.tables), self.random.choice(STREAMS)
+        if model.queue and self.chance(0.7):
+            waiting = self.random.choice(model.queue)
+            table, stream = waiting.change.table, waiting.stream
+        columns = self.random.sample(list(table.defaults), len(table.defaults))
+        others = [column for column in columns if column not in table.key]
+
+        rows = model.rows[table.name] + [
+            table.defaults | each.change.new
+            for each in model.queue
+            if each.change.table is table and each.change.load and each.change.new
+        ]
+        rows += [self.values(table, columns) for _ in range(self.random.randrange(9))]
+        share, drift = self.random.choice((0, *[0.5, 0.9, 1] * 4)), self.random.random()
+        rows = [
+            row | self.values(table, self.some(others, drift**2 / 2))
+            for row in rows
+            if self.chance(share)
+        ]
+        if table.key:
+            rows = self.keyed_source(table, rows, writes)
+            columns = [c for c in columns if c in table.key or self.chance(0.9)]
+        if not writes:
+            rows = [row for row in rows if row["stock"] != INTEGER_LIMIT]
+        return Refresh(
+            table,
+            stream,
+            columns,
+            [only(row, columns) for row in rows],
+            from_query=self.chance(0.7),
+            delete_extra=self.chance(0.5),
+            allow_empty=self.chance(0.5),
+            dry_run=not writes,
+        )
+
+    def keyed_source(self, table: Table, rows: list[Row], writes: bool) -> list[Row]:
+        """Repeats at most one key, since the order of keys in the log is free."""
+        rows = list({str(only(row, table.key)): row for row in rows}.values())
+        if self.chance(0.5):
+            self.random.shuffle(rows)
+        for column in table.unique:
+            values = list(dict.fromkeys(row[column] for row in rows))
+            values += [None] * (len(rows) - len(values))
+            if self.chance(0.5):
+                self.random.shuffle(values)
+            rows = [row | {column: value} for row, value in zip(rows, values)]
+        if rows and self.chance(0.25):
+            again = self.values(table, self.some(["balance", "version", "note"]))
+            rows.append(self.random.choice(rows) | again)
+        if rows and writes and self.chance(0.15):
+            rows[0] = rows[0] | {"stock": INTEGER_LIMIT}
+        return rows

@@ -2,22 +2,32 @@
 
 from collections import Counter
 from copy import copy
+from itertools import groupby
 from typing import Any
 
-from rules import Outcome
-from terms import RESULTS, Call, Change, Options, Row, Table, without
+import failures
+from failures import Queued
+from refresh import Reconciliation
+from rules import Outcome, Refusal
+from terms import RESULTS, Call, Change, Options, Refresh, Row, Table, without
 
 # A stream and a table's name; None stands for every one.
 Scope = tuple[str | None, str | None]
 
+LOGGED = ("key", "local_row", "source_old", "source_new", "result_row", "position")
+RETRY_OUTCOMES = {"noops": "noop"}
+
 
 class Model:
+    """After a method has raised a Refusal, go back to a snapshot."""
+
     def __init__(self, tables: list[Table]) -> None:
         self.rows: dict[str, list[Row]] = {table.name: [] for table in tables}
         self.options: dict[Scope, Options] = {}
         self.positions: dict[tuple[str, str], int] = {}
         self.counters: Counter[tuple[str, str, str]] = Counter()
         self.log: list[dict[str, Any]] = []
+        self.queue: list[Queued] = []  # of all streams, by id
 
     def snapshot(self) -> "Model":
         other = copy(self)
@@ -39,54 +49,234 @@ class Model:
             options["handle_collisions"] = call.handle_collisions
         return options
 
+    def stream_option(self, stream: str, name: str, default: Any) -> Any:
+        return self.options.get((stream, None), {}).get(name, default)
+
+    def queues(self, stream: str) -> bool:
+        return bool(self.stream_option(stream, "on_error", "stop") == "queue")
+
+    def queue_of(self, stream: str) -> list[Queued]:
+        return [each for each in self.queue if each.stream == stream]
+
+    def replicated(self, table: Table) -> list[str]:
+        local = self.options[None, table.name].get("local_columns", [])
+        return list(without(table.defaults, local))
+
     def position(self, call: Call) -> int | None:
         return self.positions.get((call.stream, call.partition or ""))
 
+    def entry_for(self, stream: str, change: Change, position: int | None) -> Queued:
+        keys = failures.keys_held(change, self.replicated(change.table))
+        return Queued(stream, change, position, keys)
+
     def apply(self, call: Call, reached: Counter[str]) -> dict[str, Any]:
-        """Returns repl_apply's row. After a Refusal, go back to a snapshot."""
-        counts = dict.fromkeys(RESULTS, 0)
-        for transaction in call.transactions:
-            position, stored = transaction.position, self.position(call)
+        """Returns repl_apply's row."""
+        results: list[str] = []
+        for position, group in groupby(call.transactions, lambda each: each.position):
+            changes = [change for each in group for change in each.changes]
+            stored = self.position(call)
             if position is not None and stored is not None and position <= stored:
-                counts["duplicates"] += len(transaction.changes)
+                results += ["duplicates"] * len(changes)
                 continue
-            for change in transaction.changes:
-                outcome = self.apply_change(call, change, position)
-                counts[outcome.result] += 1
-                reached[f"{change.op} {change.table.kind}"] += 1
-                for conflict in outcome.conflicts:
-                    reached[f"{conflict.name} {conflict.resolution}"] += 1
+            if self.queues(call.stream):
+                results += self.apply_or_queue(call, changes, position, reached)
+            else:
+                results += [self.apply_or_stop(call, c, position, reached) for c in changes]
             if position is not None:
                 self.positions[call.stream, call.partition or ""] = position
+        counts = {result: results.count(result) for result in RESULTS}
         reached.update(counts)
         return counts | {"position": self.position(call)}
 
-    def apply_change(self, call: Call, change: Change, position: int | None) -> Outcome:
+    def apply_or_stop(
+        self, call: Call, change: Change, position: int | None, reached: Counter[str]
+    ) -> str:
+        if self.queue and failures.first_blocker(
+            [self.entry_for(call.stream, change, position)], self.queue
+        ):
+            raise Refusal("55000", "stop behind a queued change")
+        return self.apply_change(call, change, position, reached)
+
+    def apply_or_queue(
+        self,
+        call: Call,
+        changes: list[Change],
+        position: int | None,
+        reached: Counter[str],
+    ) -> list[str]:
+        entries = [self.entry_for(call.stream, change, position) for change in changes]
+        kind = self.stream_option(call.stream, "queue_unit", "transaction")
+        whole = kind == "transaction" and position is not None
+        results = []
+        for unit in [entries] if whole else failures.split_into_units(entries):
+            unit = failures.numbered(unit, self.queue)
+            outcomes, kept = self.try_unit(call, unit, reached)
+            results += outcomes + ["failed"] * len(kept)
+            if kept:
+                self.enqueue(kept)
+                reached[f"queue_unit {kind}"] += len(changes) > 1 and bool(position)
+        return results
+
+    def try_unit(
+        self, call: Call, unit: list[Queued], reached: Counter[str]
+    ) -> tuple[list[str], list[Queued]]:
+        """Returns the results if all is applied, or else the entries to keep."""
+        earlier = [each for each in self.queue if each.id < unit[0].id]
+        if blocker := failures.first_blocker(unit, earlier):
+            reached[f"wait behind {blocker.change.op}"] += 1
+            reached[f"wait in {blocker.change.table.kind}"] += 1
+            return [], failures.blocked(unit, blocker)
+        trial = self.snapshot()
+        cases: Counter[str] = Counter()
+        results = []
+        for each in unit:
+            try:
+                results += [trial.apply_change(call, each.change, each.position, cases)]
+            except Refusal as refusal:
+                return [], failures.failed(unit, each, refusal.sqlstate)
+        vars(self).update(vars(trial))
+        reached.update(cases)
+        return results, []
+
+    def enqueue(self, unit: list[Queued]) -> None:
+        stream = unit[0].stream
+        self.queue += unit
+        if len(self.queue_of(stream)) > self.stream_option(stream, "max_failed", 10000):
+            raise Refusal("54000", "max_failed")
+
+    def apply_change(
+        self, call: Call, change: Change, position: int | None, reached: Counter[str]
+    ) -> str:
         name = change.table.name
-        options = self.options_for(call, change.table)
-        outcome = Outcome(change, self.rows[name], options)
+        outcome = Outcome(change, self.rows[name], self.options_for(call, change.table))
         self.rows[name] = outcome.rows
 
+        reached[f"{change.op} {change.table.kind}"] += 1
         if outcome.result != "filtered":
             self.counters[call.stream, name, f"{change.op}s"] += 1
         if outcome.result == "noops":
             self.counters[call.stream, name, "noops"] += 1
         for conflict in outcome.conflicts:
-            self.counters[call.stream, name, conflict.name] += 1
-            if options.get("log_conflicts") == "counts":
-                continue
-            self.log.append(
-                {
-                    "stream": call.stream,
-                    "relation": name,
-                    "conflict": conflict.name,
-                    "resolution": conflict.resolution,
-                    "key": conflict.key,
-                    "local_row": conflict.local_row,
-                    "source_old": outcome.old if outcome.has_old else None,
-                    "source_new": None if change.new is None else outcome.new,
-                    "result_row": outcome.result_row,
-                    "position": position,
-                }
+            reached[f"{conflict.name} {conflict.resolution}"] += 1
+            self.record_conflict(
+                call,
+                change.table,
+                conflict.name,
+                conflict.resolution,
+                key=conflict.key,
+                local_row=conflict.local_row,
+                source_old=outcome.old if outcome.has_old else None,
+                source_new=None if change.new is None else outcome.new,
+                result_row=outcome.result_row,
+                position=position,
             )
-        return outcome
+        return outcome.result
+
+    def record_conflict(
+        self, call: Call, table: Table, conflict: str, resolution: str, **facts: Any
+    ) -> None:
+        self.counters[call.stream, table.name, conflict] += 1
+        if self.options_for(call, table).get("log_conflicts") != "counts":
+            self.write_log(call.stream, table, conflict, resolution, **facts)
+
+    def write_log(
+        self, stream: str, table: Table, conflict: str, resolution: str, **facts: Any
+    ) -> None:
+        subject = {"stream": stream, "relation": table.name, "conflict": conflict}
+        self.log += [subject | {"resolution": resolution} | dict.fromkeys(LOGGED) | facts]
+
+    def retry(
+        self, stream: str, ids: list[int] | None, reached: Counter[str]
+    ) -> list[dict[str, Any]]:
+        """Returns repl_retry's rows."""
+        rows = []
+        for _, group in groupby(self.queue_of(stream), lambda each: each.unit):
+            unit = list(group)
+            tried = [each.id for each in unit]
+            if ids is not None and set(ids).isdisjoint(tried):
+                continue
+            results, kept = self.try_unit(Call(stream), unit, reached)
+            others = [each for each in self.queue if each.id not in tried]
+            self.queue = sorted(others + kept, key=lambda each: each.id)
+
+            outcomes = [RETRY_OUTCOMES.get(result, result) for result in results]
+            outcomes += ["failed" if each.sqlstate else "blocked" for each in kept]
+            for each, outcome in zip(unit, outcomes):
+                rows.append({"id": each.id, "outcome": outcome})
+                reached[f"retry {'all' if ids is None else 'ids'} {outcome}"] += 1
+                reached[f"retry load {outcome}"] += each.change.load
+        return rows
+
+    def discard(self, ids: list[int], reached: Counter[str]) -> int:
+        """The ids must ascend, as the log is written in their order."""
+        gone = [each for each in self.queue if each.id in ids]
+        self.queue = [each for each in self.queue if each.id not in ids]
+        for each in gone:
+            self.write_log(
+                each.stream,
+                each.change.table,
+                "failed",
+                "discard",
+                key=each.key(),
+                source_old=each.change.old,
+                source_new=each.change.new,
+                position=each.position,
+            )
+        units_left = {each.unit for each in self.queue}
+        reached["discard part of a unit"] += any(e.unit in units_left for e in gone)
+        return len(gone)
+
+    def reconcile(self, refresh: Refresh) -> Reconciliation:
+        table = refresh.table
+        return Reconciliation(refresh, self.rows[table.name], self.replicated(table))
+
+    def compare(self, refresh: Refresh, reached: Counter[str]) -> list[dict[str, Any]]:
+        """Returns repl_compare's rows, in any order."""
+        rows = self.reconcile(refresh).differences()
+        reached.update(f"compare {row['difference']}" for row in rows)
+        return rows
+
+    def refresh(self, refresh: Refresh, reached: Counter[str]) -> dict[str, int]:
+        """Returns repl_refresh's row."""
+        if not refresh.rows and not refresh.allow_empty:
+            raise Refusal("P0002", "refresh from an empty source")
+        plan = self.reconcile(refresh)
+        if refresh.dry_run:
+            reached["dry_run"] += 1
+            return plan.counts()
+
+        table, stream = refresh.table, refresh.stream
+        unwritten = plan.find_failures()
+        if unwritten and not self.queues(stream):
+            sqlstates = [str(pair.sqlstate) for pair in unwritten]
+            raise Refusal(sqlstates[0], "refresh stopped", *sqlstates)
+        self.rows[table.name] = plan.rows()
+        for facts in plan.overwritten_readings():
+            self.record_conflict(
+                Call(stream), table, "insert_exists", "overwrite", **facts
+            )
+        self.retire(refresh, [p.key for p in plan.pairs if p.readings], reached)
+        for pair in unwritten:
+            load = Change("insert", table, None, pair.readings[0], load=True)
+            unit = failures.numbered([self.entry_for(stream, load, None)], self.queue)
+            self.enqueue(failures.failed(unit, unit[0], str(pair.sqlstate)))
+            reached[f"refresh queued {pair.sqlstate}"] += 1
+
+        counts = plan.counts()
+        reached.update({f"refresh {name}": count for name, count in counts.items()})
+        reached[f"refresh {table.kind}"] += 1
+        return counts
+
+    def retire(self, refresh: Refresh, read: list[Row], reached: Counter[str]) -> None:
+        """Drops the rows of earlier refreshes that this one speaks for."""
+        extent = "full" if refresh.delete_extra else "partial"
+        for each in self.queue_of(refresh.stream):
+            if each.change.table is not refresh.table:
+                continue
+            if not each.change.load:
+                reached[f"{extent} refresh keeps a change"] += each.key() in read
+            elif refresh.delete_extra or each.key() in read:
+                self.queue.remove(each)
+                reached[f"{extent} refresh retires a row"] += 1
+            else:
+                reached["partial refresh keeps a row"] += 1

@@ -13,14 +13,27 @@ INTEGER_LIMIT = 2**31
 
 
 class Refusal(Exception):
-    def __init__(self, sqlstate: str, reason: str) -> None:
+    def __init__(self, sqlstate: str, reason: str, *or_else: str) -> None:
         super().__init__(sqlstate, reason)
         self.sqlstate = sqlstate
+        self.allowed = {sqlstate, *or_else}  # if one of several faults is met first
         self.reason = reason
 
 
 def unsettled(conflict: str, why: str = "error") -> Refusal:
     return Refusal(SQLSTATES[conflict.split("_")[1]], f"{conflict} {why}")
+
+
+def require_readable(row: Row) -> None:
+    if row.get("stock") == INTEGER_LIMIT:
+        raise Refusal("22003", "value out of range")
+
+
+def require_valid(table: Table, row: Row) -> None:
+    if any(row[column] is None for column in table.not_null):
+        raise Refusal("23502", "not null")
+    if row["stock"] is not None and row["stock"] == table.forbidden_stock:
+        raise Refusal("23514", "check")
 
 
 @dataclass
@@ -50,6 +63,8 @@ class Outcome:
         self.new = without(change.new or {}, local_columns)
         self.old_deltas = only(self.old, options.get("delta_columns", []))
         self.version_column = options.get("version_column", "")
+        self.is_load = change.load
+        require_readable(self.new)
         getattr(self, change.op)()
 
     def rule(self, conflict: str) -> str:
@@ -82,8 +97,7 @@ class Outcome:
     def write(self, replaced: Row | None, row: Row) -> None:
         if replaced is not None:
             self.rows.remove(replaced)
-        if any(row[column] is None for column in self.table.not_null):
-            raise Refusal("23502", "not null")
+        require_valid(self.table, row)
         for column in self.table.unique:
             if row[column] is not None and any(
                 other[column] == row[column] for other in self.rows
@@ -128,7 +142,10 @@ class Outcome:
         if local is None:
             self.write(None, row)
             return
-        resolution = self.settle("insert_exists", key, local)
+        if self.is_load and self.new.items() <= local.items():
+            return
+        how = "overwrite" if self.is_load else ""
+        resolution = self.settle("insert_exists", key, local, how)
         if self.source_wins("insert_exists", resolution, local):
             self.write(local, local | self.new)
         else:

@@ -6,8 +6,10 @@ Prints how often each case was reached. At the first disagreement it prints an
 SQL script that repeats it in an empty database, and fails.
 """
 
+import json
 import sys
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import zip_longest
 from random import Random
@@ -15,11 +17,13 @@ from typing import Any
 
 import psycopg2
 
+from failures import has_stand_ins, with_ids_of
 from generate import CHOICES, Generator
 from model import Model
+from refresh import Undecided
 from rules import Outcome, Refusal
 from server import Server
-from terms import STREAMS, Call, Change, Row
+from terms import STREAMS, Call, Change
 
 STEPS = 50
 
@@ -33,8 +37,8 @@ def expect(subject: str, model: Any, server: Any) -> None:
         raise Disagreement(f"{subject}\nmodel:  {model}\nserver: {server}")
 
 
-def bag(rows: list[Row]) -> Counter[str]:
-    return Counter(str(sorted(row.items())) for row in rows)
+def bag(rows: list[dict[str, Any]]) -> Counter[str]:
+    return Counter(json.dumps(row, sort_keys=True) for row in rows)
 
 
 class History:
@@ -50,6 +54,7 @@ class History:
         self.sent: list[Call] = []
         self.open: list[Model] = []  # as at BEGIN, and at each savepoint
         self.log_checked = 0
+        self.renamed: set[int] = set()  # ids of changes whose table was, as they waited
 
     def play(self) -> None:
         self.server.start_afresh()
@@ -61,7 +66,7 @@ class History:
         for _ in 2 * STREAMS:
             self.set_options()
 
-        weights = {
+        weights: dict[Callable[[], None], int] = {
             self.send: 10,
             self.send_again: 2,
             self.write_locally: 4,
@@ -70,14 +75,27 @@ class History:
             self.begin: 3,
             self.commit: 2,
             self.roll_back: 1,
+            self.refresh: 1,
+            self.preview_refresh: 1,
         }
+        if self.generator.uses_queue:
+            for stream in STREAMS:
+                self.set_queue_options(stream)
+            self.change_check()
+            weights |= {
+                self.refresh: 6,
+                self.retry: 7,
+                self.discard: 3,
+                self.set_queue_options: 1,
+                self.change_check: 2,
+                self.rename: 2,
+            }
         for step in self.random.choices(list(weights), list(weights.values()), k=STEPS):
             step()
-        while self.open:
-            self.commit()
+        self.commit_all()
         self.log_checked = 0
         self.check()
-        self.server.clean_up(self.tables)
+        self.server.clean_up()
 
     def set_options(self) -> None:
         scope = self.generator.scope()
@@ -90,6 +108,29 @@ class History:
         names = self.random.sample(list(CHOICES), 3)
         self.server.reset_options(scope, names)
         self.model.reset_options(scope, names)
+
+    def set_queue_options(self, stream: str | None = None) -> None:
+        scope = (stream or self.random.choice(STREAMS), None)
+        options = self.generator.queue_options()
+        self.server.set_options(scope, options)
+        self.model.set_options(scope, options)
+
+    def change_check(self) -> None:
+        """Makes a cause of failures, or mends one. The model can't undo DDL."""
+        self.commit_all()
+        table = self.random.choice(self.tables)
+        held = [row["stock"] for row in self.model.rows[table.name]]
+        free = [stock for stock in range(5) if stock not in held]
+        mends = table.forbidden_stock is not None or not free
+        table.forbidden_stock = None if mends else self.random.choice(free)
+        self.server.set_check(table)
+
+    def rename(self) -> None:
+        """The source follows suit, so later records bear the new name."""
+        self.commit_all()
+        table = self.random.choice(self.tables)
+        self.server.rename(table, replace_it=self.generator.chance(0.5))
+        self.renamed |= {e.id for e in self.model.queue if e.change.table is table}
 
     def write_locally(self) -> None:
         table = self.random.choice(self.tables)
@@ -123,6 +164,10 @@ class History:
             self.open.pop()
             self.server.run(f"RELEASE s{len(self.open)}" if self.open else "COMMIT")
 
+    def commit_all(self) -> None:
+        while self.open:
+            self.commit()
+
     def roll_back(self) -> None:
         if not self.open:
             return
@@ -148,24 +193,77 @@ class History:
             self.apply(replace(earlier, transactions=again + more))
 
     def apply(self, call: Call) -> None:
-        after = self.model.snapshot()
-        reached: Counter[str] = Counter()
-        expected: Any
-        try:
-            expected = after.apply(call, reached)
-            self.model = after
+        def predict(model: Model, reached: Counter[str]) -> dict[str, Any]:
             reached["changes"] = call.size()
             reached["long call" if call.size() >= 32 else "short call"] = 1
+            return model.apply(call, reached)
+
+        self.play_call(predict, lambda: self.server.apply(call))
+
+    def refresh(self, writes: bool = True) -> None:
+        refresh = self.generator.refresh(self.model, writes)
+        self.play_call(
+            lambda model, reached: model.refresh(refresh, reached),
+            lambda: self.server.refresh(refresh),
+        )
+
+    def preview_refresh(self) -> None:
+        if self.generator.chance(0.5):
+            self.refresh(writes=False)
+            return
+        refresh = self.generator.refresh(self.model, writes=False)
+        self.play_call(
+            lambda model, reached: bag(model.compare(refresh, reached)),
+            lambda: bag(self.server.compare(refresh)),
+        )
+
+    def some_ids(self, stream: str, share: float) -> list[int]:
+        queue = self.model.queue_of(stream)
+        return [each.id for each in queue if self.generator.chance(share)]
+
+    def retry(self) -> None:
+        stream = self.random.choice(STREAMS)
+        ids = self.random.choice((None, self.some_ids(stream, 0.4)))
+        renamed = self.renamed & {each.id for each in self.model.queue}
+        self.play_call(
+            lambda model, reached: model.retry(stream, ids, reached),
+            lambda: self.server.retry(stream, ids),
+        )
+        renamed -= {each.id for each in self.model.queue}
+        self.reached["retry after a rename"] += len(renamed)
+
+    def discard(self) -> None:
+        ids = self.some_ids(self.random.choice(STREAMS), self.random.choice((0.3, 1)))
+        self.play_call(
+            lambda model, reached: model.discard(ids, reached),
+            lambda: self.server.discard(ids),
+        )
+
+    def play_call(
+        self, predict: Callable[[Model, Counter[str]], Any], perform: Callable[[], Any]
+    ) -> None:
+        """Makes one call on the model and on the server, which must answer alike."""
+        after = self.model.snapshot()
+        reached: Counter[str] = Counter()
+        sqlstates: set[str] = set()
+        try:
+            expected = predict(after, reached)
+            self.model = after
+        except Undecided:
+            return
         except Refusal as refusal:
-            expected = refusal.sqlstate
+            expected, sqlstates = refusal.sqlstate, refusal.allowed
             reached = Counter([refusal.reason])
         self.server.history.append(f"-- expected: {expected}")
 
         try:
-            expect("result", expected, self.server.apply(call))
+            expect("result", expected, perform())
         except psycopg2.Error as error:
-            expect(f"SQLSTATE of {error}", expected, error.pgcode)
+            if error.pgcode not in sqlstates:
+                expect(f"SQLSTATE of {error}", expected, error.pgcode)
             self.roll_back()
+        if has_stand_ins(self.model.queue):
+            self.model.queue = with_ids_of(self.server.queue(), self.model.queue)
         self.reached.update(reached)
         # Not always, in case looking puts something right.
         if not self.open or self.generator.chance(0.5):
@@ -180,6 +278,10 @@ class History:
             ours = bag(self.model.rows[table.name])
             theirs = bag(self.server.rows(table))
             expect(f"rows of {table.name}", list(ours - theirs), list(theirs - ours))
+        if self.generator.uses_queue:
+            shown = [each.shown() for each in self.model.queue]
+            for pair in zip_longest(shown, self.server.queue()):
+                expect("repl_failed", *pair)
         expect("counters", dict(self.model.counters), self.server.counters())
         expect("positions", self.model.positions, self.server.positions())
 

@@ -23,13 +23,14 @@ RESULTS = ("applied", "resolved", "noops", "duplicates", "filtered", "failed")
 
 @dataclass
 class Table:
-    name: str
+    name: str  # the first that it had
     kind: str
     types: dict[str, str]
     defaults: Row
     key: list[str]  # empty for a keyless table
     unique: list[str]  # columns with a unique index of their own
     not_null: list[str]
+    forbidden_stock: int | None = None  # by a CHECK constraint that comes and goes
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Change:
     table: Table
     old: Row | None = None
     new: Row | None = None
+    load: bool = False
 
 
 @dataclass
@@ -49,12 +51,26 @@ class Transaction:
 @dataclass
 class Call:
     stream: str
-    partition: str | None
-    handle_collisions: bool | None
+    partition: str | None = None
+    handle_collisions: bool | None = None
     transactions: list[Transaction] = field(default_factory=list)
 
     def size(self) -> int:
         return sum(len(each.changes) for each in self.transactions)
+
+
+@dataclass
+class Refresh:
+    """The arguments of repl_refresh. repl_compare takes the first five."""
+
+    table: Table
+    stream: str
+    columns: list[str]
+    rows: list[Row]
+    from_query: bool  # and not from a table
+    delete_extra: bool
+    allow_empty: bool
+    dry_run: bool
 
 
 def only(row: Row, columns: list[str]) -> Row:
