@@ -1,10 +1,10 @@
 """The failure queue, as docs/failures.md describes it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from terms import Change, Row, only
+from terms import Change, Row, Value, only
 
 # The server's ids have gaps, so a new entry has a stand-in until it is told.
 FIRST_STAND_IN = 10**12
@@ -22,6 +22,14 @@ class Queued:
     blocked_by: int | None = None
     attempts: int = 0
 
+    @cached_property
+    def holds(self) -> set[frozenset[tuple[str, Value]]]:
+        """In a table with no key, a column that was not sent counts as NULL."""
+        return {
+            frozenset(item for item in key.items() if item[1] is not None)
+            for key in self.keys
+        }
+
     def key(self) -> Row | None:
         return self.keys[0] if self.keys else None
 
@@ -31,7 +39,7 @@ class Queued:
             and self.stream == earlier.stream
             and (
                 "truncate" in (self.change.op, earlier.change.op)
-                or any(key in earlier.keys for key in self.keys)
+                or not self.holds.isdisjoint(earlier.holds)
             )
         )
 
@@ -64,15 +72,15 @@ def keys_held(change: Change, replicated: list[str]) -> list[Row]:
     ]
 
 
-def split_into_units(changes: list[Queued]) -> Iterator[list[Queued]]:
-    """Each stands alone, but truncates in a row are one statement."""
-    unit: list[Queued] = []
-    for each in changes:
-        if unit and not unit[-1].change.op == each.change.op == "truncate":
-            yield unit
-            unit = []
-        unit.append(each)
-    yield unit
+def units_of(changes: list[Queued], kind: str) -> list[list[Queued]]:
+    """What stands or falls together. Truncates in a row are one statement."""
+    units = [changes[:1]]
+    for last, each in zip(changes, changes[1:]):
+        if kind == "transaction" or last.change.op == each.change.op == "truncate":
+            units[-1].append(each)
+        else:
+            units.append([each])
+    return units
 
 
 def first_blocker(unit: list[Queued], earlier: list[Queued]) -> Queued | None:

@@ -21,6 +21,8 @@ KEYS: dict[str, list[str]] = {
 TEXTS = ("", "a", "B", "it's", 'ü"\\')
 # Shortcuts start at 32 changes.
 CALL_SIZES = (1, 1, 2, 5, 12, 31, 32, 33, 60, 60, 150, 300)
+# Enough that the arrays and hash tables of a call must grow.
+MANY_TABLES = 12
 CHOICES: dict[str, tuple[str | bool, ...]] = {
     **{name: (*values, *values, "error") for name, values in RESOLUTIONS.items()},
     "handle_collisions": (True, True, False),
@@ -39,7 +41,8 @@ class Generator:
     def __init__(self, random: Random) -> None:
         self.random = random
         self.ids = random.choice((3, 8, 25))
-        self.tables = [self.table(f"t{n}") for n in range(random.randint(1, 3))]
+        count = MANY_TABLES if self.chance(0.06) else random.randint(1, 3)
+        self.tables = [self.table(f"t{n}") for n in range(count)]
         self.last_position = 0
         self.uses_queue = self.chance(0.4)
 

@@ -55,6 +55,9 @@ class Model:
     def queues(self, stream: str) -> bool:
         return bool(self.stream_option(stream, "on_error", "stop") == "queue")
 
+    def queue_unit(self, stream: str) -> str:
+        return str(self.stream_option(stream, "queue_unit", "transaction"))
+
     def queue_of(self, stream: str) -> list[Queued]:
         return [each for each in self.queue if each.stream == stream]
 
@@ -81,7 +84,8 @@ class Model:
             if self.queues(call.stream):
                 results += self.apply_or_queue(call, changes, position, reached)
             else:
-                results += [self.apply_or_stop(call, c, position, reached) for c in changes]
+                for change in changes:
+                    results.append(self.apply_or_stop(call, change, position, reached))
             if position is not None:
                 self.positions[call.stream, call.partition or ""] = position
         counts = {result: results.count(result) for result in RESULTS}
@@ -105,16 +109,15 @@ class Model:
         reached: Counter[str],
     ) -> list[str]:
         entries = [self.entry_for(call.stream, change, position) for change in changes]
-        kind = self.stream_option(call.stream, "queue_unit", "transaction")
-        whole = kind == "transaction" and position is not None
+        kind = "record" if position is None else self.queue_unit(call.stream)
         results = []
-        for unit in [entries] if whole else failures.split_into_units(entries):
+        for unit in failures.units_of(entries, kind):
             unit = failures.numbered(unit, self.queue)
             outcomes, kept = self.try_unit(call, unit, reached)
             results += outcomes + ["failed"] * len(kept)
             if kept:
                 self.enqueue(kept)
-                reached[f"queue_unit {kind}"] += len(changes) > 1 and bool(position)
+                reached[f"queue_unit {kind}"] += len(changes) > 1
         return results
 
     def try_unit(
@@ -182,19 +185,26 @@ class Model:
     def write_log(
         self, stream: str, table: Table, conflict: str, resolution: str, **facts: Any
     ) -> None:
-        subject = {"stream": stream, "relation": table.name, "conflict": conflict}
-        self.log += [subject | {"resolution": resolution} | dict.fromkeys(LOGGED) | facts]
+        entry = dict.fromkeys(LOGGED) | facts
+        entry.update(stream=stream, relation=table.name)
+        entry.update(conflict=conflict, resolution=resolution)
+        self.log.append(entry)
+
+    def units_to_retry(self, stream: str, ids: list[int] | None) -> list[list[Queued]]:
+        units = []
+        for _, group in groupby(self.queue_of(stream), lambda each: each.unit):
+            entries = list(group)
+            if ids is None or any(each.id in ids for each in entries):
+                units += failures.units_of(entries, self.queue_unit(stream))
+        return units
 
     def retry(
         self, stream: str, ids: list[int] | None, reached: Counter[str]
     ) -> list[dict[str, Any]]:
         """Returns repl_retry's rows."""
         rows = []
-        for _, group in groupby(self.queue_of(stream), lambda each: each.unit):
-            unit = list(group)
+        for unit in self.units_to_retry(stream, ids):
             tried = [each.id for each in unit]
-            if ids is not None and set(ids).isdisjoint(tried):
-                continue
             results, kept = self.try_unit(Call(stream), unit, reached)
             others = [each for each in self.queue if each.id not in tried]
             self.queue = sorted(others + kept, key=lambda each: each.id)

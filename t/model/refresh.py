@@ -66,7 +66,7 @@ class Reconciliation:
                 continue
             found.append(
                 {
-                    "key": pair.key,
+                    "key": pair.key if self.table.key or source else pair.local,
                     "difference": difference,
                     "columns": columns,
                     "local_row": pair.local,

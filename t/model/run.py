@@ -18,7 +18,7 @@ from typing import Any
 import psycopg2
 
 from failures import has_stand_ins, with_ids_of
-from generate import CHOICES, Generator
+from generate import CHOICES, MANY_TABLES, Generator
 from model import Model
 from refresh import Undecided
 from rules import Outcome, Refusal
@@ -193,9 +193,12 @@ class History:
             self.apply(replace(earlier, transactions=again + more))
 
     def apply(self, call: Call) -> None:
+        tables = {c.table.name for each in call.transactions for c in each.changes}
+
         def predict(model: Model, reached: Counter[str]) -> dict[str, Any]:
             reached["changes"] = call.size()
             reached["long call" if call.size() >= 32 else "short call"] = 1
+            reached["many tables"] = len(tables) == MANY_TABLES
             return model.apply(call, reached)
 
         self.play_call(predict, lambda: self.server.apply(call))
