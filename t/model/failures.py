@@ -1,10 +1,9 @@
 """The failure queue, as docs/failures.md describes it."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
-from terms import Change, Row, Value, only
+from terms import Change, Row, only
 
 # The server's ids have gaps, so a new entry has a stand-in until it is told.
 FIRST_STAND_IN = 10**12
@@ -15,33 +14,33 @@ class Queued:
     stream: str
     change: Change
     position: int | None
-    keys: list[Row]  # of the rows that it holds, the old one first
+    keys: list[Row]  # of the rows that it holds, as far as sent; the old one first
     id: int = 0  # until it is in the queue
     unit: int = 0
     sqlstate: str | None = None
     blocked_by: int | None = None
     attempts: int = 0
 
-    @cached_property
-    def holds(self) -> set[frozenset[tuple[str, Value]]]:
-        """In a table with no key, a column that was not sent counts as NULL."""
-        return {
-            frozenset(item for item in key.items() if item[1] is not None)
-            for key in self.keys
-        }
+    def whole_keys(self) -> list[Row]:
+        return [key for key in self.keys if key.keys() >= set(self.change.table.key)]
 
     def key(self) -> Row | None:
-        return self.keys[0] if self.keys else None
+        return next(iter(self.whole_keys()), None)
 
     def waits_for(self, earlier: "Queued") -> bool:
-        return (
-            self.change.table is earlier.change.table
-            and self.stream == earlier.stream
-            and (
-                "truncate" in (self.change.op, earlier.change.op)
-                or not self.holds.isdisjoint(earlier.holds)
-            )
+        if self.change.table is not earlier.change.table:
+            return False
+        if "truncate" in (self.change.op, earlier.change.op):
+            return True
+        return any(
+            self.may_be(key, held) for key in self.whole_keys() for held in earlier.keys
         )
+
+    def may_be(self, key: Row, held: Row) -> bool:
+        """A part of a key holds every row that matches it."""
+        if held.keys() <= key.keys():
+            return held.items() <= key.items()
+        return self.change.op != "insert"
 
     def shown(self) -> dict[str, Any]:
         """Its row in repl_failed."""
@@ -63,13 +62,11 @@ class Queued:
 
 
 def keys_held(change: Change, replicated: list[str]) -> list[Row]:
-    key = change.table.key
-    images = [change.old, change.new and (change.old or {}) | change.new]
-    return [
-        only(image, key or replicated)
-        for image in images
-        if image and all(column in image for column in key)
-    ]
+    key, old, new = change.table.key, change.old, change.new
+    if old and new:
+        # What only one image of an update has, the update leaves as it is.
+        old, new = only(new, key) | old, old | new
+    return [only(image, key or replicated) for image in (old, new) if image]
 
 
 def units_of(changes: list[Queued], kind: str) -> list[list[Queued]]:

@@ -96,7 +96,7 @@ class Model:
         self, call: Call, change: Change, position: int | None, reached: Counter[str]
     ) -> str:
         if self.queue and failures.first_blocker(
-            [self.entry_for(call.stream, change, position)], self.queue
+            [self.entry_for(call.stream, change, position)], self.queue_of(call.stream)
         ):
             raise Refusal("55000", "stop behind a queued change")
         return self.apply_change(call, change, position, reached)
@@ -124,7 +124,7 @@ class Model:
         self, call: Call, unit: list[Queued], reached: Counter[str]
     ) -> tuple[list[str], list[Queued]]:
         """Returns the results if all is applied, or else the entries to keep."""
-        earlier = [each for each in self.queue if each.id < unit[0].id]
+        earlier = [each for each in self.queue_of(call.stream) if each.id < unit[0].id]
         if blocker := failures.first_blocker(unit, earlier):
             reached[f"wait behind {blocker.change.op}"] += 1
             reached[f"wait in {blocker.change.table.kind}"] += 1
