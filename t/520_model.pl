@@ -10,7 +10,7 @@ use IPC::Run;
 use Replapply::Test qw(start_node);
 use Test::More;
 
-my $DEFAULT_CHANGES = 40_000;
+my $DEFAULT_CHANGES = 30_000;
 my $seed = $ENV{MODEL_SEED} // 1;
 my $changes = $ENV{MODEL_CHANGES} // $DEFAULT_CHANGES;
 
@@ -24,7 +24,7 @@ my %resolutions = (
 my @cases = (
 	qw(applied resolved noops duplicates filtered rollback),
 	'rollback to savepoint',
-	'short call', 'long call');
+	'short call', 'long call', 'many tables');
 for my $conflict (sort keys %resolutions)
 {
 	push @cases, map { "$conflict $_" } @{ $resolutions{$conflict} };
@@ -32,7 +32,28 @@ for my $conflict (sort keys %resolutions)
 for my $kind (
 	qw(keyed composite keyless partitioned partitioned_keyless key_columns))
 {
-	push @cases, map { "$_ $kind" } qw(insert update delete truncate);
+	push @cases, map { "$_ $kind" } qw(insert update delete truncate refresh), 'wait in';
+}
+
+# Refreshes and comparisons.
+push @cases, 'dry_run', 'refresh stopped', 'refresh from an empty source',
+  (map { "compare $_" } qw(missing extra differs)),
+  (map { "refresh $_" } qw(inserted updated deleted unchanged duplicates)),
+  (map { "refresh queued $_" } qw(22003 23502 23505 23514)),
+  'partial refresh keeps a row';
+for my $extent (qw(full partial))
+{
+	push @cases, map { "$extent refresh $_" } 'retires a row', 'keeps a change';
+}
+
+# The failure queue.
+push @cases, 'max_failed', 'stop behind a queued change', 'retry after a rename',
+  'discard part of a unit',
+  (map { "queue_unit $_" } qw(transaction change)),
+  (map { "wait behind $_" } qw(insert update delete truncate));
+for my $tried (qw(all ids load))
+{
+	push @cases, map { "retry $tried $_" } qw(applied resolved failed blocked);
 }
 
 my $node = start_node('main');

@@ -40,11 +40,11 @@ QUEUE_CHOICES: dict[str, tuple[str | int, ...]] = {
 class Generator:
     def __init__(self, random: Random) -> None:
         self.random = random
+        self.uses_queue = self.chance(0.4)
         self.ids = random.choice((3, 8, 25))
         count = MANY_TABLES if self.chance(0.06) else random.randint(1, 3)
         self.tables = [self.table(f"t{n}") for n in range(count)]
         self.last_position = 0
-        self.uses_queue = self.chance(0.4)
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -62,7 +62,9 @@ class Generator:
             "version": "int",
             "note": "text",
         }
-        unique = self.some(["code"], 0.3) if kind in ("keyed", "composite") else []
+        unique = []
+        if kind in ("keyed", "composite"):
+            unique = self.some(["code"], 0.6 if self.uses_queue else 0.3)
         types |= dict.fromkeys(unique, "int")
         columns = self.random.sample(list(types), len(types))
         defaults: Row = dict.fromkeys(columns)
@@ -205,6 +207,9 @@ class Generator:
             for row in rows
             if self.chance(share)
         ]
+        if table.forbidden_stock is not None:
+            forbidden: Row = {"stock": table.forbidden_stock}
+            rows = [row | forbidden if self.chance(0.15) else row for row in rows]
         if table.key:
             rows = self.keyed_source(table, rows, writes)
             columns = [c for c in columns if c in table.key or self.chance(0.9)]
@@ -229,7 +234,7 @@ class Generator:
         for column in table.unique:
             values = list(dict.fromkeys(row[column] for row in rows))
             values += [None] * (len(rows) - len(values))
-            if self.chance(0.5):
+            if self.chance(0.7):
                 self.random.shuffle(values)
             rows = [row | {column: value} for row, value in zip(rows, values)]
         if rows and self.chance(0.25):

@@ -23,7 +23,7 @@ from model import Model
 from refresh import Undecided
 from rules import Outcome, Refusal
 from server import Server
-from terms import STREAMS, Call, Change
+from terms import STREAMS, Call, Change, Table
 
 STEPS = 50
 
@@ -84,10 +84,10 @@ class History:
             self.change_check()
             weights |= {
                 self.refresh: 6,
-                self.retry: 7,
-                self.discard: 3,
+                self.retry: 4,
+                self.discard: 2,
                 self.set_queue_options: 1,
-                self.change_check: 2,
+                self.change_check: 4,
                 self.rename: 2,
             }
         for step in self.random.choices(list(weights), list(weights.values()), k=STEPS):
@@ -115,20 +115,30 @@ class History:
         self.server.set_options(scope, options)
         self.model.set_options(scope, options)
 
+    def troubled_table(self) -> Table:
+        """A table with queued changes, if there is one."""
+        tables = [each.change.table for each in self.model.queue]
+        return self.random.choice(tables or self.tables)
+
+    def troubled_stream(self) -> str:
+        return self.random.choice([each.stream for each in self.model.queue] or STREAMS)
+
     def change_check(self) -> None:
         """Makes a cause of failures, or mends one. The model can't undo DDL."""
         self.commit_all()
-        table = self.random.choice(self.tables)
+        table = self.troubled_table()
         held = [row["stock"] for row in self.model.rows[table.name]]
         free = [stock for stock in range(5) if stock not in held]
         mends = table.forbidden_stock is not None or not free
         table.forbidden_stock = None if mends else self.random.choice(free)
         self.server.set_check(table)
+        if mends and self.generator.chance(0.5):
+            self.retry()
 
     def rename(self) -> None:
         """The source follows suit, so later records bear the new name."""
         self.commit_all()
-        table = self.random.choice(self.tables)
+        table = self.troubled_table()
         self.server.rename(table, replace_it=self.generator.chance(0.5))
         self.renamed |= {e.id for e in self.model.queue if e.change.table is table}
 
@@ -225,7 +235,7 @@ class History:
         return [each.id for each in queue if self.generator.chance(share)]
 
     def retry(self) -> None:
-        stream = self.random.choice(STREAMS)
+        stream = self.troubled_stream()
         ids = self.random.choice((None, self.some_ids(stream, 0.4)))
         renamed = self.renamed & {each.id for each in self.model.queue}
         self.play_call(
@@ -236,7 +246,7 @@ class History:
         self.reached["retry after a rename"] += len(renamed)
 
     def discard(self) -> None:
-        ids = self.some_ids(self.random.choice(STREAMS), self.random.choice((0.3, 1)))
+        ids = self.some_ids(self.troubled_stream(), self.random.choice((0.3, 1)))
         self.play_call(
             lambda model, reached: model.discard(ids, reached),
             lambda: self.server.discard(ids),
