@@ -136,6 +136,7 @@ class Model:
             try:
                 results += [trial.apply_change(call, each.change, each.position, cases)]
             except Refusal as refusal:
+                reached[refusal.reason] += 1
                 return [], failures.failed(unit, each, refusal.sqlstate)
         vars(self).update(vars(trial))
         reached.update(cases)

@@ -89,6 +89,7 @@ class History:
                 self.set_queue_options: 1,
                 self.change_check: 4,
                 self.rename: 2,
+                self.send_without_queueing: 1,
             }
         for step in self.random.choices(list(weights), list(weights.values()), k=STEPS):
             step()
@@ -114,6 +115,13 @@ class History:
         options = self.generator.queue_options()
         self.server.set_options(scope, options)
         self.model.set_options(scope, options)
+
+    def send_without_queueing(self) -> None:
+        stream = self.troubled_stream()
+        self.server.set_options((stream, None), {"on_error": "stop"})
+        self.model.set_options((stream, None), {"on_error": "stop"})
+        self.apply(self.generator.call(self.model, like=Call(stream)))
+        self.set_queue_options(stream)
 
     def troubled_table(self) -> Table:
         """A table with queued changes, if there is one."""
