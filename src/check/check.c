@@ -5,18 +5,42 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
-#include "apply/queue.h"
 #include "check/check.h"
 #include "subtransaction.h"
+
+/* The foreign tables under a table or view.  OFFSET 0 keeps each step a lookup. */
+/* clang-format off */
+#define FOREIGN_PARTS_SQL \
+	"WITH RECURSIVE part (relid) AS (SELECT $1::oid" \
+	" UNION SELECT child FROM part, LATERAL (" \
+	"  SELECT inhrelid FROM pg_inherits WHERE inhparent = relid" \
+	"   AND (SELECT relispartition FROM pg_class WHERE oid = inhrelid)" \
+	"  UNION ALL SELECT refobjid FROM pg_rewrite r JOIN pg_depend ON objid = r.oid" \
+	"  WHERE ev_class = relid AND classid = 'pg_rewrite'::regclass" \
+	"   AND refclassid = 'pg_class'::regclass OFFSET 0) step (child))" \
+	" SELECT FROM part WHERE (SELECT relkind FROM pg_class WHERE oid = relid) = 'f'"
+/* clang-format on */
 
 typedef struct TableCheck
 {
 	Checker *checker;
 	Oid relid;
+	bool lacks_positions; /* it has been written, by a stream that has none */
+	List *sources;		  /* the DescribedTables that feed it */
 } TableCheck;
+
+/* The tables to check, each once. */
+typedef struct TableChecks
+{
+	Checker *checker;
+	IdMap by_oid;
+	List *oids;
+} TableChecks;
 
 static bool
 has_no_end(const Options *options)
@@ -37,7 +61,7 @@ check_policies(Checker *checker, Oid relid, const Options *options)
 
 	if (has_no_end(options) && !has_no_end(inherited))
 		found_warning(checker, relid,
-					  "Set handle_collisions => false, or end it with collisions_until or collisions_for.",
+					  "Set handle_collisions => false, or end it with collisions_until or collisions_for. Then look for drift with repl_compare().",
 					  "collision handling is on with no end, so drift is absorbed instead of stopping the stream");
 
 	for (int i = 0;
@@ -48,66 +72,58 @@ check_policies(Checker *checker, Oid relid, const Options *options)
 			resolution_for(inherited, overwriting[i], has_no_end(inherited)) !=
 				CHOICE_OVERWRITE)
 			found_warning(checker, relid,
-						  "Use 'newest' with a version_column, or delta_columns.",
+						  "At both sites, make it a multiwriter table, or use 'newest' with a version_column, or delta_columns. Then look for swapped rows with repl_compare().",
 						  "%s is settled by overwrite on a two-way stream, so the sites swap rows",
 						  conflict_name(overwriting[i]));
 }
 
-static bool
-lacks_positions(const Checker *checker, Oid relid)
-{
-	return store_sql("SELECT FROM replapply.counters() WHERE stream = $1 AND relation = $2::oid AND NOT EXISTS (SELECT FROM replapply.bookmarks() WHERE stream = $1 AND position IS NOT NULL)",
-					 checker->stream->name, oid_text(relid))
-			   .nrows > 0;
-}
-
 /* Through partitions and views; Citus's tables are known by their catalog. */
 static bool
-commits_elsewhere(const Target *target)
+commits_elsewhere(Target *target)
 {
 	const char *manager = storage_manager(target->rel);
 
-	return (manager && strcmp(manager, "Citus") == 0) ||
-		   store_sql("WITH RECURSIVE part (relid) AS (SELECT $1::oid UNION SELECT child FROM part,"
-					 " (SELECT inhparent, inhrelid FROM pg_inherits JOIN pg_class ON oid = inhrelid WHERE relispartition"
-					 " UNION ALL SELECT ev_class, refobjid FROM pg_rewrite r JOIN pg_depend ON objid = r.oid"
-					 " WHERE classid = 'pg_rewrite'::regclass AND refclassid = 'pg_class'::regclass) e (parent, child) WHERE parent = relid)"
-					 " SELECT FROM part JOIN pg_foreign_table ON ftrelid = relid",
-					 oid_text(target->relid))
-				   .nrows > 0;
+	if (manager && strcmp(manager, "Citus") == 0)
+		return true;
+	return target_uses_sql(target) &&
+		   store_sql(FOREIGN_PARTS_SQL, oid_text(target->relid)).nrows > 0;
 }
 
 static void
-check_deltas(Checker *checker, const Target *target, const Rules *rules)
+check_deltas(const TableCheck *check, Target *target, const Rules *rules)
 {
+	Checker *checker = check->checker;
+
 	if (!rules->has_deltas)
 		return;
 	for (int i = 0; i < target->ncolumns; i++)
 		if (rules->is_delta[i] && (target->columns[i].base_type == FLOAT4OID ||
 								   target->columns[i].base_type == FLOAT8OID))
-			found_warning(checker, target->relid, "Use numeric.",
+			found_warning(checker, target->relid,
+						  "Use numeric, here and at the source.",
 						  "delta column \"%s\" is a float, whose sums depend on their order",
 						  target->columns[i].name);
 	if (rules->collisions && rules->until == NULL)
 		found_warning(checker, target->relid,
-					  "Use collisions_until, under which deltas are assigned, or load with repl_refresh().",
+					  "Use collisions_until, under which deltas are assigned, or turn collision handling off and load with repl_refresh().",
 					  "delta columns with collision handling add changes that a load already holds");
 	if (commits_elsewhere(target))
 		found_warning(checker, target->relid,
 					  "Apply to each shard on its own server, where the position commits with the rows.",
 					  "delta columns are on a server that commits apart from the position, so a crash between the two commits adds them twice");
-	if (lacks_positions(checker, target->relid))
+	if (check->lacks_positions)
 		found_warning(checker, target->relid, "Send positions with the records.",
 					  "delta columns get changes with no position, so one that is sent again is added twice");
 }
 
 static void
-check_rules(Checker *checker, Target *target, const Rules *rules)
+check_rules(const TableCheck *check, Target *target, const Rules *rules)
 {
 	static const Conflict versioned[] = {OPT_INSERT_EXISTS, OPT_UPDATE_DIFFERS};
+	Checker *checker = check->checker;
 
 	check_policies(checker, target->relid, rules->options);
-	check_deltas(checker, target, rules);
+	check_deltas(check, target, rules);
 	for (int i = 0; i < (int) lengthof(versioned); i++)
 	{
 		Choice rule = option_choice(rules->options, versioned[i]);
@@ -122,11 +138,11 @@ check_rules(Checker *checker, Target *target, const Rules *rules)
 	if (target->nkey == 0 && target->options->value[OPT_KEY_COLUMNS] == NULL &&
 		target_uses_sql(target))
 		found_warning(checker, target->relid,
-					  "Set key_columns with repl_set_table().",
+					  "Set key_columns with repl_set_table(), to columns that are unique at the source.",
 					  "no index shows the key of a view or foreign table, so rows are found by all of their columns and no insert is a conflict");
 	if (target->nkey > 0 && !target_layout(target).key_is_indexed)
 		found_warning(checker, target->relid,
-					  "Create a unique index on key_columns.",
+					  "Make sure that key_columns are unique at the source, and create a unique index on them.",
 					  "the key has no unique index, so finding a row may read the whole table, and a key may be held twice");
 }
 
@@ -149,16 +165,23 @@ check_table(void *arg)
 	if (rules.versioning)
 		check_multiwriter(checker, target, &rules);
 	else
-		check_rules(checker, target, &rules);
-	foreach (cell, checker->published)
+		check_rules(check, target, &rules);
+	foreach (cell, check->sources)
 	{
-		if (((PublishedTable *) lfirst(cell))->target != check->relid)
-			continue;
-		check_source_table(checker, lfirst(cell), target, &rules);
+		const DescribedTable *source = lfirst(cell);
+
+		check_source_table(checker, source, target, &rules);
 		if (rules.versioning)
-			check_peer(checker, lfirst(cell), &rules);
+			check_peer(checker, source->table, &rules);
 	}
 	workspace_close(&ws);
+}
+
+/* Rolling back frees the table's locks, of which there may be too many. */
+static void
+check_table_and_unlock(void *arg)
+{
+	run_and_roll_back(check_table, arg);
 }
 
 /* An error that applying would meet is a finding. */
@@ -175,43 +198,94 @@ check_or_report(Checker *checker, Oid relid, void (*check)(void *arg), void *arg
 					error->detail ? error->detail : "");
 }
 
-static List *
-tables_to_check(const Checker *checker)
+static TableCheck *
+add_table(TableChecks *tables, Oid relid)
+{
+	TableCheck *check = id_map_get(&tables->by_oid, relid);
+
+	if (check == NULL)
+	{
+		check = palloc(sizeof(TableCheck));
+		*check = (TableCheck){tables->checker, relid};
+		id_map_put(&tables->by_oid, relid, check);
+		tables->oids = lappend_oid(tables->oids, relid);
+	}
+	return check;
+}
+
+static TableChecks
+tables_to_check(Checker *checker)
 {
 	StoreResult known =
-		store_sql("SELECT oid FROM pg_class WHERE oid IN (SELECT relation FROM replapply.counters() WHERE stream = $1 UNION SELECT relation FROM replapply.table_options WHERE stream IN ($1, '')"
-				  " UNION SELECT relation FROM replapply.multiwriter WHERE $2 IS NULL)",
+		store_sql("SELECT relation::oid, NOT EXISTS (SELECT FROM replapply.bookmarks() WHERE stream = $1 AND position IS NOT NULL) FROM replapply.counters() WHERE stream = $1"
+				  " UNION ALL SELECT relation, false FROM replapply.table_options WHERE stream IN ($1, '')"
+				  " UNION ALL SELECT relation, false FROM replapply.multiwriter WHERE $2 IS NULL",
 				  checker->stream->name,
 				  option_text(&checker->stream->options, OPT_CONNINFO));
-	List *tables = NIL;
+	TableChecks tables = {checker, {CurrentMemoryContext}};
 	ListCell *cell;
 
 	for (uint64 i = 0; i < known.nrows; i++)
-		tables = lappend_oid(tables, atooid(known.rows[i][0]));
-	foreach (cell, checker->published)
-		if (OidIsValid(((PublishedTable *) lfirst(cell))->target))
-			tables =
-				lappend_oid(tables, ((PublishedTable *) lfirst(cell))->target);
-	list_sort(tables, list_oid_cmp);
-	list_deduplicate_oid(tables);
+	{
+		Oid relid = atooid(known.rows[i][0]);
+
+		if (get_rel_name(relid))
+			add_table(&tables, relid)->lacks_positions |=
+				known.rows[i][1][0] == 't';
+	}
+	foreach (cell, checker->source_tables)
+	{
+		DescribedTable *source = lfirst(cell);
+		TableCheck *check = add_table(&tables, source->table->target);
+
+		check->sources = lappend(check->sources, source);
+	}
+	list_sort(tables.oids, list_oid_cmp);
 	return tables;
+}
+
+static void
+check_tables(Checker *checker)
+{
+	TableChecks tables = tables_to_check(checker);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "replapply table check",
+							  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	ListCell *cell;
+
+	foreach (cell, tables.oids)
+	{
+		CHECK_FOR_INTERRUPTS();
+		check_or_report(checker, lfirst_oid(cell), check_table_and_unlock,
+						id_map_get(&tables.by_oid, lfirst_oid(cell)));
+		MemoryContextReset(context);
+	}
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+}
+
+static void
+check_queue(Checker *checker)
+{
+	int64 waiting = pg_strtoint64(
+		store_sql("SELECT count(*) FROM replapply.failed WHERE stream = $1",
+				  checker->stream->name)
+			.rows[0][0]);
+
+	if (waiting > 0)
+		found_warning(checker, InvalidOid,
+					  "See repl_failed, mend the cause, and call repl_retry().",
+					  "the failure queue holds %lld change%s",
+					  (long long) waiting, waiting == 1 ? "" : "s");
 }
 
 void
 check_stream(Checker *checker)
 {
-	int waiting = list_length(failed_read_all(checker->stream->name));
-	ListCell *cell;
-
 	check_policies(checker, InvalidOid, &checker->stream->options);
-	if (waiting > 0)
-		found_warning(checker, InvalidOid,
-					  "See repl_failed, mend the cause, and call repl_retry().",
-					  "the failure queue holds %d change%s", waiting,
-					  waiting == 1 ? "" : "s");
+	check_queue(checker);
 	if (checker->stream->options.value[OPT_CONNINFO])
 		check_or_report(checker, InvalidOid, check_source, checker);
-	foreach (cell, tables_to_check(checker))
-		check_or_report(checker, lfirst_oid(cell), check_table,
-						&(TableCheck){checker, lfirst_oid(cell)});
+	check_tables(checker);
 }

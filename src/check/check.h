@@ -6,14 +6,15 @@
 #define REPLAPPLY_CHECK_CHECK_H
 
 #include "apply/session.h"
-#include "source/published.h"
+#include "source/describe.h"
 
 typedef struct Checker
 {
 	const Stream *stream;
 	int64 max_slot_wal;
 	Connection *connection; /* NULL unless the source can be asked */
-	List *published;
+	bool sends_old_rows;	/* a publication has updates or deletes */
+	List *source_tables;	/* DescribedTables, with a row for each column */
 	void (*report)(struct Checker *checker, Oid relid, const char *severity,
 				   const char *problem, const char *hint);
 	void *report_to;
@@ -36,7 +37,7 @@ extern void check_peer(Checker *checker, const PublishedTable *table,
 
 /* source_check.c */
 extern void check_source(void *arg); /* a Checker */
-extern void check_source_table(Checker *checker, const PublishedTable *table,
+extern void check_source_table(Checker *checker, const DescribedTable *source,
 							   Target *target, const Rules *rules);
 
 #endif

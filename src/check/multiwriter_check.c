@@ -55,7 +55,7 @@ check_multiwriter(Checker *checker, Target *target, const Rules *rules)
 	}
 	if (layout.has_other_unique)
 		found_warning(checker, target->relid,
-					  "Make the values unique by construction, or set on_error => 'queue' and mend such rows by hand.",
+					  "Make the values unique by construction. If two rows do clash, change one at its site, and run repl_refresh() at the others.",
 					  "two sites can each accept a value that a second unique index then refuses");
 }
 
@@ -66,14 +66,15 @@ check_peer(Checker *checker, const PublishedTable *table, const Rules *rules)
 	Peer peer = peer_inspect(checker->connection, table);
 
 	if (peer.site == NULL)
-		found_warning(checker, table->target, "Call repl_set_site() there.",
+		found_warning(checker, table->target,
+					  "Call repl_set_site() there, with a name that no site has had.",
 					  "the source has no site name, so it cannot write the table");
 	for (int i = 0; i < shape->ncolumns; i++)
 		if (shape->columns[i].name &&
 			rules->versioning->is_delta[i] !=
 				(match_name(shape->columns[i].name, peer.delta_columns) >= 0))
 			found_error(checker, table->target,
-						"Call repl_enable_multiwriter() with the same delta_columns at every site.",
+						"Stop writes to the table, call repl_enable_multiwriter() with the same delta_columns at every site, and then repl_compare().",
 						"\"%s\" is a delta column %s", shape->columns[i].name,
 						rules->versioning->is_delta[i] ?
 							"here, but not at the source" :

@@ -18,19 +18,25 @@
 
 /* For each column: its base type, and whether every leaf logs its old value. */
 #define COLUMNS_SQL \
-	"SELECT a.attname, coalesce(nullif(typbasetype, 0), atttypid)," \
-	" greatest(atttypmod, typtypmod), format_type(atttypid, atttypmod)," \
-	" coalesce((SELECT bool_and(relreplident = 'f' OR EXISTS (" \
-	"   SELECT FROM pg_index JOIN pg_attribute k" \
-	"    ON k.attrelid = indrelid" \
-	"    AND k.attnum = ANY (indkey[0:indnkeyatts - 1])" \
-	"   WHERE indexrelid = pg_get_replica_identity_index(c.oid)" \
-	"    AND k.attname = a.attname))" \
-	"  FROM pg_class c WHERE relkind = 'r' AND (c.oid = a.attrelid" \
-	"   OR c.oid IN (SELECT relid FROM pg_partition_tree(a.attrelid)))), true)" \
-	" FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid" \
-	" WHERE attrelid = %s::regclass AND attnum > 0 AND NOT attisdropped" \
+	"WITH identity (names) AS MATERIALIZED (SELECT DISTINCT array(" \
+	"  SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid" \
+	"   AND attnum = ANY (indkey[0:indnkeyatts - 1])" \
+	"  WHERE indexrelid = leaf.index AND attrelid = part.relid)" \
+	" FROM " DESCRIBED_PARTS_SQL "," \
+	" LATERAL (SELECT pg_get_replica_identity_index(oid) FROM pg_class" \
+	"  WHERE oid = part.relid AND relkind = 'r' AND relreplident <> 'f'" \
+	"  OFFSET 0) leaf (index))" \
+	" SELECT attname, t.*, format_type(atttypid, atttypmod)," \
+	" NOT EXISTS (SELECT FROM identity WHERE attname <> ALL (names))" \
+	" FROM pg_attribute, LATERAL (" \
+	"  SELECT coalesce(nullif(typbasetype, 0), oid), greatest(atttypmod, typtypmod)" \
+	"  FROM pg_type WHERE oid = atttypid OFFSET 0) t" \
+	" WHERE attrelid = described.oid AND attnum > 0 AND NOT attisdropped" \
 	" ORDER BY attnum"
+
+#define SENDS_OLD_ROWS_SQL \
+	"SELECT 1 FROM pg_publication" \
+	" WHERE pubname = ANY (%s) AND (pubupdate OR pubdelete)"
 
 #define SLOT_SQL \
 	"SELECT kept::bigint, pg_size_pretty(kept), wal_status = 'unreserved'" \
@@ -77,6 +83,7 @@ check_source(void *arg)
 	SourceInfo source;
 	SlotInfo slot;
 	Position position;
+	List *published;
 	ListCell *cell;
 
 	source_require_attached(stream);
@@ -84,10 +91,17 @@ check_source(void *arg)
 	slot = slot_inspect(connection, option_text(&stream->options, OPT_SLOT));
 	position = bookmark_position(stream->name, "");
 	source = source_inspect(connection, stream);
-	checker->published = published_tables(connection, stream, false);
+	published = published_tables(connection, stream, false);
+	checker->sends_old_rows =
+		connection_query(connection,
+						 psprintf(SENDS_OLD_ROWS_SQL, publications_array(stream)),
+						 1)
+			.nrows > 0;
+	checker->source_tables =
+		describe_published(connection, published, COLUMNS_SQL, COLUMNS);
 	checker->connection = connection;
 
-	foreach (cell, checker->published)
+	foreach (cell, published)
 	{
 		const PublishedTable *table = lfirst(cell);
 
@@ -95,7 +109,7 @@ check_source(void *arg)
 			strcmp(table->schema, PRIVATE_SCHEMA) != 0 &&
 			option_choice(&stream->options, OPT_UNKNOWN_TABLES) == CHOICE_ERROR)
 			found_error(checker, InvalidOid,
-						"Create the table, name it as the source of another, or set unknown_tables => 'skip'.",
+						"If it was renamed, rename it here too, or name it as a table's source. If it is new, create it and load it with repl_refresh(). If it is not wanted, take it out of the publication.",
 						"published table %s is missing here",
 						quote_qualified_identifier(table->schema, table->name));
 	}
@@ -163,30 +177,26 @@ is_narrower(const Column *column, Oid type, int32 typmod)
  * Returns the names of all source columns whose old values are logged.
  */
 static List *
-check_columns(Checker *checker, const PublishedTable *table, Target *target,
+check_columns(Checker *checker, const DescribedTable *source, Target *target,
 			  bool *sent, bool *logged)
 {
-	char *name = quote_qualified_identifier(table->schema, table->name);
-	StoreResult columns =
-		connection_query(checker->connection,
-						 psprintf(COLUMNS_SQL, quote_literal_cstr(name)),
-						 COLUMNS);
 	List *identity = NIL;
+	ListCell *cell;
 
-	for (uint64 i = 0; i < columns.nrows; i++)
+	foreach (cell, source->rows)
 	{
-		char **row = columns.rows[i];
+		char **row = lfirst(cell);
 		int column = bind_find_column(target, row[COL_NAME]);
 
 		if (row[COL_LOGGED][0] == 't')
 			identity = lappend(identity, row[COL_NAME]);
-		if (match_name(row[COL_NAME], table->columns) < 0 ||
+		if (match_name(row[COL_NAME], source->table->columns) < 0 ||
 			column == DROPPED_FIELD)
 			continue;
 		if (column == UNKNOWN_FIELD)
 		{
 			found_error(checker, target->relid,
-						"Add the column, name it in ignore_columns, or set unknown_columns => 'ignore'.",
+						"If it was renamed, rename it here too. If it is new, add it and fill it with repl_refresh(). If it is not wanted, name it in ignore_columns.",
 						"source column \"%s\" is missing here", row[COL_NAME]);
 			continue;
 		}
@@ -195,7 +205,7 @@ check_columns(Checker *checker, const PublishedTable *table, Target *target,
 		if (is_narrower(&target->columns[column], atooid(row[COL_TYPE]),
 						pg_strtoint32(row[COL_TYPMOD])))
 			found_warning(checker, target->relid,
-						  "Give the column the source's type.",
+						  "Give the column the source's type, and then run repl_refresh(), since values may have been rounded.",
 						  "column \"%s\" is %s, narrower than the source's %s",
 						  row[COL_NAME],
 						  format_type_with_typemod(target->columns[column]
@@ -227,7 +237,9 @@ found_unlogged(Checker *checker, const PublishedTable *table,
 			   const char *column, const char *use)
 {
 	found_error(checker, table->target,
-				psprintf("Run ALTER TABLE %s REPLICA IDENTITY FULL at the source.",
+				psprintf(table->partitioned ?
+							 "Set REPLICA IDENTITY FULL on %s and on each of its partitions at the source. If a change logged before that stops the stream, run repl_refresh()." :
+							 "Run ALTER TABLE %s REPLICA IDENTITY FULL at the source. If a change logged before that stops the stream, run repl_refresh().",
 						 quote_qualified_identifier(table->schema, table->name)),
 				"the source's replica identity leaves out column \"%s\", but %s",
 				column, use);
@@ -246,7 +258,7 @@ check_inputs(Checker *checker, const PublishedTable *table,
 
 		if (match_name(name, table->columns) < 0)
 			found_error(checker, table->target,
-						"Correct the expression with repl_set_table(), or publish the column.",
+						"If the column was renamed, correct the expression with repl_set_table(). Otherwise publish the column, and then run repl_refresh().",
 						"the source lacks column \"%s\", which the %s reads",
 						name, expression->what);
 		else if (use && match_name(name, identity) < 0)
@@ -279,18 +291,14 @@ check_expressions(Checker *checker, const PublishedTable *table,
 }
 
 void
-check_source_table(Checker *checker, const PublishedTable *table,
+check_source_table(Checker *checker, const DescribedTable *source,
 				   Target *target, const Rules *rules)
 {
 	bool *sent = palloc0(target->ncolumns);
 	bool *logged = palloc0(target->ncolumns);
-	bool changes_rows =
-		connection_query(checker->connection,
-						 psprintf("SELECT 1 FROM pg_publication WHERE pubname = ANY (%s) AND (pubupdate OR pubdelete)",
-								  publications_array(checker->stream)),
-						 1)
-			.nrows > 0;
-	List *identity = check_columns(checker, table, target, sent, logged);
+	const PublishedTable *table = source->table;
+	bool changes_rows = checker->sends_old_rows;
+	List *identity = check_columns(checker, source, target, sent, logged);
 
 	check_expressions(checker, table, target, rules, identity, changes_rows);
 	for (int i = 0; i < target->ncolumns; i++)
@@ -302,12 +310,12 @@ check_source_table(Checker *checker, const PublishedTable *table,
 			continue;
 		if (!sent[i] && column->is_key && changes_rows)
 			found_error(checker, target->relid,
-						"Set key_columns to columns that the source has.",
+						"If it was renamed at the source, rename it here too. Otherwise set key_columns to columns that are unique at the source.",
 						"the source lacks key column \"%s\"", column->name);
 		else if (!sent[i] && column->attr->attnotnull &&
 				 !column->attr->atthasdef && !column->attr->attidentity)
 			found_error(checker, target->relid,
-						"Give the column a default, or compute it with column_map.",
+						"If it was renamed or dropped at the source, do the same here. If only this table has it, give it a default, or compute it with column_map.",
 						"the source lacks column \"%s\", which is NOT NULL and has no default",
 						column->name);
 		else if (sent[i] && !logged[i] && use && changes_rows)
