@@ -114,7 +114,7 @@ def main() -> None:
     configure(target, TARGET_SETTINGS)
     target.commit()
     encoding = target.get_parameter_status("server_encoding")
-    target.set_client_encoding(encoding)
+    target.set_client_encoding(str(encoding))
 
     source = psycopg2.connect(
         args.source,

@@ -1,0 +1,486 @@
+/*
+ * sequence_move.c
+ *		Move one sequence past its columns' values and its source's numbers.
+ *
+ * A sequence moves by whole increments and within its limits, so sites that
+ * share out the numbers by residue or by range each keep their share.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/relation.h"
+#include "catalog/partition.h"
+#include "catalog/pg_sequence.h"
+#include "catalog/pg_type.h"
+#include "commands/sequence.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/fmgrprotos.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/store.h"
+#include "refresh/sequences.h"
+#include "subtransaction.h"
+#include "target/target.h"
+
+/* The most numbers that are drawn, to spare the application a wait for a lock. */
+#define MAX_NUMBERS_DRAWN 1000000
+
+/* A number, or the lack of one. */
+typedef struct Mark
+{
+	bool is_set;
+	int64 value;
+} Mark;
+
+typedef struct SequenceMove
+{
+	const LocalSequence *sequence;
+	bool two_way;
+	FormData_pg_sequence settings;
+	bool ascending;
+
+	/* The sequence's state, as last read. */
+	int64 last_value;
+	bool is_called;
+
+	int64 range_end; /* the numbers beyond it are not this site's */
+	Mark in_source;	 /* the furthest of our range that the source has passed */
+	Mark in_columns; /* the furthest of our range that a column holds */
+} SequenceMove;
+
+typedef struct ColumnScan
+{
+	SequenceMove *move;
+	const SequenceColumn *column;
+} ColumnScan;
+
+/* Does a come after b, in the direction of the sequence? */
+static bool
+is_beyond(const SequenceMove *move, int64 a, int64 b)
+{
+	return move->ascending ? a > b : a < b;
+}
+
+static void
+extend_mark(const SequenceMove *move, Mark *mark, int64 value)
+{
+	if (!mark->is_set || is_beyond(move, value, mark->value))
+		*mark = (Mark){true, value};
+}
+
+static int64
+range_start(const SequenceMove *move)
+{
+	return move->ascending ? move->settings.seqmin : move->settings.seqmax;
+}
+
+static int64
+number_before(const SequenceMove *move, int64 value)
+{
+	Assert(is_beyond(move, value, range_start(move)));
+	return move->ascending ? value - 1 : value + 1;
+}
+
+static uint64
+distance(int64 a, int64 b)
+{
+	return (uint64) Max(a, b) - (uint64) Min(a, b);
+}
+
+/* Planning runs index expressions.  No policy may hide the furthest value. */
+static void
+enter_owner(Workspace *ws, Oid relid)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+
+	workspace_init(ws, true);
+	ws->user_security |= SECURITY_NOFORCE_RLS;
+	owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	ws->user_security &= ~SECURITY_NOFORCE_RLS;
+	relation_close(rel, NoLock);
+	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
+}
+
+/* Run a query whose one row has a bigint, which may be NULL, and a boolean. */
+static Mark
+query_number(const char *sql, bool *flag)
+{
+	Mark number;
+	Datum values[2];
+	bool nulls[2];
+
+	SPI_connect();
+	if (SPI_execute(sql, false, 1) != SPI_OK_SELECT || SPI_processed != 1)
+		elog(ERROR, "could not run \"%s\"", sql);
+	heap_deform_tuple(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, values,
+					  nulls);
+	number = (Mark){!nulls[0], nulls[0] ? 0 : DatumGetInt64(values[0])};
+	*flag = !nulls[1] && DatumGetBool(values[1]);
+	SPI_finish();
+	return number;
+}
+
+static void
+read_state(SequenceMove *move)
+{
+	move->last_value =
+		query_number(psprintf("SELECT last_value, is_called FROM %s",
+							  qualified_name(move->sequence->relid)),
+					 &move->is_called)
+			.value;
+}
+
+static void
+read_settings(SequenceMove *move)
+{
+	HeapTuple tuple =
+		SearchSysCache1(SEQRELID, ObjectIdGetDatum(move->sequence->relid));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for sequence %u",
+			 move->sequence->relid);
+	move->settings = *(Form_pg_sequence) GETSTRUCT(tuple);
+	ReleaseSysCache(tuple);
+	move->ascending = move->settings.seqincrement > 0;
+	move->range_end =
+		move->ascending ? move->settings.seqmax : move->settings.seqmin;
+}
+
+/* Does a number lie in the part of our range that the sequence is yet to reach? */
+static bool
+lies_ahead(const SequenceMove *move, int64 value)
+{
+	return is_beyond(move, value, move->last_value) &&
+		   !is_beyond(move, value, move->range_end);
+}
+
+/* Do the two take turns, as with odd and even numbers? */
+static bool
+is_interleaved(const SequenceMove *move, const SourceSequence *source)
+{
+	int64 period = DatumGetInt64(
+		DirectFunctionCall2(int8gcd, Int64GetDatum(source->increment),
+							Int64GetDatum(move->settings.seqincrement)));
+
+	return distance(source->start, move->last_value) % (uint64) period != 0;
+}
+
+/* End our range where the source's begins, though no limit of ours says so. */
+static void
+exclude_source_range(SequenceMove *move, const SourceSequence *source)
+{
+	if (source->is_mapped)
+		return;
+	if ((source->increment > 0) != move->ascending)
+	{
+		if (lies_ahead(move, source->last_value))
+			move->range_end = number_before(move, source->last_value);
+	}
+	else if (move->two_way && lies_ahead(move, source->start) &&
+			 !is_interleaved(move, source))
+	{
+		move->range_end = number_before(move, source->start);
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("sequence %s will run into the numbers of the other site",
+					   qualified_name(move->sequence->relid)),
+				errdetail("The other site's sequence starts at %lld, so this one stays short of that.",
+						  (long long) source->start),
+				errhint(
+					"Give each site's sequence its own range, with MINVALUE and MAXVALUE."));
+	}
+}
+
+/* Note how much of our range the source has drawn, or skipped by a RESTART. */
+static void
+pass_source(SequenceMove *move, const SourceSequence *source)
+{
+	if (!source->is_mapped && (source->increment > 0) != move->ascending)
+		return;
+	if (!is_beyond(move, source->last_value, move->range_end))
+	{
+		if (source->is_called &&
+			!is_beyond(move, range_start(move), source->last_value))
+			extend_mark(move, &move->in_source, source->last_value);
+		else if (is_beyond(move, source->last_value, range_start(move)))
+			extend_mark(move, &move->in_source,
+						number_before(move, source->last_value));
+	}
+	else if (!move->two_way && !source->is_mapped &&
+			 !is_beyond(move, source->start, move->range_end))
+	{
+		/* It began within our range, or before it, and has run through it. */
+		ereport(WARNING, errcode(ERRCODE_SEQUENCE_GENERATOR_LIMIT_EXCEEDED),
+				errmsg("source has passed the limit of sequence %s",
+					   qualified_name(move->sequence->relid)),
+				errdetail("The source is at %lld, and the sequence goes from %lld to its limit, %lld.",
+						  (long long) source->last_value,
+						  (long long) move->last_value,
+						  (long long) move->range_end),
+				errhint(
+					"Widen the limit with ALTER SEQUENCE, and call repl_sync_sequences() again."));
+		extend_mark(move, &move->in_source, move->range_end);
+	}
+}
+
+static bool
+is_number_type(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID ||
+		   type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID;
+}
+
+/*
+ * A query for the furthest number of our range in a column, and for whether it
+ * has values that cannot be read as the sequence's numbers.
+ */
+static char *
+scan_sql(const SequenceMove *move, const SequenceColumn *column)
+{
+	const char *name = quote_identifier(column->name);
+	const char *table = qualified_name(column->relid);
+	const char *furthest = move->ascending ? "max" : "min";
+	Oid type = getBaseType(
+		get_atttype(column->relid, get_attnum(column->relid, column->name)));
+	const char *in_range =
+		psprintf("n OPERATOR(pg_catalog.>=) '%lld'::bigint AND n OPERATOR(pg_catalog.<=) '%lld'::bigint",
+				 (long long) Min(range_start(move), move->range_end),
+				 (long long) Max(range_start(move), move->range_end));
+
+	if (column->is_computed && !column->owns)
+		return psprintf("SELECT NULL::bigint, EXISTS (SELECT FROM %s WHERE %s IS NOT NULL)",
+						table, name);
+	if (is_number_type(type))
+		return psprintf("SELECT pg_catalog.%s(n)::bigint, false FROM (SELECT %s FROM %s) t (n) WHERE %s",
+						furthest, name, table, in_range);
+	return psprintf("SELECT (pg_catalog.%s(n) FILTER (WHERE %s))::bigint, pg_catalog.bool_or(n IS NULL)"
+					" FROM (SELECT CASE WHEN v OPERATOR(pg_catalog.~) '^-?[0-9]{1,40}$' THEN v::numeric END"
+					" FROM (SELECT %s::text COLLATE pg_catalog.\"C\" FROM %s) t (v) WHERE v IS NOT NULL) t (n)",
+					furthest, in_range, name, table);
+}
+
+static void
+scan_column(void *arg)
+{
+	const ColumnScan *scan = arg;
+	SequenceMove *move = scan->move;
+	const SequenceColumn *column = scan->column;
+	Workspace ws;
+	Mark furthest = {0};
+	bool has_unreadable = false;
+
+	/* The caller need not be able to read a table that the stream never writes. */
+	enter_owner(&ws, column->relid);
+	if (column->in_stream || pg_class_aclcheck(column->relid, GetUserId(),
+											   ACL_SELECT) == ACLCHECK_OK)
+		furthest = query_number(scan_sql(move, column), &has_unreadable);
+	owner_leave(&ws);
+
+	if (furthest.is_set)
+		extend_mark(move, &move->in_columns, furthest.value);
+	if (has_unreadable && column->in_stream && move->sequence->sources == NIL)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("cannot tell which numbers of sequence %s have been used",
+					   qualified_name(move->sequence->relid)),
+				errdetail("Column \"%s\" of table %s does not hold the plain numbers, and no sequence at a source feeds it.",
+						  column->name, qualified_name(column->relid)),
+				errhint("Set the sequence past the used numbers with setval()."));
+}
+
+/* Is it a partition's column that the scan of its parent covers? */
+static bool
+is_covered(const IdMap *columns_by_table, const SequenceColumn *column)
+{
+	const List *in_parent =
+		get_rel_relispartition(column->relid) ?
+			id_map_get(columns_by_table,
+					   get_partition_parent(column->relid, true)) :
+			NIL;
+	ListCell *cell;
+
+	foreach (cell, in_parent)
+		if (strcmp(((SequenceColumn *) lfirst(cell))->name, column->name) == 0)
+			return true;
+	return false;
+}
+
+static void
+scan_columns(SequenceMove *move)
+{
+	IdMap columns_by_table = {CurrentMemoryContext};
+	ListCell *cell;
+
+	foreach (cell, move->sequence->columns)
+	{
+		SequenceColumn *column = lfirst(cell);
+
+		id_map_put(&columns_by_table, column->relid,
+				   lappend(id_map_get(&columns_by_table, column->relid), column));
+	}
+	foreach (cell, move->sequence->columns)
+	{
+		const SequenceColumn *column = lfirst(cell);
+
+		/* A source's sequence says more than values computed from its numbers. */
+		if ((column->is_computed && move->sequence->sources != NIL) ||
+			is_covered(&columns_by_table, column))
+			continue;
+
+		/* Rolling back frees the table's lock, of which there may be too many. */
+		run_and_roll_back(scan_column, &(ColumnScan){move, column});
+	}
+}
+
+/* How many whole increments lie between the sequence and a number. */
+static uint64
+steps_to(const SequenceMove *move, int64 value)
+{
+	return distance(value, move->last_value) /
+		   distance(move->settings.seqincrement, 0);
+}
+
+/* Is the sequence yet to draw this number, or one before it? */
+static bool
+is_short_of(const SequenceMove *move, int64 value)
+{
+	return !is_beyond(move, move->last_value, value) &&
+		   (!move->is_called || steps_to(move, value) > 0);
+}
+
+/* The last of the sequence's own numbers that is not beyond value. */
+static int64
+round_to_step(const SequenceMove *move, int64 value)
+{
+	int64 excess = (int64) (distance(value, move->last_value) %
+							distance(move->settings.seqincrement, 0));
+
+	Assert(!is_beyond(move, move->last_value, value));
+	return move->ascending ? value - excess : value + excess;
+}
+
+/*
+ * Move the sequence on, so that its next number is beyond value.
+ *
+ * setval() could undo another session's nextval(), so it needs a lock that
+ * keeps those out.  Waiting for that lock would hold up the application, and
+ * drawing the numbers needs none.
+ */
+static void
+advance(SequenceMove *move, int64 value)
+{
+	Oid relid = move->sequence->relid;
+
+	if (pg_class_aclcheck(relid, GetUserId(), ACL_UPDATE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_SEQUENCE, get_rel_name(relid));
+	if (!ConditionalLockRelationOid(relid, ShareRowExclusiveLock))
+	{
+		if (steps_to(move, value) <= MAX_NUMBERS_DRAWN &&
+			!move->settings.seqcycle)
+		{
+			while (is_short_of(move, value))
+			{
+				CHECK_FOR_INTERRUPTS();
+				move->last_value = nextval_internal(relid, true);
+				move->is_called = true;
+			}
+			return;
+		}
+		LockRelationOid(relid, ShareRowExclusiveLock);
+	}
+	read_state(move);
+	if (is_short_of(move, value))
+		(void) DirectFunctionCall2(setval_oid, ObjectIdGetDatum(relid),
+								   Int64GetDatum(round_to_step(move, value)));
+	UnlockRelationOid(relid, ShareRowExclusiveLock);
+}
+
+/* Sessions keep the numbers that they have cached until the sequence is altered. */
+static void
+discard_cached_numbers(const SequenceMove *move)
+{
+	Oid relid = move->sequence->relid;
+	Relation rel = relation_open(relid, NoLock);
+	bool is_owner = has_privs_of_role(GetUserId(), rel->rd_rel->relowner);
+	char *command =
+		psprintf("ALTER SEQUENCE %s CACHE %lld", qualified_name(relid),
+				 (long long) move->settings.seqcache);
+
+	relation_close(rel, NoLock);
+	if (is_owner && ConditionalLockRelationOid(relid, ShareRowExclusiveLock))
+	{
+		SPI_connect();
+		(void) SPI_execute(command, false, 0);
+		SPI_finish();
+	}
+	else
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("sessions may have cached used numbers of sequence %s",
+					   qualified_name(relid)),
+				errhint("To make them discard those, run %s as its owner.",
+						command));
+}
+
+/* Returns the number that the sequence is now beyond, if any is used. */
+static Mark
+pass_used_numbers(SequenceMove *move)
+{
+	Mark used = move->in_source;
+
+	/* In a cycle, the furthest value of a column need not be the latest. */
+	bool follows_cycle = move->settings.seqcycle && move->in_source.is_set;
+
+	if (move->in_columns.is_set && !follows_cycle)
+		extend_mark(move, &used, move->in_columns.value);
+
+	if (used.is_set && is_short_of(move, used.value))
+		advance(move, used.value);
+	else if (follows_cycle && move->is_called &&
+			 is_beyond(move, move->last_value, used.value) &&
+			 move->in_columns.is_set &&
+			 is_short_of(move, move->in_columns.value))
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("sequence %s may be a cycle behind its source",
+					   qualified_name(move->sequence->relid)),
+				errdetail("It is at %lld and the source at %lld, but a column holds %lld.",
+						  (long long) move->last_value, (long long) used.value,
+						  (long long) move->in_columns.value),
+				errhint(
+					"If it has drawn no number since it was last moved, restart it with ALTER SEQUENCE, and call repl_sync_sequences() again."));
+	return used;
+}
+
+/* Returns false if the sequence has still drawn no number. */
+bool
+sequence_move(const LocalSequence *sequence, bool two_way, int64 *last_value)
+{
+	SequenceMove move = {sequence, two_way};
+	Workspace ws;
+	ListCell *cell;
+	bool may_be_cached;
+
+	enter_owner(&ws, sequence->relid);
+	read_settings(&move);
+	read_state(&move);
+	owner_leave(&ws);
+
+	foreach (cell, sequence->sources)
+		exclude_source_range(&move, lfirst(cell));
+	foreach (cell, sequence->sources)
+		pass_source(&move, lfirst(cell));
+	scan_columns(&move);
+
+	enter_owner(&ws, sequence->relid);
+	read_state(&move);
+	may_be_cached = move.is_called && move.settings.seqcache > 1;
+	if (pass_used_numbers(&move).is_set && may_be_cached)
+		discard_cached_numbers(&move);
+	read_state(&move);
+	owner_leave(&ws);
+
+	*last_value = move.last_value;
+	return move.is_called;
+}

@@ -1,0 +1,47 @@
+/*
+ * sequences.h
+ *		Move a stream's sequences past the numbers that are used elsewhere.
+ */
+#ifndef REPLAPPLY_REFRESH_SEQUENCES_H
+#define REPLAPPLY_REFRESH_SEQUENCES_H
+
+#include "catalog/stream.h"
+
+/* A column here that takes its values from a sequence. */
+typedef struct SequenceColumn
+{
+	struct LocalSequence *sequence;
+	Oid relid;
+	const char *name;
+	bool owns;		  /* the sequence, as a serial or identity column does */
+	bool is_computed; /* its default makes something else of the number */
+	bool in_stream;	  /* its table is one of the stream's */
+} SequenceColumn;
+
+/* A sequence at the source whose numbers arrive in such a column. */
+typedef struct SourceSequence
+{
+	const char *schema;
+	const char *name;
+	int64 start;
+	int64 increment;
+	int64 last_value;
+	bool is_called; /* false if last_value is its next number */
+	bool is_mapped; /* last_value went through column_map, and start did not */
+} SourceSequence;
+
+typedef struct LocalSequence
+{
+	Oid relid;
+	List *columns; /* in any table of this database */
+	List *sources;
+} LocalSequence;
+
+/* sequence_find.c */
+extern List *stream_sequences(const Stream *stream);
+
+/* sequence_move.c */
+extern bool sequence_move(const LocalSequence *sequence, bool two_way,
+						  int64 *last_value);
+
+#endif
