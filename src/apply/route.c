@@ -16,12 +16,15 @@ is_source_of(const TableOptions *table, const char *schema, const char *name,
 			 bool loosely)
 {
 	List *parts = option_names(&table->options, OPT_SOURCE);
-	const char *wanted = list_length(parts) == 2 ?
-							 linitial(parts) :
-							 get_namespace_name(get_rel_namespace(table->relid));
+	const char *wanted;
 
-	if (wanted == NULL || !(loosely ? names_match_loosely(name, llast(parts)) :
-									  strcmp(name, llast(parts)) == 0))
+	if (!(loosely ? names_match_loosely(name, llast(parts)) :
+					strcmp(name, llast(parts)) == 0))
+		return false;
+	wanted = list_length(parts) == 2 ?
+				 linitial(parts) :
+				 get_namespace_name(get_rel_namespace(table->relid));
+	if (wanted == NULL)
 		return false;
 	if (schema == NULL ||
 		(list_length(parts) == 1 && strcmp(schema, "public") == 0))

@@ -25,6 +25,10 @@ fold(const char *name)
 bool
 names_match_loosely(const char *a, const char *b)
 {
+	/* Most names differ in an ASCII character, and need not be folded. */
+	for (int i = 0; (a[i] || b[i]) && !IS_HIGHBIT_SET(a[i] | b[i]); i++)
+		if (pg_ascii_tolower(a[i]) != pg_ascii_tolower(b[i]))
+			return false;
 	return strcmp(fold(a), fold(b)) == 0;
 }
 
