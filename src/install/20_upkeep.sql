@@ -82,15 +82,3 @@ UNION ALL
 SELECT 'default', extowner::regrole, '{}', '{}' FROM pg_extension
 WHERE extname = 'replapply'
   AND NOT EXISTS (SELECT FROM replapply.stream WHERE name = 'default');
-
--- A two-way stream or several named ones write the table, with the given one.
-CREATE FUNCTION replapply.is_shared(oid, text) RETURNS boolean
-LANGUAGE sql AS $$
-    SELECT count(*) FILTER (WHERE name <> 'default') > 1
-        OR bool_or(options @> '{"two_way": true}')
-    FROM replapply.streams
-    WHERE name = $2
-       OR name IN (SELECT stream FROM replapply.counter WHERE relation = $1)
-       OR name IN (SELECT stream FROM replapply.table_options
-                   WHERE relation = $1)
-$$;

@@ -73,5 +73,7 @@ LEFT JOIN (SELECT stream,
 LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
            FROM replapply.counters() GROUP BY stream) c ON c.stream = s.name;
 
+DROP FUNCTION replapply.is_shared(oid, text);
+
 -- The table's trigger makes every session read the extension's version again.
 DELETE FROM replapply.stream WHERE false;
