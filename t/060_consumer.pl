@@ -1,5 +1,5 @@
 # examples/consumer.py is killed again and again under pgbench traffic, and
-# still applies every change once.
+# still applies every change once.  Then it meets a stall and a huge transaction.
 use strict;
 use warnings FATAL => 'all';
 
@@ -8,6 +8,8 @@ use lib "$FindBin::RealBin/lib";
 
 use IPC::Run;
 use PostgreSQL::Test::Utils;
+use Replapply::Poll qw(eventually);
+use Replapply::Session;
 use Replapply::Slot;
 use Replapply::Test qw(start_node source_and_target tables_match);
 use Test::More;
@@ -159,5 +161,61 @@ is( $target->query('SELECT bbalance FROM pgbench_branches'),
 		"SELECT bbalance + $KILLS * $LOCAL_DEPOSIT FROM pgbench_branches"),
 	"the delta column holds both sides' deposits");
 
-$_->disconnect for $source, $target;
+# A small transaction shares a batch with a long one that began before it, and
+# a conflict ends the consumer at the long one's last row.  Meanwhile it has
+# stalled for longer than every timeout.
+$_->query('CREATE TABLE notes (id int PRIMARY KEY, note text)')
+  for $source, $target;
+my ($long, $stall) = map { Replapply::Session->new($node, $_) } qw(source target);
+$target->query("INSERT INTO notes VALUES (20000, 'local')");
+$stall->query('BEGIN; INSERT INTO notes VALUES (1)');
+$long->query(
+	"BEGIN; INSERT INTO notes SELECT generate_series(10, 20000), repeat('x', 100)");
+for my $timeout (
+	qw(wal_sender_timeout statement_timeout lock_timeout
+	idle_in_transaction_session_timeout idle_session_timeout))
+{
+	$source->query("ALTER ROLE CURRENT_USER SET $timeout = '1s'");
+}
+start_consumer();
+$source->query('INSERT INTO notes VALUES (1)');
+my $stalled_for =
+  "max(clock_timestamp() - waitstart) FROM pg_locks WHERE NOT granted";
+wait_until($source, "interval '0' < $stalled_for");
+$source->query('INSERT INTO notes VALUES (2)');
+$long->query('COMMIT');
+wait_until($source, "interval '1.5 s' < $stalled_for");
+$stall->query('ROLLBACK');
+$consumer->finish;
+undef $consumer;
+like($complaints, qr/insert_exists/, 'a stalled consumer gets as far as the conflict');
+is($target->query('SELECT count(*) FROM notes WHERE id BETWEEN 10 AND 19999'),
+	0, 'and leaves no part of the long transaction');
+
+$complaints = '';
+$target->query('DELETE FROM notes WHERE id = 20000');
+start_consumer();
+wait_until($target, 'count(*) > 0 FROM notes WHERE id = 20000');
+is($target->query('SELECT array_agg(id ORDER BY id) FROM notes WHERE id < 10'),
+	'{1,2}', 'the small transaction is not lost');
+
+SKIP:
+{
+	my $status = "/proc/$consumer->{KIDS}[0]{PID}/status";
+	skip 'memory is read from /proc', 1 unless -r $status;
+	my $peak_mb = sub { (slurp_file($status) =~ /VmHWM:\s*(\d+)/)[0] / 1024 };
+	my $before = $peak_mb->();
+	$source->query(
+		"INSERT INTO notes SELECT generate_series(30001, 30200), repeat('x', 500000)");
+	wait_until($target, 'count(*) > 0 FROM notes WHERE id = 30200');
+	cmp_ok($peak_mb->() - $before, '<', 50, 'a transaction of 100 MB is not held whole');
+}
+
+$source->query("SELECT pg_logical_emit_message(true, 'not for us', '')");
+my $end = $source->query('SELECT pg_current_wal_lsn()');
+eventually($source, "SELECT confirmed_flush_lsn >= '$end' $slot_row",
+	't', 'an idle consumer lets the slot move on');
+kill_consumer();
+
+$_->disconnect for $source, $target, $long, $stall;
 done_testing();

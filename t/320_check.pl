@@ -107,6 +107,29 @@ for my $change (
 		[ $target, "ALTER TABLE items ALTER $column TYPE $wide" ]);
 }
 
+# Adding a renamed column would leave the old rows without its values.
+$source->query('ALTER TABLE items RENAME note TO remark');
+like(
+	$target->query("SELECT hint FROM repl_check('erp')"),
+	qr/^If it was renamed, .* add it and fill it with repl_refresh/,
+	'the hint for a missing column');
+$source->query('ALTER TABLE items RENAME remark TO note');
+
+# Each leaf has a replica identity of its own.
+$_->query(
+	'CREATE TABLE tree (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+	 CREATE TABLE branch PARTITION OF tree DEFAULT PARTITION BY RANGE (id);
+	 CREATE TABLE leaf1 PARTITION OF branch FOR VALUES FROM (0) TO (10);
+	 CREATE TABLE leaf2 PARTITION OF branch DEFAULT') for $source, $target;
+$source->query(
+	'ALTER TABLE leaf1 REPLICA IDENTITY FULL;
+	 ALTER PUBLICATION changes SET (publish_via_partition_root);
+	 ALTER PUBLICATION changes ADD TABLE tree');
+raised_and_cleared(
+	q{error: the source's replica identity leaves out column "n"},
+	[ $target, "SELECT repl_set_table('tree', delta_columns => '{n}')" ],
+	[ $source, 'ALTER TABLE leaf2 REPLICA IDENTITY FULL' ]);
+
 $source->query('CREATE TABLE bulk AS SELECT generate_series(1, 50000)');
 like(findings('1MB'), qr/^warning: slot "\w+" holds \d+ kB of WAL/,
 	'a slot that holds much WAL');
