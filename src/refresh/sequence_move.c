@@ -9,32 +9,21 @@
 
 #include "access/htup_details.h"
 #include "access/relation.h"
-#include "catalog/partition.h"
 #include "catalog/pg_sequence.h"
-#include "catalog/pg_type.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/fmgrprotos.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/store.h"
 #include "refresh/sequences.h"
-#include "subtransaction.h"
 #include "target/target.h"
 
 /* The most numbers that are drawn, to spare the application a wait for a lock. */
 #define MAX_NUMBERS_DRAWN 1000000
-
-/* A number, or the lack of one. */
-typedef struct Mark
-{
-	bool is_set;
-	int64 value;
-} Mark;
 
 typedef struct SequenceMove
 {
@@ -42,6 +31,7 @@ typedef struct SequenceMove
 	bool two_way;
 	FormData_pg_sequence settings;
 	bool ascending;
+	uint64 step; /* the increment, without its sign */
 
 	/* The sequence's state, as last read. */
 	int64 last_value;
@@ -51,12 +41,6 @@ typedef struct SequenceMove
 	Mark in_source;	 /* the furthest of our range that the source has passed */
 	Mark in_columns; /* the furthest of our range that a column holds */
 } SequenceMove;
-
-typedef struct ColumnScan
-{
-	SequenceMove *move;
-	const SequenceColumn *column;
-} ColumnScan;
 
 /* Does a come after b, in the direction of the sequence? */
 static bool
@@ -91,47 +75,13 @@ distance(int64 a, int64 b)
 	return (uint64) Max(a, b) - (uint64) Min(a, b);
 }
 
-/* Planning runs index expressions.  No policy may hide the furthest value. */
-static void
-enter_owner(Workspace *ws, Oid relid)
-{
-	Relation rel = relation_open(relid, AccessShareLock);
-
-	workspace_init(ws, true);
-	ws->user_security |= SECURITY_NOFORCE_RLS;
-	owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
-	ws->user_security &= ~SECURITY_NOFORCE_RLS;
-	relation_close(rel, NoLock);
-	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-}
-
-/* Run a query whose one row has a bigint, which may be NULL, and a boolean. */
-static Mark
-query_number(const char *sql, bool *flag)
-{
-	Mark number;
-	Datum values[2];
-	bool nulls[2];
-
-	SPI_connect();
-	if (SPI_execute(sql, false, 1) != SPI_OK_SELECT || SPI_processed != 1)
-		elog(ERROR, "could not run \"%s\"", sql);
-	heap_deform_tuple(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, values,
-					  nulls);
-	number = (Mark){!nulls[0], nulls[0] ? 0 : DatumGetInt64(values[0])};
-	*flag = !nulls[1] && DatumGetBool(values[1]);
-	SPI_finish();
-	return number;
-}
-
 static void
 read_state(SequenceMove *move)
 {
 	move->last_value =
-		query_number(psprintf("SELECT last_value, is_called FROM %s",
-							  qualified_name(move->sequence->relid)),
-					 &move->is_called)
+		sequence_query(psprintf("SELECT last_value, is_called FROM %s",
+								qualified_name(move->sequence->relid)),
+					   &move->is_called)
 			.value;
 }
 
@@ -147,6 +97,8 @@ read_settings(SequenceMove *move)
 	move->settings = *(Form_pg_sequence) GETSTRUCT(tuple);
 	ReleaseSysCache(tuple);
 	move->ascending = move->settings.seqincrement > 0;
+	move->step = move->ascending ? (uint64) move->settings.seqincrement :
+								   -(uint64) move->settings.seqincrement;
 	move->range_end =
 		move->ascending ? move->settings.seqmax : move->settings.seqmin;
 }
@@ -227,120 +179,11 @@ pass_source(SequenceMove *move, const SourceSequence *source)
 	}
 }
 
-static bool
-is_number_type(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID ||
-		   type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID;
-}
-
-/*
- * A query for the furthest number of our range in a column, and for whether it
- * has values that cannot be read as the sequence's numbers.
- */
-static char *
-scan_sql(const SequenceMove *move, const SequenceColumn *column)
-{
-	const char *name = quote_identifier(column->name);
-	const char *table = qualified_name(column->relid);
-	const char *furthest = move->ascending ? "max" : "min";
-	Oid type = getBaseType(
-		get_atttype(column->relid, get_attnum(column->relid, column->name)));
-	const char *in_range =
-		psprintf("n OPERATOR(pg_catalog.>=) '%lld'::bigint AND n OPERATOR(pg_catalog.<=) '%lld'::bigint",
-				 (long long) Min(range_start(move), move->range_end),
-				 (long long) Max(range_start(move), move->range_end));
-
-	if (column->is_computed && !column->owns)
-		return psprintf("SELECT NULL::bigint, EXISTS (SELECT FROM %s WHERE %s IS NOT NULL)",
-						table, name);
-	if (is_number_type(type))
-		return psprintf("SELECT pg_catalog.%s(n)::bigint, false FROM (SELECT %s FROM %s) t (n) WHERE %s",
-						furthest, name, table, in_range);
-	return psprintf("SELECT (pg_catalog.%s(n) FILTER (WHERE %s))::bigint, pg_catalog.bool_or(n IS NULL)"
-					" FROM (SELECT CASE WHEN v OPERATOR(pg_catalog.~) '^-?[0-9]{1,40}$' THEN v::numeric END"
-					" FROM (SELECT %s::text COLLATE pg_catalog.\"C\" FROM %s) t (v) WHERE v IS NOT NULL) t (n)",
-					furthest, in_range, name, table);
-}
-
-static void
-scan_column(void *arg)
-{
-	const ColumnScan *scan = arg;
-	SequenceMove *move = scan->move;
-	const SequenceColumn *column = scan->column;
-	Workspace ws;
-	Mark furthest = {0};
-	bool has_unreadable = false;
-
-	/* The caller need not be able to read a table that the stream never writes. */
-	enter_owner(&ws, column->relid);
-	if (column->in_stream || pg_class_aclcheck(column->relid, GetUserId(),
-											   ACL_SELECT) == ACLCHECK_OK)
-		furthest = query_number(scan_sql(move, column), &has_unreadable);
-	owner_leave(&ws);
-
-	if (furthest.is_set)
-		extend_mark(move, &move->in_columns, furthest.value);
-	if (has_unreadable && column->in_stream && move->sequence->sources == NIL)
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("cannot tell which numbers of sequence %s have been used",
-					   qualified_name(move->sequence->relid)),
-				errdetail("Column \"%s\" of table %s does not hold the plain numbers, and no sequence at a source feeds it.",
-						  column->name, qualified_name(column->relid)),
-				errhint("Set the sequence past the used numbers with setval()."));
-}
-
-/* Is it a partition's column that the scan of its parent covers? */
-static bool
-is_covered(const IdMap *columns_by_table, const SequenceColumn *column)
-{
-	const List *in_parent =
-		get_rel_relispartition(column->relid) ?
-			id_map_get(columns_by_table,
-					   get_partition_parent(column->relid, true)) :
-			NIL;
-	ListCell *cell;
-
-	foreach (cell, in_parent)
-		if (strcmp(((SequenceColumn *) lfirst(cell))->name, column->name) == 0)
-			return true;
-	return false;
-}
-
-static void
-scan_columns(SequenceMove *move)
-{
-	IdMap columns_by_table = {CurrentMemoryContext};
-	ListCell *cell;
-
-	foreach (cell, move->sequence->columns)
-	{
-		SequenceColumn *column = lfirst(cell);
-
-		id_map_put(&columns_by_table, column->relid,
-				   lappend(id_map_get(&columns_by_table, column->relid), column));
-	}
-	foreach (cell, move->sequence->columns)
-	{
-		const SequenceColumn *column = lfirst(cell);
-
-		/* A source's sequence says more than values computed from its numbers. */
-		if ((column->is_computed && move->sequence->sources != NIL) ||
-			is_covered(&columns_by_table, column))
-			continue;
-
-		/* Rolling back frees the table's lock, of which there may be too many. */
-		run_and_roll_back(scan_column, &(ColumnScan){move, column});
-	}
-}
-
 /* How many whole increments lie between the sequence and a number. */
 static uint64
 steps_to(const SequenceMove *move, int64 value)
 {
-	return distance(value, move->last_value) /
-		   distance(move->settings.seqincrement, 0);
+	return distance(value, move->last_value) / move->step;
 }
 
 /* Is the sequence yet to draw this number, or one before it? */
@@ -355,8 +198,7 @@ is_short_of(const SequenceMove *move, int64 value)
 static int64
 round_to_step(const SequenceMove *move, int64 value)
 {
-	int64 excess = (int64) (distance(value, move->last_value) %
-							distance(move->settings.seqincrement, 0));
+	int64 excess = (int64) (distance(value, move->last_value) % move->step);
 
 	Assert(!is_beyond(move, move->last_value, value));
 	return move->ascending ? value - excess : value + excess;
@@ -462,7 +304,7 @@ sequence_move(const LocalSequence *sequence, bool two_way, int64 *last_value)
 	ListCell *cell;
 	bool may_be_cached;
 
-	enter_owner(&ws, sequence->relid);
+	sequence_enter_owner(&ws, sequence->relid);
 	read_settings(&move);
 	read_state(&move);
 	owner_leave(&ws);
@@ -471,9 +313,10 @@ sequence_move(const LocalSequence *sequence, bool two_way, int64 *last_value)
 		exclude_source_range(&move, lfirst(cell));
 	foreach (cell, sequence->sources)
 		pass_source(&move, lfirst(cell));
-	scan_columns(&move);
+	move.in_columns = sequence_scan_columns(sequence, move.ascending,
+											range_start(&move), move.range_end);
 
-	enter_owner(&ws, sequence->relid);
+	sequence_enter_owner(&ws, sequence->relid);
 	read_state(&move);
 	may_be_cached = move.is_called && move.settings.seqcache > 1;
 	if (pass_used_numbers(&move).is_set && may_be_cached)

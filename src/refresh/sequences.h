@@ -6,6 +6,14 @@
 #define REPLAPPLY_REFRESH_SEQUENCES_H
 
 #include "catalog/stream.h"
+#include "target/workspace.h"
+
+/* A number, or the lack of one. */
+typedef struct Mark
+{
+	bool is_set;
+	int64 value;
+} Mark;
 
 /* A column here that takes its values from a sequence. */
 typedef struct SequenceColumn
@@ -39,6 +47,12 @@ typedef struct LocalSequence
 
 /* sequence_find.c */
 extern List *stream_sequences(const Stream *stream);
+
+/* sequence_scan.c */
+extern void sequence_enter_owner(Workspace *ws, Oid relid);
+extern Mark sequence_query(const char *sql, bool *flag);
+extern Mark sequence_scan_columns(const LocalSequence *sequence, bool ascending,
+								  int64 first, int64 last);
 
 /* sequence_move.c */
 extern bool sequence_move(const LocalSequence *sequence, bool two_way,
