@@ -16,7 +16,7 @@
 
 #include "api/args.h"
 #include "catalog/progress.h"
-#include "refresh/reconcile.h"
+#include "refresh/load.h"
 
 PG_FUNCTION_INFO_V1(repl_refresh);
 PG_FUNCTION_INFO_V1(repl_refresh_all);
@@ -50,77 +50,44 @@ flag_argument(FunctionCallInfo fcinfo, int n, const char *name)
 
 /* Before any lock is taken: a stranger must not hold writers up. */
 static void
-check_target(const Reconcile *r, const char *stream)
+check_target(const Reconcile *r, Oid relid, const char *stream)
 {
 	AclMode needed =
 		ACL_SELECT | (r->writes ? ACL_INSERT | ACL_UPDATE |
 									  (r->delete_extra ? ACL_DELETE : 0) :
 								  0);
-	char *name = qualified_name(r->relid);
+	char *name = qualified_name(relid);
 	Oid root;
 
 	stream_require_use(stream_get(stream));
-	if (is_own_table(r->relid) ||
-		pg_class_aclmask(r->relid, GetUserId(), needed, ACLMASK_ALL) != needed)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(r->relid));
+	if (is_own_table(relid) ||
+		pg_class_aclmask(relid, GetUserId(), needed, ACLMASK_ALL) != needed)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
 
-	root = multiwriter_root(r->relid);
-	if (OidIsValid(root) && root != r->relid && r->report == NULL)
+	root = multiwriter_root(relid);
+	if (OidIsValid(root) && root != relid && r->report == NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("cannot refresh only a partition of multiwriter table %s",
 					   qualified_name(root)),
 				errdetail("Tombstones belong to the whole table."));
 	if (r->writes && !r->force && !OidIsValid(root) &&
-		table_is_shared(r->relid, stream))
+		table_is_shared(relid, stream))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot refresh shared table %s", name),
 				errdetail(
 					"A two-way stream or several streams write it, so it may hold rows and changes that this source lacks."),
 				errhint(
-					"To make it equal to this source all the same, pass force => true."));
-}
-
-static void
-run_from_snapshot(Reconcile *r, SourceSnapshot *snapshot, List *tables,
-				  const char *order_by)
-{
-	r->session = session_begin(snapshot->stream->name, "",
-							   r->writes ? SESSION_APPLIES : SESSION_READS);
-	r->source = rows_of_snapshot(snapshot, tables, order_by);
-	r->is_exact = true;
-	if (r->report == NULL && OidIsValid(multiwriter_root(r->relid)))
-		open_tombstones(r, snapshot, tables);
-	if (r->writes)
-		store_boundary(snapshot, r->relid);
-	reconcile(r);
+					"Once no other writer has changes that this source lacks, pass force => true. To keep the rows of other sources, pass delete_extra => false too."));
 }
 
 static void
 run_from_source(Reconcile *r, const char *stream, const char *order_by)
 {
-	SourceSnapshot *snapshot = pause_and_connect(stream, r->relid, r->writes);
-	Position applied = bookmark_position(stream, "");
-	Snapshot local = NULL;
-	List *tables;
+	Load *load = load_begin(r, stream);
 
-	/* A reader needs the pause only to note where the local rows stand. */
-	if (!r->writes)
-	{
-		if (r->report)
-			snapshot_copy_slot(snapshot);
-		r->snapshot = local = RegisterSnapshot(GetLatestSnapshot());
-		stream_unlock(stream, STREAM_LOCK_USE, ExclusiveLock);
-	}
-	snapshot_take(snapshot);
-	tables = sources_among(snapshot,
-						   published_tables(snapshot->connection,
-											snapshot->stream, false),
-						   r->relid);
-	if (r->report)
-		r->in_flight = in_flight_create(snapshot, tables, applied);
-	run_from_snapshot(r, snapshot, tables, order_by);
-	snapshot_close(snapshot);
-	UnregisterSnapshot(local);
+	load_prepare(load, r);
+	load_table(load, linitial(load->tables), r, order_by);
+	load_end(load, r);
 }
 
 static void
@@ -131,7 +98,7 @@ run_for_table(Reconcile *r, FunctionCallInfo fcinfo, const char *order_by)
 
 	require_argument(fcinfo, ARG_TARGET, "target");
 	r->relid = PG_GETARG_OID(ARG_TARGET);
-	check_target(r, stream);
+	check_target(r, r->relid, stream);
 	if (query && !PG_ARGISNULL(ARG_SOURCE))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("source and query cannot both be given"));
@@ -201,21 +168,29 @@ repl_refresh(PG_FUNCTION_ARGS)
 }
 
 static void
-refresh_one_of_all(Reconcile r, SourceSnapshot *snapshot, List *published)
+describe_table(void *name)
+{
+	errcontext("refresh of table %s", (const char *) name);
+}
+
+static void
+refresh_one_of_all(Reconcile r, Load *load, const TableLoad *table)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "replapply refresh",
 							  ALLOCSET_DEFAULT_SIZES);
 	MemoryContext previous = MemoryContextSwitchTo(context);
+	char *name = qualified_name(table->relid);
+	ErrorContextCallback frame = {error_context_stack, describe_table, name};
 	const int64 *count;
 
-	check_target(&r, snapshot->stream->name);
-	run_from_snapshot(&r, snapshot, sources_among(snapshot, published, r.relid),
-					  "");
+	error_context_stack = &frame;
+	load_table(load, table, &r, "");
+	error_context_stack = frame.previous;
 	count = r.session->tally.count;
 	ereport(NOTICE,
 			errmsg("table %s: %lld inserted, %lld updated, %lld deleted, %lld unchanged, %lld failed",
-				   qualified_name(r.relid), (long long) count[OUTCOME_INSERTED],
+				   name, (long long) count[OUTCOME_INSERTED],
 				   (long long) count[OUTCOME_UPDATED],
 				   (long long) count[OUTCOME_DELETED],
 				   (long long) count[OUTCOME_UNCHANGED],
@@ -234,27 +209,19 @@ refresh_all(FunctionCallInfo fcinfo)
 				   .allow_both_empty = true,
 				   .force = flag_argument(fcinfo, 3, "force"),
 				   .horizon = NO_HORIZON};
-	SourceSnapshot *snapshot;
-	List *published;
-	List *done = list_make1_oid(InvalidOid);
+	const char *stream = stream_argument(fcinfo, 0);
+	Load *load;
 	ListCell *cell;
 
 	PreventCommandIfReadOnly("repl_refresh_all()");
 	PushActiveSnapshot(GetTransactionSnapshot());
-	snapshot = pause_and_connect(stream_argument(fcinfo, 0), InvalidOid, true);
-	snapshot_take(snapshot);
-	published = published_tables(snapshot->connection, snapshot->stream, true);
-	foreach (cell, published)
-	{
-		Oid relid = ((PublishedTable *) lfirst(cell))->target;
-		Oid root = multiwriter_root(relid);
-
-		r.relid = OidIsValid(root) ? root : relid;
-		if (!list_member_oid(done, r.relid))
-			refresh_one_of_all(r, snapshot, published);
-		done = lappend_oid(done, r.relid);
-	}
-	snapshot_close(snapshot);
+	load = load_begin(&r, stream);
+	foreach (cell, load->tables)
+		check_target(&r, ((TableLoad *) lfirst(cell))->relid, stream);
+	load_prepare(load, &r);
+	foreach (cell, load->tables)
+		refresh_one_of_all(r, load, lfirst(cell));
+	load_end(load, &r);
 	PopActiveSnapshot();
 	PG_RETURN_VOID();
 }

@@ -262,7 +262,12 @@ bool
 table_is_shared(Oid relid, const char *stream)
 {
 	pending_flush();
-	return store_sql("SELECT WHERE replapply.is_shared($1::oid, $2)",
+
+	/* Each stream is looked up by itself, so that both keys' indexes serve. */
+	return store_sql("SELECT FROM replapply.streams WHERE name = $2"
+					 " OR (SELECT true FROM replapply.counter WHERE stream = name AND relation = $1::oid LIMIT 1)"
+					 " OR (SELECT true FROM replapply.table_options WHERE stream = name AND relation = $1::oid)"
+					 " HAVING count(*) FILTER (WHERE name <> 'default') > 1 OR bool_or(options @> '{\"two_way\": true}')",
 					 oid_text(relid), stream)
 			   .nrows > 0;
 }

@@ -8,54 +8,176 @@
  */
 #include "postgres.h"
 
+#include "catalog/partition.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "apply/route.h"
+#include "catalog/origin.h"
 #include "catalog/position.h"
-#include "refresh/reconcile.h"
+#include "refresh/load.h"
 #include "source/attach.h"
 #include "source/peer.h"
 
-/* The pause lasts until the transaction ends.  relid is only for show. */
-SourceSnapshot *
-pause_and_connect(const char *name, Oid relid, bool writes)
+/* The table, and then the tables above it. */
+static List *
+with_ancestors(Oid relid)
 {
-	stream_require_owner(stream_get(name));
-	source_require_attached(stream_get(name));
-	show_phase(relid, writes, PHASE_SNAPSHOT);
-	stream_lock(name, STREAM_LOCK_USE, 0, ExclusiveLock);
-	return snapshot_connect(stream_get(name));
+	return lcons_oid(relid, get_rel_relispartition(relid) ?
+								get_partition_ancestors(relid) :
+								NIL);
 }
 
-/* The published tables that a target is loaded from. */
-List *
-sources_among(const SourceSnapshot *snapshot, const List *published, Oid relid)
+/* The table itself, if it is no partition. */
+Oid
+root_table(Oid relid)
 {
-	List *tables = published_for_target(published, relid);
+	return llast_oid(with_ancestors(relid));
+}
 
-	if (tables == NIL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("stream \"%s\" has no source table for \"%s\"",
-					   snapshot->stream->name, get_rel_name(relid)),
-				errhint(
-					"Add the table to the publication, or set its source with repl_set_table()."));
-	if (snapshot->source.same_database)
+/* The TableLoads that take in the rows of a source table with this target. */
+List *
+loads_fed_by(const Load *load, Oid target)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	if (!OidIsValid(target))
+		return NIL;
+	foreach (cell, with_ancestors(target))
 	{
-		ListCell *cell;
+		TableLoad *table = id_map_get(&load->tables_by_oid, lfirst_oid(cell));
 
-		foreach (cell, tables)
-		{
-			const PublishedTable *table = lfirst(cell);
-
-			route_check_not_source(snapshot->stream, table->target,
-								   table->schema, table->name);
-		}
+		if (table)
+			tables = lappend(tables, table);
 	}
 	return tables;
 }
 
-/* Several source tables must be partitions of one, and share its tombstones. */
+static void
+add_table(Load *load, Oid relid)
+{
+	TableLoad *table;
+
+	if (!OidIsValid(relid) || id_map_get(&load->tables_by_oid, relid))
+		return;
+	table = palloc(sizeof(TableLoad));
+	*table = (TableLoad){.relid = relid, .number = list_length(load->tables)};
+	load->tables = lappend(load->tables, table);
+	id_map_put(&load->tables_by_oid, relid, table);
+}
+
+static void
+add_source(const Load *load, TableLoad *table, PublishedTable *source)
+{
+	const SourceSnapshot *snapshot = load->snapshot;
+
+	published_check_columns(snapshot->stream, source);
+	if (snapshot->source.same_database)
+		route_check_not_source(snapshot->stream, source->target, source->schema,
+							   source->name);
+	table->sources = lappend(table->sources, source);
+}
+
+/* List the given table, or with InvalidOid every target, with its sources. */
+static void
+list_tables(Load *load, Oid relid)
+{
+	const Stream *stream = load->snapshot->stream;
+	List *published = published_tables(load->snapshot->connection, stream,
+									   !OidIsValid(relid));
+	ListCell *cell;
+
+	if (OidIsValid(relid))
+		add_table(load, relid);
+	else
+		foreach (cell, published)
+		{
+			const PublishedTable *source = lfirst(cell);
+			Oid root = multiwriter_root(source->target);
+
+			/* Even one that is passed over here would stop the stream. */
+			published_check_columns(stream, source);
+			add_table(load, OidIsValid(root) ? root : source->target);
+		}
+
+	foreach (cell, published)
+	{
+		PublishedTable *source = lfirst(cell);
+		ListCell *fed;
+
+		foreach (fed, loads_fed_by(load, source->target))
+			add_source(load, lfirst(fed), source);
+	}
+	if (OidIsValid(relid) &&
+		((TableLoad *) linitial(load->tables))->sources == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("stream \"%s\" has no source table for \"%s\"",
+					   stream->name, get_rel_name(relid)),
+				errhint(
+					"Add the table to the publication, or set its source with repl_set_table()."));
+}
+
+/*
+ * Pause the stream, take the snapshot and list the tables: the request's, or
+ * all if it names none.  A writer's pause lasts until the transaction ends.
+ */
+Load *
+load_begin(const Reconcile *request, const char *stream)
+{
+	Load *load = palloc0(sizeof(Load));
+
+	stream_require_owner(stream_get(stream));
+	source_require_attached(stream_get(stream));
+	show_phase(request->relid, request->writes, PHASE_SNAPSHOT);
+	stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
+	load->snapshot = snapshot_connect(stream_get(stream));
+	load->applied = bookmark_position(stream, "");
+	load->tables_by_oid = (IdMap){CurrentMemoryContext};
+
+	if (request->writes)
+		load->deltas = deltas_watch(load->snapshot->stream, request->relid);
+	else
+	{
+		/* A reader needs the pause only to note where the local rows stand. */
+		if (request->report || !request->delete_extra)
+			snapshot_copy_slot(load->snapshot);
+		load->local = RegisterSnapshot(GetLatestSnapshot());
+		stream_unlock(stream, STREAM_LOCK_USE, ExclusiveLock);
+	}
+	snapshot_take(load->snapshot);
+	list_tables(load, request->relid);
+	return load;
+}
+
+/* What is done once for all tables.  It may lock them, so check rights first. */
 void
+load_prepare(Load *load, const Reconcile *request)
+{
+	bool needs_in_flight = false;
+	ListCell *cell;
+
+	if (load->deltas)
+		deltas_check(load->deltas, load->snapshot, load->tables);
+	foreach (cell, load->tables)
+	{
+		TableLoad *table = lfirst(cell);
+
+		table->needs_in_flight = request->report || table->foreign_sums != NIL ||
+								 (!request->delete_extra &&
+								  !OidIsValid(multiwriter_root(table->relid)));
+		needs_in_flight |= table->needs_in_flight;
+
+		/* A reader's stream runs on, and must not truncate the table meanwhile. */
+		if (load->local)
+			lock_table(table->relid, AccessShareLock);
+	}
+	if (needs_in_flight)
+		load->in_flight = in_flight_read(load, request->report != NULL);
+}
+
+/* Several source tables must be partitions of one, and share its tombstones. */
+static void
 open_tombstones(Reconcile *r, SourceSnapshot *snapshot, const List *tables)
 {
 	Peer peer = peer_inspect(snapshot->connection, linitial(tables));
@@ -74,17 +196,60 @@ open_tombstones(Reconcile *r, SourceSnapshot *snapshot, const List *tables)
 						 .generation.time;
 }
 
-/* It is kept as an option, which the table's partitions inherit. */
+/* Reconcile one table.  They must be taken in their order. */
 void
-store_boundary(const SourceSnapshot *snapshot, Oid relid)
+load_table(Load *load, const TableLoad *table, Reconcile *r,
+		   const char *order_by)
 {
-	const char *stream = snapshot->stream->name;
+	r->relid = table->relid;
+	r->load = table;
+	r->snapshot = load->local;
+	r->in_flight = table->needs_in_flight ? load->in_flight : NULL;
+	r->session = session_begin(load->snapshot->stream->name, "",
+							   r->writes ? SESSION_APPLIES : SESSION_READS);
+	r->source = rows_of_snapshot(load->snapshot, table->sources, order_by);
+	if (r->report == NULL && OidIsValid(multiwriter_root(r->relid)))
+		open_tombstones(r, load->snapshot, table->sources);
+	reconcile(r);
+}
 
-	store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1 AND relation IN (SELECT relid FROM pg_partition_tree($2::oid))",
-			  stream, oid_text(relid));
-	store_sql("INSERT INTO replapply.table_options AS t VALUES ($1, $2::oid, jsonb_build_object('loaded_until', $3))"
+/*
+ * Keep the boundary as an option of each table, which its partitions inherit.
+ * It is done for all tables at once, since any change of an option makes the
+ * next session read every table's options anew.
+ */
+static void
+store_boundary(const Load *load)
+{
+	const Stream *stream = load->snapshot->stream;
+	StringInfoData relids;
+	ListCell *cell;
+
+	initStringInfo(&relids);
+	foreach (cell, load->tables)
+		appendStringInfo(&relids, "%s%u", relids.len > 0 ? "," : "",
+						 ((TableLoad *) lfirst(cell))->relid);
+
+	origin_begin_writes(stream->name, "",
+						option_bool(&stream->options, OPT_TWO_WAY));
+	store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1"
+			  " AND relation = ANY (ARRAY(SELECT relid FROM unnest(string_to_array($2, ',')::oid[]) root, pg_partition_tree(root)))",
+			  stream->name, relids.data);
+	store_sql("INSERT INTO replapply.table_options AS t SELECT $1, unnest(string_to_array($2, ',')::oid[]), jsonb_build_object('loaded_until', $3)"
 			  " ON CONFLICT (stream, relation) DO UPDATE SET options = t.options || excluded.options",
-			  stream, oid_text(relid),
+			  stream->name, relids.data,
 			  position_text(
-				  position_of_number(POSITION_LSN, snapshot->boundary)));
+				  position_of_number(POSITION_LSN, load->snapshot->boundary)));
+	origin_end_writes();
+}
+
+void
+load_end(Load *load, const Reconcile *request)
+{
+	if (request->writes && load->tables != NIL)
+		store_boundary(load);
+	if (load->in_flight)
+		spool_drop(load->in_flight);
+	snapshot_close(load->snapshot);
+	UnregisterSnapshot(load->local);
 }

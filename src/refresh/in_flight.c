@@ -1,160 +1,192 @@
 /*
  * in_flight.c
- *		Which rows the stream is still changing.
+ *		Read the changes that the stream has yet to apply.
  *
- * They are those that the source changed after the position that the local
- * rows stand at, and before the snapshot. We read them from a copy of the
- * slot.
+ * They are those that the source made after the position that the local rows
+ * stand at, and before the snapshot. We read them once from a copy of the
+ * slot, and spool them as native records, in the order of the load's tables.
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "apply/route.h"
 #include "catalog/position.h"
-#include "refresh/reconcile.h"
+#include "refresh/load.h"
 
-typedef struct InFlight
+/* Where the changes to one source table go. */
+typedef struct Destination
+{
+	Oid target;
+	List *loads;
+	Position covered; /* up to here, by the stream or an earlier refresh */
+} Destination;
+
+typedef struct Reader
 {
 	Decoder decoder; /* must be first */
-	Bookmark bookmark;
-	SourceSnapshot *snapshot;
-	List *tables;
-	Position applied;
-	bool unapplied; /* the transaction being read */
-	bool truncated;
-	Change *change; /* the last one read for our table */
-} InFlight;
+	const Load *load;
+	bool with_echoes;
+	MemoryContext context;
+	Spool *spool;
 
-static bool
-is_for_table(const InFlight *flight, const Change *change)
+	Bookmark bookmark;
+	IdMap destinations; /* by a hash of the source table's name */
+	int64 count;
+	Position position; /* of the transaction being read */
+	bool is_echo;
+} Reader;
+
+static Destination *
+make_destination(const Load *load, const Change *change)
 {
+	const Stream *stream = load->snapshot->stream;
+	Destination *destination = palloc(sizeof(Destination));
+	const OptionValue *loaded;
+	Options options;
+
+	destination->target = route_to_target(stream, span_cstring(change->schema),
+										  span_cstring(change->table), true);
+	destination->loads = loads_fed_by(load, destination->target);
+	stream_table_options(stream, destination->target, &options);
+	loaded = options.value[OPT_LOADED_UNTIL];
+	destination->covered =
+		loaded && position_comparable(loaded->position, load->applied) &&
+				position_compare(loaded->position, load->applied) > 0 ?
+			loaded->position :
+			load->applied;
+	return destination;
+}
+
+static const Destination *
+destination_of(Reader *reader, const Change *change)
+{
+	uint64 hash =
+		hash_bytes_extended((const unsigned char *) change->table.data,
+							change->table.len,
+							hash_bytes_extended((const unsigned char *)
+													change->schema.data,
+												change->schema.len, 0));
+	Destination *destination = id_map_get(&reader->destinations, hash);
+
+	if (destination == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(reader->context);
+
+		destination = make_destination(reader->load, change);
+		id_map_put(&reader->destinations, hash, destination);
+		MemoryContextSwitchTo(previous);
+	}
+	return destination;
+}
+
+static void
+spool_change(Reader *reader, const Change *change)
+{
+	const Destination *destination = destination_of(reader, change);
 	ListCell *cell;
 
-	foreach (cell, flight->tables)
+	if (position_compare(reader->position, destination->covered) <= 0)
+		return;
+	foreach (cell, destination->loads)
 	{
-		const PublishedTable *table = lfirst(cell);
+		const TableLoad *table = lfirst(cell);
+		Field record = {.kind = VALUE_TEXT};
 
-		if (span_equal(change->table, span_of(table->name)) &&
-			span_equal(change->schema, span_of(table->schema)))
-			return true;
+		if (!table->needs_in_flight)
+			continue;
+		record.value = span_of(native_record(change));
+		spool_put(reader->spool, &(Pair){.change.new = {&record, 1},
+										 .leaf = destination->target,
+										 .order = table->number,
+										 .sequence = ++reader->count});
 	}
-	return false;
 }
 
 static void
 on_change(Decoder *decoder, Change *change)
 {
-	InFlight *flight = (InFlight *) decoder;
+	Reader *reader = (Reader *) decoder;
 
 	if (change->kind == CHANGE_BEGIN)
-		flight->unapplied =
-			position_compare(change->position, flight->applied) > 0;
-	if (change->kind >= CHANGE_BEGIN || !flight->unapplied ||
-		!is_for_table(flight, change))
-		return;
-	if (change->kind == CHANGE_TRUNCATE)
-		flight->truncated = true;
-	else
-		flight->change = change;
+	{
+		reader->position = change->position;
+		reader->is_echo = false;
+	}
+	else if (change->kind == CHANGE_ORIGIN)
+		reader->is_echo = change->flags & CHANGE_ECHO;
+	else if (change->kind < CHANGE_BEGIN &&
+			 (reader->with_echoes || !reader->is_echo))
+		spool_change(reader, change);
 }
 
 static Bookmark *
 on_bookmark(Decoder *decoder)
 {
-	return &((InFlight *) decoder)->bookmark;
+	return &((Reader *) decoder)->bookmark;
 }
 
-InFlight *
-in_flight_create(SourceSnapshot *snapshot, List *tables, Position applied)
+/* with_echoes adds what a two-way stream drops, since another brings it. */
+Spool *
+in_flight_read(const Load *load, bool with_echoes)
 {
-	InFlight *flight = palloc(sizeof(InFlight));
-
-	*flight =
-		(InFlight){.snapshot = snapshot, .tables = tables, .applied = applied};
-	decoder_init(&flight->decoder, CHOICE_PGOUTPUT, on_change);
-	flight->decoder.encoding = GetDatabaseEncoding();
-	flight->decoder.bookmark = on_bookmark;
-	return flight;
-}
-
-/* Reads the changes of other tables, too, so it must not keep them. */
-static Change *
-read_change(InFlight *flight)
-{
-	MemoryContext window = CurrentMemoryContext;
+	SourceSnapshot *snapshot = load->snapshot;
+	Reader reader = {.load = load,
+					 .with_echoes =
+						 with_echoes ||
+						 !option_bool(&snapshot->stream->options, OPT_TWO_WAY),
+					 .context = CurrentMemoryContext,
+					 .spool = spool_create(),
+					 .destinations = {CurrentMemoryContext}};
 	MemoryContext scratch =
-		AllocSetContextCreate(window, "replapply change in flight",
-							  ALLOCSET_SMALL_SIZES);
+		AllocSetContextCreate(reader.context, "replapply change in flight",
+							  ALLOCSET_DEFAULT_SIZES);
 	Span line;
 
-	flight->change = NULL;
+	decoder_init(&reader.decoder, CHOICE_PGOUTPUT, on_change);
+	reader.decoder.encoding = GetDatabaseEncoding();
+	reader.decoder.bookmark = on_bookmark;
+
+	snapshot_copy_changes(snapshot);
 	MemoryContextSwitchTo(scratch);
-	while (flight->change == NULL &&
-		   connection_next_line(flight->snapshot->connection, &line))
+	while (connection_next_line(snapshot->connection, &line))
 	{
-		char *message;
+		char *message = palloc(line.len / 2);
 
 		CHECK_FOR_INTERRUPTS();
-		MemoryContextReset(scratch);
-		message = palloc(line.len / 2);
-		decode_bytes(&flight->decoder,
+		decode_bytes(&reader.decoder,
 					 (Span){message,
 							(int) hex_decode(line.data, line.len, message)});
+		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(window);
-	return flight->change;
+	MemoryContextSwitchTo(reader.context);
+	MemoryContextDelete(scratch);
+	return reader.spool;
 }
 
-static bool
-next_change(Reconcile *r, Pair *pair)
+bool
+has_in_flight(const Reconcile *r)
 {
-	const Change *change = read_change(r->in_flight);
+	const Pair *next = r->in_flight ? spool_peek(r->in_flight) : NULL;
 
-	if (change)
-		pair->change = *change;
-	return change != NULL;
+	Assert(next == NULL || next->order >= r->load->number);
+	return next && next->order == r->load->number;
 }
 
-/* Not in a block that can be undone, so this may spool at once. */
-static void
-spool_mark(Reconcile *r, Target *target, const Row *row)
+/* The table's next change, or NULL.  Its relid is the table or a partition. */
+Change *
+next_in_flight(Reconcile *r)
 {
-	if (row->cells == NULL)
-		return;
-	if (!r->keyless && !row_has_key(target, row))
-		r->all_in_flight = true;
-	else
-	{
-		ResourceOwner resources = CurrentResourceOwner;
-		Pair mark = {.order = pairing_hash(r, target, row),
-					 .sequence = -1,
-					 .in_flight = true};
+	Change *change;
+	Pair pair;
 
-		CurrentResourceOwner = target->ws->caller_resources;
-		spool_put(r->local_rows, &mark);
-		CurrentResourceOwner = resources;
-	}
-}
-
-static void
-mark_rows(Reconcile *r, Pair *pair, Table *table)
-{
-	Row old;
-	Row new;
-
-	bind_change(table->target, &pair->change, &old, &new);
-	spool_mark(r, table->target, &old);
-	if (old.cells && new.cells)
-		new = row_overlay(table->target, &old, &new);
-	spool_mark(r, table->target, &new);
-}
-
-void
-spool_in_flight(Reconcile *r)
-{
-	snapshot_copy_changes(r->in_flight->snapshot);
-	run_stage(r, PHASE_SORTING, next_change, mark_rows, NULL);
-	r->all_in_flight |= r->in_flight->truncated;
+	if (!has_in_flight(r))
+		return NULL;
+	(void) spool_take(r->in_flight, &pair);
+	change = native_read_change(pair.change.new.fields[0].value);
+	change->relid = pair.leaf;
+	return change;
 }

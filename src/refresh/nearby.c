@@ -29,12 +29,12 @@ typedef struct Nearby
 	int misses;
 } Nearby;
 
-/* Where keys are paired by sorting, only the sort can show their repeats. */
+/* Where rows are paired by sorting, only the sort shows repeats and marks. */
 void
 nearby_begin(Reconcile *r)
 {
 	if (!replapply_shortcuts || r->was_empty || !r->layout.is_plain_heap ||
-		(r->by_hash && !r->keyless))
+		(r->by_hash && !r->keyless) || r->has_marks)
 		return;
 	r->nearby = palloc0(sizeof(Nearby));
 	for (int i = 0; i < (int) lengthof(r->nearby->batches); i++)

@@ -19,6 +19,14 @@ pairing_hash(Reconcile *r, Target *target, const Row *row)
 								 row_hash_key(target, row));
 }
 
+/* Local rows are hashed on only the columns that the source's rows have. */
+void
+note_compared_columns(Reconcile *r, const Target *target, const Row *row)
+{
+	for (int i = 0; i < target->ncolumns; i++)
+		r->compared[i] = row_comparable(target, row, i);
+}
+
 static void
 hash_source_row(Reconcile *r, Pair *pair, Table *table)
 {
@@ -26,8 +34,7 @@ hash_source_row(Reconcile *r, Pair *pair, Table *table)
 
 	if (!bind_source_row(r, pair, table, &row))
 		return;
-	for (int i = 0; i < table->target->ncolumns; i++)
-		r->compared[i] = row_comparable(table->target, &row, i);
+	note_compared_columns(r, table->target, &row);
 	pair->order = pairing_hash(r, table->target, &row);
 	pair->to_spool = true;
 
@@ -51,9 +58,9 @@ sort_for_pairing(Reconcile *r)
 	r->source_rows = spool_create();
 	r->local_rows = spool_create();
 	read_source(r, hash_source_row, r->source_rows);
+	if (r->has_marks)
+		spool_marks(r);
 	run_stage(r, PHASE_SORTING, next_unseen_row, hash_local_row, r->local_rows);
-	if (r->in_flight)
-		spool_in_flight(r);
 }
 
 static void
@@ -86,22 +93,19 @@ next_pair(Reconcile *r, Pair *pair)
 
 		CHECK_FOR_INTERRUPTS();
 		if (source && (local == NULL || source->order < local->order ||
-					   (source->order == local->order && !local->in_flight)))
+					   (source->order == local->order && !local->mark)))
 			take_source_row(r, pair, local);
-		else if (!spool_take(r->local_rows, pair))
-			return false;
-		else if (pair->in_flight)
+		else if (local && local->mark)
 		{
-			r->last_in_flight = pair->order;
-			r->has_last_in_flight = true;
+			take_marks(r, source && source->order == local->order);
 			continue;
 		}
-		else if (!r->delete_extra)
+		else if (!spool_take(r->local_rows, pair))
+			return false;
+		else if (!r->delete_extra && !claim_removal(r, pair))
 			continue;
 
-		pair->in_flight =
-			r->all_in_flight ||
-			(r->has_last_in_flight && r->last_in_flight == pair->order);
+		pair->in_flight = is_marked(r, pair);
 		return true;
 	}
 }

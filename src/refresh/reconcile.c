@@ -18,7 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/progress.h"
-#include "refresh/reconcile.h"
+#include "refresh/load.h"
 
 void
 show_phase(Oid relid, bool writes, Phase phase)
@@ -81,9 +81,17 @@ run_stage(Reconcile *r, Phase phase, Producer next, Step step, Spool *output)
 				window_add(session, &pair->change);
 		}
 		session_run_window(session);
+		if (r->foreign_sum)
+			deltas_report_row(r);
 		for (int i = 0; i < session->window_length; i++)
-			if (((Pair *) session->window[i])->to_spool)
-				spool_put(output, (Pair *) session->window[i]);
+		{
+			const Pair *pair = (Pair *) session->window[i];
+
+			if (pair->change.queue_id != 0 && phase == PHASE_READING)
+				note_row_failed(r, pair);
+			else if (pair->to_spool)
+				spool_put(output, pair);
+		}
 		window_reset(session);
 		show_counts(r);
 	}
@@ -125,12 +133,11 @@ next_postponed_row(Reconcile *r, Pair *pair)
 }
 
 static void
-choose_method(Reconcile *r)
+describe_target(Reconcile *r)
 {
 	Session *session = r->session;
 	Change change = {.relid = r->relid};
 	Target *target;
-	Pair pair;
 
 	tables_enter(session);
 	target = table_for_change(session, &change)->target;
@@ -149,10 +156,17 @@ choose_method(Reconcile *r)
 	for (int i = 0; i < target->ncolumns; i++)
 		r->compared[i] = target->columns[i].replicated;
 	tables_leave(session);
+}
 
+static void
+choose_method(Reconcile *r)
+{
+	Pair pair;
+
+	r->has_marks = has_in_flight(r) || (r->load && r->queued != NIL);
 	r->was_empty = !next_unseen_row(r, &pair);
 	end_local_scan(r);
-	r->by_hash = !r->writes ||
+	r->by_hash = !r->writes || r->has_marks ||
 				 !(r->layout.key_is_indexed || (r->keyless && r->was_empty));
 	r->postpones = r->writes && r->layout.has_other_unique && !r->was_empty;
 }
@@ -198,36 +212,13 @@ run_stages(Reconcile *r)
 	}
 }
 
-/* A load supersedes the rows of earlier ones, and an exact one everything. */
-static void
-retire_queued(const Reconcile *r)
-{
-	const Stream *stream = r->session->stream;
-	uint64 retired;
-
-	if (!option_bool(&stream->options, OPT_HAS_QUEUED))
-		return;
-	retired =
-		store_sql("DELETE FROM replapply.failed WHERE stream = $1 AND (relation = $2::oid OR relation IN (SELECT relid FROM pg_partition_tree($2::oid)))"
-				  " AND ($3::boolean OR replapply.as_jsonb(change) @> '{\"load\": true}')",
-				  stream->name, oid_text(r->relid),
-				  r->is_exact ? "true" : "false")
-			.nrows;
-	if (retired > 0)
-		ereport(NOTICE,
-				errmsg_plural("%llu queued change to table \"%s\" is covered by the refresh, and was removed",
-							  "%llu queued changes to table \"%s\" are covered by the refresh, and were removed",
-							  retired, (unsigned long long) retired,
-							  r->name.data));
-}
-
 /* A stream may name a partition, and then takes no lock on its root. */
-static void
-lock_out_writers(Oid relid)
+void
+lock_table(Oid relid, LOCKMODE mode)
 {
-	LockRelationOid(relid, ShareRowExclusiveLock);
+	LockRelationOid(relid, mode);
 	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
-		(void) find_all_inheritors(relid, ShareRowExclusiveLock, NULL);
+		(void) find_all_inheritors(relid, mode, NULL);
 }
 
 /* The counts end up in the session's tally. */
@@ -239,14 +230,15 @@ reconcile(Reconcile *r)
 	/* Readers go on; a writer could make the table differ behind our back. */
 	show_phase(r->relid, r->writes, PHASE_LOCKING);
 	if (r->writes)
-		lock_out_writers(r->relid);
+		lock_table(r->relid, ShareRowExclusiveLock);
 	r->name = span_of(get_rel_name(r->relid));
 	r->context = CurrentMemoryContext;
 	r->seen = (IdMap){r->context};
 	session->handler = step_pair;
 	session->handler_arg = r;
-	if (r->writes)
-		retire_queued(r);
+	r->keeps_extra = !r->delete_extra && r->tombstones == NULL;
+	describe_target(r);
+	queued_begin(r);
 	if (r->tombstones)
 		copy_tombstones(r);
 
@@ -262,6 +254,7 @@ reconcile(Reconcile *r)
 	run_stages(r);
 	if (r->writes && r->horizon != NO_HORIZON)
 		copy_horizon(r);
+	queued_end(r);
 	(void) session_finish(session);
 	UnregisterSnapshot(r->snapshot);
 }

@@ -32,7 +32,50 @@ typedef enum Difference
 	DIFFERENCE_IN_FLIGHT
 } Difference;
 
+/* An SQL array of the table whose OID is in the parameter, and its partitions. */
+#define FAMILY_SQL(parameter) \
+	parameter \
+		"::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(" parameter \
+		"::oid))"
+
+/* The hashes of the rows that a change is about. */
+typedef struct ChangedKeys
+{
+	int64 old;
+	int64 new;
+	bool has_old;
+	bool has_new;
+	bool removes;	 /* the row with the old key */
+	bool writes;	 /* the row with the new key */
+	bool is_unknown; /* an image does not say which row it is */
+} ChangedKeys;
+
+/* A change in the failure queue that a refresh may supersede. */
+typedef struct QueuedChange
+{
+	const char *id;
+	Change *change;
+	ChangedKeys keys;
+	bool is_covered; /* a local source has given its key */
+} QueuedChange;
+
+/* What is known of the rows that the stream has yet to change. */
+typedef struct Marks
+{
+	int64 sequence;		/* of the last mark that was made */
+	bool covers_all;	/* any row may be among them */
+	List *truncated;	/* OIDs of the tables that it would empty */
+	int64 truncated_at; /* the last mark before that */
+
+	/* The marks that pairing has last come to. */
+	bool has_hash;
+	int64 hash;
+	int64 removals; /* how many such rows the stream would remove */
+} Marks;
+
 typedef struct Reconcile Reconcile;
+
+typedef int64 (*RowHash)(Reconcile *r, Target *target, const Row *row);
 
 /* A stage takes pairs from a producer, in blocks, and steps through them. */
 typedef bool (*Producer)(Reconcile *r, Pair *pair);
@@ -51,9 +94,9 @@ struct Reconcile
 	bool force;
 	RowSource *tombstones; /* of a multiwriter source, unless comparing */
 	TimestampTz horizon;   /* of those */
-	bool is_exact;		   /* the rows are the stream's source at one moment */
-	Snapshot snapshot;	   /* of the local rows; NULL for one taken now */
-	struct InFlight *in_flight; /* NULL unless a stream is catching up */
+	const struct TableLoad *load; /* NULL unless the stream's source is read */
+	Snapshot snapshot; /* of the local rows; NULL for one taken now */
+	Spool *in_flight;  /* the load's changes, if the table needs them */
 	void (*report)(Reconcile *r, Difference difference, Target *target,
 				   const Row *local, const Row *source);
 	void *report_to;
@@ -63,6 +106,8 @@ struct Reconcile
 	MemoryContext context;
 	TargetLayout layout;
 	bool keyless;
+	bool keeps_extra; /* with no tombstones to say which rows are gone */
+	bool has_marks;
 	bool was_empty;
 	bool by_hash;	/* rows are paired by sorting, not through an index */
 	bool postpones; /* writes wait until the extra rows have gone */
@@ -84,17 +129,26 @@ struct Reconcile
 	/* pairing.c */
 	Spool *source_rows;
 	Spool *local_rows;
-	bool all_in_flight;
 	bool has_last_source;
-	bool has_last_in_flight;
-	int64 last_source; /* hashes */
-	int64 last_in_flight;
+	int64 last_source; /* a hash */
+	Marks marks;
+
+	/* queued.c; the maps go by hash */
+	List *queued;		  /* QueuedChanges, if their keys matter */
+	IdMap queued_by_key;  /* Lists of those */
+	IdMap uncovered_keys; /* that only queued changes have written */
+	IdMap failed_keys;	  /* of the source rows that this refresh has queued */
+
+	/* deltas.c: the first sum that must not be overwritten */
+	const char *foreign_sum;
+	const char *foreign_sum_key;
 
 	Spool *postponed;
 };
 
 /* reconcile.c */
 extern void reconcile(Reconcile *r);
+extern void lock_table(Oid relid, LOCKMODE mode);
 extern void run_stage(Reconcile *r, Phase phase, Producer next, Step step,
 					  Spool *output);
 extern void show_phase(Oid relid, bool writes, Phase phase);
@@ -113,6 +167,8 @@ extern bool nearby_claim_twin(Reconcile *r, Pair *pair, Target *target,
 /* pairing.c */
 extern void sort_for_pairing(Reconcile *r);
 extern bool next_pair(Reconcile *r, Pair *pair);
+extern void note_compared_columns(Reconcile *r, const Target *target,
+								  const Row *row);
 extern int64 pairing_hash(Reconcile *r, Target *target, const Row *row);
 
 /* repair.c */
@@ -138,17 +194,24 @@ extern void copy_tombstones(Reconcile *r);
 extern void copy_horizon(Reconcile *r);
 
 /* in_flight.c */
-extern struct InFlight *in_flight_create(SourceSnapshot *snapshot, List *tables,
-										 Position applied);
-extern void spool_in_flight(Reconcile *r);
+extern bool has_in_flight(const Reconcile *r);
+extern Change *next_in_flight(Reconcile *r);
 
-/* from_source.c */
-extern SourceSnapshot *pause_and_connect(const char *name, Oid relid,
-										 bool writes);
-extern List *sources_among(const SourceSnapshot *snapshot,
-						   const List *published, Oid relid);
-extern void open_tombstones(Reconcile *r, SourceSnapshot *snapshot,
-							const List *tables);
-extern void store_boundary(const SourceSnapshot *snapshot, Oid relid);
+/* changed_keys.c */
+extern ChangedKeys changed_keys(Reconcile *r, const Change *change,
+								RowHash hash, bool filters);
+
+/* marks.c */
+extern void spool_marks(Reconcile *r);
+extern void take_marks(Reconcile *r, bool in_source);
+extern bool is_marked(const Reconcile *r, const Pair *pair);
+extern bool claim_removal(Reconcile *r, const Pair *extra);
+
+/* queued.c */
+extern void queued_begin(Reconcile *r);
+extern void note_row_read(Reconcile *r, Target *target, const Row *row);
+extern void note_row_failed(Reconcile *r, const Pair *pair);
+extern bool key_has_failed(const Reconcile *r, int64 hash);
+extern void queued_end(Reconcile *r);
 
 #endif

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "refresh/rows.h"
+#include "source/table_copy.h"
 
 typedef struct SnapshotRows
 {
@@ -13,7 +14,8 @@ typedef struct SnapshotRows
 	List *tables;
 	const char *order_by;
 	int next_table;
-	Span *names; /* of the table being read, if any */
+	const PublishedTable *table; /* being read, if any */
+	Span *names;				 /* of its columns */
 	int ncolumns;
 	MemoryContext context;
 } SnapshotRows;
@@ -77,7 +79,8 @@ start_table(SnapshotRows *rows, const PublishedTable *table)
 		MemoryContextAlloc(rows->context, rows->ncolumns * sizeof(Span));
 	for (int i = 0; i < rows->ncolumns; i++)
 		rows->names[i] = span_of(list_nth(table->columns, i));
-	snapshot_copy_table(rows->snapshot, table, rows->order_by);
+	rows->table = table;
+	table_copy_begin(rows->snapshot->connection, table, rows->order_by);
 }
 
 static bool
@@ -86,9 +89,12 @@ next_row(RowSource *source, Image *row)
 	SnapshotRows *rows = (SnapshotRows *) source;
 	Span line;
 
-	while (rows->names == NULL ||
+	while (rows->table == NULL ||
 		   !connection_next_line(rows->snapshot->connection, &line))
 	{
+		if (rows->table)
+			table_copy_end(rows->snapshot->connection, rows->table);
+		rows->table = NULL;
 		if (rows->next_table == list_length(rows->tables))
 			return false;
 		start_table(rows, list_nth(rows->tables, rows->next_table++));

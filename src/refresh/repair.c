@@ -6,7 +6,7 @@
 
 #include "utils/builtins.h"
 
-#include "refresh/reconcile.h"
+#include "refresh/load.h"
 
 static void
 count(Reconcile *r, Outcome outcome)
@@ -33,6 +33,7 @@ bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row)
 						   target_name(target)),
 					errhint(
 						"Give the source's column that name, or set key_columns to columns that the source has."));
+	note_row_read(r, target, row);
 	if (!nearby_claim_twin(r, pair, target, row))
 		return true;
 	count(r, OUTCOME_UNCHANGED);
@@ -42,7 +43,7 @@ bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row)
 static void
 count_repeat(Reconcile *r, Target *target, const Row *row)
 {
-	if (r->is_exact)
+	if (r->load)
 		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
 				errmsg("source has more than one row for a key of table %s",
 					   target_name(target)),
@@ -76,6 +77,8 @@ delete_extra(Reconcile *r, const Pair *pair, Table *table)
 	Found *found = target_fetch(table->target, pair->leaf, pair->tid);
 
 	if (!mapping_owns_row(table->target, &found->row) ||
+		(r->failed_keys.hash &&
+		 key_has_failed(r, pairing_hash(r, table->target, &found->row))) ||
 		!is_extra_for_good(r, table, &found->row))
 		return;
 	if (table->rules.versioning)
@@ -152,10 +155,13 @@ repair_row(Reconcile *r, Pair *pair, Table *table)
 	}
 	if (!bind_source_row(r, pair, table, &row))
 		return;
-	if (pair->repeats && r->is_exact)
+	if (pair->repeats && r->load)
 		count_repeat(r, target, &row);
 	found = find_local(r, pair, target, &row);
 	repeat = is_repeat(r, pair, found);
+	if (found && r->load && r->load->foreign_sums != NIL &&
+		r->foreign_sum == NULL)
+		deltas_check_row(r, pair, target, &found->row, &row);
 	same = table->rules.versioning ?
 			   !merge_source_row(pair, table, found, &row, &merged) :
 			   found && row_same_sent(target, &row, &found->row);

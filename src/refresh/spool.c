@@ -13,7 +13,7 @@
 #include "compat.h"
 #include "refresh/spool.h"
 
-/* A refresh has at most this many at once. */
+/* A table has at most this many at once, beside the changes in flight. */
 #define SPOOLS 3
 
 /* The rest is the pair's other members, its fields, and their values. */
@@ -32,6 +32,7 @@ typedef struct Rest
 	ItemPointerData tid;
 	bool repeats;
 	bool in_flight;
+	uint8 mark;
 	int nfields; /* -1 for no source row */
 } Rest;
 
@@ -80,7 +81,8 @@ spool_put(Spool *spool, const Pair *pair)
 				 pair->tid,
 				 pair->repeats,
 				 pair->in_flight,
-				 row->fields && !pair->in_flight ? row->nfields : -1};
+				 pair->mark,
+				 row->fields ? row->nfields : -1};
 	StringInfo buffer = &spool->buffer;
 
 	resetStringInfo(buffer);
@@ -121,7 +123,8 @@ read_head(Spool *spool)
 						 DatumGetInt64(values[COL_ORDER]),
 						 DatumGetInt64(values[COL_SEQUENCE]),
 						 .repeats = rest.repeats,
-						 .in_flight = rest.in_flight};
+						 .in_flight = rest.in_flight,
+						 .mark = rest.mark};
 	spool->head_nfields = rest.nfields;
 }
 

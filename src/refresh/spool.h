@@ -9,6 +9,12 @@
 
 #include "change.h"
 
+/* In place of a row, the spool may hold a change's mark on one; see marks.c. */
+#define MARK_CHANGES 0x01 /* every mark */
+#define MARK_REMOVES 0x02
+#define MARK_WRITES 0x04
+#define MARK_QUEUED 0x08 /* the change is in the failure queue */
+
 /* A source row (an insert) and its local row, if any; or a local row (a delete). */
 typedef struct Pair
 {
@@ -21,7 +27,8 @@ typedef struct Pair
 	bool repeats;	/* its key has been read before */
 	bool was_first; /* it has marked its local row as seen */
 	bool has_twin;	/* an equal local row, which it has claimed */
-	bool in_flight;
+	bool in_flight; /* the stream has yet to change it */
+	uint8 mark;		/* 0 for a row */
 } Pair;
 
 typedef struct Spool Spool;

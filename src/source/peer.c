@@ -1,6 +1,6 @@
 /*
  * peer.c
- *		What a source knows of a multiwriter table, beyond its rows.
+ *		What a source that is itself a site knows of a table, beyond its rows.
  *
  * The stream's role there may not name our private schema, so this reads the
  * public view and the catalogs.
@@ -30,6 +30,10 @@
 #define HORIZON_SQL \
 	"SELECT version FROM %1$s.repl_tombstones, %1$s.repl_show_version(version)" \
 	" WHERE relation = %2$s::oid AND key IS NULL ORDER BY written_at DESC NULLS LAST LIMIT 1"
+
+#define QUEUED_SQL \
+	"SELECT id FROM %1$s.repl_failed WHERE coalesce(pg_partition_root(relation), relation)" \
+	" = coalesce(pg_partition_root(%2$u), %2$u) LIMIT 1"
 
 /* clang-format on */
 
@@ -95,7 +99,8 @@ check_site(Connection *connection, const char *schema)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("this site and the source of stream \"%s\" are both named \"%s\"",
 					   connection->stream, site),
-				errhint("Give one of them a new name with repl_set_site()."));
+				errhint(
+					"Give the newer or restored one a new name with repl_set_site(), and then refresh each site from the other."));
 	return site;
 }
 
@@ -108,7 +113,7 @@ check_published_whole(const PublishedTable *table)
 				errmsg("source publishes only some changes of multiwriter table %s",
 					   quote_qualified_identifier(table->schema, table->name)),
 				errhint(
-					"Publish its inserts, updates and deletes, with no row filter."));
+					"Publish its inserts, updates and deletes, with no row filter, and then refresh the table here."));
 }
 
 /* Refuse what no change would show. */
@@ -164,4 +169,14 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 								 &peer.delta_columns);
 	peer.tombstones = describe_tombstones(schema, &setup);
 	return peer;
+}
+
+/* Does the source's own failure queue hold a change to the table? */
+bool
+peer_has_queued(Connection *connection, const PublishedTable *table)
+{
+	char *schema = extension_schema(connection);
+
+	return schema &&
+		   query_value(connection, psprintf(QUEUED_SQL, schema, table->oid));
 }

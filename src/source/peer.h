@@ -1,6 +1,6 @@
 /*
  * peer.h
- *		What a source knows of a multiwriter table, beyond its rows.
+ *		What a source that is itself a site knows of a table, beyond its rows.
  */
 #ifndef REPLAPPLY_SOURCE_PEER_H
 #define REPLAPPLY_SOURCE_PEER_H
@@ -17,5 +17,6 @@ typedef struct Peer
 
 extern void peer_check_link(Connection *connection, const Stream *stream);
 extern Peer peer_inspect(Connection *connection, const PublishedTable *table);
+extern bool peer_has_queued(Connection *connection, const PublishedTable *table);
 
 #endif

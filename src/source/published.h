@@ -9,10 +9,13 @@
 
 typedef struct PublishedTable
 {
+	Oid oid; /* at the source */
 	char *schema;
 	char *name;
 	bool partitioned;
 	List *columns;
+	bool lists_differ;	/* its publications disagree on those */
+	bool has_generated; /* among those */
 	char *row_filter;	/* NULL for every row */
 	bool has_all_kinds; /* inserts, updates and deletes */
 	Oid target;			/* InvalidOid if it is passed over */
@@ -21,6 +24,7 @@ typedef struct PublishedTable
 
 extern List *published_tables(Connection *connection, const Stream *stream,
 							  bool need_targets);
-extern List *published_for_target(const List *published, Oid relid);
+extern void published_check_columns(const Stream *stream,
+									const PublishedTable *table);
 
 #endif

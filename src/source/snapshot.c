@@ -61,34 +61,15 @@ snapshot_take(SourceSnapshot *snapshot)
 	drop_slot(snapshot, slot);
 }
 
-/* order_by is an ORDER BY clause, or empty. */
-void
-snapshot_copy_table(SourceSnapshot *snapshot, const PublishedTable *table,
-					const char *order_by)
-{
-	StringInfoData sql;
-	ListCell *cell;
-
-	initStringInfo(&sql);
-	appendStringInfoString(&sql, "COPY (SELECT ");
-	foreach (cell, table->columns)
-		appendStringInfo(&sql, "%s%s",
-						 foreach_current_index(cell) > 0 ? ", " : "",
-						 quote_identifier(lfirst(cell)));
-	appendStringInfo(&sql, " FROM %s%s WHERE %s %s) TO STDOUT",
-					 table->partitioned || table->subquery ? "" : "ONLY ",
-					 table->subquery ?
-						 table->subquery :
-						 quote_qualified_identifier(table->schema, table->name),
-					 table->row_filter ? table->row_filter : "true", order_by);
-	(void) connection_exec(snapshot->connection, sql.data, 0);
-}
-
-/* A line for each pgoutput message up to the boundary, in hexadecimal. */
+/*
+ * Start a COPY with a line for each pgoutput message up to the boundary, in
+ * hexadecimal.  The slot must have been copied, or the stream still be paused.
+ */
 void
 snapshot_copy_changes(SourceSnapshot *snapshot)
 {
-	(void) connection_exec(snapshot->connection, "COMMIT", 0);
+	if (snapshot->slot_copy == NULL)
+		snapshot_copy_slot(snapshot);
 	(void) connection_exec(snapshot->connection,
 						   psprintf("COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, 'proto_version', '1', 'publication_names', %s)) TO STDOUT",
 									quote_literal_cstr(snapshot->slot_copy),

@@ -19,9 +19,6 @@ typedef struct SourceSnapshot
 extern SourceSnapshot *snapshot_connect(const Stream *stream);
 extern void snapshot_copy_slot(SourceSnapshot *snapshot);
 extern void snapshot_take(SourceSnapshot *snapshot);
-extern void snapshot_copy_table(SourceSnapshot *snapshot,
-								const PublishedTable *table,
-								const char *order_by);
 extern void snapshot_copy_changes(SourceSnapshot *snapshot);
 extern void snapshot_close(SourceSnapshot *snapshot);
 

@@ -1,0 +1,43 @@
+-- What a refresh adds to the failure queue, and what it takes out.
+\i sql/common/setup.psql
+CREATE FUNCTION refresh(target text, source text, delete_extra boolean = true) RETURNS text
+RETURN run(format('SELECT counts(repl_refresh(%L, query => %L, stream => ''q'', delete_extra => %L))',
+                  target, format('SELECT * FROM (VALUES %s) v (id, n)', source), delete_extra));
+CREATE VIEW queue AS
+SELECT string_agg((change -> 'new')::text, ' ' ORDER BY id) AS queue FROM repl_failed;
+SELECT FROM repl_create_stream('q', on_error => 'queue', max_failed => 3);
+SET client_min_messages = warning;
+
+-- A row with an unreadable value is not extra, however rows are paired.
+CREATE TABLE indexed (id int PRIMARY KEY, n smallint, mine text);
+CREATE TABLE sorted (id int, n smallint, mine text);
+SELECT FROM repl_set_table('sorted', key_columns => '{id}');
+INSERT INTO indexed VALUES (1, 1, 'kept'), (2, 2, 'extra');
+INSERT INTO sorted TABLE indexed;
+SELECT refresh('indexed', '(1, 99999)'), contents('indexed');
+SELECT refresh('sorted', '(1, 99999), (3, 3)'), contents('sorted');
+TABLE queue;
+-- A whole refresh speaks for every key.
+SELECT refresh('indexed', '(3, 3)'), refresh('sorted', '(3, 3)');
+TABLE queue;
+
+-- One that keeps extra rows replaces only the queued rows that it reads again.
+CREATE TABLE t (id smallint PRIMARY KEY, n smallint CHECK (n > 0));
+SELECT refresh('t', '(1, -1), (2, 99999), (99999, 3)', false);
+SELECT refresh('t', '(4, 4)', false);
+TABLE queue;
+SELECT refresh('t', '(1, -5), (2, 88888), (99999, 3)', false);
+TABLE queue;
+SELECT refresh('t', '(2, 2)', false), contents('t');
+TABLE queue;
+SELECT repl_discard(array_agg(id)) FROM repl_failed;
+
+-- With no key, the whole row is what is read again.
+CREATE TABLE keyless (id int, n int CONSTRAINT positive CHECK (n > 0));
+SELECT refresh('keyless', '(1, -1), (1, -2)', false);
+ALTER TABLE keyless DROP CONSTRAINT positive;
+SELECT refresh('keyless', '(1, -1)', false);
+TABLE queue;
+SELECT outcome FROM repl_retry('q');
+SELECT contents('keyless');
+\i sql/common/teardown.psql

@@ -1,0 +1,122 @@
+/*
+ * changed_keys.c
+ *		Which rows a change is about, though its values may be unreadable.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "refresh/reconcile.h"
+
+typedef struct KeyReading
+{
+	Reconcile *r;
+	Change change;
+	RowHash hash;
+	bool filters;
+	bool is_filtering; /* the keys have been read */
+	ChangedKeys keys;
+} KeyReading;
+
+/* Does the image say which row it is?  On a keyless table that takes them all. */
+static bool
+names_row(const Reconcile *r, const Target *target, const Row *row)
+{
+	if (!r->keyless)
+		return row_has_key(target, row);
+	for (int i = 0; i < target->ncolumns; i++)
+		if (r->compared[i] && row->cells[i] != CELL_SENT &&
+			row->cells[i] != CELL_FOREIGN)
+			return false;
+	return true;
+}
+
+/* The old image is read by itself first, so that a bad new one cannot hide it. */
+static void
+hash_images(KeyReading *reading, Target *target)
+{
+	Reconcile *r = reading->r;
+	ChangedKeys *keys = &reading->keys;
+	Change change = reading->change;
+	Row old;
+	Row new;
+
+	change.flags |= CHANGE_KEYS_ONLY;
+	change.new = (Image){0};
+	bind_change(target, &change, &old, &new);
+	if (old.cells)
+	{
+		keys->old = reading->hash(r, target, &old);
+		keys->has_old = keys->removes = true;
+		keys->is_unknown = !names_row(r, target, &old);
+	}
+	else if (change.kind != CHANGE_INSERT)
+		keys->is_unknown = r->keyless || change.kind == CHANGE_DELETE;
+
+	change.new = reading->change.new;
+	if (change.new.fields == NULL)
+		return;
+	bind_change(target, &change, &old, &new);
+	if (old.cells)
+		new = row_overlay(target, &old, &new);
+	keys->new = reading->hash(r, target, &new);
+	keys->has_new = keys->writes = true;
+	keys->is_unknown |= !r->keyless && !row_has_key(target, &new);
+}
+
+/* The table's filter may make a change into another, or into none. */
+static void
+apply_filter(KeyReading *reading, Target *target)
+{
+	ChangedKeys *keys = &reading->keys;
+	const Change *filtered;
+
+	reading->is_filtering = true;
+	filtered = filter_change(target, &reading->change);
+	if (!keys->has_old && reading->change.kind == CHANGE_UPDATE)
+	{
+		keys->old = keys->new;
+		keys->has_old = keys->has_new;
+	}
+	keys->removes = filtered && filtered->kind != CHANGE_INSERT;
+	keys->writes = filtered && filtered->kind != CHANGE_DELETE;
+}
+
+static void
+read_keys(void *arg)
+{
+	KeyReading *reading = arg;
+	Session *session = reading->r->session;
+	MemoryContext previous = CurrentMemoryContext;
+	Table *table;
+
+	tables_enter(session);
+	MemoryContextReset(session->ws.row_context);
+	MemoryContextSwitchTo(session->ws.row_context);
+	table = table_find(session, &reading->change);
+	target_enter(table->target);
+	hash_images(reading, table->target);
+	if (reading->filters && table->options.value[OPT_FILTER])
+		apply_filter(reading, table->target);
+	MemoryContextSwitchTo(previous);
+	tables_leave(session);
+}
+
+/*
+ * Hash the keys of a change to the table, and with filters heed its filter.  A
+ * key that cannot be read is left out: no local row can have it.
+ */
+ChangedKeys
+changed_keys(Reconcile *r, const Change *change, RowHash hash, bool filters)
+{
+	KeyReading reading = {r, *change, hash, filters};
+	ErrorData *error;
+
+	reading.change.relid = r->relid;
+	error = tables_try(r->session, read_keys, &reading);
+	if (error && (reading.is_filtering || error_is_environmental(error)))
+		ReThrowError(error);
+	if (error)
+		FreeErrorData(error);
+	return reading.keys;
+}

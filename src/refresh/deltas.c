@@ -1,0 +1,330 @@
+/*
+ * deltas.c
+ *		Keep a refresh from doubling or dropping the deltas of other writers.
+ *
+ * A refresh overwrites a sum, and its boundary speaks only for its own stream.
+ * That is right only if the source's sum holds the same deltas of every other
+ * writer as ours. There are two kinds of writer.
+ *
+ * A two-way site, this one included, sends its deltas to the source and to us.
+ * Both have the same ones if none was on its way to any follower, from before
+ * the snapshot until the table was locked here.
+ *
+ * Any other stream's deltas reach only us, so a sum that may hold them must
+ * not be overwritten at all.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/pending.h"
+#include "refresh/load.h"
+#include "source/attach.h"
+#include "source/backlog.h"
+#include "source/peer.h"
+
+/* Another stream of this database. */
+typedef struct Writer
+{
+	const Stream *stream;
+	Backlog *backlog; /* of its source, if that is a two-way site */
+} Writer;
+
+typedef struct DeltaGuard
+{
+	const Stream *stream; /* the one that refreshes */
+	List *writers;
+	Backlog *own_backlog; /* NULL unless two-way sites are watched */
+} DeltaGuard;
+
+static bool
+is_two_way(const Stream *stream)
+{
+	return option_bool(&stream->options, OPT_TWO_WAY);
+}
+
+/* The names of the columns that a stream adds to, in a table or its partitions. */
+static List *
+delta_columns_of(const Stream *stream, Oid relid)
+{
+	List *family = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
+					   find_all_inheritors(relid, NoLock, NULL) :
+					   list_make1_oid(relid);
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach (cell, family)
+	{
+		Options options;
+		ListCell *name;
+
+		stream_table_options(stream, lfirst_oid(cell), &options);
+		foreach (name, option_names(&options, OPT_DELTA_COLUMNS))
+			names = list_append_unique(names, makeString(lfirst(name)));
+	}
+	return names;
+}
+
+/* With InvalidOid, in any table. */
+static bool
+stream_has_deltas(const Stream *stream, Oid relid)
+{
+	if (OidIsValid(relid))
+		return delta_columns_of(stream, relid) != NIL;
+	for (int i = 0; i < stream->ntables; i++)
+		if (option_names(&stream->tables[i].options, OPT_DELTA_COLUMNS) != NIL)
+			return true;
+	return false;
+}
+
+static bool
+has_deltas(const DeltaGuard *guard, Oid relid)
+{
+	ListCell *cell;
+
+	if (OidIsValid(multiwriter_root(relid)))
+		return false;
+	foreach (cell, guard->writers)
+		if (stream_has_deltas(((Writer *) lfirst(cell))->stream, relid))
+			return true;
+	return stream_has_deltas(guard->stream, relid);
+}
+
+/* Call before the snapshot is taken.  relid is InvalidOid for all tables. */
+DeltaGuard *
+deltas_watch(const Stream *stream, Oid relid)
+{
+	DeltaGuard *guard = palloc0(sizeof(DeltaGuard));
+	StoreResult others =
+		store_sql("SELECT name FROM replapply.stream WHERE name NOT IN ($1, $2) ORDER BY name",
+				  stream->name, DEFAULT_STREAM);
+	ListCell *cell;
+
+	guard->stream = stream;
+	for (uint64 i = 0; i < others.nrows; i++)
+	{
+		Writer *writer = palloc0(sizeof(Writer));
+
+		writer->stream = stream_get(others.rows[i][0]);
+		guard->writers = lappend(guard->writers, writer);
+	}
+	if (!is_two_way(stream) || !has_deltas(guard, relid))
+		return guard;
+
+	guard->own_backlog = backlog_keep(NULL);
+	foreach (cell, guard->writers)
+	{
+		Writer *writer = lfirst(cell);
+
+		if (!is_two_way(writer->stream) ||
+			!writer->stream->options.value[OPT_CONNINFO])
+			continue;
+		stream_require_owner(writer->stream);
+		source_require_attached(writer->stream);
+		writer->backlog = backlog_keep(connection_open(writer->stream));
+	}
+	return guard;
+}
+
+static bool
+has_updated(const Stream *stream, Oid relid)
+{
+	pending_flush();
+	return store_sql("SELECT FROM replapply.counter WHERE stream = $1 AND updates > 0 AND relation = ANY (" FAMILY_SQL(
+						 "$2") ") LIMIT 1",
+					 stream->name, oid_text(relid))
+			   .nrows > 0;
+}
+
+/* Could the table's sums hold deltas of this writer's that the source's do not? */
+static bool
+adds_unseen(const DeltaGuard *guard, const Writer *writer, Oid relid)
+{
+	/* A site with one follower has only us. */
+	if (writer->backlog)
+		return writer->backlog->followers < 2 &&
+			   has_updated(writer->stream, relid);
+
+	/* A site that we cannot ask may be ahead at the source, too. */
+	return (is_two_way(guard->stream) && is_two_way(writer->stream)) ||
+		   has_updated(writer->stream, relid);
+}
+
+static void
+find_foreign_sums(const DeltaGuard *guard, TableLoad *load)
+{
+	ListCell *cell;
+
+	foreach (cell, guard->writers)
+	{
+		const Writer *writer = lfirst(cell);
+		List *names = delta_columns_of(writer->stream, load->relid);
+
+		if (names == NIL || !adds_unseen(guard, writer, load->relid))
+			continue;
+		load->foreign_sums = list_concat_unique(load->foreign_sums, names);
+		load->foreign_stream = writer->stream->name;
+	}
+}
+
+static void
+report_unsettled(const char *table, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot refresh table %s while its deltas are on their way between sites",
+				   table),
+			errdetail_internal("%s", detail),
+			errhint(
+				"Stop writing the table, let every site apply the others' changes, and then refresh it."));
+}
+
+/* A queued delta has left its slot, and is not yet in the sum. */
+static void
+require_none_queued(const SourceSnapshot *snapshot, const TableLoad *load)
+{
+	StoreResult queued =
+		store_sql("SELECT stream FROM replapply.failed WHERE stream <> $1 AND relation = ANY (" FAMILY_SQL(
+					  "$2") ") LIMIT 1",
+				  snapshot->stream->name, oid_text(load->relid));
+
+	if (queued.nrows > 0)
+		report_unsettled(qualified_name(load->relid),
+						 psprintf("Stream \"%s\" has changes to it in repl_failed.",
+								  queued.rows[0][0]));
+	if (peer_has_queued(snapshot->connection, linitial(load->sources)))
+		report_unsettled(qualified_name(load->relid),
+						 "The source has changes to it in repl_failed.");
+}
+
+/* The names at a writer's source of the tables that feed the given ones. */
+static List *
+source_names(const Writer *writer, const IdMap *relids)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach (cell, published_tables(writer->backlog->connection, writer->stream,
+									false))
+	{
+		const PublishedTable *table = lfirst(cell);
+
+		if (OidIsValid(table->target) &&
+			id_map_get(relids, root_table(table->target)))
+			names = lappend(names, quote_qualified_identifier(table->schema,
+															  table->name));
+	}
+	return names;
+}
+
+static void
+require_settled(const DeltaGuard *guard, const SourceSnapshot *snapshot,
+				const List *loads)
+{
+	IdMap roots = {CurrentMemoryContext};
+	List *names = NIL;
+	const char *table;
+	ListCell *cell;
+
+	foreach (cell, loads)
+	{
+		TableLoad *load = lfirst(cell);
+
+		require_none_queued(snapshot, load);
+		names = lappend(names, qualified_name(load->relid));
+		id_map_put(&roots, root_table(load->relid), load);
+	}
+
+	table = backlog_changed_table(guard->own_backlog, names);
+	if (table)
+		report_unsettled(table,
+						 psprintf("Slot \"%s\" has yet to deliver changes that were made here.",
+								  guard->own_backlog->slot));
+	backlog_release(guard->own_backlog);
+
+	foreach (cell, guard->writers)
+	{
+		const Writer *writer = lfirst(cell);
+
+		if (writer->backlog == NULL)
+			continue;
+		table = backlog_changed_table(writer->backlog,
+									  source_names(writer, &roots));
+		if (table)
+			report_unsettled(table,
+							 psprintf("Slot \"%s\" at the source of stream \"%s\" has yet to deliver changes that were made there.",
+									  writer->backlog->slot,
+									  writer->stream->name));
+		backlog_release(writer->backlog);
+	}
+}
+
+/* Call once the snapshot is taken.  Sets each TableLoad's foreign sums. */
+void
+deltas_check(const DeltaGuard *guard, const SourceSnapshot *snapshot,
+			 const List *loads)
+{
+	List *summed = NIL;
+	ListCell *cell;
+
+	foreach (cell, loads)
+	{
+		TableLoad *load = lfirst(cell);
+
+		if (!has_deltas(guard, load->relid))
+			continue;
+
+		/* Another stream's first delta must not slip in after we have looked. */
+		show_phase(load->relid, true, PHASE_LOCKING);
+		lock_table(load->relid, ShareRowExclusiveLock);
+		find_foreign_sums(guard, load);
+		summed = lappend(summed, load);
+	}
+	if (guard->own_backlog)
+		require_settled(guard, snapshot, summed);
+}
+
+/*
+ * Note a sum that may hold another stream's deltas, and must not be overwritten.
+ * An equal one is safe, unless the boundary is about to cover a change to it.
+ */
+void
+deltas_check_row(Reconcile *r, const Pair *pair, Target *target,
+				 const Row *local, const Row *source)
+{
+	ListCell *cell;
+
+	/* A constant in the key gives each stream its own rows. */
+	for (int k = 0; k < target->nkey; k++)
+		if (target->columns[target->key[k]].is_constant)
+			return;
+
+	foreach (cell, r->load->foreign_sums)
+	{
+		int column = target_find_column(target, strVal(lfirst(cell)));
+
+		if (column >= 0 && row_comparable(target, source, column) &&
+			(pair->in_flight || !row_same_value(target, column, local, source)))
+		{
+			r->foreign_sum =
+				MemoryContextStrdup(r->context, target->columns[column].name);
+			r->foreign_sum_key =
+				MemoryContextStrdup(r->context,
+									row_json(target, local, ROW_KEY));
+			return;
+		}
+	}
+}
+
+/* This is raised outside the window, where it cannot be queued as a row's fault. */
+void
+deltas_report_row(const Reconcile *r)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot overwrite delta column \"%s\" of table %s",
+				   r->foreign_sum, qualified_name(r->relid)),
+			errdetail("For key %s it may hold deltas of stream \"%s\", which this source lacks.",
+					  r->foreign_sum_key, r->load->foreign_stream),
+			errhint(
+				"Let the streams catch up, and refresh from a query that gives the sums over all sources."));
+}

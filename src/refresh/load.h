@@ -1,0 +1,54 @@
+/*
+ * load.h
+ *		One snapshot of a stream's source, and the tables that are read from it.
+ */
+#ifndef REPLAPPLY_REFRESH_LOAD_H
+#define REPLAPPLY_REFRESH_LOAD_H
+
+#include "refresh/reconcile.h"
+
+/* A target table, and what it is read from. */
+typedef struct TableLoad
+{
+	Oid relid;
+	int number;	   /* its place in the order of reading */
+	List *sources; /* PublishedTables that feed it, or its partitions */
+	bool needs_in_flight;
+
+	/* Delta columns, as String nodes, that another stream may have added to. */
+	List *foreign_sums;
+	const char *foreign_stream;
+} TableLoad;
+
+typedef struct Load
+{
+	SourceSnapshot *snapshot;
+	Position applied; /* where the stream stands */
+	Snapshot local;	  /* a reader's: the local rows at that position */
+	List *tables;	  /* TableLoads, in order */
+	IdMap tables_by_oid;
+	struct DeltaGuard *deltas; /* NULL for a reader */
+	Spool *in_flight;		   /* NULL if no table needs it */
+} Load;
+
+/* from_source.c */
+extern Load *load_begin(const Reconcile *request, const char *stream);
+extern void load_prepare(Load *load, const Reconcile *request);
+extern void load_table(Load *load, const TableLoad *table, Reconcile *r,
+					   const char *order_by);
+extern void load_end(Load *load, const Reconcile *request);
+extern List *loads_fed_by(const Load *load, Oid target);
+extern Oid root_table(Oid relid);
+
+/* in_flight.c */
+extern Spool *in_flight_read(const Load *load, bool with_echoes);
+
+/* deltas.c */
+extern struct DeltaGuard *deltas_watch(const Stream *stream, Oid relid);
+extern void deltas_check(const struct DeltaGuard *guard,
+						 const SourceSnapshot *snapshot, const List *loads);
+extern void deltas_check_row(Reconcile *r, const Pair *pair, Target *target,
+							 const Row *local, const Row *source);
+extern void deltas_report_row(const Reconcile *r);
+
+#endif
