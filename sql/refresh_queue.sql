@@ -17,6 +17,8 @@ INSERT INTO sorted TABLE indexed;
 SELECT refresh('indexed', '(1, 99999)'), contents('indexed');
 SELECT refresh('sorted', '(1, 99999), (3, 3)'), contents('sorted');
 TABLE queue;
+-- A row with no key could be any local row.
+SELECT counts(repl_refresh('indexed', query => 'SELECT 1 AS n', stream => 'q')), contents('indexed');
 -- A whole refresh speaks for every key.
 SELECT refresh('indexed', '(3, 3)'), refresh('sorted', '(3, 3)');
 TABLE queue;

@@ -128,11 +128,12 @@ subtest 'tables of every shape' => sub {
 		q{CREATE SCHEMA util;
 		  SET search_path = util, public;
 		  CREATE FUNCTION tidy(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT btrim($1)';
-		  CREATE FUNCTION folded(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT upper(tidy($1))';
+		  CREATE FUNCTION folded(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT upper($1)';
 		  CREATE INDEX ON indexed (folded(v));
 		  CREATE INDEX ON filtered (id) WHERE folded(v) <> '';
 		  ALTER TABLE leaf ADD CHECK (folded(v) <> '');
 		  CREATE INDEX ON leaf (folded(v));
+		  CREATE OR REPLACE FUNCTION folded(text) RETURNS text IMMUTABLE LANGUAGE sql AS 'SELECT upper(tidy($1))';
 		  INSERT INTO indexed VALUES (1, 'a');
 		  INSERT INTO filtered VALUES (1, 'a', 'zzz'), (2, 'b', 'zzz');
 		  INSERT INTO tree VALUES (1, 'a');

@@ -104,19 +104,25 @@ read_keys(void *arg)
 
 /*
  * Hash the keys of a change to the table, and with filters heed its filter.  A
- * key that cannot be read is left out: no local row can have it.
+ * key whose value its column rejects is left out: no local row can have it.
  */
 ChangedKeys
 changed_keys(Reconcile *r, const Change *change, RowHash hash, bool filters)
 {
 	KeyReading reading = {r, *change, hash, filters};
 	ErrorData *error;
+	int category;
 
 	reading.change.relid = r->relid;
 	error = tables_try(r->session, read_keys, &reading);
-	if (error && (reading.is_filtering || error_is_environmental(error)))
+	if (error == NULL)
+		return reading.keys;
+	if (reading.is_filtering || error_is_environmental(error))
 		ReThrowError(error);
-	if (error)
-		FreeErrorData(error);
+	category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+	reading.keys.is_unknown |=
+		category != ERRCODE_DATA_EXCEPTION &&
+		category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION;
+	FreeErrorData(error);
 	return reading.keys;
 }

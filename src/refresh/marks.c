@@ -96,7 +96,7 @@ mark_change(Reconcile *r, const Change *change, int queued)
 	keys = changed_keys(r, change, mark_hash, makes_removals(r));
 	if (keys.is_unknown && makes_removals(r))
 		report_uncovered(r,
-						 "The source's replica identity does not tell which row a change has removed.");
+						 "One of its changes does not tell which local row it is about.");
 	r->marks.covers_all |= keys.is_unknown;
 	if (keys.has_old)
 		put_mark(r, keys.old, queued | (keys.removes ? MARK_REMOVES : 0));

@@ -135,17 +135,27 @@ note_row_failed(Reconcile *r, const Pair *pair)
 	ChangedKeys keys = changed_keys(r, &pair->change, row_identity, false);
 
 	r->has_rows = true;
-	if (!keys.has_new)
+	if (keys.is_unknown && !r->keyless && !r->has_unknown_key)
+	{
+		r->has_unknown_key = true;
+		if (r->delete_extra && !r->was_empty)
+			ereport(WARNING,
+					errmsg("extra rows of table %s are not deleted",
+						   qualified_name(r->relid)),
+					errdetail("A source row was queued whose key is not known."));
+	}
+	if (!keys.has_new || (keys.is_unknown && !r->keyless))
 		return;
 	cover_key(r, keys.new);
 	if (!r->keyless)
 		id_map_put(&r->failed_keys, keys.new, r);
 }
 
+/* Has this refresh queued a source row that has the key, or that may have it? */
 bool
 key_has_failed(const Reconcile *r, int64 hash)
 {
-	return id_map_get(&r->failed_keys, hash) != NULL;
+	return r->has_unknown_key || id_map_get(&r->failed_keys, hash) != NULL;
 }
 
 static bool

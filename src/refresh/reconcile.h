@@ -138,6 +138,7 @@ struct Reconcile
 	IdMap queued_by_key;  /* Lists of those */
 	IdMap uncovered_keys; /* that only queued changes have written */
 	IdMap failed_keys;	  /* of the source rows that this refresh has queued */
+	bool has_unknown_key; /* among those rows */
 
 	/* deltas.c: the first sum that must not be overwritten */
 	const char *foreign_sum;

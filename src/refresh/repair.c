@@ -77,7 +77,7 @@ delete_extra(Reconcile *r, const Pair *pair, Table *table)
 	Found *found = target_fetch(table->target, pair->leaf, pair->tid);
 
 	if (!mapping_owns_row(table->target, &found->row) ||
-		(r->failed_keys.hash &&
+		(r->session->tally.count[OUTCOME_FAILED] > 0 && !r->keyless &&
 		 key_has_failed(r, pairing_hash(r, table->target, &found->row))) ||
 		!is_extra_for_good(r, table, &found->row))
 		return;

@@ -147,10 +147,8 @@ backlog_release(Backlog *backlog)
 		return;
 	}
 	if (backlog->copy)
-		(void) connection_exec(backlog->connection,
-							   psprintf("DROP_REPLICATION_SLOT %s",
-										backlog->copy),
-							   0);
+		connection_exec(backlog->connection,
+						psprintf("DROP_REPLICATION_SLOT %s", backlog->copy), 0);
 	backlog->copy = NULL;
 	connection_close(backlog->connection);
 }

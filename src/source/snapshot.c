@@ -45,8 +45,8 @@ snapshot_copy_slot(SourceSnapshot *snapshot)
 static void
 drop_slot(SourceSnapshot *snapshot, const char *name)
 {
-	(void) connection_exec(snapshot->connection,
-						   psprintf("DROP_REPLICATION_SLOT %s", name), 0);
+	connection_exec(snapshot->connection,
+					psprintf("DROP_REPLICATION_SLOT %s", name), 0);
 }
 
 void
@@ -70,14 +70,14 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 {
 	if (snapshot->slot_copy == NULL)
 		snapshot_copy_slot(snapshot);
-	(void) connection_exec(snapshot->connection,
-						   psprintf("COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, 'proto_version', '1', 'publication_names', %s)) TO STDOUT",
-									quote_literal_cstr(snapshot->slot_copy),
-									LSN_FORMAT_ARGS(snapshot->boundary),
-									quote_literal_cstr(
-										option_text(&snapshot->stream->options,
-													OPT_PUBLICATION))),
-						   0);
+	connection_exec(snapshot->connection,
+					psprintf("COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, 'proto_version', '1', 'publication_names', %s)) TO STDOUT",
+							 quote_literal_cstr(snapshot->slot_copy),
+							 LSN_FORMAT_ARGS(snapshot->boundary),
+							 quote_literal_cstr(
+								 option_text(&snapshot->stream->options,
+											 OPT_PUBLICATION))),
+					0);
 }
 
 void

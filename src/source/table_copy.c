@@ -83,17 +83,18 @@ column_list(const PublishedTable *table, char *(*quote)(const char *name))
 	return list.data;
 }
 
+/* first is a command to send ahead of the check, which saves a round trip. */
 static void
-require_unchanged(Connection *connection, const PublishedTable *table)
+require_unchanged(Connection *connection, const PublishedTable *table,
+				  const char *first)
 {
 	char *columns =
 		psprintf("ARRAY[%s]::name[]", column_list(table, quote_literal_cstr));
+	char *check =
+		psprintf(CHANGED_SQL, table->oid, quote_literal_cstr(table_name(table)),
+				 columns, table->partitioned ? "true" : "false");
 	const char *changed =
-		connection_query(connection,
-						 psprintf(CHANGED_SQL, table->oid,
-								  quote_literal_cstr(table_name(table)), columns,
-								  table->partitioned ? "true" : "false"),
-						 1)
+		connection_query(connection, psprintf("%s; %s", first, check), 1)
 			.rows[0][0];
 
 	if (changed)
@@ -141,20 +142,17 @@ void
 table_copy_begin(Connection *connection, const PublishedTable *table,
 				 const char *order_by)
 {
-	(void) connection_exec(connection, "SAVEPOINT table_copy", 0);
 	if (table->subquery == NULL)
-		require_unchanged(connection, table);
-	(void) connection_exec(connection,
-						   copy_command(connection, table, order_by), 0);
+		require_unchanged(connection, table, "SAVEPOINT table_copy");
+	connection_exec(connection, copy_command(connection, table, order_by), 0);
 }
 
 /* Call after the last line.  Only when this returns are the lines the table. */
 void
 table_copy_end(Connection *connection, const PublishedTable *table)
 {
-	(void) connection_query(connection, EMPTY_PATH_SQL, 1);
-	if (table->subquery == NULL)
-		require_unchanged(connection, table);
-	(void) connection_exec(connection, "ROLLBACK TO table_copy", 0);
-	(void) connection_exec(connection, "RELEASE table_copy", 0);
+	if (table->subquery)
+		return;
+	require_unchanged(connection, table, EMPTY_PATH_SQL);
+	connection_exec(connection, "ROLLBACK TO table_copy; RELEASE table_copy", 0);
 }
