@@ -206,6 +206,8 @@ subtest 'errors' => sub {
 	$target->query('SET client_min_messages = error');
 	$stream->alter(publication => 'changes, narrow');
 	like(error_of(\&load), qr/0A000: .* different column lists for table public.boxes/, 'lists that differ are refused');
+	like($target->query("SELECT problem FROM repl_check('erp') WHERE severity = 'error'"),
+		qr/different column lists/, 'and are a finding');
 };
 
 done_testing();

@@ -102,6 +102,8 @@ check_source(void *arg)
 	check_slot(checker, connection, &source);
 	source_check_continuity(stream, &source, &slot, position);
 	source_check_publications(stream, &source);
+	foreach (cell, checker->published)
+		published_check_columns(stream, lfirst(cell));
 }
 
 static int
