@@ -42,6 +42,7 @@ static const Setting settings[] = {
 
 	{"search_path", ""},
 	{"row_security", "off"},
+	{"jit", "off"}, /* catalog queries are costed far above their work */
 	{"synchronous_commit", "local"},
 	{"default_transaction_read_only", "off"},
 	{"default_transaction_isolation", "read committed"},
