@@ -81,9 +81,24 @@ typedef bool IndexesToUpdate;
 #define compat_update_index_tuples(info, slot, estate, conflict, which) \
 	ExecInsertIndexTuples(info, slot, estate, true, (conflict) != NULL, \
 						  conflict, NIL SINCE_16((which) == TU_Summarizing))
-#define compat_truncate(rels, relids, logged, restart) \
-	ExecuteTruncateGuts(rels, relids, logged, DROP_RESTRICT, \
-						restart SINCE_16(false))
+
+#if PG_VERSION_NUM >= 160000
+#define compat_set_new_storage(rel) \
+	RelationSetNewRelfilenumber(rel, (rel)->rd_rel->relpersistence)
+#define compat_storage_subxact(rel) ((rel)->rd_newRelfilelocatorSubid)
+#else
+#define compat_set_new_storage(rel) \
+	RelationSetNewRelfilenode(rel, (rel)->rd_rel->relpersistence)
+#define compat_storage_subxact(rel) ((rel)->rd_newRelfilenodeSubid)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define compat_reindex(relid, flags, params) \
+	reindex_relation(NULL, relid, flags, params)
+#else
+#define compat_reindex(relid, flags, params) \
+	reindex_relation(relid, flags, params)
+#endif
 
 #if PG_VERSION_NUM >= 160000
 #define compat_backend_status(index) pgstat_get_local_beentry_by_index(index)
@@ -104,6 +119,14 @@ typedef bool IndexesToUpdate;
 #define COMPAT_MAX_ORIGINS "max_active_replication_origins"
 #else
 #define COMPAT_MAX_ORIGINS "max_replication_slots"
+#endif
+
+/* A column that is NOT NULL NOT VALID may still hold NULLs. */
+#if PG_VERSION_NUM >= 180000
+#define compat_has_no_nulls(desc, i) \
+	(TupleDescCompactAttr(desc, i)->attnullability == ATTNULLABLE_VALID)
+#else
+#define compat_has_no_nulls(desc, i) (TupleDescAttr(desc, i)->attnotnull)
 #endif
 
 /* Make rel the only entry of an executor's range table, and return its set of
