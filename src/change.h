@@ -138,6 +138,8 @@ typedef enum ChangeKind
 #define CHANGE_KEYS_ONLY 0x0400
 /* An update that has become an insert by entering a filter. */
 #define CHANGE_WAS_UPDATE 0x0800
+/* A queued change that has had a table: unknown_tables cannot skip it. */
+#define CHANGE_NEEDS_TABLE 0x0008
 
 /* What became of a change, for a caller that asks about each. */
 typedef struct Report
