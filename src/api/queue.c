@@ -1,10 +1,13 @@
 /*
  * queue.c
- *		repl_retry(), repl_edit_failed() and repl_discard().
+ *		repl_retry(), repl_edit_failed(), repl_discard(), and the event
+ *		trigger that tells the queue of a renamed column.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
+#include "commands/event_trigger.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
@@ -19,6 +22,7 @@
 PG_FUNCTION_INFO_V1(repl_retry);
 PG_FUNCTION_INFO_V1(repl_edit_failed);
 PG_FUNCTION_INFO_V1(repl_discard);
+PG_FUNCTION_INFO_V1(replapply_follow_renames);
 
 static char *
 id_text(int64 id)
@@ -66,46 +70,65 @@ select_units(FunctionCallInfo fcinfo, int n, List *all)
 	return selected;
 }
 
-static void
-fill_window(Session *session, const List *selected)
+/* Is the change at that place in the list of the same unit as this one? */
+static bool
+shares_unit(const List *selected, int place, const FailedChange *failed)
 {
+	return place >= 0 && place < list_length(selected) &&
+		   ((FailedChange *) list_nth(selected, place))->unit == failed->unit;
+}
+
+/* Try the changes, a window at a time.  Returns a report on each. */
+static Report *
+retry_changes(Session *session, const List *selected)
+{
+	Report *reports = palloc0(list_length(selected) * sizeof(Report));
+	MemoryContext previous = MemoryContextSwitchTo(session->window_context);
+
 	for (int i = 0; i < list_length(selected); i++)
 	{
 		const FailedChange *failed = list_nth(selected, i);
-		bool first =
-			i == 0 ||
-			((FailedChange *) list_nth(selected, i - 1))->unit != failed->unit;
-		bool last =
-			i == list_length(selected) - 1 ||
-			((FailedChange *) list_nth(selected, i + 1))->unit != failed->unit;
 		Change *change = queue_decode(failed);
+		bool last = !shares_unit(selected, i + 1, failed);
+		bool standalone;
 
-		change->number = change->record = i + 1;
-		change->report = palloc0(sizeof(Report));
-		change->report->relid = failed->relid;
-		if (first && last && change->kind != CHANGE_TRUNCATE)
+		/* The stream's lock keeps out whatever takes changes from its queue. */
+		if (change == NULL)
+			report_no_such_change(failed->id);
+		standalone = last && !shares_unit(selected, i - 1, failed) &&
+					 change->kind != CHANGE_TRUNCATE;
+		if (standalone)
 			change->flags |= CHANGE_STANDALONE;
-		window_add(session, change);
-		if (last && !(change->flags & CHANGE_STANDALONE))
-			window_add(session,
-					   memcpy(palloc(sizeof(Change)), &(Change){CHANGE_COMMIT},
-							  sizeof(Change)));
+		change->number = change->record = i + 1;
+		change->report = &reports[i];
+		change->report->relid = change->relid;
+		session_feed_queued(session, change);
+
+		if (last && !standalone)
+		{
+			Change *commit = palloc0(sizeof(Change));
+
+			commit->kind = CHANGE_COMMIT;
+			session_feed_queued(session, commit);
+		}
 	}
+	MemoryContextSwitchTo(previous);
+	session_end_windows(session);
+	return reports;
 }
 
 static void
-store_result(const Change *change)
+store_result(const FailedChange *failed, const Report *report)
 {
-	const Report *report = change->report;
 	const ErrorData *error = report->error;
 
 	if (report->outcome != OUTCOME_FAILED)
 		store_sql("DELETE FROM replapply.failed WHERE id = $1::bigint",
-				  id_text(change->queue_id));
+				  id_text(failed->id));
 	else
 		store_sql("UPDATE replapply.failed SET sqlstate = $2, message = $3, detail = $4, hint = $5, blocked_by = nullif($6::bigint, 0),"
 				  " attempts = attempts + ($2 IS NOT NULL)::int, relation = coalesce(nullif($7::oid, 0), relation) WHERE id = $1::bigint",
-				  id_text(change->queue_id),
+				  id_text(failed->id),
 				  error ? unpack_sql_state(error->sqlerrcode) : NULL,
 				  error ? error->message : NULL, error ? error->detail : NULL,
 				  error ? error->hint : NULL, id_text(report->blocked_by),
@@ -122,15 +145,15 @@ may_on_every_row(Oid relid, AclMode modes)
 }
 
 static void
-return_result(ReturnSetInfo *result, const Change *change)
+return_result(ReturnSetInfo *result, const FailedChange *failed,
+			  const Report *report)
 {
-	const Report *report = change->report;
 	const char *message = report_message(report);
-	Datum values[3] = {Int64GetDatum(change->queue_id)};
+	Datum values[3] = {Int64GetDatum(failed->id)};
 	bool nulls[3] = {0};
 
 	/* A message may quote the row. */
-	if (report->error && !has_privs_of_role(GetUserId(), change->sender) &&
+	if (report->error && !has_privs_of_role(GetUserId(), failed->sender) &&
 		!may_on_every_row(report->relid, ACL_SELECT))
 		message = "<insufficient privilege>";
 	store_set_text(values, nulls, 1,
@@ -147,6 +170,8 @@ repl_retry(PG_FUNCTION_ARGS)
 	Session *session;
 	List *all;
 	List *selected;
+	const Report *reports;
+	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	stream_require_use(stream_get(stream));
@@ -159,17 +184,16 @@ repl_retry(PG_FUNCTION_ARGS)
 	all = failed_read_all(stream);
 	selected = select_units(fcinfo, 1, all);
 	queue_open(session, all, selected);
-	fill_window(session, selected);
-	session_run_window(session);
+	reports = retry_changes(session, selected);
 
-	for (int i = 0; i < session->window_length; i++)
+	foreach (cell, selected)
 	{
-		if (session->window[i]->kind == CHANGE_COMMIT)
-			continue;
-		store_result(session->window[i]);
-		return_result((ReturnSetInfo *) fcinfo->resultinfo, session->window[i]);
+		const Report *report = &reports[foreach_current_index(cell)];
+
+		store_result(lfirst(cell), report);
+		return_result((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell),
+					  report);
 	}
-	window_reset(session);
 	(void) session_finish(session);
 	return (Datum) 0;
 }
@@ -198,11 +222,31 @@ claim_change(int64 id, bool by_reader)
 	return stream;
 }
 
+/* An edit that still names the change's table keeps it, whatever it is called now. */
+static Oid
+table_after_edit(const Stream *stream, int64 id, const Change *edited)
+{
+	StoreResult row =
+		store_sql("SELECT relation::oid, change FROM replapply.failed JOIN pg_class c ON c.oid = relation WHERE id = $1::bigint",
+				  id_text(id));
+
+	if (row.nrows > 0)
+	{
+		const Change *stored = native_read_change(span_of(row.rows[0][1]));
+
+		if (span_equal(edited->table, stored->table) &&
+			(edited->schema.data == NULL ||
+			 span_equal(edited->schema, stored->schema)))
+			return atooid(row.rows[0][0]);
+	}
+	return route_to_target(stream, span_cstring(edited->schema),
+						   span_cstring(edited->table), true);
+}
+
 Datum
 repl_edit_failed(PG_FUNCTION_ARGS)
 {
 	const Stream *stream;
-	const Change *change;
 	char *record;
 	Oid relid;
 
@@ -210,9 +254,8 @@ repl_edit_failed(PG_FUNCTION_ARGS)
 	require_argument(fcinfo, 1, "change");
 	stream = claim_change(PG_GETARG_INT64(0), true);
 	record = JsonbToCString(NULL, &PG_GETARG_JSONB_P(1)->root, 0);
-	change = native_read_change(span_of(record));
-	relid = route_to_target(stream, span_cstring(change->schema),
-							span_cstring(change->table), true);
+	relid = table_after_edit(stream, PG_GETARG_INT64(0),
+							 native_read_change(span_of(record)));
 
 	if (store_sql("UPDATE replapply.failed SET original = coalesce(original, change), change = $2::json, sender = $3::oid,"
 				  " key = CASE WHEN relation = $4::oid AND (SELECT bool_and(value = coalesce($2::jsonb -> 'old', $2::jsonb -> 'new') -> k) FROM jsonb_each(replapply.as_jsonb(key)) e (k, value)) THEN key END,"
@@ -247,4 +290,25 @@ repl_discard(PG_FUNCTION_ARGS)
 							  id_text(DatumGetInt64(ids[i])))
 						.nrows;
 	PG_RETURN_INT64(discarded);
+}
+
+/* Runs at the end of each command that can rename a column. */
+Datum
+replapply_follow_renames(PG_FUNCTION_ARGS)
+{
+	const RenameStmt *stmt;
+	Oid relid;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("function can only be called as an event trigger"));
+	stmt = (RenameStmt *) ((EventTriggerData *) fcinfo->context)->parsetree;
+	if (!IsA(stmt, RenameStmt) || stmt->renameType != OBJECT_COLUMN)
+		PG_RETURN_VOID();
+
+	/* The command holds the lock, unless IF EXISTS found no table. */
+	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
+	if (OidIsValid(relid))
+		follow_column_rename(relid, stmt->subname, stmt->newname);
+	PG_RETURN_VOID();
 }

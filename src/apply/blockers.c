@@ -3,9 +3,12 @@
  *		Which queued change, if any, a later change must wait behind.
  *
  * A change occupies the rows that its images name. They are worked out anew in
- * each session, from the stored records, so that they hold after any DDL. An
- * image that cannot be read occupies nothing: a later change to that row
- * cannot be read either.
+ * each session, from the stored records, so that they hold after any DDL.
+ *
+ * After DDL an image may have only some of the columns that tell rows apart.
+ * It then occupies every row that agrees with it in those, and if it has none,
+ * or cannot be read, the whole table. Only a value that its type rejects
+ * occupies nothing, since a later change to that row has the same value.
  */
 #include "postgres.h"
 
@@ -16,21 +19,38 @@
 
 #include "apply/queue.h"
 
-/* Each is the lowest id of its kind, or 0. */
+/*
+ * The queued rows that are known by the same columns.  Here and below, an id
+ * is the lowest of its kind, or 0.
+ */
+typedef struct RowSet
+{
+	List *columns; /* names, since partitions number them differently */
+	int64 any;
+	IdMap rows; /* by the hash of those columns, to an id */
+} RowSet;
+
 typedef struct TableBlockers
 {
 	int64 any;
-	int64 truncate;
-	IdMap rows; /* by hash, to an int64 */
+	int64 whole; /* occupies every row */
+	List *row_sets;
 } TableBlockers;
 
-/* A bad value in one image must not hide the other. */
+/* What an id was before blockers_begin(). */
+typedef struct Undo
+{
+	int64 *id;
+	int64 before;
+} Undo;
+
+/* The steps of adding a change.  The last two are for when PART_BOTH fails. */
 typedef enum Part
 {
 	PART_TABLE,
+	PART_BOTH,
 	PART_OLD,
 	PART_NEW,
-	PART_BOTH,
 	PARTS
 } Part;
 
@@ -39,56 +59,59 @@ typedef struct Addition
 	Session *session;
 	Change **changes;
 	int count;
-	Whereabouts *found;
+	RowAddress *found;
 	MemoryContext context;
-	int step; /* counts parts */
+
+	/* How far it has come. */
+	int index;
+	Part part;
+	TableBlockers *blockers; /* of that change's table, after PART_TABLE */
 } Addition;
 
-/* A source may name a partition in one change, and its root in another. */
-static Oid
-root_of(const Table *table)
+/* Until blockers_end(), additions can be taken back, as a rollback requires. */
+void
+blockers_begin(Queue *queue)
 {
-	return table->target->rel->rd_rel->relispartition ?
-			   llast_oid(get_partition_ancestors(table->target->relid)) :
-			   table->target->relid;
+	Assert(!queue->may_roll_back);
+	queue->may_roll_back = true;
 }
 
-/* The hashes of the rows that a change is about.  Returns their number. */
-static int
-hash_rows(Target *target, Change change, uint64 *hashes, char **key)
+void
+blockers_end(Queue *queue, bool roll_back)
 {
-	bool *hashed = palloc(target->ncolumns);
-	Row rows[2];
-	int count = 0;
-
-	if (target->nkey > 0)
-		change.flags |= CHANGE_KEYS_ONLY;
-	target_enter(target);
-	bind_change(target, &change, &rows[0], &rows[1]);
-	for (int i = 0; i < target->ncolumns; i++)
-		hashed[i] = !target->columns[i].is_stamp;
-	if (rows[0].cells && rows[1].cells)
-		rows[1] = row_overlay(target, &rows[0], &rows[1]);
-
-	for (int i = 0; i < 2; i++)
+	for (int i = list_length(queue->undo) - 1; roll_back && i >= 0; i--)
 	{
-		if (rows[i].cells == NULL ||
-			(target->nkey > 0 && !row_has_key(target, &rows[i])))
-			continue;
-		hashes[count++] = target->nkey > 0 ?
-							  row_hash_key(target, &rows[i]) :
-							  row_hash_images(target, &rows[i], hashed);
-		if (key && *key == NULL)
-			*key = row_json(target, &rows[i], ROW_KEY);
+		const Undo *undo = list_nth(queue->undo, i);
+
+		*undo->id = undo->before;
 	}
-	return count;
+	list_free_deep(queue->undo);
+	queue->undo = NIL;
+	queue->may_roll_back = false;
+}
+
+/* The lower of two ids, of which either may be 0 for none. */
+static int64
+earlier(int64 a, int64 b)
+{
+	return a == 0 || (b != 0 && b < a) ? b : a;
 }
 
 static void
-lower_to(int64 *lowest, int64 id)
+occupy(Queue *queue, int64 *lowest, int64 id)
 {
-	if (*lowest == 0 || id < *lowest)
-		*lowest = id;
+	if (earlier(*lowest, id) == *lowest)
+		return;
+	if (queue->may_roll_back)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(queue->context);
+		Undo *undo = palloc(sizeof(Undo));
+
+		*undo = (Undo){lowest, *lowest};
+		queue->undo = lappend(queue->undo, undo);
+		MemoryContextSwitchTo(previous);
+	}
+	*lowest = id;
 }
 
 static void *
@@ -101,44 +124,161 @@ get_or_create(IdMap *map, uint64 id, Size size)
 	return entry;
 }
 
+/* A source may name a partition in one change, and its root in another. */
+static Oid
+root_of(Oid relid)
+{
+	return get_rel_relispartition(relid) ?
+			   llast_oid(get_partition_ancestors(relid)) :
+			   relid;
+}
+
+/* Read the rows before and after a change, as far as they tell rows apart. */
 static void
-add_part(Addition *addition, Change change, Part part, Whereabouts *found)
+read_rows(Target *target, Change change, Row *rows)
+{
+	if (target->nkey > 0)
+		change.flags |= CHANGE_KEYS_ONLY;
+	target_enter(target);
+	bind_change(target, &change, &rows[0], &rows[1]);
+	if (rows[0].cells == NULL || rows[1].cells == NULL)
+		return;
+
+	/* What only one image of an update has, the update leaves as it is. */
+	rows[1] = row_overlay(target, &rows[0], &rows[1]);
+	if (target->nkey > 0)
+		rows[0] = row_overlay(target, &rows[1], &rows[0]);
+}
+
+/* The names of the columns that identify the row, of those that it has. */
+static List *
+identifying_columns(const Target *target, const Row *row)
+{
+	List *names = NIL;
+
+	for (int i = 0; i < target->ncolumns; i++)
+		if (target->nkey > 0 ? target->columns[i].is_key && row_sent(row, i) :
+							   row_comparable(target, row, i))
+			names = lappend(names, unconstify(char *, target->columns[i].name));
+	return names;
+}
+
+/* Hash the row by the set's columns.  Returns false if it lacks one of them. */
+static bool
+hash_row(const Target *target, const RowSet *set, const Row *row, uint64 *hash)
+{
+	Target keyed = *target;
+
+	keyed.nkey = list_length(set->columns);
+	keyed.key = palloc(keyed.nkey * sizeof(int));
+	for (int k = 0; k < keyed.nkey; k++)
+	{
+		keyed.key[k] = target_find_column(target, list_nth(set->columns, k));
+		if (keyed.key[k] < 0 || !row_sent(row, keyed.key[k]))
+			return false;
+	}
+	*hash = row_hash_key(&keyed, row);
+	return true;
+}
+
+static bool
+same_names(const List *a, const List *b)
+{
+	bool same = list_length(a) == list_length(b);
+
+	for (int i = 0; same && i < list_length(a); i++)
+		same = strcmp(list_nth(a, i), list_nth(b, i)) == 0;
+	return same;
+}
+
+static RowSet *
+row_set_for(Queue *queue, TableBlockers *blockers, const List *columns)
+{
+	MemoryContext previous;
+	RowSet *set;
+	ListCell *cell;
+
+	foreach (cell, blockers->row_sets)
+		if (same_names(((RowSet *) lfirst(cell))->columns, columns))
+			return lfirst(cell);
+
+	previous = MemoryContextSwitchTo(queue->context);
+	set = palloc0(sizeof(RowSet));
+	set->rows.context = queue->context;
+	foreach (cell, columns)
+		set->columns = lappend(set->columns, pstrdup(lfirst(cell)));
+	blockers->row_sets = lappend(blockers->row_sets, set);
+	MemoryContextSwitchTo(previous);
+	return set;
+}
+
+static void
+add_row(Addition *addition, Target *target, const Row *row, int64 id)
 {
 	Queue *queue = addition->session->queue;
+	RowAddress *found =
+		addition->found ? &addition->found[addition->index] : NULL;
+	bool has_key = target->nkey == 0 || row_has_key(target, row);
+	RowSet *set;
+	uint64 hash;
+
+	/* It was the other image that had the key, with a bad value. */
+	if (!has_key && addition->part != PART_BOTH)
+		return;
+	set = row_set_for(queue, addition->blockers,
+					  identifying_columns(target, row));
+	occupy(queue, &set->any, id);
+	if (hash_row(target, set, row, &hash))
+		occupy(queue, get_or_create(&set->rows, hash, sizeof(int64)), id);
+	if (has_key && found && found->key == NULL)
+		found->key = MemoryContextStrdup(addition->context,
+										 row_json(target, row, ROW_KEY));
+}
+
+static void
+add_rows(Addition *addition, Change change)
+{
 	Table *table = table_find(addition->session, &change);
-	TableBlockers *blockers;
-	uint64 hashes[2];
-	char *key = NULL;
+	Row rows[2];
 
 	if (table == NULL)
 		return;
-	blockers =
-		get_or_create(&queue->tables, root_of(table), sizeof(TableBlockers));
-	blockers->rows.context = queue->context;
-	if (part == PART_TABLE)
-	{
-		lower_to(&blockers->any, change.queue_id);
-		if (change.kind == CHANGE_TRUNCATE)
-			lower_to(&blockers->truncate, change.queue_id);
-		if (found)
-			found->relid = table->target->relid;
-		return;
-	}
-
-	if (part == PART_BOTH && !(change.old.fields && change.new.fields))
-		return;
-	if (part == PART_OLD)
+	if (addition->part == PART_OLD)
 		change.new = (Image){0};
-	if (part == PART_NEW)
+	if (addition->part == PART_NEW)
 		change.old = (Image){0};
-	for (int i = hash_rows(table->target, change, hashes,
-						   found && !found->key ? &key : NULL) -
-				 1;
-		 i >= 0; i--)
-		lower_to(get_or_create(&blockers->rows, hashes[i], sizeof(int64)),
-				 change.queue_id);
-	if (key)
-		found->key = MemoryContextStrdup(addition->context, key);
+	read_rows(table->target, change, rows);
+	for (int i = 0; i < 2; i++)
+		if (rows[i].cells)
+			add_row(addition, table->target, &rows[i], change.queue_id);
+}
+
+/* Returns whether the change goes on to occupy rows of a table. */
+static bool
+add_table(Addition *addition, const Change *change)
+{
+	Queue *queue = addition->session->queue;
+	Oid relid = table_route(addition->session, change);
+
+	if (!OidIsValid(relid))
+		return false;
+	if (addition->found)
+		addition->found[addition->index].relid = relid;
+	addition->blockers =
+		get_or_create(&queue->tables, root_of(relid), sizeof(TableBlockers));
+	occupy(queue, &addition->blockers->any, change->queue_id);
+	if (change->kind == CHANGE_TRUNCATE)
+		occupy(queue, &addition->blockers->whole, change->queue_id);
+	return change->kind != CHANGE_TRUNCATE;
+}
+
+static void
+advance(Addition *addition, bool is_done)
+{
+	if (!is_done && ++addition->part < PARTS)
+		return;
+	addition->index++;
+	addition->part = PART_TABLE;
 }
 
 static void
@@ -148,30 +288,37 @@ add_parts(void *arg)
 	Workspace *ws = &addition->session->ws;
 
 	tables_enter(addition->session);
-	for (; addition->step < addition->count * PARTS; addition->step++)
+	while (addition->index < addition->count)
 	{
-		int index = addition->step / PARTS;
+		const Change *change = addition->changes[addition->index];
+		bool is_done = addition->part == PART_BOTH;
 
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(ws->row_context);
 		MemoryContextSwitchTo(ws->row_context);
-		if (addition->changes[index]->kind != CHANGE_COMMIT)
-			add_part(addition, *addition->changes[index], addition->step % PARTS,
-					 addition->found ? &addition->found[index] : NULL);
+		if (addition->part == PART_TABLE)
+			is_done = !add_table(addition, change);
+		else
+			add_rows(addition, *change);
 		MemoryContextSwitchTo(addition->context);
+		advance(addition, is_done);
 	}
 	tables_leave(addition->session);
 }
 
-/* found, if given, has a zeroed element for each change. */
+/*
+ * Make later changes wait behind these row changes, which have their ids.
+ * found, if given, has a zeroed element for each.
+ */
 void
-blockers_add(Session *session, Change **changes, int count, Whereabouts *found)
+blockers_add(Session *session, Change **changes, int count, RowAddress *found)
 {
 	Addition addition = {session, changes, count, found, CurrentMemoryContext};
 
-	while (addition.step < count * PARTS)
+	while (addition.index < count)
 	{
 		ErrorData *error = tables_try(session, add_parts, &addition);
+		bool is_bad_value;
 
 		if (error == NULL)
 			return;
@@ -180,9 +327,43 @@ blockers_add(Session *session, Change **changes, int count, Whereabouts *found)
 		if (error_is_environmental(error) &&
 			error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
 			ReThrowError(error);
+		is_bad_value =
+			ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION;
 		FreeErrorData(error);
-		addition.step += addition.step % PARTS == PART_TABLE ? PARTS : 1;
+
+		if (addition.part == PART_BOTH && !is_bad_value)
+			occupy(session->queue, &addition.blockers->whole,
+				   changes[addition.index]->queue_id);
+		advance(&addition, addition.part == PART_TABLE ||
+							   (addition.part == PART_BOTH && !is_bad_value));
 	}
+}
+
+/* The earliest queued change that may be about this row of the change. */
+static int64
+blocker_of_row(const TableBlockers *blockers, const Target *target,
+			   const Row *row, ChangeKind kind)
+{
+	int64 blocker = 0;
+	ListCell *cell;
+
+	/* Without its key, it makes a new row or fails by itself. */
+	if (target->nkey > 0 && !row_has_key(target, row))
+		return 0;
+	foreach (cell, blockers->row_sets)
+	{
+		const RowSet *set = lfirst(cell);
+		const int64 *id = NULL;
+		uint64 hash;
+
+		if (hash_row(target, set, row, &hash))
+			id = id_map_get(&set->rows, hash);
+		else if (kind != CHANGE_INSERT)
+			id = &set->any;
+		if (id)
+			blocker = earlier(blocker, *id);
+	}
+	return blocker;
 }
 
 /* The id of an earlier queued change to the same row, or 0. */
@@ -191,23 +372,21 @@ blocker_of(Session *session, const Change *change)
 {
 	Table *table = table_find(session, change);
 	const TableBlockers *blockers =
-		table ? id_map_get(&session->queue->tables, root_of(table)) : NULL;
-	uint64 hashes[2];
+		table ?
+			id_map_get(&session->queue->tables, root_of(table->target->relid)) :
+			NULL;
 	int64 blocker;
+	Row rows[2];
 
 	if (blockers == NULL)
 		return 0;
 	if (change->report)
 		change->report->relid = table->target->relid;
-	blocker =
-		change->kind == CHANGE_TRUNCATE ? blockers->any : blockers->truncate;
-	for (int i = hash_rows(table->target, *change, hashes, NULL) - 1; i >= 0;
-		 i--)
-	{
-		const int64 *id = id_map_get(&blockers->rows, hashes[i]);
-
-		if (id)
-			lower_to(&blocker, *id);
-	}
+	blocker = change->kind == CHANGE_TRUNCATE ? blockers->any : blockers->whole;
+	read_rows(table->target, *change, rows);
+	for (int i = 0; i < 2; i++)
+		if (rows[i].cells)
+			blocker = earlier(blocker, blocker_of_row(blockers, table->target,
+													  &rows[i], change->kind));
 	return change->queue_id == 0 || blocker < change->queue_id ? blocker : 0;
 }

@@ -1,32 +1,78 @@
 /*
  * queue.c
- *		Apply a window, keeping what fails instead of raising it.
+ *		Read the failure queue, and put changes in it.
  *
- * The whole window is tried in one subtransaction. Only when that fails is it
- * cut at the unit that failed: what came before is done again, the unit is
- * kept, and the rest is tried as a whole once more.
+ * A queued change belongs to the table that it was first routed to. The name
+ * in its record counts only while it has no table.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "apply/queue.h"
 
-/* A record whose table has no schema was resolved by its sender's path. */
+/* A queued change as it is stored now; NULL if it has left the queue. */
 Change *
-queue_decode(const FailedChange *failed)
+queue_decode(const FailedChange *listed)
 {
-	Change *change = native_read_change(span_of(failed->record));
+	FailedChange failed = *listed;
+	Change *change;
 
-	change->queue_id = failed->id;
-	change->sender = failed->sender;
-	change->position = failed->position;
-	if (change->schema.data == NULL)
-		change->relid = failed->relid;
+	/* Renaming a column rewrites the record, so wait for that first. */
+	if (OidIsValid(failed.relid))
+		LockRelationOid(failed.relid, AccessShareLock);
+	if (!failed_read(&failed))
+		return NULL;
+
+	change = native_read_change(span_of(failed.record));
+	change->queue_id = failed.id;
+	change->sender = failed.sender;
+	change->position = failed.position;
+	if (failed.had_table)
+		change->flags |= CHANGE_NEEDS_TABLE;
+
+	/* A temporary table goes without an event that would clear its OID. */
+	if (get_rel_relkind(failed.relid) != '\0')
+		change->relid = failed.relid;
+	restore_source_names(&failed, change);
 	return change;
+}
+
+/*
+ * Make later changes wait behind these queued ones.  One that has come to have
+ * a table is tied to it now, since the name may be gone by its retry.
+ */
+static void
+add_waiting(Session *session, List *waiting)
+{
+	int count = list_length(waiting);
+	Change **others = palloc(count * sizeof(Change *));
+	int nothers = 0;
+
+	for (int i = 0; i < count; i++)
+	{
+		Change *change = list_nth(waiting, i);
+		RowAddress found = {0};
+
+		/* Only the sender's search path speaks for a name with no schema. */
+		bool may_tie = change->schema.data || change->sender == session->ws.user;
+
+		/* A call can meet only the rows of tables that it may open. */
+		if (!session->retries)
+			change->sender = InvalidOid;
+		if (OidIsValid(change->relid) || !may_tie)
+			others[nothers++] = change;
+		else
+			blockers_add(session, &change, 1, &found);
+		if (OidIsValid(found.relid))
+			failed_set_table(change->queue_id, found.relid, found.key);
+	}
+	blockers_add(session, others, nothers, NULL);
 }
 
 /* Learn what waits.  What is about to be retried blocks nothing yet. */
@@ -35,259 +81,229 @@ queue_open(Session *session, const List *all, const List *retried)
 {
 	Queue *queue = session->queue =
 		MemoryContextAllocZero(session->context, sizeof(Queue));
-	Change **changes = palloc(list_length(all) * sizeof(Change *));
+	MemoryContext block;
+	MemoryContext previous;
+	List *waiting = NIL;
 	int next_retried = 0;
-	int count = 0;
 	ListCell *cell;
 
 	queue->context = session->context;
 	queue->tables = queue->units = (IdMap){queue->context};
 	queue->waiting = list_length(all);
+	if (all == NIL)
+		return;
+
+	block = AllocSetContextCreate(queue->context, "replapply queued changes",
+								  ALLOCSET_DEFAULT_SIZES);
+	previous = MemoryContextSwitchTo(block);
 	foreach (cell, all)
 	{
 		const FailedChange *failed = lfirst(cell);
+		Change *change = NULL;
 
 		CHECK_FOR_INTERRUPTS();
+		id_map_put(&queue->units, failed->unit, queue);
 		if (next_retried < list_length(retried) &&
 			failed == list_nth(retried, next_retried))
 			next_retried++;
-		else
+		else if (session->handler == NULL)
+			change = queue_decode(failed);
+		if (change == NULL)
+			continue;
+
+		waiting = lappend(waiting, change);
+		if (MemoryContextMemAllocated(block, true) >= WINDOW_BYTES)
 		{
-			/* A call can meet only the rows of tables that it may open. */
-			changes[count] = queue_decode(failed);
-			if (retried == NIL)
-				changes[count]->sender = InvalidOid;
-			count++;
+			add_waiting(session, waiting);
+			MemoryContextReset(block);
+			waiting = NIL;
 		}
-		id_map_put(&queue->units, failed->unit, queue);
 	}
-	if (session->handler == NULL)
-		blockers_add(session, changes, count, NULL);
+	add_waiting(session, waiting);
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(block);
 }
 
-/* A transaction is kept whole in the window, unless it could never be queued. */
-bool
-queue_wants_whole(const Session *session)
+int64
+queue_limit(const Session *session)
 {
-	return session->keeps_failures && session->open_changes > 0 &&
-		   session->open_changes <=
-			   option_integer(&session->stream->options, OPT_MAX_FAILED);
+	return option_integer(&session->stream->options, OPT_MAX_FAILED);
 }
 
-static int
-count_rows(Change **changes, int count)
-{
-	return count - (count > 0 && changes[count - 1]->kind == CHANGE_COMMIT);
-}
-
-static void
-report_full(const Session *session, const ErrorData *error, int64 blocker)
+void
+queue_report_full(const Session *session, const Cause *cause)
 {
 	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			errmsg("stream \"%s\" would have more than max_failed (%lld) changes waiting",
-				   session->stream->name,
-				   (long long) option_integer(&session->stream->options,
-											  OPT_MAX_FAILED)),
-			error ?
+				   session->stream->name, (long long) queue_limit(session)),
+			cause->error ?
 				errdetail("The next failure is %s: %s",
-						  unpack_sql_state(error->sqlerrcode), error->message) :
+						  unpack_sql_state(cause->error->sqlerrcode),
+						  cause->error->message) :
 				errdetail("The next changes wait behind failed change %lld.",
-						  (long long) blocker),
+						  (long long) cause->blocker),
 			errhint(
-				"Mend the cause and call repl_retry(), discard changes with repl_discard(), or raise max_failed."));
+				"Mend the cause and call repl_retry(), or raise max_failed."));
 }
 
-/* Why a unit is kept: one change's error, or an earlier change. */
-typedef struct Cause
+static char *
+copy_text(const Session *session, const char *text)
 {
-	const Change *culprit;
-	ErrorData *error;
-	int64 blocker;
-	int64 unit; /* to join, if its first changes are queued already */
-} Cause;
+	return text ? MemoryContextStrdup(session->context, text) : NULL;
+}
+
+/* What the queue stores of an error, in memory that outlasts the window. */
+ErrorData *
+queue_copy_error(const Session *session, const ErrorData *error)
+{
+	ErrorData *copy =
+		MemoryContextAllocZero(session->context, sizeof(ErrorData));
+
+	copy->sqlerrcode = error->sqlerrcode;
+	copy->message = copy_text(session, error->message);
+	copy->detail = copy_text(session, error->detail);
+	copy->hint = copy_text(session, error->hint);
+	return copy;
+}
+
+/* A unit on its way into the queue, block by block. */
+typedef struct Keeping
+{
+	Session *session;
+	const Cause *cause;
+	int64 *ids; /* of its changes; NULL unless they are new to the queue */
+	int64 unit;
+	int64 blocked_by; /* for all but the culprit */
+	int done;
+} Keeping;
+
+static bool
+is_culprit(const Cause *cause, const Change *change)
+{
+	return cause->error && change->number == cause->culprit;
+}
+
+/* The changes before the culprit refer to it, so ids are given out first. */
+static void
+assign_ids(void *arg, Change **changes, int count)
+{
+	Keeping *keeping = arg;
+
+	for (int i = 0; i < count; i++)
+	{
+		int64 id = changes[i]->queue_id;
+
+		if (keeping->ids)
+			id = keeping->ids[keeping->done++] = failed_next_id();
+		if (is_culprit(keeping->cause, changes[i]))
+			keeping->blocked_by = id;
+	}
+}
+
+/* Where the caller chose the table, its bare name could mean another. */
+static char *
+record_for(const Change *change)
+{
+	Change named = *change;
+
+	if (named.schema.data == NULL && get_rel_relkind(named.relid) != '\0')
+		named.schema =
+			span_of(get_namespace_name(get_rel_namespace(named.relid)));
+	return native_record(&named);
+}
 
 static void
-store_unit(Session *session, Change **changes, int count, const Cause *cause,
-		   const Whereabouts *found)
+store_changes(const Keeping *keeping, Change **changes, int count,
+			  const RowAddress *found)
 {
+	Session *session = keeping->session;
 	int guc_level = NewGUCNestLevel();
 
 	pin_value_settings();
 	for (int i = 0; i < count; i++)
 	{
-		const Change *change = changes[i];
-		FailedChange failed = {change->queue_id,
-							   cause->unit ? cause->unit : changes[0]->queue_id,
-							   found[i].relid,
-							   found[i].key,
-							   native_record(change),
-							   session->ws.user,
-							   change->position};
+		FailedChange failed = {.stream = session->stream->name,
+							   .id = changes[i]->queue_id,
+							   .unit = keeping->unit,
+							   .relid = found[i].relid,
+							   .key = found[i].key,
+							   .record = record_for(changes[i]),
+							   .sender = session->ws.user,
+							   .position = changes[i]->position};
 
 		CHECK_FOR_INTERRUPTS();
-		if (change == cause->culprit)
-			failed.error = cause->error;
+		if (is_culprit(keeping->cause, changes[i]))
+			failed.error = keeping->cause->error;
 		else
-			failed.blocked_by =
-				cause->culprit ? cause->culprit->queue_id : cause->blocker;
-		failed_insert(session->stream->name, &failed);
-		id_map_put(&session->queue->units, failed.unit, session->queue);
-		if (session->bookmark && session->bookmark->in_transaction &&
-			session->keeps_transactions &&
-			session->window[session->window_length - 1] == change &&
-			!(change->flags & CHANGE_STANDALONE))
-			session->bookmark->failed_unit = failed.unit;
+			failed.blocked_by = keeping->blocked_by;
+		failed_insert(&failed);
+
+		/* If this is rolled back, the change is tried as a new one again. */
+		changes[i]->queue_id = 0;
 	}
 	AtEOXact_GUC(false, guc_level);
-	session->queue->waiting += count;
 }
 
 static void
-keep_unit(Session *session, Change **changes, int length, const Cause *cause)
+report_kept(const Keeping *keeping, const Change *change)
 {
-	int count = count_rows(changes, length);
-	bool is_new = count > 0 && changes[0]->queue_id == 0 && !session->explains;
-	Whereabouts *found = palloc0(count * sizeof(Whereabouts));
+	Report *report = change->report;
 
-	if (is_new && session->queue->waiting + count >
-					  option_integer(&session->stream->options, OPT_MAX_FAILED))
-		report_full(session, cause->error, cause->blocker);
-	for (int i = 0; is_new && i < count; i++)
-		changes[i]->queue_id = failed_next_id();
+	if (report && is_culprit(keeping->cause, change))
+	{
+		report->error =
+			queue_copy_error(keeping->session, keeping->cause->error);
+		report->blocked_by = 0;
+	}
+	else if (report)
+		*report =
+			(Report){.relid = report->relid, .blocked_by = keeping->blocked_by};
+	tally(keeping->session, change, OUTCOME_FAILED);
+}
+
+static void
+keep_block(void *arg, Change **changes, int count)
+{
+	Keeping *keeping = arg;
+	Session *session = keeping->session;
+	RowAddress *found = palloc0(count * sizeof(RowAddress));
+
+	for (int i = 0; keeping->ids && i < count; i++)
+		changes[i]->queue_id = keeping->ids[keeping->done++];
 	if (!session->explains)
 		blockers_add(session, changes, count, found);
-	if (is_new)
-		store_unit(session, changes, count, cause, found);
-
+	if (keeping->ids)
+		store_changes(keeping, changes, count, found);
 	for (int i = 0; i < count; i++)
-	{
-		Report *report = changes[i]->report;
-
-		if (report && changes[i] == cause->culprit)
-			report->error = cause->error;
-		else if (report)
-			*report = (Report){.relid = report->relid,
-							   .blocked_by = cause->culprit ?
-												 cause->culprit->queue_id :
-												 cause->blocker};
-		tally(session, changes[i], OUTCOME_FAILED);
-	}
-	if (count < length)
-		session->applied_through = changes[count]->position;
+		report_kept(keeping, changes[i]);
 }
 
-/* The change that an error is about; a deferred check names it by number. */
-static int
-find_culprit(const Session *session, const Run *run, ErrorData *error)
-{
-	int culprit = run->done;
-
-	if (run->failed_deferred)
-		for (culprit = Min(run->done, run->count - 1); culprit >= 0; culprit--)
-			if (run->changes[culprit]->kind != CHANGE_COMMIT &&
-				run->changes[culprit]->number == session->ws.change_number)
-				break;
-	if (run->culprit)
-		for (culprit = run->done; run->changes[culprit] != run->culprit;)
-			culprit++;
-
-	/* A refresh's extra row is no change that could be kept. */
-	if (culprit < 0 ||
-		(session->handler && run->changes[culprit]->kind != CHANGE_INSERT))
-		ReThrowError(error);
-	return culprit;
-}
-
-static void apply_range(Session *session, Change **changes, int count,
-						bool goes_on);
-
-/* Returns how many changes have been dealt with. */
-static int
-cut_at_failure(Session *session, const Run *run, ErrorData *error)
-{
-	int culprit = find_culprit(session, run, error);
-	int start = 0;
-	int length = unit_length(session, run->changes, run->count);
-
-	while (start + length <= culprit)
-	{
-		start += length;
-		length = unit_length(session, run->changes + start, run->count - start);
-	}
-
-	/* Earlier windows hold the start of this transaction, and are applied. */
-	if (run->changes[start] == session->window[0] && session->spilled &&
-		session->keeps_transactions)
-		report_full(session, error, 0);
-	apply_range(session, run->changes, start, false);
-	keep_unit(session, run->changes + start, length,
-			  &(Cause){run->changes[culprit], error});
-	return start + length;
-}
-
-static void
-apply_range(Session *session, Change **changes, int count, bool goes_on)
-{
-	bool shortcuts = true;
-
-	check_stack_depth();
-	while (count > 0)
-	{
-		Run run = {session, changes, count,
-				   .shortcuts = shortcuts && shortcuts_pay(session, count),
-				   .goes_on = goes_on};
-		ErrorData *error = run_guarded(&run);
-		int done = run.done;
-
-		if (error && run.shortcuts)
-		{
-			shortcuts = false;
-			continue;
-		}
-		if (error)
-			done = cut_at_failure(session, &run, error);
-		else if (run.blocker)
-		{
-			int length = unit_length(session, changes + done, count - done);
-
-			if (changes[done] == session->window[0] && session->spilled &&
-				session->keeps_transactions)
-				report_full(session, NULL, run.blocker);
-			keep_unit(session, changes + done, length,
-					  &(Cause){.blocker = run.blocker});
-			done += length;
-		}
-		changes += done;
-		count -= done;
-	}
-}
-
-/* The rest of a transaction whose start an earlier call queued joins it. */
-static int
-keep_continuation(Session *session, Change **changes, int count)
-{
-	Bookmark *bookmark = session->bookmark;
-	int64 unit = bookmark ? bookmark->failed_unit : 0;
-	int length;
-
-	if (unit == 0 || (changes[0]->flags & CHANGE_STANDALONE))
-		return 0;
-	bookmark->failed_unit = 0;
-	if (!session->keeps_transactions ||
-		id_map_get(&session->queue->units, unit) == NULL)
-		return 0;
-	length = unit_length(session, changes, count);
-	keep_unit(session, changes, length, &(Cause){.blocker = unit, .unit = unit});
-	return length;
-}
-
+/* Queue a unit of which nothing is applied, or leave it there in a retry. */
 void
-queue_apply(Session *session, Change **changes, int count)
+queue_keep(Session *session, const ChangeGroup *unit, const Cause *cause)
 {
-	int kept = keep_continuation(session, changes, count);
-	const Change *last = changes[count - 1];
+	Queue *queue = session->queue;
+	Keeping keeping = {session, cause, .blocked_by = cause->blocker};
 
-	apply_range(session, changes + kept, count - kept,
-				last->kind != CHANGE_COMMIT &&
-					!(last->flags & CHANGE_STANDALONE));
+	if (unit->count > 0 && !session->retries && !session->explains)
+	{
+		if (queue->waiting + unit->count > queue_limit(session))
+			queue_report_full(session, cause);
+		queue->waiting += unit->count;
+		keeping.ids = palloc(unit->count * sizeof(int64));
+	}
+	group_visit(session, unit, assign_ids, &keeping);
+	if (keeping.ids)
+	{
+		keeping.unit = cause->unit ? cause->unit : keeping.ids[0];
+		id_map_put(&queue->units, keeping.unit, queue);
+		if (unit->goes_on && session->bookmark &&
+			session->bookmark->in_transaction)
+			session->bookmark->failed_unit = keeping.unit;
+	}
+
+	keeping.done = 0;
+	group_visit(session, unit, keep_block, &keeping);
+	if (unit->commit)
+		session->applied_through = unit->commit->position;
 }

@@ -10,6 +10,9 @@
 #include "catalog/store.h"
 #include "target/target.h"
 
+#define SKIP_HINT \
+	"Only if its changes are not wanted here, set unknown_tables => 'skip' on the stream."
+
 /* A "source" with no schema stands for one in public or the table's own. */
 static bool
 is_source_of(const TableOptions *table, const char *schema, const char *name,
@@ -66,12 +69,12 @@ report_no_target(const char *schema, const char *local_schema, const char *name,
 				errdetail("The table of that name takes its changes from %s.",
 						  namesakes_source),
 				errhint(
-					"Name it as the source of a table, or set unknown_tables => 'skip' on the stream."));
+					"Name it as the source of a table with repl_set_table(). " SKIP_HINT));
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 			errmsg("table %s does not exist",
 				   quote_qualified_identifier(local_schema, name)),
 			errhint(
-				"Create it, name it as the source of another table with repl_set_table(), or set unknown_tables => 'skip' on the stream."));
+				"If it was renamed, rename it here too, or name it as the source of its table with repl_set_table(). Otherwise create it, and load any rows that it already has with repl_refresh(). " SKIP_HINT));
 }
 
 /* InvalidOid if the table's changes are passed over. */

@@ -109,7 +109,7 @@ is_blocked(Run *run)
 				errmsg("change must wait behind failed change %lld",
 					   (long long) run->blocker),
 				errhint(
-					"Retry or discard what is in repl_failed, or set on_error => 'queue'."));
+					"Mend the cause that repl_failed shows and call repl_retry(), or set on_error => 'queue'."));
 	run->culprit = session->current = NULL;
 	return run->blocker != 0;
 }
@@ -174,7 +174,8 @@ run_in_subtransaction(void *arg)
 		   !is_blocked(run))
 		apply_next(run);
 	shortcuts_end(&session->ws);
-	if (session->keeps_failures && (run->done < run->count || !run->goes_on))
+	if (session->keeps_failures &&
+		(run->done < run->count ? !run->leaves_checks : !run->goes_on))
 		run_deferred(session, deferred_run);
 	tables_leave(session);
 }
@@ -213,7 +214,40 @@ run_guarded(Run *run)
 
 	if (error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION)
 		shortcuts_note_collision();
+	if (!run->failed_deferred && !run->culprit && run->done < run->count)
+		run->culprit = run->changes[run->done];
+	run->culprit_number =
+		run->culprit ? run->culprit->number : session->ws.change_number;
 	return error;
+}
+
+/*
+ * Like run_guarded(), but a failure is pinned on the right change: it is met
+ * again without shortcuts, which are then switched off for the caller.
+ */
+ErrorData *
+run_to_failure(Run *run, bool *shortcuts)
+{
+	if (*shortcuts && shortcuts_pay(run->session, run->count))
+	{
+		Run quick = *run;
+
+		quick.shortcuts = true;
+		if (run_guarded(&quick) == NULL)
+		{
+			*run = quick;
+			return NULL;
+		}
+		*shortcuts = false;
+	}
+	return run_guarded(run);
+}
+
+/* Roll back the work of the enclosing tables_try(), whose caller expects it. */
+void
+run_abandon(void)
+{
+	elog(ERROR, "attempt to apply changes was abandoned");
 }
 
 bool

@@ -120,20 +120,10 @@ on_change(Decoder *decoder, Change *change)
 	admit((Session *) decoder, change);
 }
 
-/* The tables of one TRUNCATE must stay in one window. */
 static void
 on_record_done(Decoder *decoder)
 {
-	Session *session = (Session *) decoder;
-
-	if (!window_is_full(session) || session->awaiting_commit != NIL ||
-		session->explains || queue_wants_whole(session))
-		return;
-	if (session->window_length > 0 &&
-		session->window[session->window_length - 1]->kind == CHANGE_TRUNCATE)
-		return;
-	window_run(session);
-	window_reset(session);
+	window_run_if_full((Session *) decoder);
 }
 
 Bookmark *
@@ -159,8 +149,7 @@ session_check_rights(const Session *session, Oid role)
 	if (role != session->ws.user && GetUserNameFromId(role, true) == NULL)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("the role that sent a failed change has been dropped"),
-				errhint(
-					"Take the change over with repl_edit_failed(), or discard it."));
+				errhint("Take the change over with repl_edit_failed()."));
 	stream_require_use_by(stream, role);
 	if (session->writes && !session->ws.fire_all && !superuser_arg(role) &&
 		pg_parameter_aclcheck("session_replication_role", role, ACL_SET) !=
@@ -171,7 +160,7 @@ session_check_rights(const Session *session, Oid role)
 				errdetail("Stream \"%s\" has fire_triggers => 'replica', which bypasses triggers and foreign keys.",
 						  stream->name),
 				errhint(
-					"GRANT SET ON PARAMETER session_replication_role to the role, or set fire_triggers => 'all' on the stream."));
+					"GRANT SET ON PARAMETER session_replication_role to the role. Set fire_triggers => 'all' on the stream only if no trigger or cascade here repeats what the source sends."));
 }
 
 /* partition is empty where the stream has none. */
@@ -201,6 +190,7 @@ session_begin(const char *stream_name, const char *partition, SessionKind kind)
 	if (kind != SESSION_RETRIES)
 		session_check_rights(session, GetUserId());
 
+	session->retries = kind == SESSION_RETRIES;
 	session->explains = kind == SESSION_EXPLAINS;
 	session->tags_writes = session->writes && !session->explains;
 	session->keeps_failures =
@@ -283,13 +273,38 @@ session_feed_change(Session *session, Change *change)
 	leave_session(session, previous);
 }
 
+/*
+ * Add a change that was admitted long ago, and lives in the window's context.
+ * That context may be reset before this returns.
+ */
+void
+session_feed_queued(Session *session, Change *change)
+{
+	MemoryContext previous = enter_session(session);
+
+	window_add(session, change);
+	window_run_if_full(session);
+	leave_session(session, previous);
+}
+
 /* For a caller that fills and resets the window itself. */
 void
 session_run_window(Session *session)
 {
 	MemoryContext previous = enter_session(session);
 
-	window_run(session);
+	window_run(session, true);
+	leave_session(session, previous);
+}
+
+/* Apply every change so far, including any that earlier windows spilled. */
+void
+session_end_windows(Session *session)
+{
+	MemoryContext previous = enter_session(session);
+
+	window_run(session, false);
+	window_reset(session);
 	leave_session(session, previous);
 }
 

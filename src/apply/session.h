@@ -65,6 +65,7 @@ typedef struct Session
 	Tally tally;
 	bool writes;
 	bool tags_writes;
+	bool retries;
 	bool explains;
 	List *reported; /* every change, when explaining */
 
@@ -73,11 +74,18 @@ typedef struct Session
 	bool keeps_transactions; /* whole, as against single changes */
 	struct Queue *queue;	 /* NULL until a window needs it */
 	int64 open_changes;		 /* admitted since the last COMMIT */
-	bool spilled; /* an earlier window ended inside this transaction */
+	bool partly_applied;	 /* earlier windows applied some of those */
+	struct Spill *spill;	 /* changes that wait to be applied, if any */
 
 	/* A refresh deals with the window's changes itself. */
 	void (*handler)(void *arg, Change *change, Table *table);
 	void *handler_arg;
+
+	/*
+	 * The size of the structs that its changes begin, if they may be spilled
+	 * and handled later.  While it is 0, deferred checks are left pending.
+	 */
+	Size handler_change_size;
 
 	/* Admission. */
 	Bookmark *bookmark;	   /* locked when first needed */
@@ -120,12 +128,16 @@ typedef struct Run
 	Change **changes;
 	int count;
 	bool shortcuts;
-	bool goes_on; /* their last transaction does, beyond them */
+	bool goes_on;		/* their last transaction does, beyond them */
+	bool leaves_checks; /* pending, even if a blocker stops it */
 	int done;
-	int next_unit;		   /* where to look for blockers again */
-	int64 blocker;		   /* what stopped it at a unit */
-	const Change *culprit; /* of an error, if not the next change */
+	int next_unit; /* where to look for blockers again */
+	int64 blocker; /* what stopped it at a unit */
+
+	/* After an error. */
 	bool failed_deferred;
+	const Change *culprit; /* NULL if a deferred check failed */
+	int64 culprit_number;
 } Run;
 
 /* session.c */
@@ -135,6 +147,8 @@ extern void session_feed(Session *session, Span message, bool binary);
 extern void session_feed_copy(Session *session, Span message);
 extern void session_feed_change(Session *session, Change *change);
 extern void session_run_window(Session *session);
+extern void session_feed_queued(Session *session, Change *change);
+extern void session_end_windows(Session *session);
 extern Position session_finish(Session *session);
 extern void session_require_none(const char *stream, const char *action);
 extern Bookmark *session_bookmark(Session *session);
@@ -152,13 +166,16 @@ extern void admit_finish(Session *session);
 /* window.c */
 extern void window_add(Session *session, Change *change);
 extern bool window_is_full(const Session *session);
-extern void window_run(Session *session);
+extern void window_run(Session *session, bool more_follows);
+extern void window_run_if_full(Session *session);
 extern void window_reset(Session *session);
 extern void window_finish(Session *session);
 
 /* run.c */
 extern void run_plainly(Run *run);
 extern ErrorData *run_guarded(Run *run);
+extern ErrorData *run_to_failure(Run *run, bool *shortcuts);
+extern void run_abandon(void);
 extern void run_deferred(Session *session, void (*run)(Workspace *ws));
 extern bool shortcuts_pay(const Session *session, int count);
 extern int unit_length(const Session *session, Change **changes, int count);
@@ -169,6 +186,7 @@ extern Change *filter_change(Target *target, Change *change);
 
 /* tables.c */
 extern Table *table_find(Session *session, const Change *change);
+extern Oid table_route(Session *session, const Change *change);
 extern Table *table_for_change(Session *session, const Change *change);
 extern void table_count(Session *session, Table *table, Counter counter);
 extern void tables_enter(Session *session);
@@ -184,6 +202,12 @@ extern void record_conflict(Session *session, Table *table, const Case *c,
 
 /* truncation.c */
 extern void apply_truncates(Session *session, Change **changes, int count);
+
+static inline bool
+change_is_standalone(const Change *change)
+{
+	return (change->flags & CHANGE_STANDALONE) != 0;
+}
 
 static inline void
 tally(Session *session, const Change *change, Outcome outcome)

@@ -7,6 +7,7 @@
 #include "common/hashfn.h"
 #include "storage/lmgr.h"
 #include "storage/sinval.h"
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "apply/route.h"
@@ -229,6 +230,32 @@ table_find(Session *session, const Change *change)
 	return route->table;
 }
 
+/* The change's table, without opening it; InvalidOid if it has none. */
+Oid
+table_route(Session *session, const Change *change)
+{
+	Oid relid = change->relid;
+
+	owner_leave(&session->ws); /* for the caller's search path */
+	if (!OidIsValid(relid))
+		relid = route_to_target(session->stream, span_cstring(change->schema),
+								span_cstring(change->table), true);
+	return OidIsValid(relid) && !is_own_table(relid) ? relid : InvalidOid;
+}
+
+static void
+report_table_gone(const Change *change)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("queued change to %s has no table",
+				   quote_qualified_identifier(span_cstring(change->schema),
+											  span_cstring(change->table))),
+			errdetail(
+				"unknown_tables does not skip a change whose table was dropped after it was queued, nor one that was edited."),
+			errhint(
+				"Create the table again, or name the right one with repl_edit_failed()."));
+}
+
 /* NULL if the change is not to be applied, in which case it is counted here. */
 Table *
 table_for_change(Session *session, const Change *change)
@@ -238,7 +265,11 @@ table_for_change(Session *session, const Change *change)
 
 	if (OidIsValid(change->sender))
 		session_check_rights(session, change->sender);
+	if (change->report)
+		*change->report = (Report){.relid = change->report->relid};
 	table = table_find(session, change);
+	if (table == NULL && (change->flags & CHANGE_NEEDS_TABLE))
+		report_table_gone(change);
 	loaded = table ? table->options.value[OPT_LOADED_UNTIL] : NULL;
 	if (table && change->report)
 		change->report->relid = table->target->relid;

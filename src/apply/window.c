@@ -10,6 +10,9 @@
 
 #include "apply/queue.h"
 
+/* A window may grow this far to hold a transaction that might be queued. */
+#define WHOLE_TRANSACTION_BYTES (8 * WINDOW_BYTES)
+
 bool
 window_is_full(const Session *session)
 {
@@ -49,12 +52,13 @@ apply_or_raise(Session *session)
 		run_plainly(&run);
 }
 
+/* Unless more_follows, nothing is left in the spill. */
 void
-window_run(Session *session)
+window_run(Session *session, bool more_follows)
 {
 	DeferredList *deferred = &session->ws.deferred;
 
-	if (session->window_length == 0)
+	if (session->window_length == 0 && session->spill == NULL)
 		return;
 	session->applying = true;
 	if (session->queue == NULL && session->writes &&
@@ -62,11 +66,12 @@ window_run(Session *session)
 		 option_bool(&session->stream->options, OPT_HAS_QUEUED)))
 		queue_open(session, failed_read_all(session->stream->name), NIL);
 	if (session->keeps_failures)
-		queue_apply(session, session->window, session->window_length);
+		sift_window(session, more_follows);
 	else
 		apply_or_raise(session);
 	session->applying = false;
-	session->spilled = session->open_changes > 0;
+	session->partly_applied =
+		session->open_changes > 0 && session->spill == NULL;
 	if (deferred->done == deferred->count)
 		deferred->done = deferred->count = 0;
 }
@@ -79,6 +84,24 @@ window_reset(Session *session)
 		MemoryContextReset(session->window_context);
 }
 
+/* Call between records.  The tables of one TRUNCATE must stay in one window. */
+void
+window_run_if_full(Session *session)
+{
+	if (!window_is_full(session) || session->awaiting_commit != NIL ||
+		session->explains)
+		return;
+	if (sift_awaits_commit(session) &&
+		MemoryContextMemAllocated(session->window_context, true) <
+			WHOLE_TRANSACTION_BYTES)
+		return;
+	if (session->window_length > 0 &&
+		session->window[session->window_length - 1]->kind == CHANGE_TRUNCATE)
+		return;
+	window_run(session, true);
+	window_reset(session);
+}
+
 /* Changes that are in no source transaction end with the call. */
 void
 window_finish(Session *session)
@@ -86,7 +109,7 @@ window_finish(Session *session)
 	Bookmark *bookmark = session->bookmark;
 	bool goes_on = bookmark && bookmark->in_transaction;
 
-	window_run(session);
+	window_run(session, false);
 	window_reset(session);
 	if (session->ws.deferred.count == 0)
 		return;

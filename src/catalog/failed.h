@@ -11,19 +11,31 @@
 
 typedef struct FailedChange
 {
+	const char *stream;
 	int64 id;
-	int64 unit;			/* the id of the first change of its transaction */
-	Oid relid;			/* InvalidOid if it had no target */
-	const char *key;	/* JSON */
-	const char *record; /* native */
+	int64 unit; /* the id of the first change of its transaction */
+	Oid relid;	/* InvalidOid if it has no target */
 	Oid sender;
+
+	/* A listing leaves these out, since they can be large; see failed_read(). */
+	const char *key;		  /* JSON */
+	const char *record;		  /* native */
+	const char *source_names; /* JSON: the first name of each renamed field */
 	Position position;
+	bool had_table; /* at some time, or an edit has named one */
+
+	/* Only written. */
 	const ErrorData *error; /* if it is the one that failed */
 	int64 blocked_by;
 } FailedChange;
 
 extern int64 failed_next_id(void);
-extern void failed_insert(const char *stream, const FailedChange *failed);
+extern void failed_insert(const FailedChange *failed);
+extern int64 failed_count(const char *stream);
 extern List *failed_read_all(const char *stream);
+extern List *failed_list_for_table(Oid relid);
+extern bool failed_read(FailedChange *failed);
+extern void failed_set_table(int64 id, Oid relid, const char *key);
+extern void failed_rewrite(const FailedChange *failed);
 
 #endif

@@ -1,0 +1,184 @@
+/*
+ * spill.c
+ *		Keep admitted changes in a temporary file.
+ *
+ * A change can be queued only while it can still be undone and read again.
+ * Where that takes longer than a window lasts, the window goes to a file, as
+ * one block. Blocks are read back one at a time, as often as needed.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/buffile.h"
+#include "utils/memutils.h"
+
+#include "apply/spill.h"
+
+static void
+write_bytes(Spill *spill, const void *data, Size size)
+{
+	BufFileWrite(spill->file, unconstify(void *, data), size);
+}
+
+static void *
+read_bytes(Spill *spill, Size size)
+{
+	void *data = palloc(size);
+
+	if (BufFileRead(spill->file, data, size) != size)
+		ereport(ERROR, errcode(ERRCODE_IO_ERROR),
+				errmsg("could not read changes from temporary file"));
+	return data;
+}
+
+/* Write what a pointer leads to, or read it and point at the copy. */
+typedef void (*Transfer)(Spill *spill, const void **pointer, Size size);
+
+static void
+write_target(Spill *spill, const void **pointer, Size size)
+{
+	if (*pointer)
+		write_bytes(spill, *pointer, size);
+}
+
+/* Of the pointer as it was written, only whether it is NULL counts. */
+static void
+read_target(Spill *spill, const void **pointer, Size size)
+{
+	if (*pointer)
+		*pointer = read_bytes(spill, size);
+}
+
+static void
+transfer_span(Spill *spill, Span *span, Transfer transfer)
+{
+	const void *data = span->data;
+
+	transfer(spill, &data, span->len);
+	span->data = data;
+}
+
+static void
+transfer_image(Spill *spill, Image *image, Transfer transfer)
+{
+	const void *fields = image->fields;
+
+	transfer(spill, &fields, image->nfields * sizeof(Field));
+	image->fields = unconstify(void *, fields);
+	for (int i = 0; i < image->nfields; i++)
+	{
+		transfer_span(spill, &image->fields[i].name, transfer);
+		transfer_span(spill, &image->fields[i].value, transfer);
+	}
+}
+
+/* All that a change points to, but for its report, which outlives the spill. */
+static void
+transfer_parts(Spill *spill, Change *change, Transfer transfer)
+{
+	CHECK_FOR_INTERRUPTS();
+	transfer_span(spill, &change->schema, transfer);
+	transfer_span(spill, &change->table, transfer);
+	transfer_image(spill, &change->old, transfer);
+	transfer_image(spill, &change->new, transfer);
+}
+
+static Spill *
+create_spill(const Session *session, const Change *first)
+{
+	MemoryContext previous = MemoryContextSwitchTo(session->context);
+	Spill *spill = palloc0(sizeof(Spill));
+
+	spill->context = AllocSetContextCreate(session->context, "replapply spill",
+										   ALLOCSET_DEFAULT_SIZES);
+	spill->file = BufFileCreateTemp(false);
+	spill->change_size = Max(sizeof(Change), session->handler_change_size);
+	spill->standalone = change_is_standalone(first);
+	MemoryContextSwitchTo(previous);
+	return spill;
+}
+
+/* Append a block to the session's spill, which must not have been read yet. */
+void
+spill_write(Session *session, Change **changes, int count)
+{
+	Spill *spill;
+
+	if (count == 0)
+		return;
+	if (session->spill == NULL)
+		session->spill = create_spill(session, changes[0]);
+	spill = session->spill;
+
+	write_bytes(spill, &count, sizeof(count));
+	for (int i = 0; i < count; i++)
+	{
+		Assert(changes[i]->kind != CHANGE_COMMIT);
+		write_bytes(spill, changes[i], spill->change_size);
+		transfer_parts(spill, changes[i], write_target);
+	}
+	spill->nblocks++;
+	spill->nchanges += count;
+}
+
+void
+spill_drop(Session *session)
+{
+	BufFileClose(session->spill->file);
+	MemoryContextDelete(session->spill->context);
+	pfree(session->spill);
+	session->spill = NULL;
+}
+
+/* Make the group's next block the session's window. */
+static void
+read_block(Session *session, const ChangeGroup *group)
+{
+	Spill *spill = group->spill;
+	PositionKind kind =
+		group->commit ? group->commit->position.kind : POSITION_NONE;
+
+	session->window_length = *(int *) read_bytes(spill, sizeof(int));
+	session->window = palloc(session->window_length * sizeof(Change *));
+	for (int i = 0; i < session->window_length; i++)
+	{
+		Change *change = read_bytes(spill, spill->change_size);
+
+		transfer_parts(spill, change, read_target);
+
+		/* The exact position came only with the COMMIT. */
+		if (kind != POSITION_NONE && kind != POSITION_OFFSET)
+			change->position = group->commit->position;
+		session->window[i] = change;
+	}
+}
+
+/*
+ * Call visit for each block of the group, in order.  A block that comes from
+ * the spill replaces the session's window, which the caller must put back.
+ * Such a block, and what visit allocates for it, lasts until the next is read.
+ */
+void
+group_visit(Session *session, const ChangeGroup *group, BlockVisitor visit,
+			void *arg)
+{
+	Spill *spill = group->spill;
+
+	if (spill == NULL)
+	{
+		visit(arg, group->changes, group->count);
+		return;
+	}
+	if (BufFileSeek(spill->file, 0, 0, SEEK_SET) != 0)
+		ereport(ERROR, errcode(ERRCODE_IO_ERROR),
+				errmsg("could not rewind temporary file of changes"));
+	for (int block = 0; block < spill->nblocks; block++)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(spill->context);
+
+		MemoryContextReset(spill->context);
+		read_block(session, group);
+		visit(arg, session->window, session->window_length);
+		MemoryContextSwitchTo(previous);
+	}
+}
