@@ -144,6 +144,7 @@ CREATE TABLE replapply.failed (
     blocked_by bigint,
     attempts int NOT NULL,
     failed_at timestamptz NOT NULL,
+    source_names json,          -- see apply/renamed_columns.c
     CONSTRAINT failed_key PRIMARY KEY (stream, unit, id)
 );
 

@@ -14,3 +14,11 @@ LANGUAGE c AS 'MODULE_PATHNAME';
 CREATE FUNCTION repl_check(stream text = 'default', max_slot_wal text = '256MB')
 RETURNS TABLE (relation regclass, severity text, problem text, hint text)
 LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION replapply.follow_renames() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_follow_renames';
+
+CREATE EVENT TRIGGER replapply_follow_renames ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER FOREIGN TABLE')
+EXECUTE FUNCTION replapply.follow_renames();
+ALTER EVENT TRIGGER replapply_follow_renames ENABLE ALWAYS;
