@@ -200,15 +200,15 @@ tables_to_check(const Checker *checker)
 void
 check_stream(Checker *checker)
 {
-	int waiting = list_length(failed_read_all(checker->stream->name));
+	int64 waiting = failed_count(checker->stream->name);
 	ListCell *cell;
 
 	check_policies(checker, InvalidOid, &checker->stream->options);
 	if (waiting > 0)
 		found_warning(checker, InvalidOid,
 					  "See repl_failed, mend the cause, and call repl_retry().",
-					  "the failure queue holds %d change%s", waiting,
-					  waiting == 1 ? "" : "s");
+					  "the failure queue holds %lld change%s",
+					  (long long) waiting, waiting == 1 ? "" : "s");
 	if (checker->stream->options.value[OPT_CONNINFO])
 		check_or_report(checker, InvalidOid, check_source, checker);
 	foreach (cell, tables_to_check(checker))
