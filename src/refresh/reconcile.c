@@ -155,6 +155,9 @@ choose_method(Reconcile *r)
 	r->by_hash = !r->writes ||
 				 !(r->layout.key_is_indexed || (r->keyless && r->was_empty));
 	r->postpones = r->writes && r->layout.has_other_unique && !r->was_empty;
+
+	/* A row that fails a deferred check can be queued only in the last stage. */
+	r->postpones |= session->keeps_failures && r->layout.has_deferrable;
 }
 
 /*
@@ -166,7 +169,9 @@ write_postponed(Reconcile *r)
 {
 	r->postpones = false;
 	r->session->ws.defers_uniqueness = true;
+	r->session->handler_change_size = sizeof(Pair);
 	run_stage(r, PHASE_WRITING, next_postponed_row, repair_row, NULL);
+	session_end_windows(r->session);
 	r->session->ws.defers_uniqueness = false;
 }
 

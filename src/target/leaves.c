@@ -88,6 +88,7 @@ target_layout(Target *target)
 	{
 		Partition *partition = lfirst(cell);
 		const ResultRelInfo *info = partition->leaf->info;
+		const TriggerDesc *triggers = partition->rel->trigdesc;
 		Oid key_index = finder_key_index(partition);
 
 		layout.leaves =
@@ -105,6 +106,10 @@ target_layout(Target *target)
 				index->indexrelid != key_index && index->indimmediate &&
 				(index->indisunique || index->indisexclusion);
 		}
+
+		/* A deferrable index has a trigger too. */
+		for (int i = 0; triggers && i < triggers->numtriggers; i++)
+			layout.has_deferrable |= triggers->triggers[i].tgdeferrable;
 	}
 	return layout;
 }

@@ -123,7 +123,8 @@ typedef struct TargetLayout
 	List *leaves; /* OIDs */
 	bool key_is_indexed;
 	bool has_other_unique;
-	bool is_plain_heap; /* with no trigger that fires */
+	bool has_deferrable; /* constraints or triggers */
+	bool is_plain_heap;	 /* with no trigger that fires */
 } TargetLayout;
 
 /* Unlike a Found, it outlasts the closing of its table. */
