@@ -25,7 +25,7 @@ queue_decode(const FailedChange *listed)
 
 	/* Renaming a column rewrites the record, so wait for that first. */
 	if (OidIsValid(failed.relid))
-		LockRelationOid(failed.relid, AccessShareLock);
+		LockRelationOid(failed.relid, RowExclusiveLock);
 	if (!failed_read(&failed))
 		return NULL;
 

@@ -226,7 +226,7 @@ try_whole(void *arg)
 		try_block(attempt, &commit, 1);
 }
 
-/* Leave the cause standing only if its culprit is among these changes. */
+/* Set stopped if the cause's culprit is among these changes. */
 static void
 look_for_culprit(void *arg, Change **changes, int count)
 {

@@ -125,15 +125,15 @@ open_table(Session *session, Oid relid)
 
 /* While we wait for the lock, the name may pass to another table. */
 static Oid
-lock_target(const Stream *stream, const Route *route)
+lock_target(const Stream *stream, const char *schema, const char *name,
+			bool missing_ok)
 {
 	Oid locked = InvalidOid;
 
 	for (;;)
 	{
 		uint64 invalidations = SharedInvalidMessageCounter;
-		Oid relid = route_to_target(stream, route->schema.data,
-									route->name.data, false);
+		Oid relid = route_to_target(stream, schema, name, missing_ok);
 
 		if (relid == locked || !OidIsValid(relid))
 			return relid;
@@ -158,7 +158,8 @@ make_route(Session *session, const Change *change)
 	/* A name with no schema is looked up in the caller's search path. */
 	if (route->schema.data == NULL)
 		owner_leave(&session->ws);
-	relid = lock_target(session->stream, route);
+	relid = lock_target(session->stream, route->schema.data, route->name.data,
+						false);
 	if (OidIsValid(relid) && session->reads_this_database)
 		route_check_not_source(session->stream, relid, route->schema.data,
 							   route->name.data);
@@ -238,8 +239,8 @@ table_route(Session *session, const Change *change)
 
 	owner_leave(&session->ws); /* for the caller's search path */
 	if (!OidIsValid(relid))
-		relid = route_to_target(session->stream, span_cstring(change->schema),
-								span_cstring(change->table), true);
+		relid = lock_target(session->stream, span_cstring(change->schema),
+							span_cstring(change->table), true);
 	return OidIsValid(relid) && !is_own_table(relid) ? relid : InvalidOid;
 }
 
