@@ -3,8 +3,8 @@
  *		Keep admitted changes in a temporary file.
  *
  * A change can be queued only while it can still be undone and read again.
- * Where that takes longer than a window lasts, the window goes to a file, as
- * one block. Blocks are read back one at a time, as often as needed.
+ * Where that takes longer than a window lasts, the window goes to a file. That
+ * is read back as often as needed, in blocks of the size of a window.
  */
 #include "postgres.h"
 
@@ -98,7 +98,7 @@ create_spill(const Session *session, const Change *first)
 	return spill;
 }
 
-/* Append a block to the session's spill, which must not have been read yet. */
+/* Append to the session's spill, which must not have been read yet. */
 void
 spill_write(Session *session, Change **changes, int count)
 {
@@ -110,14 +110,12 @@ spill_write(Session *session, Change **changes, int count)
 		session->spill = create_spill(session, changes[0]);
 	spill = session->spill;
 
-	write_bytes(spill, &count, sizeof(count));
 	for (int i = 0; i < count; i++)
 	{
 		Assert(changes[i]->kind != CHANGE_COMMIT);
 		write_bytes(spill, changes[i], spill->change_size);
 		transfer_parts(spill, changes[i], write_target);
 	}
-	spill->nblocks++;
 	spill->nchanges += count;
 }
 
@@ -130,27 +128,41 @@ spill_drop(Session *session)
 	session->spill = NULL;
 }
 
-/* Make the group's next block the session's window. */
-static void
-read_block(Session *session, const ChangeGroup *group)
+static Change *
+read_change(const ChangeGroup *group)
 {
-	Spill *spill = group->spill;
-	PositionKind kind =
-		group->commit ? group->commit->position.kind : POSITION_NONE;
+	Change *change = read_bytes(group->spill, group->spill->change_size);
+	const Change *commit = group->commit;
 
-	session->window_length = *(int *) read_bytes(spill, sizeof(int));
+	transfer_parts(group->spill, change, read_target);
+
+	/* The exact position came only with the COMMIT. */
+	if (commit && commit->position.kind != POSITION_NONE &&
+		commit->position.kind != POSITION_OFFSET)
+		change->position = commit->position;
+	return change;
+}
+
+/* Make up to limit more changes the window.  A TRUNCATE's tables stay together. */
+static void
+read_block(Session *session, const ChangeGroup *group, int limit)
+{
+	List *block = NIL;
+	Change *change;
+
+	do
+	{
+		change = read_change(group);
+		block = lappend(block, change);
+	} while (list_length(block) < limit &&
+			 (change->kind == CHANGE_TRUNCATE ||
+			  MemoryContextMemAllocated(group->spill->context, false) <
+				  WINDOW_BYTES));
+
+	session->window_length = list_length(block);
 	session->window = palloc(session->window_length * sizeof(Change *));
 	for (int i = 0; i < session->window_length; i++)
-	{
-		Change *change = read_bytes(spill, spill->change_size);
-
-		transfer_parts(spill, change, read_target);
-
-		/* The exact position came only with the COMMIT. */
-		if (kind != POSITION_NONE && kind != POSITION_OFFSET)
-			change->position = group->commit->position;
-		session->window[i] = change;
-	}
+		session->window[i] = list_nth(block, i);
 }
 
 /*
@@ -172,12 +184,12 @@ group_visit(Session *session, const ChangeGroup *group, BlockVisitor visit,
 	if (BufFileSeek(spill->file, 0, 0, SEEK_SET) != 0)
 		ereport(ERROR, errcode(ERRCODE_IO_ERROR),
 				errmsg("could not rewind temporary file of changes"));
-	for (int block = 0; block < spill->nblocks; block++)
+	for (int left = spill->nchanges; left > 0; left -= session->window_length)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(spill->context);
 
 		MemoryContextReset(spill->context);
-		read_block(session, group);
+		read_block(session, group, left);
 		visit(arg, session->window, session->window_length);
 		MemoryContextSwitchTo(previous);
 	}

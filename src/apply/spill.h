@@ -13,7 +13,6 @@ typedef struct Spill
 	MemoryContext context; /* of the block that was read last */
 	struct BufFile *file;
 	Size change_size;
-	int nblocks;
 	int nchanges;
 	bool standalone; /* they are in no source transaction */
 } Spill;
