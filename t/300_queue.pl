@@ -5,14 +5,15 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib "$FindBin::RealBin/lib";
 
+use PostgreSQL::Test::Utils;
 use Replapply::Poll   qw(await);
 use Replapply::Stream qw(follow_items);
-use Replapply::Test   qw(start_node error_of tables_match);
+use Replapply::Test   qw(start_node new_database error_of tables_match);
 use Replapply::Traffic;
 use Test::More;
 
-my ($source, $target, $stream) =
-  follow_items(map { start_node($_) } qw(source target));
+my @nodes = map { start_node($_) } qw(source target);
+my ($source, $target, $stream) = follow_items(@nodes);
 $_->query('CREATE TABLE stock (id int PRIMARY KEY, quantity int, tag int)')
   for $source, $target;
 $_->query('INSERT INTO stock SELECT n, 0, 0 FROM generate_series(1, 500) n')
@@ -85,6 +86,35 @@ subtest 'a transaction larger than a window' => sub {
 	mend_and_retry();
 	tables_match($source, $target, 'stock', 'to be retried');
 	$source->query('DELETE FROM stock WHERE id > 40');
+};
+
+subtest 'a wide transaction, renames, and a dump' => sub {
+	$_->query('CREATE TABLE wide (gone int, id int PRIMARY KEY, a text, b text);
+		ALTER TABLE wide DROP gone') for $source, $target;
+	$target->query('ALTER TABLE wide ADD CONSTRAINT poison CHECK (id <> 150)');
+	$source->query('ALTER PUBLICATION changes ADD TABLE wide');
+	$source->query(
+		"INSERT INTO wide SELECT n, repeat('a', 100000), n FROM generate_series(1, 200) n"
+	);
+	is($stream->pull->status('failed'), 200, 'it is queued whole');
+	$_->query(
+		'ALTER TABLE wide RENAME id TO code; ALTER TABLE wide RENAME a TO spare;
+		 ALTER TABLE wide RENAME b TO a; ALTER TABLE wide RENAME spare TO b;
+		 ALTER TABLE wide RENAME TO broad; CREATE TABLE wide (LIKE broad)')
+	  for $source, $target;
+	$source->query("UPDATE broad SET a = 'later' WHERE code = 1");
+	is($stream->pull->status('failed'), 201, 'a later change waits');
+	$target->query('ALTER TABLE broad DROP CONSTRAINT poison');
+
+	my $copy = new_database($nodes[1], 'copy');
+	my $dump = PostgreSQL::Test::Utils::tempdir() . '/target.dump';
+	command_ok([ 'pg_dump', '-Fc', '-f', $dump, '-d', $target->connstr ],
+		'pg_dump succeeds');
+	command_ok([ 'pg_restore', '-d', $copy->connstr, $dump ],
+		'pg_restore succeeds');
+	$_->query("SELECT count(*) FROM repl_retry('erp')") for $target, $copy;
+	tables_match($source, $target, 'broad', 'a retry finds table and columns');
+	tables_match($source, $copy, 'broad', 'and so does one after a restore');
 };
 
 # Local sales change the same quantities, so a lost or repeated delta shows.
