@@ -1,15 +1,14 @@
 /*
  * queue.c
- *		repl_retry(), repl_edit_failed(), repl_discard(), and the event
- *		trigger that tells the queue of a renamed column.
+ *		repl_retry(), repl_edit_failed(), repl_discard(), and what tells the
+ *		queue of a renamed column.
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "commands/event_trigger.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "tcop/deparse_utility.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
@@ -22,7 +21,7 @@
 PG_FUNCTION_INFO_V1(repl_retry);
 PG_FUNCTION_INFO_V1(repl_edit_failed);
 PG_FUNCTION_INFO_V1(repl_discard);
-PG_FUNCTION_INFO_V1(replapply_follow_renames);
+PG_FUNCTION_INFO_V1(replapply_follow_rename);
 
 static char *
 id_text(int64 id)
@@ -292,23 +291,16 @@ repl_discard(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(discarded);
 }
 
-/* Runs at the end of each command that can rename a column. */
+/* An event trigger passes each command that did something to a column. */
 Datum
-replapply_follow_renames(PG_FUNCTION_ARGS)
+replapply_follow_rename(PG_FUNCTION_ARGS)
 {
-	const RenameStmt *stmt;
-	Oid relid;
+	const CollectedCommand *command = (CollectedCommand *) PG_GETARG_POINTER(0);
+	const RenameStmt *stmt = (RenameStmt *) command->parsetree;
 
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("function can only be called as an event trigger"));
-	stmt = (RenameStmt *) ((EventTriggerData *) fcinfo->context)->parsetree;
-	if (!IsA(stmt, RenameStmt) || stmt->renameType != OBJECT_COLUMN)
-		PG_RETURN_VOID();
-
-	/* The command holds the lock, unless IF EXISTS found no table. */
-	relid = RangeVarGetRelid(stmt->relation, NoLock, true);
-	if (OidIsValid(relid))
-		follow_column_rename(relid, stmt->subname, stmt->newname);
+	if (command->type == SCT_Simple && IsA(stmt, RenameStmt) &&
+		stmt->renameType == OBJECT_COLUMN)
+		follow_column_rename(command->d.simple.address.objectId, stmt->subname,
+							 stmt->newname);
 	PG_RETURN_VOID();
 }

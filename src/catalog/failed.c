@@ -96,8 +96,6 @@ failed_count(const char *stream)
 static void
 read_row(const StoreScan *scan, Datum *values, bool *nulls, FailedChange *failed)
 {
-	/* The table lacks the last column until the extension is updated. */
-	nulls[COL_SOURCE_NAMES] = true;
 	store_scan_values(scan, values, nulls);
 	failed->id = DatumGetInt64(values[COL_ID]);
 	failed->unit = DatumGetInt64(values[COL_UNIT]);
