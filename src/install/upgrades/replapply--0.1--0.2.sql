@@ -33,6 +33,26 @@ ALTER TABLE replapply.source
     ADD was_standby boolean NOT NULL DEFAULT false,
     ADD divergence text[];
 
+ALTER TABLE replapply.failed ADD source_names json;
+
+CREATE FUNCTION replapply.follow_rename(pg_ddl_command) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'replapply_follow_rename';
+
+-- Queued values follow a renamed column.  Other commands don't need the library.
+CREATE FUNCTION replapply.follow_renames() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pg_event_trigger_ddl_commands() WHERE objsubid > 0) THEN
+        PERFORM replapply.follow_rename(command)
+        FROM pg_event_trigger_ddl_commands() WHERE objsubid > 0;
+    END IF;
+END $$;
+
+CREATE EVENT TRIGGER replapply_follow_renames ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER FOREIGN TABLE')
+EXECUTE FUNCTION replapply.follow_renames();
+ALTER EVENT TRIGGER replapply_follow_renames ENABLE ALWAYS;
+
 -- These read the longer rows.  Replacing a view keeps its grants and dependants.
 CREATE OR REPLACE VIEW repl_positions WITH (security_barrier) AS
 SELECT stream, nullif(partition, '') AS partition, position
