@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "catalog/failed.h"
 #include "check/check.h"
 #include "subtransaction.h"
 
@@ -268,10 +269,7 @@ check_tables(Checker *checker)
 static void
 check_queue(Checker *checker)
 {
-	int64 waiting = pg_strtoint64(
-		store_sql("SELECT count(*) FROM replapply.failed WHERE stream = $1",
-				  checker->stream->name)
-			.rows[0][0]);
+	int64 waiting = failed_count(checker->stream->name);
 
 	if (waiting > 0)
 		found_warning(checker, InvalidOid,
