@@ -49,6 +49,7 @@ typedef struct Workspace
 	int guc_level;
 	Oid scope_owner;
 	Oid scope_schema;
+	pg_tz *caller_zone; /* the TimeZone outside that scope */
 
 	/* Called now and then during a long run of writes. */
 	void (*meanwhile)(void *arg);
@@ -73,6 +74,11 @@ extern void owner_enter(Workspace *ws, Oid owner, Oid schema);
 extern void owner_leave(Workspace *ws);
 extern void owner_set_caller(Workspace *ws, Oid caller);
 extern void owner_prepare_triggers(Workspace *ws);
+
+/* settings.c */
+extern void pin_setting(const char *name, const char *value);
+extern void pin_text_styles(void);
+extern void pin_settings_with_path(const char *search_path);
 extern void pin_value_settings(void);
 
 /* deferred.c */
