@@ -122,6 +122,8 @@ typedef enum ChangeKind
 #define CHANGE_NEEDS_BEGIN 0x0002
 /* The change shows a row's LSN, so its sender expects exactly-once. */
 #define CHANGE_SHOWS_LSN 0x0004
+/* A value that its column rounds or cuts is to match no local one. */
+#define CHANGE_EXACT 0x0008
 /* TRUNCATE ... RESTART IDENTITY */
 #define CHANGE_RESTART_IDENTITY 0x0010
 /* The next message may name another table of the same TRUNCATE. */

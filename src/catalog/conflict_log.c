@@ -7,14 +7,23 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "commands/sequence.h"
+#include "storage/bufmgr.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/conflict_log.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
+#include "compat.h"
+
+/* A row that is longer than this as JSON is written by itself. */
+#define LARGE_ROW_BYTES (1024 * 1024L)
 
 enum
 {
@@ -53,11 +62,82 @@ conflict_log_open(void)
 	return log;
 }
 
+static Size
+joined_length(const List *pieces)
+{
+	Size length = 0;
+	ListCell *cell;
+
+	foreach (cell, pieces)
+		length += strlen(lfirst(cell));
+	return length;
+}
+
+/* Join strings into a text value, whose data is also a terminated string. */
+text *
+join_pieces(const List *pieces)
+{
+	Size size = VARHDRSZ + joined_length(pieces);
+	text *joined;
+	char *end;
+	ListCell *cell;
+
+	if (!AllocSizeIsValid(size + BLCKSZ))
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("row is too large to be written as JSON"));
+	joined = palloc(size + 1);
+	SET_VARSIZE(joined, size);
+	end = VARDATA(joined);
+	foreach (cell, pieces)
+	{
+		Size length = strlen(lfirst(cell));
+
+		memcpy(end, lfirst(cell), length);
+		end += length;
+	}
+	*end = '\0';
+	return joined;
+}
+
+/*
+ * Put a row into the entry at *tid, which is advanced to the new version.  An
+ * update keeps the TOAST pointers of the entry's other rows, so only one row
+ * is in memory at a time, and together they may exceed a tuple's 1 GB.
+ */
+static void
+add_large_row(ConflictLog *log, ItemPointer tid, int column, const List *pieces)
+{
+	HeapTupleData stored = {.t_self = *tid};
+	text *json = join_pieces(pieces);
+	HeapTuple updated;
+	Buffer buffer;
+
+	CommandCounterIncrement();
+	if (!heap_fetch(log->rel, SnapshotSelf, &stored, &buffer, false))
+		elog(ERROR, "could not find the new entry of the conflict log");
+	updated = heap_modify_tuple_by_cols(&stored, RelationGetDescr(log->rel), 1,
+										(int[]){column + 1},
+										(Datum[]){PointerGetDatum(json)},
+										(bool[]){false});
+	ReleaseBuffer(buffer);
+	pfree(json);
+	CatalogTupleUpdateWithInfo(log->rel, tid, updated, log->indexes);
+	*tid = updated->t_self;
+	heap_freetuple(updated);
+}
+
 void
 conflict_log_write(ConflictLog *log, const LogEntry *entry)
 {
 	Datum values[COLUMNS];
 	bool nulls[COLUMNS] = {[COL_CHANGE] = true, [COL_ORIGINAL] = true};
+	const List *rows[COLUMNS] = {[COL_KEY] = entry->key,
+								 [COL_LOCAL_ROW] = entry->local_row,
+								 [COL_SOURCE_OLD] = entry->source_old,
+								 [COL_SOURCE_NEW] = entry->source_new,
+								 [COL_RESULT_ROW] = entry->result_row};
+	HeapTuple tuple;
+	ItemPointerData tid;
 
 	values[COL_ID] = Int64GetDatum(nextval_internal(log->sequence, false));
 	values[COL_LOGGED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
@@ -65,16 +145,19 @@ conflict_log_write(ConflictLog *log, const LogEntry *entry)
 	store_set_text(values, nulls, COL_STREAM, entry->stream);
 	store_set_text(values, nulls, COL_CONFLICT, entry->conflict);
 	store_set_text(values, nulls, COL_RESOLUTION, entry->resolution);
-	store_set_text(values, nulls, COL_KEY, entry->key);
-	store_set_text(values, nulls, COL_LOCAL_ROW, entry->local_row);
-	store_set_text(values, nulls, COL_SOURCE_OLD, entry->source_old);
-	store_set_text(values, nulls, COL_SOURCE_NEW, entry->source_new);
-	store_set_text(values, nulls, COL_RESULT_ROW, entry->result_row);
 	store_set_text(values, nulls, COL_POSITION, position_text(entry->position));
-	CatalogTupleInsertWithInfo(log->rel,
-							   heap_form_tuple(RelationGetDescr(log->rel),
-											   values, nulls),
-							   log->indexes);
+	for (int i = COL_KEY; i <= COL_RESULT_ROW; i++)
+	{
+		nulls[i] = rows[i] == NIL || joined_length(rows[i]) > LARGE_ROW_BYTES;
+		values[i] = PointerGetDatum(nulls[i] ? NULL : join_pieces(rows[i]));
+	}
+	tuple = heap_form_tuple(RelationGetDescr(log->rel), values, nulls);
+	CatalogTupleInsertWithInfo(log->rel, tuple, log->indexes);
+
+	tid = tuple->t_self;
+	for (int i = COL_KEY; i <= COL_RESULT_ROW; i++)
+		if (nulls[i] && rows[i] != NIL)
+			add_large_row(log, &tid, i, rows[i]);
 }
 
 void

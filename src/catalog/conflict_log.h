@@ -9,23 +9,24 @@
 
 #include "change.h"
 
-/* Rows are JSON text; what is absent is NULL. */
+/* A row is a list of strings that make up its JSON, or NIL if it is absent. */
 typedef struct LogEntry
 {
 	const char *stream;
 	Oid relid;
 	const char *conflict;
 	const char *resolution;
-	const char *key;
-	const char *local_row;
-	const char *source_old;
-	const char *source_new;
-	const char *result_row;
+	List *key;
+	List *local_row;
+	List *source_old;
+	List *source_new;
+	List *result_row;
 	Position position;
 } LogEntry;
 
 typedef struct ConflictLog ConflictLog;
 
+extern text *join_pieces(const List *pieces);
 extern ConflictLog *conflict_log_open(void);
 extern void conflict_log_write(ConflictLog *log, const LogEntry *entry);
 extern void conflict_log_close(ConflictLog *log);

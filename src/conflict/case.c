@@ -91,9 +91,8 @@ refuse_redelivery(const Case *c, int column)
 					   target_name(c->target), c->target->columns[column].name),
 				errdetail(
 					"A connector that restarts sends changes again, under new offsets."),
-				errhint("If the connector delivers exactly once, or to take the risk: %s",
-						set_table_call(c->target, c->rules->stream,
-									   OPT_ACCEPT_REDELIVERY, "true")));
+				errhint(
+					"Set accept_redelivery only if the connector delivers exactly once."));
 }
 
 static void

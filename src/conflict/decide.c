@@ -307,13 +307,11 @@ decide_missing(const Case *c, Decision *d)
 	if (resolution == CHOICE_INSERT && withheld >= 0 && c->taken == NULL)
 	{
 		if (c->incoming.cells[withheld] == CELL_TOASTED || !carries_only_key(c))
-			report_conflict(c, OPT_UPDATE_MISSING, NULL,
-							psprintf("The row cannot be inserted, because the change withholds column \"%s\".",
-									 c->target->columns[withheld].name),
-							psprintf("Set REPLICA IDENTITY FULL on the source table, or name the column in local_columns if the source lacks it. To insert its default: %s",
-									 set_table_call(c->target, c->rules->stream,
-													OPT_UPDATE_MISSING,
-													"insert_partial")));
+			report_conflict(
+				c, OPT_UPDATE_MISSING, NULL,
+				psprintf("The row cannot be inserted, because the change withholds column \"%s\".",
+						 c->target->columns[withheld].name),
+				"Load the missing rows with repl_refresh(), and set REPLICA IDENTITY FULL on the source table. If the source lacks the column, name it in local_columns.");
 		d->settled[0].resolution = CHOICE_INSERT_PARTIAL;
 	}
 	plan_write(d, CHANGE_INSERT, NULL, row_copy(c->target, &c->incoming));

@@ -73,6 +73,49 @@ append_differences(StringInfo detail, const Case *c)
 	}
 }
 
+/* Each site meets the conflict, so a rule must make them all choose one row. */
+static const char *
+two_way_hint(Conflict conflict)
+{
+	switch (conflict)
+	{
+		case OPT_UPDATE_DIFFERS:
+			return "To keep the sites equal, set delta_columns, or a version_column and update_differs => 'newest', at every site; or make it a multiwriter table.";
+		case OPT_INSERT_EXISTS:
+			return "To keep the sites equal, set a version_column and insert_exists => 'newest' at every site; or make it a multiwriter table.";
+		default:
+			return "No rule keeps the sites equal in this conflict; a multiwriter table does. See where they differ with repl_compare(), and repair one of them with repl_refresh().";
+	}
+}
+
+/* A rule for missing rows would hide that the table lacks others too. */
+static const char *
+missing_row_hint(const Case *c, Conflict conflict)
+{
+	const Stream *stream = c->rules->stream;
+
+	if (option_text(&stream->options, OPT_CONNINFO) == NULL)
+		return psprintf("If the table was never loaded or has lost rows, load it with repl_refresh(). Set %s only if it is meant to lack rows.",
+						conflict_name(conflict));
+	return psprintf("If the table was never loaded or has lost rows: SELECT * FROM repl_refresh(%s, stream => %s);",
+					quote_literal_cstr(target_name(c->target)),
+					quote_literal_cstr(stream->name));
+}
+
+/* A remedy that leaves the table equal to its source. */
+static const char *
+remedy_hint(const Case *c, Conflict conflict)
+{
+	if (option_bool(c->rules->options, OPT_TWO_WAY))
+		return two_way_hint(conflict);
+	if (conflict == OPT_UPDATE_MISSING || conflict == OPT_DELETE_MISSING)
+		return missing_row_hint(c, conflict);
+	return psprintf("To take the source's side: %s",
+					set_table_call(c->target, c->rules->stream, conflict,
+								   choice_name(
+									   option_specs[conflict].choices[1])));
+}
+
 /* reason and hint are for a resolution that could not be carried out. */
 void
 report_conflict(const Case *c, Conflict conflict, const Found *local,
@@ -109,10 +152,7 @@ report_conflict(const Case *c, Conflict conflict, const Found *local,
 	append_row(&detail, "Source new", row_json(target, &c->new, ROW_SENT));
 
 	if (hint == NULL)
-		hint = psprintf("To take the source's side: %s",
-						set_table_call(target, c->rules->stream, conflict,
-									   choice_name(
-										   option_specs[conflict].choices[1])));
+		hint = remedy_hint(c, conflict);
 	ereport(ERROR, errcode(conflicts[conflict].sqlstate),
 			errmsg("conflict %s on table %s", conflict_name(conflict),
 				   target_name(target)),

@@ -70,7 +70,7 @@ incoming_wins(const Case *c, Conflict conflict, const Found *local, Choice rule)
 						psprintf("The %s row has no value in version_column \"%s\", so neither is the %s.",
 								 local->row.nulls[index] ? "local" : "source's",
 								 column->name, choice_name(rule)),
-						"Give every row a version, or choose another resolution.");
+						"Give every row a version, here and at the source.");
 
 	order = DatumGetInt32(
 		FunctionCall2Coll(&column_type(column)->cmp_proc_finfo,

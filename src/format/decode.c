@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "format/formats.h"
+#include "format/time_text.h"
 
 #define FIRST_FIELDS 8
 #define MAX_TRUNCATED_TABLES 100000
@@ -116,15 +117,17 @@ field_set_text(Field *field, Span text)
 	field->value = text;
 }
 
-/* Only for the lag; a time that is not in ISO style counts as unknown. */
+/* A time whose meaning would depend on our settings counts as unknown: 0. */
 TimestampTz
 parse_commit_time(Span text)
 {
-	if (text.len < 5 || text.data[4] != '-')
+	char *time = span_cstring(text);
+
+	if (time == NULL || !is_iso_with_offset(time))
 		return 0;
 	return DatumGetTimestampTz(
-		DirectFunctionCall3(timestamptz_in, CStringGetDatum(span_cstring(text)),
-							InvalidOid, Int32GetDatum(-1)));
+		DirectFunctionCall3(timestamptz_in, CStringGetDatum(time), InvalidOid,
+							Int32GetDatum(-1)));
 }
 
 void

@@ -31,7 +31,7 @@ report_namesake(const Target *target, Span site)
 			errdetail(
 				"Two sites have that name, or one has kept it after losing changes, as by a restore."),
 			errhint(
-				"Give that site a new name with repl_set_site(), and refresh its tables."));
+				"Give that site a new name with repl_set_site(). Then refresh its tables from every other site, and theirs from it."));
 }
 
 /* Nobody can know more of this site's changes than it does itself. */
@@ -222,32 +222,14 @@ merge_deltas(Merge *merge, const bool *explained, const Pairing *pairings,
 	}
 }
 
-static char *
-value_text(const Merge *merge, const Row *row, int column)
-{
-	Oid output;
-	bool varlena;
-
-	getTypeOutputInfo(merge->target->columns[column].base_type, &output,
-					  &varlena);
-	return OidOutputFunctionCall(output, row->values[column]);
-}
-
-/* A value travels as text, and some types, as xml, store more than they show. */
 static bool
 has_drifted(const Merge *merge, int column)
 {
-	const Row *local = merge->local;
-	const Row *incoming = merge->incoming;
-
-	if (merge->trusts_incoming ?
-			row_same_image(merge->target, column, incoming, local) :
-			!merge->is_compared[column] ||
-				row_same_value(merge->target, column, incoming, local))
-		return false;
-	return local->nulls[column] || incoming->nulls[column] ||
-		   strcmp(value_text(merge, local, column),
-				  value_text(merge, incoming, column)) != 0;
+	if (merge->trusts_incoming)
+		return !row_same_image(merge->target, column, merge->incoming,
+							   merge->local);
+	return merge->is_compared[column] &&
+		   !row_same_value(merge->target, column, merge->incoming, merge->local);
 }
 
 static void

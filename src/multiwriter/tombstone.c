@@ -55,7 +55,7 @@ typedef struct Probe
 	Stamp generation;
 } Probe;
 
-/* This is stored, and equal keys must agree on it, as 0 and -0 do. */
+/* This is stored, so it must never change.  Equal keys agree on it. */
 static int64
 hash_key(Target *shape, const Row *row)
 {
@@ -79,13 +79,20 @@ hash_key(Target *shape, const Row *row)
 	return (int64) hash;
 }
 
+/* The usual keys, which spare an application's DELETE the fixing of settings. */
+static bool
+ignores_settings(Oid type)
+{
+	return type == INT4OID || type == INT8OID || type == UUIDOID ||
+		   type == TEXTOID || type == VARCHAROID;
+}
+
 static Datum
 write_key(const Target *shape, const Row *row)
 {
 	Datum *texts = palloc(shape->nkey * sizeof(Datum));
 	int guc_level = NewGUCNestLevel();
 
-	pin_value_settings();
 	for (int k = 0; k < shape->nkey; k++)
 	{
 		const Column *column = &shape->columns[shape->key[k]];
@@ -96,6 +103,8 @@ write_key(const Target *shape, const Row *row)
 			ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 					errmsg("key column \"%s\" of multiwriter table %s is null",
 						   column->name, target_name(shape)));
+		if (!ignores_settings(column->base_type))
+			pin_value_settings();
 		getTypeOutputInfo(column->base_type, &output, &varlena);
 		texts[k] = CStringGetTextDatum(
 			OidOutputFunctionCall(output, row->values[shape->key[k]]));
@@ -124,7 +133,7 @@ read_key(const Target *shape, Datum key)
 	int count;
 
 	error_context_stack = &context;
-	pin_value_settings();
+	pin_text_styles();
 	deconstruct_array(DatumGetArrayTypeP(key), TEXTOID, -1, false, TYPALIGN_INT,
 					  &texts, NULL, &count);
 	for (int k = 0; k < Min(count, shape->nkey); k++)

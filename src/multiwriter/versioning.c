@@ -83,7 +83,8 @@ report_damage(const Versioning *versioning, const char *detail)
 			errmsg("multiwriter table %s cannot keep its versions",
 				   target_name(&versioning->shape)),
 			errdetail_internal("%s", detail),
-			errhint("Undo that, or call repl_enable_multiwriter() again."));
+			errhint(
+				"Undo that, or call repl_enable_multiwriter() again. If the table was written meanwhile, check it with repl_compare()."));
 }
 
 static const Trigger *

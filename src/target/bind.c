@@ -36,8 +36,7 @@ report_unknown_column(const Target *target, Span name)
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 			errmsg("column \"%s\" does not exist in table %s",
 				   span_cstring(name), target_name(target)),
-			errhint(
-				"Add the column, name it in ignore_columns, or set unknown_columns => 'ignore'."));
+			errhint(UNKNOWN_COLUMN_HINT));
 }
 
 static inline int
@@ -130,6 +129,8 @@ bind_image(Target *target, const Change *change, const Row *old,
 			ws->reading_column = target->columns[column].name;
 			row.values[column] = value_read(target, &target->columns[column],
 											field, change->dialect);
+			if (unlikely(change->flags & CHANGE_EXACT))
+				row_note_cut(target, &row, column, field);
 			ws->reading_column = NULL;
 			if (!old && sources)
 				sources[column] = field;

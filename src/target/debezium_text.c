@@ -77,7 +77,7 @@ refuse_undecoded(const Place *place, Span json)
 			   "is not described by the record's schema" :
 			   psprintf("is sent as %s, which is unknown or does not fit it",
 						span_cstring(encoding)),
-		   "Name the column in ignore_columns, or have the connector convert it to a string.");
+		   "Have the connector convert the column to a string. To stop replicating it, name it in ignore_columns.");
 }
 
 static TimeUnit
@@ -228,7 +228,7 @@ bits_text(const Place *place, Span json)
 	if (place->type == VARBITOID && text.len > 1 &&
 		memcmp(text.data, "b0", 2) == 0)
 		refuse(place, json, "does not tell how many leading zeros it had",
-			   "Declare the column as bit(n), or name it in ignore_columns.");
+			   "Declare the column as bit(n). To stop replicating it, name it in ignore_columns.");
 	return text;
 }
 

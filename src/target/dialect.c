@@ -56,6 +56,30 @@ goldengate_text(Oid type, Span text)
 	}
 }
 
+/*
+ * wal2json drops the first two characters of a bytea, which it takes for \x.
+ * It leaves those of a domain alone.
+ */
+static Span
+wal2json_bytes(const Column *column, Span value)
+{
+	char *text = span_cstring(value);
+	bool is_domain = column->attr && column->attr->atttypid != BYTEAOID;
+
+	if (text[0] == '\\' && (text[1] == 'x' || is_domain))
+		return value;
+	if (value.len % 2 != 0 ||
+		text[strspn(text, "0123456789abcdefABCDEF")] != '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+				errmsg("bytea value from wal2json is not in hexadecimal"),
+				errdetail(
+					"Unless bytea_output is hex, wal2json drops part of each value."),
+				errhint(
+					"Read the slot with bytea_output set to hex. Other values that were read without it may be damaged too: check the table with repl_compare()."));
+	pfree(text);
+	return span_of(psprintf("\\x%.*s", value.len, value.data));
+}
+
 /* The value, which is not NULL, as DIALECT_PLAIN would have it. */
 Field
 dialect_translate(Target *target, const Column *column, const Field *field,
@@ -68,10 +92,8 @@ dialect_translate(Target *target, const Column *column, const Field *field,
 		case DIALECT_PLAIN:
 			break;
 		case DIALECT_WAL2JSON:
-			if (column->base_type == BYTEAOID && field->kind == VALUE_TEXT &&
-				(field->value.len == 0 || field->value.data[0] != '\\'))
-				plain.value =
-					span_of(psprintf("\\x%s", span_cstring(field->value)));
+			if (column->base_type == BYTEAOID && field->kind == VALUE_TEXT)
+				plain.value = wal2json_bytes(column, field->value);
 			break;
 		case DIALECT_GOLDENGATE:
 			if (field->kind == VALUE_TEXT)
@@ -122,7 +144,7 @@ dialect_drop_padding(Target *target, Change *change)
 				errmsg("%s of keyless table %s needs a full before image",
 					   change_kind_name(change->kind), target_name(target)),
 				errhint(
-					"If the source logs whole rows (REPLICA IDENTITY FULL, binlog_row_image = FULL), set full_images => true. Otherwise set key_columns."));
+					"If the source has logged whole rows for all changes that are yet to be applied (REPLICA IDENTITY FULL, binlog_row_image = FULL), set full_images => true. Otherwise set key_columns."));
 	if (change->old.fields == NULL)
 		return change;
 

@@ -208,6 +208,7 @@ analyze(Compiler *compiler, const Column *result)
 	Node *node = parse_text(compiler->expression->text, result == NULL);
 	Oid type;
 
+	compiler->expression->is_copy = IsA(node, ColumnRef);
 	(void) survey(node, compiler);
 	parse->p_sourcetext = compiler->expression->text;
 	parse->p_pre_columnref_hook = resolve_column;
@@ -298,6 +299,9 @@ expression_compile(Target *target, const char *text, const Column *result,
 		expression->params->params[foreach_current_index(cell)] =
 			(ParamExternData){.ptype = input->param->paramtype};
 	}
+	expression->is_copy &=
+		result && expression->inputs != NIL &&
+		expression->params->params[0].ptype == result->base_type;
 	planned = expression_planner((Expr *) node);
 	expression->is_immutable = !contain_mutable_functions((Node *) planned);
 	expression->is_volatile = contain_volatile_functions((Node *) planned);
@@ -358,6 +362,16 @@ find_field(const Image *image, const char *name)
 		names = lappend(names, span_cstring(image->fields[i].name));
 	match = match_name(name, names);
 	return match < 0 ? NULL : &image->fields[match];
+}
+
+/* The field that an expression hands on as it is, or NULL if it computes. */
+const Field *
+expression_copied_field(const Expression *expression, const Image *image)
+{
+	return expression->is_copy ?
+			   find_field(image,
+						  ((Input *) linitial(expression->inputs))->column.name) :
+			   NULL;
 }
 
 /* Do an update's images show that it leaves every input as it was? */

@@ -16,6 +16,7 @@ typedef struct Expression
 	ParamListInfo params;
 	bool is_immutable;
 	bool is_volatile;
+	bool is_copy;		   /* of one source column, read as the result's type */
 	bool varies_by_itself; /* a part does that reads no input, such as now() */
 } Expression;
 
@@ -50,6 +51,8 @@ extern Expression *expression_compile(Target *target, const char *text,
 extern List *expression_input_names(const Expression *expression);
 extern bool expression_inputs_unchanged(const Expression *expression,
 										const Change *change);
+extern const Field *expression_copied_field(const Expression *expression,
+											const Image *image);
 extern bool expression_reads(const Expression *expression, const char *name);
 extern bool expression_reads_only_local(const Expression *expression);
 extern Evaluation expression_evaluate(Target *target, Expression *expression,

@@ -79,6 +79,13 @@ map_column(Target *target, int index, const Change *change, bool is_new,
 	result = expression_evaluate(target, column->mapping, &inputs);
 	if (result.available == INPUTS_ALL)
 	{
+		const Field *copied =
+			change->flags & CHANGE_EXACT ?
+				expression_copied_field(column->mapping, inputs.image) :
+				NULL;
+
+		if (copied)
+			row_note_cut(target, row, index, copied);
 		row->values[index] = result.value;
 		row->nulls[index] = result.isnull;
 		row->cells[index] = CELL_SENT;

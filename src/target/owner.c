@@ -8,43 +8,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_namespace.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/bytea.h"
-#include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/xml.h"
 
 #include "catalog/store.h"
 #include "compat.h"
 #include "target/workspace.h"
-
-static void
-set_option(const char *name, const char *value)
-{
-	(void) set_config_option(name, value, PGC_SUSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-}
-
-/* For this GUC nest level, fix the settings that shape a value's text. */
-void
-pin_value_settings(void)
-{
-	if (DateStyle != USE_ISO_DATES || DateOrder != DATEORDER_MDY)
-		set_option("DateStyle", "ISO, MDY");
-	if (IntervalStyle != INTSTYLE_POSTGRES)
-		set_option("IntervalStyle", "postgres");
-	if (!Array_nulls)
-		set_option("array_nulls", "on");
-	if (xmloption != XMLOPTION_CONTENT)
-		set_option("xmloption", "content");
-	if (extra_float_digits < 1)
-		set_option("extra_float_digits", "1");
-	if (bytea_output != BYTEA_OUTPUT_HEX)
-		set_option("bytea_output", "hex");
-}
 
 /* A caller that may not act as the owner runs the code itself, as in SQL. */
 void
@@ -62,12 +32,11 @@ owner_enter(Workspace *ws, Oid owner, Oid schema)
 	ws->guc_level = NewGUCNestLevel();
 	ws->scope_owner = owner;
 	ws->scope_schema = schema;
-	set_option("search_path",
-			   psprintf("pg_catalog, %s, %s, pg_temp",
-						quote_identifier(
-							get_namespace_name(store_public_schema())),
-						quote_identifier(get_namespace_name(schema))));
-	pin_value_settings();
+	ws->caller_zone = session_timezone;
+	pin_settings_with_path(
+		psprintf("pg_catalog, %s, %s, pg_temp",
+				 quote_identifier(get_namespace_name(store_public_schema())),
+				 quote_identifier(get_namespace_name(schema))));
 }
 
 void
@@ -98,5 +67,5 @@ owner_prepare_triggers(Workspace *ws)
 	Assert(ws->guc_level != 0);
 	if (!ws->fire_all &&
 		SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA)
-		set_option("session_replication_role", "replica");
+		pin_setting("session_replication_role", "replica");
 }

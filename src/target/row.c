@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
@@ -75,7 +74,7 @@ column_type(Column *column)
 	return column->type;
 }
 
-/* Byte for byte, so that 1.0 is not 1.00.  NULL matches NULL. */
+/* Do the values print alike?  So 1.0 is not 1.00, and NULL matches NULL. */
 bool
 row_same_image(const Target *target, int column, const Row *a, const Row *b)
 {
@@ -83,9 +82,15 @@ row_same_image(const Target *target, int column, const Row *a, const Row *b)
 
 	if (a->nulls[column] || b->nulls[column])
 		return a->nulls[column] == b->nulls[column];
-	return a->values[column] == b->values[column] ||
-		   datum_image_eq(a->values[column], b->values[column], attr->attbyval,
-						  attr->attlen);
+	if (row_is_cut(a, column) || row_is_cut(b, column))
+		return false;
+	if (a->values[column] == b->values[column] ||
+		datum_image_eq(a->values[column], b->values[column], attr->attbyval,
+					   attr->attlen))
+		return true;
+	return !bytes_tell_value(target->columns[column].base_type, attr->attbyval) &&
+		   values_print_alike(&target->columns[column], a->values[column],
+							  b->values[column]);
 }
 
 /* By the type's equality, where it has one. */
@@ -126,32 +131,7 @@ row_same_sent(const Target *target, const Row *sent, const Row *other)
 	return true;
 }
 
-static uint64
-hash_image(const Column *column, Datum value, bool isnull, uint64 seed)
-{
-	const char *bytes = DatumGetPointer(value);
-	int len = column->attr->attlen;
-	int64 scalar;
-
-	if (isnull)
-		return hash_bytes_uint32_extended(0, ~seed);
-	if (column->attr->attbyval)
-	{
-		/* Only as many bytes as the type has are sure to be set. */
-		scalar = 0;
-		store_att_byval(&scalar, value, len);
-		bytes = (const char *) &scalar;
-	}
-	else if (len == -1)
-	{
-		struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
-
-		bytes = VARDATA_ANY(plain);
-		len = VARSIZE_ANY_EXHDR(plain);
-	}
-	return hash_bytes_extended((const unsigned char *) bytes, len, seed);
-}
-
+/* Rows whose values in those columns print alike hash alike. */
 uint64
 row_hash_images(const Target *target, const Row *row, const bool *columns)
 {
@@ -159,12 +139,32 @@ row_hash_images(const Target *target, const Row *row, const bool *columns)
 
 	for (int i = 0; i < target->ncolumns; i++)
 		if (columns[i])
-			hash = hash_image(&target->columns[i], row->values[i],
-							  row->nulls[i], hash);
+			hash = row->nulls[i] ?
+					   hash_null(hash) :
+					   value_hash(&target->columns[i], row->values[i], hash);
 	return hash;
 }
 
-/* Equal keys hash alike.  Integers' own hash folds them to 32 bits first. */
+/*
+ * A refresh takes keys with one hash for one key, so a type's own hash does
+ * not always do: an integer's folds it to 32 bits, and numeric's drops the sign.
+ */
+static uint64
+hash_key_value(Column *column, Datum value, uint64 seed)
+{
+	FmgrInfo *function = &column_type(column)->hash_extended_proc_finfo;
+
+	if (column->base_type == NUMERICOID)
+		return value_hash(column,
+						  DirectFunctionCall1(numeric_trim_scale, value), seed);
+	if (!OidIsValid(function->fn_oid) ||
+		(column->attr->attbyval && bytes_tell_value(column->base_type, true)))
+		return value_hash(column, value, seed);
+	return DatumGetUInt64(FunctionCall2Coll(function, column->attr->attcollation,
+											value, UInt64GetDatum(seed)));
+}
+
+/* Equal keys hash alike. */
 uint64
 row_hash_key(Target *target, const Row *row)
 {
@@ -173,16 +173,10 @@ row_hash_key(Target *target, const Row *row)
 	for (int k = 0; k < target->nkey; k++)
 	{
 		int i = target->key[k];
-		Column *column = &target->columns[i];
-		FmgrInfo *function = &column_type(column)->hash_extended_proc_finfo;
 
-		if (row->nulls[i] || column->attr->attbyval ||
-			!OidIsValid(function->fn_oid))
-			hash = hash_image(column, row->values[i], row->nulls[i], hash);
-		else
-			hash = DatumGetUInt64(
-				FunctionCall2Coll(function, column->attr->attcollation,
-								  row->values[i], UInt64GetDatum(hash)));
+		hash = row->nulls[i] ?
+				   hash_null(hash) :
+				   hash_key_value(&target->columns[i], row->values[i], hash);
 	}
 	return hash;
 }

@@ -4,17 +4,19 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
+#include "catalog/conflict_log.h"
 #include "compat.h"
 #include "target/target.h"
 
-static void
-append_value(StringInfo out, Target *target, Column *column, Datum value)
+static Span
+value_json(Target *target, Column *column, Datum value)
 {
 	text *json;
 
@@ -32,16 +34,56 @@ append_value(StringInfo out, Target *target, Column *column, Datum value)
 		MemoryContextSwitchTo(previous);
 	}
 	json = DatumGetTextPP(FunctionCall1(&column->to_json, value));
-	appendBinaryStringInfo(out, VARDATA_ANY(json), VARSIZE_ANY_EXHDR(json));
+	return (Span){VARDATA_ANY(json), (int) VARSIZE_ANY_EXHDR(json)};
 }
 
-static void
-append_member(StringInfo out, Target *target, const Row *row, int column)
+static Span
+quoted(const char *text)
 {
-	escape_json(out, target->columns[column].name);
-	appendStringInfoString(out, row->nulls[column] ? ": null" : ": ");
-	if (!row->nulls[column])
-		append_value(out, target, &target->columns[column], row->values[column]);
+	StringInfoData out;
+
+	initStringInfo(&out);
+	escape_json(&out, text);
+	return (Span){out.data, out.len};
+}
+
+/* What the column cannot hold is shown as the source has it. */
+static Span
+uncut_json(const Column *column, const char *text)
+{
+	char category;
+	bool preferred;
+
+	get_type_category_preferred(column->base_type, &category, &preferred);
+	return category == TYPCATEGORY_NUMERIC &&
+				   IsValidJsonNumber(text, (int) strlen(text)) ?
+			   span_of(text) :
+			   quoted(text);
+}
+
+/* "name": value.  to_json() leaves copies behind, which scratch takes along. */
+static char *
+member_json(Target *target, const Row *row, int index, MemoryContext scratch)
+{
+	MemoryContext previous = MemoryContextSwitchTo(scratch);
+	Column *column = &target->columns[index];
+	Span name = quoted(column->name);
+	Span value = span_of("null");
+	char *member;
+
+	if (row_is_cut(row, index))
+		value = uncut_json(column, row->uncut[index]);
+	else if (!row->nulls[index])
+		value = value_json(target, column, row->values[index]);
+	MemoryContextSwitchTo(previous);
+
+	member = palloc((Size) name.len + sizeof(": ") + value.len);
+	memcpy(member, name.data, name.len);
+	memcpy(member + name.len, ": ", sizeof(": "));
+	memcpy(member + name.len + 2, value.data, value.len);
+	member[name.len + 2 + value.len] = '\0';
+	MemoryContextReset(scratch);
+	return member;
 }
 
 static bool
@@ -55,53 +97,50 @@ is_shown(const Target *target, const Row *row, int column, RowPart part)
 	return row_sent(row, column);
 }
 
-/* Rows often share values, and each is converted once.  NULL for no row. */
+/* Fill in each row's pieces.  A value that rows share is held only once. */
 void
 rows_json(Target *target, RowShown *rows, int count)
 {
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "replapply row as JSON",
+							  ALLOCSET_DEFAULT_SIZES);
+
 	for (int n = 0; n < count; n++)
-		if (rows[n].row && rows[n].row->cells)
-			initStringInfo(&rows[n].json);
+		rows[n].pieces =
+			rows[n].row && rows[n].row->cells ? list_make1("{") : NIL;
 
 	for (int i = 0; i < target->ncolumns; i++)
 	{
 		const Row *last = NULL;
-		Span member = {0}; /* "name": value, in the last row's text */
+		char *member = NULL;
 
 		for (int n = 0; n < count; n++)
 		{
 			const Row *row = rows[n].row;
-			StringInfo out = &rows[n].json;
-			int start = out->len + 1;
 
-			if (out->data == NULL || !is_shown(target, row, i, rows[n].part))
+			if (rows[n].pieces == NIL || !is_shown(target, row, i, rows[n].part))
 				continue;
-			appendStringInfoChar(out, out->len == 0 ? '{' : ',');
-			if (out->len > 1)
-			{
-				appendStringInfoChar(out, ' ');
-				start++;
-			}
-			if (last && row_same_image(target, i, row, last))
-				appendBinaryStringInfo(out, member.data, member.len);
-			else
-				append_member(out, target, row, i);
-			member = (Span){out->data + start, out->len - start};
+			if (last == NULL || !row_same_image(target, i, row, last))
+				member = member_json(target, row, i, scratch);
+			if (list_length(rows[n].pieces) > 1)
+				rows[n].pieces = lappend(rows[n].pieces, ", ");
+			rows[n].pieces = lappend(rows[n].pieces, member);
 			last = row;
 		}
 	}
 
 	for (int n = 0; n < count; n++)
-		if (rows[n].json.data)
-			appendStringInfoString(&rows[n].json, rows[n].json.len ? "}" : "{}");
+		if (rows[n].pieces != NIL)
+			rows[n].pieces = lappend(rows[n].pieces, "}");
+	MemoryContextDelete(scratch);
 }
 
-/* The key of a keyless table is all that was sent. */
+/* NULL for no row.  The key of a keyless table is all that was sent. */
 char *
 row_json(Target *target, const Row *row, RowPart part)
 {
 	RowShown shown = {row, part};
 
 	rows_json(target, &shown, 1);
-	return shown.json.data;
+	return shown.pieces == NIL ? NULL : VARDATA(join_pieces(shown.pieces));
 }

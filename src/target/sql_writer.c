@@ -87,8 +87,9 @@ table_reference(Relation rel)
 					relation_name(rel));
 }
 
+/* Only for a value that was read from the table. */
 static char *
-same_image(Statement *statement, const Row *row, int column)
+same_bytes(Statement *statement, const Row *row, int column)
 {
 	Oid type = statement->partition->target->columns[column].base_type;
 
@@ -97,6 +98,15 @@ same_image(Statement *statement, const Row *row, int column)
 					format_type_extended(type, -1,
 										 FORMAT_TYPE_TYPEMOD_GIVEN |
 											 FORMAT_TYPE_FORCE_QUALIFY),
+					argument(statement, row, column));
+}
+
+/* format() calls the type's output function, which a cast to text may not. */
+static char *
+prints_alike(Statement *statement, const Row *row, int column)
+{
+	return psprintf("%1$s IS DISTINCT FROM NULL AND format('%%s', %1$s) COLLATE \"C\" = format('%%s', %2$s)",
+					column_name(statement, column),
 					argument(statement, row, column));
 }
 
@@ -111,14 +121,15 @@ append_same_value(Statement *statement, const Row *row, int index)
 	if (row->nulls[index])
 		appendStringInfo(sql, "%s IS NOT DISTINCT FROM NULL",
 						 column_name(statement, index));
-	else if (OidIsValid(column_type(column)->eq_opr))
+	else if (OidIsValid(column_type(column)->eq_opr) &&
+			 (column->is_key || !equality_sees_unprinted(column->base_type)))
 		generate_operator_clause(sql, column_name(statement, index),
 								 column->attr->atttypid,
 								 column_type(column)->eq_opr,
 								 argument(statement, row, index),
 								 column->base_type);
 	else
-		appendStringInfoString(sql, same_image(statement, row, index));
+		appendStringInfoString(sql, prints_alike(statement, row, index));
 }
 
 static void
@@ -147,7 +158,7 @@ append_where_found(Statement *statement, const Found *found)
 	for (int i = 0; i < target->ncolumns; i++)
 		if (target->columns[i].replicated)
 			appendStringInfo(&statement->sql, " AND %s",
-							 same_image(statement, &found->row, i));
+							 same_bytes(statement, &found->row, i));
 	appendStringInfoString(&statement->sql, " THEN " ONLY_ONCE " END");
 }
 

@@ -6,6 +6,8 @@
 #define REPLAPPLY_TARGET_TARGET_H
 
 #include "access/genam.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "executor/tuptable.h"
 #include "nodes/execnodes.h"
 #include "nodes/parsenodes.h"
@@ -16,12 +18,10 @@
 #include "catalog/options.h"
 #include "target/workspace.h"
 
-typedef enum DateContent
-{
-	DATES_NONE,
-	DATES_ONLY,
-	DATES_AMONG_OTHERS
-} DateContent;
+/* What the text of a type's values may hold. */
+#define HOLDS_DATES 0x01
+#define HOLDS_INTERVALS 0x02
+#define HOLDS_FIELDS 0x04 /* of a composite type, so any text at all */
 
 typedef struct Column
 {
@@ -40,7 +40,7 @@ typedef struct Column
 	/* Looked up when first needed. */
 	FmgrInfo input;
 	Oid input_param;
-	DateContent dates;
+	int holds; /* HOLDS_ flags */
 	FmgrInfo from_json;
 	TupleDesc from_json_desc;
 	FmgrInfo to_json;
@@ -69,6 +69,9 @@ typedef struct Row
 	Datum *values;
 	bool *nulls;
 	uint8 *cells;
+
+	/* Under CHANGE_EXACT, the source's text of the values that were cut. */
+	const char **uncut;
 } Row;
 
 /* Where the n-th field of the last image went; the next is usually alike. */
@@ -196,6 +199,38 @@ extern void row_fill_defaults(Target *target, Row *row, bool key_only);
 extern void row_check_domains(Target *target, const Row *row, const Row *before);
 extern TypeCacheEntry *column_type(Column *column);
 
+/* alike.c */
+extern bool values_print_alike(const Column *column, Datum a, Datum b);
+extern uint64 value_hash(const Column *column, Datum value, uint64 seed);
+
+/* Do values of this base type print alike only if their bytes are the same? */
+static inline bool
+bytes_tell_value(Oid type, bool byval)
+{
+	if (byval)
+		return type != FLOAT4OID && type != FLOAT8OID;
+	return type == TEXTOID || type == VARCHAROID || type == BPCHAROID ||
+		   type == BYTEAOID || type == UUIDOID || type == JSONOID ||
+		   type == INTERVALOID || type == TIMETZOID || type == INETOID;
+}
+
+/* Can = tell apart values that print alike, as a & (b & c) and a & b & c? */
+static inline bool
+equality_sees_unprinted(Oid type)
+{
+	return type == TSQUERYOID || type == TSQUERYARRAYOID;
+}
+
+static inline uint64
+hash_null(uint64 seed)
+{
+	return hash_bytes_uint32_extended(0, ~seed);
+}
+
+/* narrowing.c */
+extern void row_note_cut(const Target *target, Row *row, int index,
+						 const Field *field);
+
 /* row_json.c */
 typedef enum RowPart
 {
@@ -208,7 +243,7 @@ typedef struct RowShown
 {
 	const Row *row;
 	RowPart part;
-	StringInfoData json;
+	List *pieces; /* strings that make up its JSON; NIL for no row */
 } RowShown;
 
 extern void rows_json(Target *target, RowShown *rows, int count);
@@ -236,6 +271,9 @@ extern Membership filter_test(Target *target, const Change *change, bool is_new,
 #define DROPPED_FIELD (-1)
 #define UNKNOWN_FIELD (-2)
 
+#define UNKNOWN_COLUMN_HINT \
+	"If the source has renamed a column, rename it here too. If the column is new, add it, and give the existing rows their values with repl_refresh(). To do without a new column, name it in ignore_columns."
+
 extern int bind_find_column(Target *target, const char *name);
 extern void bind_change(Target *target, const Change *change, Row *old,
 						Row *new);
@@ -243,6 +281,7 @@ extern void bind_change(Target *target, const Change *change, Row *old,
 /* value.c */
 extern Datum value_read(Target *target, Column *column, const Field *field,
 						Dialect dialect);
+extern Datum read_local_time(Oid type, int32 typmod, const char *text);
 
 /* dialect.c */
 extern Field dialect_translate(Target *target, const Column *column,
@@ -250,7 +289,7 @@ extern Field dialect_translate(Target *target, const Column *column,
 extern Change *dialect_drop_padding(Target *target, Change *change);
 
 #define FULL_IMAGES_HINT \
-	"Have the source log whole rows (REPLICA IDENTITY FULL, binlog_row_image = FULL), and set full_images => true."
+	"Have the source log whole rows (REPLICA IDENTITY FULL, binlog_row_image = FULL), and set full_images => true once the changes logged before that have been applied."
 
 /* May the old image hold values that the source never had? */
 static inline bool
@@ -296,6 +335,12 @@ static inline bool
 row_sent(const Row *row, int column)
 {
 	return row->cells && row->cells[column] == CELL_SENT;
+}
+
+static inline bool
+row_is_cut(const Row *row, int column)
+{
+	return unlikely(row->uncut != NULL) && row->uncut[column] != NULL;
 }
 
 /* Does the row have a value there that another row should have too? */

@@ -12,72 +12,42 @@
 #include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "format/json_reader.h"
+#include "format/time_text.h"
 #include "format/type_input.h"
 #include "target/target.h"
 
-static DateContent
-date_content(Oid type)
+/* The HOLDS_ flags of a type. */
+static int
+type_holds(Oid type)
 {
+	int holds = 0;
+
 	check_stack_depth();
 	type = getBaseType(type);
 	if (type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID)
-		return DATES_ONLY;
+		return HOLDS_DATES;
+	if (type == INTERVALOID)
+		return HOLDS_INTERVALS;
 	if (OidIsValid(get_element_type(type)))
-		return date_content(get_element_type(type));
+		return type_holds(get_element_type(type));
 	if (type_is_multirange(type))
-		return date_content(get_multirange_range(type));
+		return type_holds(get_multirange_range(type));
 	if (type_is_range(type))
-		return date_content(get_range_subtype(type));
+		return type_holds(get_range_subtype(type));
 	if (get_typtype(type) == TYPTYPE_COMPOSITE)
 	{
 		TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
 
 		for (int i = 0; i < desc->natts; i++)
-			if (!TupleDescAttr(desc, i)->attisdropped &&
-				date_content(TupleDescAttr(desc, i)->atttypid) != DATES_NONE)
-				return DATES_AMONG_OTHERS;
+			if (!TupleDescAttr(desc, i)->attisdropped)
+				holds |=
+					HOLDS_FIELDS | type_holds(TupleDescAttr(desc, i)->atttypid);
 	}
-	return DATES_NONE;
-}
-
-static inline bool
-is_digit(char c)
-{
-	return c >= '0' && c <= '9';
-}
-
-static inline bool
-separates_date(char c)
-{
-	return c == '/' || c == '.' || c == '-';
-}
-
-/* Is there something like 04/03/2024, whose order only DateStyle tells? */
-static bool
-has_unordered_date(const char *text)
-{
-	bool continues = false; /* a date, a time or a zone */
-
-	for (const char *start = text; *start; start++)
-	{
-		const char *next = start;
-		int fields = 0;
-
-		for (; !continues && fields < 2 && is_digit(*next); fields++)
-		{
-			next += is_digit(next[1]) ? 2 : 1;
-			if (!separates_date(*next++))
-				break;
-		}
-		if (fields == 2 && is_digit(*next))
-			return true;
-		continues = is_digit(*start) || separates_date(*start) ||
-					*start == ':' || *start == '+';
-	}
-	return false;
+	return holds;
 }
 
 static Datum
@@ -123,50 +93,149 @@ read_nested_json(Column *column, char *json, MemoryContext cache)
 
 typedef Datum (*Reader)(Column *column, char *text, MemoryContext cache);
 
+/* The settings that give a time's text its meaning. */
+typedef struct TimeSettings
+{
+	int date_order;
+	int interval_style;
+	pg_tz *zone;
+} TimeSettings;
+
+static TimeSettings
+current_time_settings(void)
+{
+	return (TimeSettings){DateOrder, IntervalStyle, session_timezone};
+}
+
+static void
+assign_time_settings(TimeSettings settings)
+{
+	DateOrder = settings.date_order;
+	IntervalStyle = settings.interval_style;
+	session_timezone = settings.zone;
+}
+
+/* Read one value under other settings, without the cost of SET. */
+static Datum
+read_under(TimeSettings settings, Column *column, Reader read, char *text,
+		   MemoryContext cache)
+{
+	TimeSettings pinned = current_time_settings();
+	volatile Datum value;
+
+	assign_time_settings(settings);
+	PG_TRY();
+	{
+		value = read(column, text, cache);
+	}
+	PG_FINALLY();
+	{
+		assign_time_settings(pinned);
+	}
+	PG_END_TRY();
+	return value;
+}
+
 /* In a composite value, what looks like a date may be in a text field. */
 static bool
 depends_on_date_order(Column *column, Reader read, char *text,
 					  MemoryContext cache)
 {
-	Datum month_first;
-	volatile Datum day_first;
+	TimeSettings day_first = current_time_settings();
 
-	if (column->dates == DATES_ONLY)
-		return true;
-	month_first = read(column, text, cache);
-	DateOrder = DATEORDER_DMY;
-	PG_TRY();
-	{
-		day_first = read(column, text, cache);
-	}
-	PG_FINALLY();
-	{
-		DateOrder = DATEORDER_MDY;
-	}
-	PG_END_TRY();
-	return !datum_image_eq(month_first, day_first, false, -1);
+	if (!has_unordered_date(text))
+		return false;
+	day_first.date_order = DATEORDER_DMY;
+	return !(column->holds & HOLDS_FIELDS) ||
+		   !datum_image_eq(read(column, text, cache),
+						   read_under(day_first, column, read, text, cache),
+						   false, -1);
 }
 
-static Datum
-read_checked(Column *column, Reader read, char *text, MemoryContext cache)
+/* What looks like a zone in a text field is still there when printed again. */
+static bool
+depends_on_zone_abbreviation(Column *column, Reader read, char *text,
+							 MemoryContext cache)
 {
-	if (!OidIsValid(column->input.fn_oid))
-	{
-		Oid function;
+	int count = count_zone_abbreviations(text);
+	Oid output;
+	bool varlena;
 
-		getTypeInputInfo(column->base_type, &function, &column->input_param);
-		fmgr_info_cxt(function, &column->input, cache);
-		column->dates = date_content(column->base_type);
-	}
-	if (column->dates != DATES_NONE && has_unordered_date(text) &&
-		depends_on_date_order(column, read, text, cache))
+	if (count == 0 || !(column->holds & HOLDS_FIELDS))
+		return count > 0;
+	getTypeOutputInfo(column->base_type, &output, &varlena);
+	return count_zone_abbreviations(
+			   OidOutputFunctionCall(output, read(column, text, cache))) < count;
+}
+
+static void
+refuse_ambiguous_times(Column *column, Reader read, char *text,
+					   MemoryContext cache)
+{
+	if (depends_on_date_order(column, read, text, cache))
 		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
 				errmsg("date in \"%s\" is ambiguous", text),
 				errdetail(
 					"The order of day and month depends on the sender's DateStyle, which is not sent."),
 				errhint(
 					"Write dates as YYYY-MM-DD. Read the slot with DateStyle set to ISO."));
-	return read(column, text, cache);
+	if (depends_on_zone_abbreviation(column, read, text, cache))
+		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+				errmsg("time zone in \"%s\" is ambiguous", text),
+				errdetail(
+					"What the abbreviation stands for depends on the sender's TimeZone, which is not sent."),
+				errhint(
+					"Write the zone as an offset. Read the slot with DateStyle set to ISO."));
+}
+
+/*
+ * Read a timestamp or a date.  A timestamptz is cast to it in our zone: the
+ * input function would drop the offset, and so keep the sender's local time.
+ */
+Datum
+read_local_time(Oid type, int32 typmod, const char *text)
+{
+	Datum value;
+
+	Assert(type == TIMESTAMPOID || type == DATEOID);
+	if (!is_iso_with_offset(text))
+		return DirectFunctionCall3(type == DATEOID ? date_in : timestamp_in,
+								   CStringGetDatum(text),
+								   ObjectIdGetDatum(InvalidOid),
+								   Int32GetDatum(typmod));
+	value = DirectFunctionCall3(timestamptz_in, CStringGetDatum(text),
+								ObjectIdGetDatum(InvalidOid),
+								Int32GetDatum(typmod));
+	return DirectFunctionCall1(type == DATEOID ? timestamptz_date :
+												 timestamptz_timestamp,
+							   value);
+}
+
+/* For a type that holds dates or intervals.  The field is as it was sent. */
+static Datum
+read_times(Target *target, Column *column, const Field *field, Dialect dialect,
+		   Reader read, char *text)
+{
+	MemoryContext cache = target->ws->context;
+	TimeSettings settings = current_time_settings();
+	bool is_printed = field->kind == VALUE_TEXT; /* and not written as JSON */
+
+	if (column->holds & HOLDS_DATES)
+		refuse_ambiguous_times(column, read, text, cache);
+
+	if (is_printed && (column->holds & HOLDS_INTERVALS) &&
+		has_sql_standard_interval(text))
+		settings.interval_style = INTSTYLE_SQL_STANDARD;
+	if (dialect == DIALECT_GOLDENGATE)
+		settings.zone = target->ws->caller_zone;
+	else if (is_printed && (column->base_type == TIMESTAMPOID ||
+							column->base_type == DATEOID))
+		return read_local_time(column->base_type, column->base_typmod, text);
+
+	if (settings.interval_style == IntervalStyle &&
+		settings.zone == session_timezone)
+		return read(column, text, cache);
+	return read_under(settings, column, read, text, cache);
 }
 
 static Datum
@@ -186,19 +255,18 @@ Datum
 value_read(Target *target, Column *column, const Field *field, Dialect dialect)
 {
 	MemoryContext cache = target->ws->context;
+	Reader read = read_text;
 	Field plain;
 	Span text;
 
 	if (field->kind == VALUE_BINARY)
 		return read_binary(column, field);
-	if (dialect != DIALECT_PLAIN)
-	{
-		plain = dialect_translate(target, column, field, dialect);
-		field = &plain;
-	}
-	text = field->value;
+	plain = dialect == DIALECT_PLAIN ?
+				*field :
+				dialect_translate(target, column, field, dialect);
+	text = plain.value;
 
-	if (field->kind == VALUE_JSON && column->base_type != JSONOID &&
+	if (plain.kind == VALUE_JSON && column->base_type != JSONOID &&
 		column->base_type != JSONBOID)
 	{
 		if (text.data[0] == '"')
@@ -206,11 +274,21 @@ value_read(Target *target, Column *column, const Field *field, Dialect dialect)
 		else if (text.data[0] == '[' || text.data[0] == '{' ||
 				 type_is_array(column->base_type) ||
 				 type_is_rowtype(column->base_type))
-			return read_checked(column, read_nested_json, span_cstring(text),
-								cache);
+			read = read_nested_json;
 	}
-
-	if (column->base_type == TEXTOID)
+	if (column->base_type == TEXTOID && read == read_text)
 		return PointerGetDatum(cstring_to_text_with_len(text.data, text.len));
-	return read_checked(column, read_text, span_cstring(text), cache);
+
+	if (!OidIsValid(column->input.fn_oid))
+	{
+		Oid function;
+
+		getTypeInputInfo(column->base_type, &function, &column->input_param);
+		fmgr_info_cxt(function, &column->input, cache);
+		column->holds = type_holds(column->base_type);
+	}
+	if (column->holds & (HOLDS_DATES | HOLDS_INTERVALS))
+		return read_times(target, column, field, dialect, read,
+						  span_cstring(text));
+	return read(column, span_cstring(text), cache);
 }
