@@ -24,6 +24,8 @@ bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row)
 	if (filter_test(target, &pair->change, true, NULL) == NOT_MEMBER)
 		return false;
 	r->has_rows = true;
+	if (r->report)
+		pair->change.flags |= CHANGE_EXACT;
 	bind_change(target, &pair->change, &old, row);
 	for (int i = 0; i < target->nkey; i++)
 		if (!row_sent(row, target->key[i]))
