@@ -6,12 +6,30 @@ SELECT * FROM replapply.streams
 WHERE replapply.may_use(owner, grantees) OR pg_has_role('pg_monitor', 'USAGE');
 
 -- A json column can hold what jsonb cannot, and must not break a whole view.
+-- What is too large loses its large values.  "(too large)" names them, and
+-- keeps the rest of a record from being taken for the whole.
 CREATE FUNCTION replapply.as_jsonb(value json) RETURNS jsonb
 LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN value::jsonb;
-EXCEPTION WHEN data_exception THEN
-    RETURN to_jsonb(value::text);
+    BEGIN
+        RETURN value::jsonb;
+    EXCEPTION WHEN data_exception THEN
+        RETURN to_jsonb(value::text);
+    END;
+-- Too long an array is an internal error, since it is palloc() that notices.
+EXCEPTION WHEN program_limit_exceeded OR internal_error THEN
+    BEGIN
+        RETURN (SELECT jsonb_build_object('(too large)', jsonb_agg(name) FILTER (WHERE large))
+                       || coalesce(jsonb_object_agg(name, kept) FILTER (WHERE kept IS NOT NULL), '{}')
+                FROM json_each(value) e (name, member),
+                     LATERAL (SELECT octet_length(member::text) > 65536) l (large),
+                     LATERAL (SELECT CASE WHEN NOT large THEN member::jsonb
+                                          WHEN name IN ('old', 'new') AND json_typeof(member) = 'object' THEN
+                                              (SELECT jsonb_object_agg(k, v) FROM json_each(member) i (k, v)
+                                               WHERE octet_length(v::text) <= 65536) END) k (kept));
+    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+        RETURN to_jsonb(left(value::text, 65536) || '...');
+    END;
 END $$;
 
 -- Rows that have no table, or no longer one, are the stream owner's to read.
