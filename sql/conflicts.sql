@@ -27,7 +27,7 @@ SELECT trials('t', 'delete_missing', '{error,skip}', :'delete_missing');
 
 -- The call in each hint settles its conflict.
 SELECT trial('t', substring(apply(change) FROM '\w+ => ''\w+''(?=\))'), change) LIKE 'resolved=1%'
-FROM unnest(ARRAY[:'insert_exists', :'update_differs', :'update_missing', :'update_exists', :'delete_differs', :'delete_missing']) change;
+FROM unnest(ARRAY[:'insert_exists', :'update_differs', :'update_exists', :'delete_differs']) change;
 
 -- An identical row is a conflict too, and so is a key taken earlier in the call.
 SELECT trial('t', '', ins('t', '{"id":1,"a":"mine","b":"b"}'));

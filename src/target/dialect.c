@@ -70,7 +70,7 @@ wal2json_bytes(const Column *column, Span value)
 		return value;
 	if (value.len % 2 != 0 ||
 		text[strspn(text, "0123456789abcdefABCDEF")] != '\0')
-		ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("bytea value from wal2json is not in hexadecimal"),
 				errdetail(
 					"Unless bytea_output is hex, wal2json drops part of each value."),
