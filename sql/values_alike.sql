@@ -84,6 +84,9 @@ SELECT type, here, there, differ(type, here, there) FROM (VALUES
 CREATE TABLE signed (id numeric PRIMARY KEY);
 INSERT INTO signed VALUES (1), (-1), ('NaN'), ('Infinity');
 SELECT key, difference FROM repl_compare('signed', query => $$SELECT unnest('{1.0,NaN,Infinity}'::numeric[]) AS id$$) ORDER BY key;
+CREATE TABLE nested (a numeric[], j jsonb, PRIMARY KEY (a, j));
+INSERT INTO nested VALUES ('{1}', '1'), ('{-1}', '1'), ('{1}', '-1');
+SELECT key, difference FROM repl_compare('nested', query => $$SELECT '{1.0}' AS a, '1.0' AS j$$) ORDER BY key::text;
 CREATE TABLE floating (id float8 PRIMARY KEY);
 INSERT INTO floating VALUES (-'NaN'::float8), (0);
 SELECT key, difference FROM repl_compare('floating', query => $$SELECT unnest('{NaN,-0}'::float8[]) AS id$$);

@@ -32,6 +32,13 @@
 #define NUMERIC_FORMAT_MASK 0xC000
 #define NUMERIC_FORMAT_SHORT 0x8000
 
+/* Which values must hash alike. */
+typedef enum HashBasis
+{
+	HASH_PRINTED,
+	HASH_EQUAL /* passes over a part whose equality only its type knows */
+} HashBasis;
+
 /* A container, taken apart. */
 typedef struct Parts
 {
@@ -43,6 +50,12 @@ typedef struct Parts
 	Oid type;	/* of every part, unless there are types */
 	Oid *types; /* of each */
 } Parts;
+
+static inline bool
+bytes_tell_equality(Oid type, bool byval)
+{
+	return byval && bytes_tell_value(type, byval);
+}
 
 static TypeCacheEntry *
 base_type_entry(Oid type)
@@ -260,9 +273,17 @@ hash_image(Datum value, bool byval, int len, uint64 seed)
 	return hash_memory(VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain), seed);
 }
 
-/* jsonb's own hash is blind to a number's sign and scale. */
+/* The hashes of numeric and jsonb are blind to a number's sign and scale. */
 static uint64
-hash_jsonb(Jsonb *jsonb, uint64 hash)
+hash_number(Datum number, HashBasis basis, uint64 seed)
+{
+	if (basis == HASH_EQUAL)
+		number = DirectFunctionCall1(numeric_trim_scale, number);
+	return hash_image(canonical_numeric(number), false, -1, seed);
+}
+
+static uint64
+hash_jsonb(Jsonb *jsonb, HashBasis basis, uint64 hash)
 {
 	JsonbIterator *iterator = JsonbIteratorInit(&jsonb->root);
 	JsonbValue item;
@@ -283,38 +304,40 @@ hash_jsonb(Jsonb *jsonb, uint64 hash)
 		else if (is_scalar && item.type == jbvString)
 			hash = hash_memory(item.val.string.val, item.val.string.len, hash);
 		else if (is_scalar && item.type == jbvNumeric)
-			hash =
-				hash_image(canonical_numeric(NumericGetDatum(item.val.numeric)),
-						   false, -1, hash);
+			hash = hash_number(NumericGetDatum(item.val.numeric), basis, hash);
 	}
 }
 
 static uint64
-hash_printed(Oid type, Datum value, uint64 hash)
+hash_deep(Oid type, Datum value, HashBasis basis, uint64 hash)
 {
 	TypeCacheEntry *entry = base_type_entry(type);
 	Parts parts;
+	const char *printed;
 
 	type = entry->type_id;
+	if (type == NUMERICOID)
+		return hash_number(value, basis, hash);
+	if (type == JSONBOID)
+		return hash_jsonb(DatumGetJsonbP(value), basis, hash);
+	if (split(entry, value, &parts))
+	{
+		hash = hash_memory(parts.shape, parts.nshape * sizeof(int),
+						   hash + parts.count);
+		for (int i = 0; i < parts.count; i++)
+			hash = parts.nulls[i] ? hash_null(hash) :
+									hash_deep(part_type(&parts, i),
+											  parts.values[i], basis, hash);
+		return hash;
+	}
+
+	if (basis == HASH_EQUAL && !bytes_tell_equality(type, entry->typbyval))
+		return hash;
 	if (bytes_tell_value(type, entry->typbyval) ||
 		canonicalize_number(type, &value))
 		return hash_image(value, entry->typbyval, entry->typlen, hash);
-	if (type == JSONBOID)
-		return hash_jsonb(DatumGetJsonbP(value), hash);
-	if (!split(entry, value, &parts))
-	{
-		const char *text = print_value(type, value);
-
-		return hash_memory(text, strlen(text), hash);
-	}
-
-	hash = hash_memory(parts.shape, parts.nshape * sizeof(int),
-					   hash + parts.count);
-	for (int i = 0; i < parts.count; i++)
-		hash = parts.nulls[i] ?
-				   hash_null(hash) :
-				   hash_printed(part_type(&parts, i), parts.values[i], hash);
-	return hash;
+	printed = print_value(type, value);
+	return hash_memory(printed, strlen(printed), hash);
 }
 
 /* A scan compares many rows in one context, so we must leave nothing in it. */
@@ -363,7 +386,33 @@ value_hash(const Column *column, Datum value, uint64 seed)
 		canonicalize_number(column->base_type, &value))
 		return hash_image(value, attr->attbyval, attr->attlen, seed);
 	previous = enter_scratch();
-	hash = hash_printed(column->base_type, value, seed);
+	hash = hash_deep(column->base_type, value, HASH_PRINTED, seed);
+	leave_scratch(previous);
+	return hash;
+}
+
+/*
+ * Equal values hash alike.  A refresh takes keys with one hash for one key, so
+ * the type's own hash is not enough: it folds a bigint to 32 bits, and drops a
+ * numeric's sign.
+ */
+uint64
+value_hash_as_key(Column *column, Datum value, uint64 seed)
+{
+	FmgrInfo *function = &column_type(column)->hash_extended_proc_finfo;
+	Form_pg_attribute attr = column->attr;
+	MemoryContext previous;
+	uint64 hash;
+
+	if (!OidIsValid(function->fn_oid) ||
+		bytes_tell_equality(column->base_type, attr->attbyval))
+		return value_hash(column, value, seed);
+	hash = DatumGetUInt64(FunctionCall2Coll(function, attr->attcollation, value,
+											UInt64GetDatum(seed)));
+	if (bytes_tell_value(column->base_type, attr->attbyval))
+		return hash;
+	previous = enter_scratch();
+	hash = hash_deep(column->base_type, value, HASH_EQUAL, hash);
 	leave_scratch(previous);
 	return hash;
 }

@@ -145,25 +145,6 @@ row_hash_images(const Target *target, const Row *row, const bool *columns)
 	return hash;
 }
 
-/*
- * A refresh takes keys with one hash for one key, so a type's own hash does
- * not always do: an integer's folds it to 32 bits, and numeric's drops the sign.
- */
-static uint64
-hash_key_value(Column *column, Datum value, uint64 seed)
-{
-	FmgrInfo *function = &column_type(column)->hash_extended_proc_finfo;
-
-	if (column->base_type == NUMERICOID)
-		return value_hash(column,
-						  DirectFunctionCall1(numeric_trim_scale, value), seed);
-	if (!OidIsValid(function->fn_oid) ||
-		(column->attr->attbyval && bytes_tell_value(column->base_type, true)))
-		return value_hash(column, value, seed);
-	return DatumGetUInt64(FunctionCall2Coll(function, column->attr->attcollation,
-											value, UInt64GetDatum(seed)));
-}
-
 /* Equal keys hash alike. */
 uint64
 row_hash_key(Target *target, const Row *row)
@@ -176,7 +157,7 @@ row_hash_key(Target *target, const Row *row)
 
 		hash = row->nulls[i] ?
 				   hash_null(hash) :
-				   hash_key_value(&target->columns[i], row->values[i], hash);
+				   value_hash_as_key(&target->columns[i], row->values[i], hash);
 	}
 	return hash;
 }

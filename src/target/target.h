@@ -202,6 +202,7 @@ extern TypeCacheEntry *column_type(Column *column);
 /* alike.c */
 extern bool values_print_alike(const Column *column, Datum a, Datum b);
 extern uint64 value_hash(const Column *column, Datum value, uint64 seed);
+extern uint64 value_hash_as_key(Column *column, Datum value, uint64 seed);
 
 /* Do values of this base type print alike only if their bytes are the same? */
 static inline bool
