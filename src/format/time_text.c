@@ -64,6 +64,9 @@ count_zone_abbreviations(const char *text)
 {
 	int count = 0;
 
+	/* A timestamp in ISO style has one space. */
+	if (strchr(text, ' ') == strrchr(text, ' '))
+		return 0;
 	for (const char *colon = strchr(text, ':'); colon;
 		 colon = strchr(colon + 1, ':'))
 	{

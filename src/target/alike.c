@@ -185,15 +185,24 @@ print_value(Oid type, Datum value)
 	return text;
 }
 
+/* A numeric has only one short form.  False for a toasted one too. */
+static inline bool
+is_short_numeric(Datum value)
+{
+	const char *stored = DatumGetPointer(value);
+	uint16 header;
+
+	if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored))
+		return false;
+	memcpy(&header, VARDATA_ANY(stored), sizeof(header));
+	return (header & NUMERIC_FORMAT_MASK) == NUMERIC_FORMAT_SHORT;
+}
+
 static Datum
 canonical_numeric(Datum value)
 {
-	struct varlena *plain = PG_DETOAST_DATUM_PACKED(value);
-	uint16 header;
-
-	memcpy(&header, VARDATA_ANY(plain), sizeof(header));
-	if ((header & NUMERIC_FORMAT_MASK) == NUMERIC_FORMAT_SHORT)
-		return PointerGetDatum(plain);
+	if (is_short_numeric(value))
+		return value;
 	return DirectFunctionCall3(numeric_in,
 							   DirectFunctionCall1(numeric_out, value),
 							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
@@ -368,6 +377,11 @@ values_print_alike(const Column *column, Datum a, Datum b)
 
 	if (column->base_type == FLOAT8OID)
 		return isnan(DatumGetFloat8(a)) && isnan(DatumGetFloat8(b));
+	if (column->base_type == FLOAT4OID)
+		return isnan(DatumGetFloat4(a)) && isnan(DatumGetFloat4(b));
+	if (column->base_type == NUMERICOID && is_short_numeric(a) &&
+		is_short_numeric(b))
+		return false;
 	previous = enter_scratch();
 	alike = print_alike(column->base_type, a, b);
 	leave_scratch(previous);
