@@ -116,7 +116,7 @@ repl_start(PG_FUNCTION_ARGS)
 	source_require_attached(stream);
 	set_started(stream->name, true);
 	worker_start(stream->name);
-	if (!replapply_preloaded)
+	if (!library_is_preloaded)
 		ereport(NOTICE,
 				errmsg("stream \"%s\" will not start again by itself after a server restart",
 					   stream->name),

@@ -13,6 +13,7 @@
 #include "utils/inval.h"
 
 #include "apply/session.h"
+#include "catalog/failed.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "catalog/release.h"
@@ -35,23 +36,23 @@ _PG_init(void)
 {
 	DefineCustomBoolVariable("replapply.shortcuts",
 							 "Lets replapply write in bulk where nothing can tell.",
-							 NULL, &replapply_shortcuts, true, PGC_USERSET, 0,
+							 NULL, &shortcuts_enabled, true, PGC_USERSET, 0,
 							 NULL, NULL, NULL);
 	DefineCustomBoolVariable("replapply.always_use_sql",
 							 "Writes ordinary tables as it does views and foreign tables, for testing.",
-							 NULL, &replapply_always_use_sql, false, PGC_SUSET,
+							 NULL, &always_use_sql, false, PGC_SUSET,
 							 GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	DefineCustomIntVariable("replapply.clock_offset",
 							"Shifts the clock that stamps multiwriter rows, for testing.",
-							NULL, &replapply_clock_offset, 0, INT_MIN, INT_MAX,
+							NULL, &clock_offset_ms, 0, INT_MIN, INT_MAX,
 							PGC_SUSET, GUC_NOT_IN_SAMPLE | GUC_UNIT_MS, NULL,
 							NULL, NULL);
 	MarkGUCPrefixReserved("replapply");
 	store_init();
 	origin_init();
 	pending_init();
-	replapply_preloaded = process_shared_preload_libraries_in_progress;
-	if (replapply_preloaded)
+	library_is_preloaded = process_shared_preload_libraries_in_progress;
+	if (library_is_preloaded)
 		launcher_register();
 }
 
@@ -89,6 +90,7 @@ prepare_for_drop(void)
 		stream_lock(streams.rows[i][0], STREAM_LOCK_EDIT, 0, ExclusiveLock);
 		worker_pause(streams.rows[i][0]);
 		stream_lock(streams.rows[i][0], STREAM_LOCK_USE, 0, ExclusiveLock);
+		failed_warn_of_drop(streams.rows[i][0]);
 	}
 
 	/* Or it would end up in the tables of the next CREATE EXTENSION. */

@@ -12,6 +12,7 @@
 #include "api/option_args.h"
 #include "apply/session.h"
 #include "catalog/bookmark.h"
+#include "catalog/failed.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "catalog/position.h"
@@ -149,6 +150,7 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 	session_require_none(stream->name, "drop a stream");
 	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, ExclusiveLock);
+	failed_warn_of_drop(stream->name);
 	source_detach(stream, true);
 	origin_drop_all(stream->name);
 	pending_flush();

@@ -252,6 +252,6 @@ run_abandon(void)
 bool
 shortcuts_pay(const Session *session, int count)
 {
-	return replapply_shortcuts && session->writes &&
+	return shortcuts_enabled && session->writes &&
 		   count >= MIN_SHORTCUT_CHANGES && !session->ws.defers_uniqueness;
 }

@@ -200,3 +200,19 @@ failed_rewrite(const FailedChange *failed)
 			  psprintf(INT64_FORMAT, failed->id), failed->record, failed->key,
 			  failed->source_names);
 }
+
+/* Warn of the queued changes that go with a stream, if there are any. */
+void
+failed_warn_of_drop(const char *stream)
+{
+	int64 count = failed_count(stream);
+
+	if (count > 0)
+		ereport(WARNING,
+				errmsg_plural("%lld queued change is dropped with stream \"%s\"",
+							  "%lld queued changes are dropped with stream \"%s\"",
+							  count, (long long) count, stream),
+				errdetail("The tables here lack what was queued."),
+				errhint(
+					"Roll back to keep the queue, or repair the tables with repl_refresh()."));
+}

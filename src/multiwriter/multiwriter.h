@@ -71,7 +71,7 @@ extern Datum amount_as_value(Amount amount);
 extern Span amount_as_sum(Amount amount);
 
 /* stamping.c */
-extern int replapply_clock_offset;
+extern int clock_offset_ms;
 extern HeapTuple stamp_local_write(const TriggerData *trigger);
 
 /* tombstone.c */

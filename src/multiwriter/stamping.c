@@ -19,7 +19,7 @@
 #include "catalog/site.h"
 #include "multiwriter/multiwriter.h"
 
-int replapply_clock_offset = 0;
+int clock_offset_ms = 0;
 
 static TimestampTz
 time_after(TimestampTz replaced, TimestampTz now)
@@ -31,7 +31,7 @@ static Stamp
 stamp_now(void)
 {
 	return (Stamp){TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
-											   (int64) replapply_clock_offset),
+											   (int64) clock_offset_ms),
 				   site_require()};
 }
 

@@ -232,6 +232,7 @@ store_boundary(const Load *load)
 
 	origin_begin_writes(stream->name, "",
 						option_bool(&stream->options, OPT_TWO_WAY));
+	history_store_timeline(stream->name, &load->snapshot->source);
 	store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1"
 			  " AND relation = ANY (ARRAY(SELECT relid FROM unnest(string_to_array($2, ',')::oid[]) root, pg_partition_tree(root)))",
 			  stream->name, relids.data);

@@ -33,7 +33,7 @@ typedef struct Nearby
 void
 nearby_begin(Reconcile *r)
 {
-	if (!replapply_shortcuts || r->was_empty || !r->layout.is_plain_heap ||
+	if (!shortcuts_enabled || r->was_empty || !r->layout.is_plain_heap ||
 		(r->by_hash && !r->keyless) || r->has_marks)
 		return;
 	r->nearby = palloc0(sizeof(Nearby));

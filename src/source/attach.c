@@ -34,7 +34,7 @@ send_commands(const char *stream, uint64 id, void *entry)
 	if (pending->slot)
 		(void) slot_await_idle(pending->connection, pending->slot);
 	foreach (cell, pending->commands)
-		connection_exec(pending->connection, lfirst(cell), 0);
+		connection_exec(pending->connection, lfirst(cell));
 }
 
 static const PendingKind slot_commands = {sizeof(SlotCommands), send_commands,

@@ -148,7 +148,7 @@ backlog_release(Backlog *backlog)
 	}
 	if (backlog->copy)
 		connection_exec(backlog->connection,
-						psprintf("DROP_REPLICATION_SLOT %s", backlog->copy), 0);
+						psprintf("DROP_REPLICATION_SLOT %s", backlog->copy));
 	backlog->copy = NULL;
 	connection_close(backlog->connection);
 }

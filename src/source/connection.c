@@ -205,7 +205,7 @@ await_result(Connection *connection)
 
 /* Run a command, or start a COPY. */
 void
-connection_exec(Connection *connection, const char *sql, int ncolumns)
+connection_exec(Connection *connection, const char *sql)
 {
 	if (!PQsendQuery(connection->link.conn, sql))
 		report_failure(connection);
@@ -219,7 +219,7 @@ connection_query(Connection *connection, const char *sql, int ncolumns)
 	const PGresult *result;
 	StoreResult rows;
 
-	connection_exec(connection, sql, ncolumns);
+	connection_exec(connection, sql);
 	result = connection->link.result;
 	Assert(PQnfields(result) >= ncolumns);
 	rows.nrows = PQntuples(result);

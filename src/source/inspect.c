@@ -277,7 +277,7 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 							1);
 	if (use_snapshot)
 		connection_exec(connection,
-						"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ", 0);
+						"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
 	else
 		(void) connection_query(connection, "SELECT 1",
 								1); /* starts that timer */

@@ -33,7 +33,7 @@ receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
 	for (const char *c = option_text(&stream->options, OPT_PUBLICATION); *c; c++)
 		appendStringInfo(&command, *c == '\'' ? "'%c" : "%c", *c);
 	appendStringInfoString(&command, "')");
-	connection_exec(connection, command.data, 0);
+	connection_exec(connection, command.data);
 
 	*receiver = (Receiver){connection, start, start};
 	initStringInfo(&receiver->ahead);

@@ -46,7 +46,7 @@ static void
 drop_slot(SourceSnapshot *snapshot, const char *name)
 {
 	connection_exec(snapshot->connection,
-					psprintf("DROP_REPLICATION_SLOT %s", name), 0);
+					psprintf("DROP_REPLICATION_SLOT %s", name));
 }
 
 void
@@ -76,8 +76,7 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 							 LSN_FORMAT_ARGS(snapshot->boundary),
 							 quote_literal_cstr(
 								 option_text(&snapshot->stream->options,
-											 OPT_PUBLICATION))),
-					0);
+											 OPT_PUBLICATION))));
 }
 
 void

@@ -144,7 +144,7 @@ table_copy_begin(Connection *connection, const PublishedTable *table,
 {
 	if (table->subquery == NULL)
 		require_unchanged(connection, table, "SAVEPOINT table_copy");
-	connection_exec(connection, copy_command(connection, table, order_by), 0);
+	connection_exec(connection, copy_command(connection, table, order_by));
 }
 
 /* Call after the last line.  Only when this returns are the lines the table. */
@@ -154,5 +154,5 @@ table_copy_end(Connection *connection, const PublishedTable *table)
 	if (table->subquery)
 		return;
 	require_unchanged(connection, table, EMPTY_PATH_SQL);
-	connection_exec(connection, "ROLLBACK TO table_copy; RELEASE table_copy", 0);
+	connection_exec(connection, "ROLLBACK TO table_copy; RELEASE table_copy");
 }

@@ -36,7 +36,7 @@
 
 PGDLLEXPORT void replapply_worker_main(Datum database);
 
-bool replapply_preloaded;
+bool library_is_preloaded;
 
 typedef struct Worker
 {

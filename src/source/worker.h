@@ -7,7 +7,7 @@
 
 #include "postmaster/bgworker.h"
 
-extern bool replapply_preloaded;
+extern bool library_is_preloaded;
 
 /* worker.c */
 extern void worker_start(const char *stream);

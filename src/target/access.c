@@ -18,7 +18,7 @@
 #include "compat.h"
 #include "target/target.h"
 
-bool replapply_always_use_sql = false;
+bool always_use_sql = false;
 
 bool
 is_own_table(Oid relid)

@@ -136,7 +136,7 @@ leaf_open(Workspace *ws, Oid relid, Oid schema)
 	leaf->ws = ws;
 	leaf->rel = table_open(relid, RowExclusiveLock);
 	leaf->schema = schema;
-	leaf->by_sql = replapply_always_use_sql || needs_sql(leaf->rel);
+	leaf->by_sql = always_use_sql || needs_sql(leaf->rel);
 	leaf->estate = CreateExecutorState();
 	leaf->estate->es_snapshot = SnapshotAny;
 

@@ -69,9 +69,9 @@ target_uses_sql(Target *target)
 	{
 		const Leaf *only = partition_root(target)->leaf;
 
-		target->uses_sql = only ? only->by_sql :
-								  replapply_always_use_sql ||
-									  has_foreign_partition(target->relid);
+		target->uses_sql =
+			only ? only->by_sql :
+				   always_use_sql || has_foreign_partition(target->relid);
 		target->sql_known = true;
 	}
 	return target->uses_sql;

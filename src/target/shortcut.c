@@ -20,7 +20,7 @@
 
 #define RUNS_OF_PROBING 16
 
-bool replapply_shortcuts = true;
+bool shortcuts_enabled = true;
 
 /* Only a matter of speed, so it may outlive the call that set it. */
 static int runs_left_to_probe;

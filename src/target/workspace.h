@@ -119,10 +119,10 @@ extern void nested_writes_begin(Workspace *ws);
 extern void nested_writes_end(Workspace *ws);
 
 /* access.c */
-extern bool replapply_always_use_sql;
+extern bool always_use_sql;
 
 /* shortcut.c */
-extern bool replapply_shortcuts;
+extern bool shortcuts_enabled;
 extern void shortcuts_begin(Workspace *ws);
 extern void shortcuts_flush(Workspace *ws);
 extern void shortcuts_end(Workspace *ws);

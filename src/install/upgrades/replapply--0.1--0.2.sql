@@ -53,6 +53,30 @@ WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER FOREIGN TABLE')
 EXECUTE FUNCTION replapply.follow_renames();
 ALTER EVENT TRIGGER replapply_follow_renames ENABLE ALWAYS;
 
+CREATE OR REPLACE FUNCTION replapply.as_jsonb(value json) RETURNS jsonb
+LANGUAGE plpgsql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    BEGIN
+        RETURN value::jsonb;
+    EXCEPTION WHEN data_exception THEN
+        RETURN to_jsonb(value::text);
+    END;
+-- Too long an array is an internal error, since it is palloc() that notices.
+EXCEPTION WHEN program_limit_exceeded OR internal_error THEN
+    BEGIN
+        RETURN (SELECT jsonb_build_object('(too large)', jsonb_agg(name) FILTER (WHERE large))
+                       || coalesce(jsonb_object_agg(name, kept) FILTER (WHERE kept IS NOT NULL), '{}')
+                FROM json_each(value) e (name, member),
+                     LATERAL (SELECT octet_length(member::text) > 65536) l (large),
+                     LATERAL (SELECT CASE WHEN NOT large THEN member::jsonb
+                                          WHEN name IN ('old', 'new') AND json_typeof(member) = 'object' THEN
+                                              (SELECT jsonb_object_agg(k, v) FROM json_each(member) i (k, v)
+                                               WHERE octet_length(v::text) <= 65536) END) k (kept));
+    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+        RETURN to_jsonb(left(value::text, 65536) || '...');
+    END;
+END $$;
+
 -- These read the longer rows.  Replacing a view keeps its grants and dependants.
 CREATE OR REPLACE VIEW repl_positions WITH (security_barrier) AS
 SELECT stream, nullif(partition, '') AS partition, position
