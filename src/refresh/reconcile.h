@@ -81,6 +81,7 @@ typedef int64 (*RowHash)(Reconcile *r, Target *target, const Row *row);
 typedef bool (*Producer)(Reconcile *r, Pair *pair);
 typedef void (*Step)(Reconcile *r, Pair *pair, Table *table);
 
+/* There is one a table, so it is ordered by subject. NOLINTNEXTLINE(*Padding) */
 struct Reconcile
 {
 	/* What is asked. */
