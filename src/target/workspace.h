@@ -65,6 +65,7 @@ typedef struct Workspace
 	int guc_level;
 	Oid scope_owner;
 	Oid scope_schema;
+	pg_tz *caller_zone; /* the TimeZone outside that scope */
 
 	/* While triggers or SQL may write other tables; see nested.c. */
 	ErrorContextCallback nested_frame;
@@ -97,6 +98,11 @@ extern void owner_enter(Workspace *ws, Oid owner, Oid schema);
 extern void owner_leave(Workspace *ws);
 extern void owner_set_caller(Workspace *ws, Oid caller);
 extern void owner_prepare_triggers(Workspace *ws);
+
+/* settings.c */
+extern void pin_setting(const char *name, const char *value);
+extern void pin_text_styles(void);
+extern void pin_settings_with_path(const char *search_path);
 extern void pin_value_settings(void);
 
 /* deferred.c */
