@@ -116,7 +116,7 @@ check_source(void *arg)
 	check_slot(checker, connection, &source);
 	source_check_continuity(stream, &source, &slot, position);
 	source_check_publications(stream, &source);
-	foreach (cell, checker->published)
+	foreach (cell, published)
 		published_check_columns(stream, lfirst(cell));
 }
 
