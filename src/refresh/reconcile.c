@@ -52,8 +52,9 @@ step_pair(void *arg, Change *change, Table *table)
 	Reconcile *r = arg;
 	Pair *pair = (Pair *) change;
 
-	pair->to_spool = false;
+	pair->to_spool = pair->is_done = false;
 	r->step(r, pair, table);
+	pair->is_done = true;
 }
 
 /* Pairs that a step sets to_spool go to output, once their block has held. */
@@ -87,7 +88,7 @@ run_stage(Reconcile *r, Phase phase, Producer next, Step step, Spool *output)
 		{
 			const Pair *pair = (Pair *) session->window[i];
 
-			if (pair->change.queue_id != 0 && phase == PHASE_READING)
+			if (!pair->is_done && phase == PHASE_READING)
 				note_row_failed(r, pair);
 			else if (pair->to_spool)
 				spool_put(output, pair);
@@ -171,7 +172,7 @@ choose_method(Reconcile *r)
 	r->postpones = r->writes && r->layout.has_other_unique && !r->was_empty;
 
 	/* A row that fails a deferred check can be queued only in the last stage. */
-	r->postpones |= session->keeps_failures && r->layout.has_deferrable;
+	r->postpones |= r->session->keeps_failures && r->layout.has_deferrable;
 }
 
 /*

@@ -24,6 +24,7 @@ typedef struct Pair
 	int64 order;	/* what the spool sorts by */
 	int64 sequence; /* and then */
 	bool to_spool;
+	bool is_done;	/* its step raised no error, the last time that it ran */
 	bool repeats;	/* its key has been read before */
 	bool was_first; /* it has marked its local row as seen */
 	bool has_twin;	/* an equal local row, which it has claimed */
