@@ -237,9 +237,6 @@ store_changes(const Keeping *keeping, Change **changes, int count,
 		else
 			failed.blocked_by = keeping->blocked_by;
 		failed_insert(&failed);
-
-		/* If this is rolled back, the change is tried as a new one again. */
-		changes[i]->queue_id = 0;
 	}
 	AtEOXact_GUC(false, guc_level);
 }
