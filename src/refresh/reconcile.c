@@ -171,7 +171,7 @@ choose_method(Reconcile *r)
 	r->postpones = r->writes && r->layout.has_other_unique && !r->was_empty;
 
 	/* A row that fails a deferred check can be queued only in the last stage. */
-	r->postpones |= session->keeps_failures && r->layout.has_deferrable;
+	r->postpones |= r->session->keeps_failures && r->layout.has_deferrable;
 }
 
 /*
