@@ -32,7 +32,7 @@ for my $conflict (sort keys %resolutions)
 for my $kind (
 	qw(keyed composite keyless partitioned partitioned_keyless key_columns))
 {
-	push @cases, map { "$_ $kind" } qw(insert update delete truncate refresh), 'wait in';
+	push @cases, map { "$_ $kind" } qw(insert update delete truncate refresh);
 }
 
 # Refreshes and comparisons.
@@ -48,7 +48,7 @@ for my $extent (qw(full partial))
 
 # The failure queue.
 push @cases, 'max_failed', 'stop behind a queued change', 'retry after a rename',
-  'discard part of a unit',
+  'discard part of a unit', 'wait by key', 'wait by row',
   (map { "queue_unit $_" } qw(transaction change)),
   (map { "wait behind $_" } qw(insert update delete truncate));
 for my $tried (qw(all ids load))

@@ -211,7 +211,7 @@ class Generator:
             forbidden: Row = {"stock": table.forbidden_stock}
             rows = [row | forbidden if self.chance(0.15) else row for row in rows]
         if table.key:
-            rows = self.keyed_source(table, rows, writes)
+            rows = self.keyed_source(table, rows, model.rows[table.name])
             columns = [c for c in columns if c in table.key or self.chance(0.9)]
         if not writes:
             rows = [row for row in rows if row["stock"] != INTEGER_LIMIT]
@@ -226,13 +226,13 @@ class Generator:
             dry_run=not writes,
         )
 
-    def keyed_source(self, table: Table, rows: list[Row], writes: bool) -> list[Row]:
+    def keyed_source(self, table: Table, rows: list[Row], local: list[Row]) -> list[Row]:
         """Repeats at most one key, since the order of keys in the log is free."""
         rows = list({str(only(row, table.key)): row for row in rows}.values())
         if self.chance(0.5):
             self.random.shuffle(rows)
         for column in table.unique:
-            values = list(dict.fromkeys(row[column] for row in rows))
+            values = list(dict.fromkeys(row[column] for row in rows + local))
             values += [None] * (len(rows) - len(values))
             if self.chance(0.7):
                 self.random.shuffle(values)
@@ -240,6 +240,6 @@ class Generator:
         if rows and self.chance(0.25):
             again = self.values(table, self.some(["balance", "version", "note"]))
             rows.append(self.random.choice(rows) | again)
-        if rows and writes and self.chance(0.15):
+        if rows and self.chance(0.15):
             rows[0] = rows[0] | {"stock": INTEGER_LIMIT}
         return rows

@@ -81,11 +81,16 @@ class Model:
             if position is not None and stored is not None and position <= stored:
                 results += ["duplicates"] * len(changes)
                 continue
-            if self.queues(call.stream):
-                results += self.apply_or_queue(call, changes, position, reached)
-            else:
-                for change in changes:
-                    results.append(self.apply_or_stop(call, change, position, reached))
+            kind = "record" if position is None else self.queue_unit(call.stream)
+            entries = [self.entry_for(call.stream, each, position) for each in changes]
+            for unit in failures.units_of(entries, kind):
+                if not self.queues(call.stream):
+                    results += self.apply_or_stop(call, unit, reached)
+                elif outcomes := self.apply_or_queue(call, unit, reached):
+                    results += outcomes
+                else:
+                    results += ["failed"] * len(unit)
+                    reached[f"queue_unit {kind}"] += len(changes) > 1
             if position is not None:
                 self.positions[call.stream, call.partition or ""] = position
         counts = {result: results.count(result) for result in RESULTS}
@@ -93,31 +98,20 @@ class Model:
         return counts | {"position": self.position(call)}
 
     def apply_or_stop(
-        self, call: Call, change: Change, position: int | None, reached: Counter[str]
-    ) -> str:
-        if self.queue and failures.first_blocker(
-            [self.entry_for(call.stream, change, position)], self.queue_of(call.stream)
-        ):
+        self, call: Call, unit: list[Queued], reached: Counter[str]
+    ) -> list[str]:
+        if failures.first_blocker(unit, self.queue_of(call.stream)):
             raise Refusal("55000", "stop behind a queued change")
-        return self.apply_change(call, change, position, reached)
+        return [self.apply_change(call, e.change, e.position, reached) for e in unit]
 
     def apply_or_queue(
-        self,
-        call: Call,
-        changes: list[Change],
-        position: int | None,
-        reached: Counter[str],
+        self, call: Call, unit: list[Queued], reached: Counter[str]
     ) -> list[str]:
-        entries = [self.entry_for(call.stream, change, position) for change in changes]
-        kind = "record" if position is None else self.queue_unit(call.stream)
-        results = []
-        for unit in failures.units_of(entries, kind):
-            unit = failures.numbered(unit, self.queue)
-            outcomes, kept = self.try_unit(call, unit, reached)
-            results += outcomes + ["failed"] * len(kept)
-            if kept:
-                self.enqueue(kept)
-                reached[f"queue_unit {kind}"] += len(changes) > 1
+        """Returns the results, or none if the unit is queued."""
+        unit = failures.numbered(unit, self.queue)
+        results, kept = self.try_unit(call, unit, reached)
+        if kept:
+            self.enqueue(kept)
         return results
 
     def try_unit(
@@ -127,7 +121,7 @@ class Model:
         earlier = [each for each in self.queue_of(call.stream) if each.id < unit[0].id]
         if blocker := failures.first_blocker(unit, earlier):
             reached[f"wait behind {blocker.change.op}"] += 1
-            reached[f"wait in {blocker.change.table.kind}"] += 1
+            reached["wait by key" if blocker.change.table.key else "wait by row"] += 1
             return [], failures.blocked(unit, blocker)
         trial = self.snapshot()
         cases: Counter[str] = Counter()
