@@ -10,18 +10,24 @@
 #include "catalog/store.h"
 #include "target/target.h"
 
+#define SKIP_HINT \
+	"Only if its changes are not wanted here, set unknown_tables => 'skip' on the stream."
+
 /* A "source" with no schema stands for one in public or the table's own. */
 static bool
 is_source_of(const TableOptions *table, const char *schema, const char *name,
 			 bool loosely)
 {
 	List *parts = option_names(&table->options, OPT_SOURCE);
-	const char *wanted = list_length(parts) == 2 ?
-							 linitial(parts) :
-							 get_namespace_name(get_rel_namespace(table->relid));
+	const char *wanted;
 
-	if (wanted == NULL || !(loosely ? names_match_loosely(name, llast(parts)) :
-									  strcmp(name, llast(parts)) == 0))
+	if (!(loosely ? names_match_loosely(name, llast(parts)) :
+					strcmp(name, llast(parts)) == 0))
+		return false;
+	wanted = list_length(parts) == 2 ?
+				 linitial(parts) :
+				 get_namespace_name(get_rel_namespace(table->relid));
+	if (wanted == NULL)
 		return false;
 	if (schema == NULL ||
 		(list_length(parts) == 1 && strcmp(schema, "public") == 0))
@@ -66,12 +72,12 @@ report_no_target(const char *schema, const char *local_schema, const char *name,
 				errdetail("The table of that name takes its changes from %s.",
 						  namesakes_source),
 				errhint(
-					"Name it as the source of a table, or set unknown_tables => 'skip' on the stream."));
+					"Name it as the source of a table with repl_set_table(). " SKIP_HINT));
 	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 			errmsg("table %s does not exist",
 				   quote_qualified_identifier(local_schema, name)),
 			errhint(
-				"Create it, name it as the source of another table with repl_set_table(), or set unknown_tables => 'skip' on the stream."));
+				"If it was renamed, rename it here too, or name it as the source of its table with repl_set_table(). Otherwise create it, and load any rows that it already has with repl_refresh(). " SKIP_HINT));
 }
 
 /* InvalidOid if the table's changes are passed over. */

@@ -88,12 +88,13 @@ target_layout(Target *target)
 	{
 		Partition *partition = lfirst(cell);
 		const ResultRelInfo *info = partition->leaf->info;
+		const TriggerDesc *triggers = partition->rel->trigdesc;
 		Oid key_index = finder_key_index(partition);
 
 		layout.leaves =
 			lappend_oid(layout.leaves, RelationGetRelid(partition->rel));
 		layout.key_is_indexed &=
-			OidIsValid(key_index) || partition->leaf->by_sql;
+			finder_of(partition)->covers_key || partition->leaf->by_sql;
 		layout.is_plain_heap &=
 			!partition->leaf->has_triggers &&
 			partition->rel->rd_tableam == GetHeapamTableAmRoutine();
@@ -105,6 +106,10 @@ target_layout(Target *target)
 				index->indexrelid != key_index && index->indimmediate &&
 				(index->indisunique || index->indisexclusion);
 		}
+
+		/* A deferrable index has a trigger too. */
+		for (int i = 0; triggers && i < triggers->numtriggers; i++)
+			layout.has_deferrable |= triggers->triggers[i].tgdeferrable;
 	}
 	return layout;
 }
