@@ -226,7 +226,9 @@ class Generator:
             dry_run=not writes,
         )
 
-    def keyed_source(self, table: Table, rows: list[Row], local: list[Row]) -> list[Row]:
+    def keyed_source(
+        self, table: Table, rows: list[Row], local: list[Row]
+    ) -> list[Row]:
         """Repeats at most one key, since the order of keys in the log is free."""
         rows = list({str(only(row, table.key)): row for row in rows}.values())
         if self.chance(0.5):
