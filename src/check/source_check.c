@@ -197,8 +197,7 @@ check_columns(Checker *checker, const DescribedTable *source, Target *target,
 			continue;
 		if (column == UNKNOWN_FIELD)
 		{
-			found_error(checker, target->relid,
-						"If it was renamed, rename it here too. If it is new, add it and fill it with repl_refresh(). If it is not wanted, name it in ignore_columns.",
+			found_error(checker, target->relid, UNKNOWN_COLUMN_HINT,
 						"source column \"%s\" is missing here", row[COL_NAME]);
 			continue;
 		}
@@ -314,7 +313,8 @@ check_source_table(Checker *checker, const DescribedTable *source,
 			found_error(checker, target->relid,
 						"If it was renamed at the source, rename it here too. Otherwise set key_columns to columns that are unique at the source.",
 						"the source lacks key column \"%s\"", column->name);
-		else if (!sent[i] && column->attr->attnotnull &&
+		else if (!sent[i] &&
+				 TupleDescAttr(RelationGetDescr(target->rel), i)->attnotnull &&
 				 !column->attr->atthasdef && !column->attr->attidentity)
 			found_error(checker, target->relid,
 						"If it was renamed or dropped at the source, do the same here. If only this table has it, give it a default, or compute it with column_map.",
