@@ -84,4 +84,5 @@ CREATE TABLE tree (id int PRIMARY KEY, up int REFERENCES tree DEFERRABLE);
 CREATE INDEX ON tree (up);
 SELECT counts(repl_refresh('tree', query => 'SELECT n AS id, CASE n WHEN 5 THEN 0 ELSE 6000 END AS up FROM generate_series(1, 6000) n', stream => 's'));
 SELECT counts(repl_refresh('tree', query => 'SELECT 1 AS id, 1 AS up', stream => 's'));
+SELECT repl_discard(array_agg(id)) FROM repl_failed;
 \i sql/common/teardown.psql

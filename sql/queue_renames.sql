@@ -93,4 +93,5 @@ SELECT apply(del('k', '{"a":100,"b":1,"c":7}') || ins('k', '{"a":1,"b":1,"c":7}'
 ALTER TABLE k DROP b;
 SELECT apply(ins('k', '{"a":2,"c":7}'), 's');
 SELECT queued();
+SELECT repl_discard(array_agg(id)) FROM repl_failed;
 \i sql/common/teardown.psql
