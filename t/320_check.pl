@@ -111,7 +111,7 @@ for my $change (
 $source->query('ALTER TABLE items RENAME note TO remark');
 like(
 	$target->query("SELECT hint FROM repl_check('erp')"),
-	qr/^If it was renamed, .* add it and fill it with repl_refresh/,
+	qr/^If the source has renamed .* add it, .* with repl_refresh/,
 	'the hint for a missing column');
 $source->query('ALTER TABLE items RENAME remark TO note');
 

@@ -260,17 +260,48 @@ stream_require_owner(const Stream *stream)
 				errmsg("must be owner of stream \"%s\"", stream->name));
 }
 
-/* Would the table hold other sources' rows, if this stream wrote it too? */
+static bool
+has_row_for(const char *table, const char *stream, Oid relid)
+{
+	Datum keys[] = {CStringGetTextDatum(stream), ObjectIdGetDatum(relid)};
+	StoreScan scan;
+	bool found;
+
+	store_scan_begin(&scan, table, AccessShareLock, lengthof(keys), keys);
+	found = store_scan_next(&scan);
+	store_scan_end(&scan);
+	return found;
+}
+
+/*
+ * Would the table hold other sources' rows, if this stream wrote it too?  It
+ * would if a two-way stream wrote it, or several named ones.
+ */
 bool
 table_is_shared(Oid relid, const char *stream)
 {
-	pending_flush();
+	int named_writers = 0;
+	bool two_way = false;
+	StoreScan scan;
 
-	/* Each stream is looked up by itself, so that both keys' indexes serve. */
-	return store_sql("SELECT FROM replapply.streams WHERE name = $2"
-					 " OR (SELECT true FROM replapply.counter WHERE stream = name AND relation = $1::oid LIMIT 1)"
-					 " OR (SELECT true FROM replapply.table_options WHERE stream = name AND relation = $1::oid)"
-					 " HAVING count(*) FILTER (WHERE name <> 'default') > 1 OR bool_or(options @> '{\"two_way\": true}')",
-					 oid_text(relid), stream)
-			   .nrows > 0;
+	pending_flush();
+	store_scan_begin(&scan, "stream", AccessShareLock, 0, NULL);
+	while (store_scan_next(&scan))
+	{
+		Datum values[STREAM_COLUMNS];
+		bool nulls[STREAM_COLUMNS];
+		Options options;
+		char *name;
+
+		store_scan_values(&scan, values, nulls);
+		name = TextDatumGetCString(values[COL_STREAM_NAME]);
+		if (strcmp(name, stream) != 0 && !has_row_for("counter", name, relid) &&
+			!has_row_for("table_options", name, relid))
+			continue;
+		options_parse(DatumGetJsonbP(values[COL_STREAM_OPTIONS]), &options);
+		two_way |= option_bool(&options, OPT_TWO_WAY);
+		named_writers += strcmp(name, DEFAULT_STREAM) != 0;
+	}
+	store_scan_end(&scan);
+	return two_way || named_writers > 1;
 }
