@@ -4,7 +4,7 @@ import argparse
 
 from calls import growth, single
 from multiwriter import multiwriter
-from refresh import refresh
+from refreshing import refresh
 from sites import Database
 from throughput import conflicts, queue, throughput
 

@@ -129,14 +129,15 @@ subtest 'between the installation and the update' => sub {
 	is_deeply(feed_records(), $records, 'the views work');
 
 	my $failed = $old->query('SELECT min(id) FROM repl_failed');
-	like(error_of(sub { $old->query($_) }), qr/55000: .*ALTER EXTENSION replapply UPDATE/s, "$_ asks for the update")
-	  for (map { "CALL $_('peer')" } qw(repl_pull repl_wait repl_refresh_all)),
-	  map { "SELECT $_" } "repl_create_stream('other', owner => 'keeper')",
+	my @procedures = map { "CALL $_('peer')" } qw(repl_pull repl_wait repl_refresh_all);
+	my @functions = map { "SELECT $_" } "repl_create_stream('other', owner => 'keeper')",
 	  "repl_alter_stream('feed', owner => 'keeper')", "repl_apply('', 'feed')",
 	  "repl_explain('')", "repl_insert('shared', '{}')", "repl_set_table('shared')",
 	  "repl_reset_table('shared', 'feed')", "repl_set_position('feed', '1')",
 	  "repl_compare('shared', 'shared')", "repl_discard('{$failed}')",
 	  map { "$_('feed')" } qw(repl_retry repl_check repl_drop_stream repl_start repl_sync_sequences);
+	like(error_of(sub { $old->query($_) }), qr/55000: .*ALTER EXTENSION replapply UPDATE/s, "$_ asks for the update")
+	  for @procedures, @functions;
 };
 
 subtest 'the update' => sub {
