@@ -83,3 +83,12 @@ counters_add(const char *stream, Oid relid, const Counters *counters)
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		total->count[i] += counters->count[i];
 }
+
+/* Has this transaction counted anything that is not stored yet? */
+bool
+counters_are_pending(const char *stream, Oid relid)
+{
+	const Counters *counters = pending_peek(&pending_counters, stream, relid);
+
+	return counters && memcmp(counters, &no_counts, sizeof(Counters)) != 0;
+}

@@ -26,5 +26,6 @@ typedef struct Counters
 
 extern void counters_add(const char *stream, Oid relid,
 						 const Counters *counters);
+extern bool counters_are_pending(const char *stream, Oid relid);
 
 #endif

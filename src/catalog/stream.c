@@ -11,7 +11,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "catalog/pending.h"
+#include "catalog/counters.h"
 #include "catalog/release.h"
 #include "catalog/store.h"
 #include "catalog/stream.h"
@@ -284,7 +284,6 @@ table_is_shared(Oid relid, const char *stream)
 	bool two_way = false;
 	StoreScan scan;
 
-	pending_flush();
 	store_scan_begin(&scan, "stream", AccessShareLock, 0, NULL);
 	while (store_scan_next(&scan))
 	{
@@ -295,7 +294,8 @@ table_is_shared(Oid relid, const char *stream)
 
 		store_scan_values(&scan, values, nulls);
 		name = TextDatumGetCString(values[COL_STREAM_NAME]);
-		if (strcmp(name, stream) != 0 && !has_row_for("counter", name, relid) &&
+		if (strcmp(name, stream) != 0 && !counters_are_pending(name, relid) &&
+			!has_row_for("counter", name, relid) &&
 			!has_row_for("table_options", name, relid))
 			continue;
 		options_parse(DatumGetJsonbP(values[COL_STREAM_OPTIONS]), &options);
