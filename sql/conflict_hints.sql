@@ -16,4 +16,13 @@ SELECT hints('default');
 -- On a two-way stream, taking the source's side at both sites would swap their rows.
 SELECT FROM repl_create_stream('both', two_way => true, filtered_at_source => true);
 SELECT hints('both');
+
+-- Where several streams write the table, the local row may be another source's.
+SELECT FROM repl_drop_stream('both');
+SELECT FROM repl_create_stream('east');
+SELECT FROM repl_create_stream('west');
+BEGIN;
+SELECT apply(ins('t', '{"id":4}'), 'east');
+SELECT hints('west');
+COMMIT;
 \i sql/common/teardown.psql

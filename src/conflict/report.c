@@ -110,6 +110,8 @@ remedy_hint(const Case *c, Conflict conflict)
 		return two_way_hint(conflict);
 	if (conflict == OPT_UPDATE_MISSING || conflict == OPT_DELETE_MISSING)
 		return missing_row_hint(c, conflict);
+	if (table_is_shared(c->target->relid, c->rules->stream->name))
+		return "Other streams write this table too, so the local row may hold another source's data. Keep the sources' keys apart with column_map. If they share rows, set delta_columns, or a version_column and 'newest'.";
 	return psprintf("To take the source's side: %s",
 					set_table_call(c->target, c->rules->stream, conflict,
 								   choice_name(

@@ -181,7 +181,8 @@ check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("view \"%s\" is written by an INSTEAD OF trigger, which would not fire",
 						   get_rel_name(written->relid)),
-					errhint("Set fire_triggers => 'all' on the stream."));
+					errhint(
+						"Apply to the view's tables instead. Set fire_triggers => 'all' on the stream only if no trigger or cascade here repeats what the source sends."));
 	}
 }
 
