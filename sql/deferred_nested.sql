@@ -93,6 +93,23 @@ CREATE VIEW items AS SELECT id, shelf FROM item;
 ALTER VIEW items OWNER TO regress_owner;
 SELECT attempt(txn('1', ins('items', '{"id":2,"shelf":3}') || remedy)) FROM unnest(ARRAY['', ins('shelf', '{"id":3}')]) remedy;
 
+-- A deferrable unique constraint holds behind a view or a trigger under the replica role too.
+CREATE VIEW seats AS SELECT n FROM seat;
+BEGIN;
+SELECT FROM repl_alter_stream('s', fire_triggers => 'replica');
+ALTER TABLE orders ENABLE ALWAYS TRIGGER obey;
+SELECT attempt(txn('1', change)), attempt(txn('1', change || del('seat', '{"n":1,"span":null}')))
+FROM unnest(ARRAY[ins('seats', '{"n":1}'), ordering('INSERT INTO seat VALUES (1)')]) change;
+ROLLBACK;
+
+-- One statement may write rows in any order, so even a key that is not deferrable waits.
+CREATE TABLE staff (id int PRIMARY KEY, boss int REFERENCES staff);
+INSERT INTO staff VALUES (1, NULL), (2, 1);
+SELECT attempt(txn('1', first || second)) AS together, attempt(txn('1', first) || txn('2', second)) AS apart
+FROM (VALUES (del('staff', '{"id":1}'), del('staff', '{"id":2}')),
+             (ins('staff', '{"id":4,"boss":3}'), ins('staff', '{"id":3}')),
+             (upd('staff', '{"id":1}', '{"id":5}'), upd('staff', NULL, '{"id":2,"boss":5}'))) v (first, second);
+
 -- The caller's own deferred checks are left for its commit.
 BEGIN;
 INSERT INTO sale VALUES (9);

@@ -59,6 +59,18 @@ foreign_key_is_suspended(const Workspace *ws, const Trigger *trigger)
 		   table_lead(ws, trigger->tgconstrrelid) != LEAD_NONE;
 }
 
+/*
+ * Does the trigger only check a foreign key?  The source checked it after each
+ * statement, and does not tell where those end, so it waits as if deferrable.
+ */
+static bool
+checks_foreign_key(const Trigger *trigger)
+{
+	return RI_FKey_trigger_type(trigger->tgfoid) == RI_TRIGGER_FK ||
+		   trigger->tgfoid == F_RI_FKEY_NOACTION_DEL ||
+		   trigger->tgfoid == F_RI_FKEY_NOACTION_UPD;
+}
+
 static TriggerTime
 trigger_time(const Workspace *ws, const Trigger *trigger)
 {
@@ -76,7 +88,9 @@ trigger_time(const Workspace *ws, const Trigger *trigger)
 		return FIRES_ON_CONFLICT;
 	if (!trigger_fires(ws, trigger))
 		return FIRES_NEVER;
-	return trigger->tgdeferrable ? FIRES_DEFERRED : FIRES_ON_WRITE;
+	return trigger->tgdeferrable || checks_foreign_key(trigger) ?
+			   FIRES_DEFERRED :
+			   FIRES_ON_WRITE;
 }
 
 static void

@@ -107,6 +107,8 @@ target_layout(Target *target)
 				(index->indisunique || index->indisexclusion);
 		}
 
+		layout.has_deferrable |= partition->leaf->fires[FIRES_DEFERRED];
+
 		/* A deferrable index has a trigger too. */
 		for (int i = 0; triggers && i < triggers->numtriggers; i++)
 			layout.has_deferrable |= triggers->triggers[i].tgdeferrable;

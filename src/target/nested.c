@@ -15,6 +15,7 @@
 #include "access/xact.h"
 #include "executor/execPartition.h"
 #include "lib/ilist.h"
+#include "utils/fmgroids.h"
 
 #include "compat.h"
 #include "target/leaf.h"
@@ -70,6 +71,10 @@ adjust_triggers(Workspace *ws, ResultRelInfo *info, EState *estate)
 	for (int i = 0; i < info->ri_TrigDesc->numtriggers; i++)
 	{
 		Trigger *trigger = &info->ri_TrigDesc->triggers[i];
+
+		/* The replica role would skip the recheck of a deferrable index. */
+		if (trigger->tgfoid == F_UNIQUE_KEY_RECHECK)
+			trigger->tgenabled = TRIGGER_FIRES_ALWAYS;
 
 		if (foreign_key_is_suspended(ws, trigger))
 			trigger->tgenabled = TRIGGER_DISABLED;
