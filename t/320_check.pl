@@ -107,6 +107,13 @@ for my $change (
 		[ $target, "ALTER TABLE items ALTER $column TYPE $wide" ]);
 }
 
+# A time that is kept as text is in the zone that the source printed it in.
+$source->query('ALTER TABLE scores ADD at timestamptz');
+raised_and_cleared(
+	q{warning: column "at" is not timestamp with time zone here, so its values depend on the source's TimeZone},
+	[ $target, 'ALTER TABLE scores ADD at text' ],
+	set_scores(column_map => '{"at": "at::timestamp with time zone"}'));
+
 # Adding a renamed column would leave the old rows without its values.
 $source->query('ALTER TABLE items RENAME note TO remark');
 like(

@@ -174,6 +174,19 @@ is_narrower(const Column *column, Oid type, int32 typmod)
 				   type != FLOAT8OID;
 }
 
+/* Would the column keep a time as the zone of the source's session shows it? */
+static bool
+keeps_source_zone(const Column *column, Oid type)
+{
+	Oid ours = column->base_type;
+
+	if (type == TIMESTAMPTZOID)
+		return ours != TIMESTAMPTZOID && ours != TIMESTAMPOID && ours != DATEOID;
+	return (type == TIMESTAMPTZARRAYOID || type == TSTZRANGEOID ||
+			type == TSTZMULTIRANGEOID) &&
+		   ours != type;
+}
+
 /*
  * Marks the target's columns that the source sends, and logs old values of.
  * Returns the names of all source columns whose old values are logged.
@@ -203,8 +216,15 @@ check_columns(Checker *checker, const DescribedTable *source, Target *target,
 		}
 		sent[column] = true;
 		logged[column] = row[COL_LOGGED][0] == 't';
-		if (is_narrower(&target->columns[column], atooid(row[COL_TYPE]),
-						pg_strtoint32(row[COL_TYPMOD])))
+		if (keeps_source_zone(&target->columns[column], atooid(row[COL_TYPE])))
+			found_warning(checker, target->relid,
+						  psprintf("Give the column the source's type, or map it to %s::%s with column_map. Then run repl_refresh().",
+								   quote_identifier(row[COL_NAME]),
+								   row[COL_TYPE_NAME]),
+						  "column \"%s\" is not %s here, so its values depend on the source's TimeZone",
+						  row[COL_NAME], row[COL_TYPE_NAME]);
+		else if (is_narrower(&target->columns[column], atooid(row[COL_TYPE]),
+							 pg_strtoint32(row[COL_TYPMOD])))
 			found_warning(checker, target->relid,
 						  "Give the column the source's type, and then run repl_refresh(), since values may have been rounded.",
 						  "column \"%s\" is %s, narrower than the source's %s",

@@ -12,6 +12,8 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_db_role_setting.h"
+#include "common/string.h"
+#include "storage/fd.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/bytea.h"
@@ -78,6 +80,34 @@ try_configuration_file(const char *path)
 	FreeConfigVariables(head);
 }
 
+/* The server's arguments, which it has written down each in double quotes. */
+static void
+try_command_line(void)
+{
+	FILE *file = AllocateFile("postmaster.opts", "r");
+	StringInfoData line;
+	char *end;
+
+	if (file == NULL)
+		return;
+	initStringInfo(&line);
+	(void) pg_get_line_buf(file, &line);
+	FreeFile(file);
+
+	for (char *arg = strchr(line.data, '"');
+		 arg && (end = strchr(++arg, '"')) != NULL; arg = strchr(end + 1, '"'))
+	{
+		char *name;
+		char *value;
+
+		*end = '\0';
+		if (strncmp(arg, "-c", 2) == 0 || strncmp(arg, "--", 2) == 0)
+			arg += 2;
+		ParseLongOption(arg, &name, &value);
+		try_database_setting(name, value);
+	}
+}
+
 /* What ALTER DATABASE has set or, for no database, ALTER ROLE ALL. */
 static void
 try_catalog_settings(Oid database)
@@ -131,6 +161,7 @@ read_database_settings(void)
 		pin_setting(database_settings[i].name, database_settings[i].built_in);
 	try_configuration_file(ConfigFileName);
 	try_configuration_file(PG_AUTOCONF_FILENAME);
+	try_command_line();
 	try_catalog_settings(InvalidOid);
 	try_catalog_settings(MyDatabaseId);
 
