@@ -6,6 +6,7 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib "$FindBin::RealBin/lib";
 
+use File::Copy qw(copy);
 use File::Path qw(rmtree);
 use PostgreSQL::Test::RecursiveCopy;
 use PostgreSQL::Test::Utils;
@@ -197,6 +198,26 @@ subtest 'a position that is set too high' => sub {
 	$set->($right);
 	$stream->pull;
 	tables_match($source, $target, 'items', 'the right position ends that');
+};
+
+subtest 'an old slot that begins before the publication' => sub {
+	take_copy();
+	write_item();
+	$source->query('CREATE PUBLICATION younger FOR TABLE items');
+	$stream->pull;
+	like(error_of(sub { $stream->alter(publication => 'younger') }), qr/WARNING: .*may be newer/,
+		'the stream changes its publication');
+	write_item();
+	$stream->pull;
+
+	# A restart may or may not take the slot back, so put the old one in place.
+	my $state = 'pg_replslot/' . $stream->slot . '/state';
+	while_stopped(sub { copy("$data.copy/$state", "$data/$state") or die "could not copy $state: $!" });
+	write_item();
+	like(error_of(sub { $stream->pull }),
+		$source_node->pg_version < 18 ? qr/WARNING: .*could not check/ : qr/^$/,
+		'a pull warns if the source cannot read that far back');
+	tables_match($source, $target, 'items', 'and goes on');
 };
 
 subtest 'a failover slot' => sub {

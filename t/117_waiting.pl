@@ -74,6 +74,28 @@ subtest 'a backlog that meets a local transaction' => sub {
 	tables_match($source, $target, 'items', 'and is then applied');
 };
 
+subtest 'a WAL sender that freezes' => sub {
+	for ([ $source, 'BEGIN; INSERT INTO items VALUES (-1)', 'behind a writer' ],
+		[ $local, 'BEGIN; LOCK items IN SHARE MODE', 'in mid-load' ])
+	{
+		my ($holder, $obstacle, $when) = @$_;
+		await($source, 'SELECT count(*) = 0 FROM pg_stat_replication');
+		$holder->query($obstacle);
+		my $load = in_background("CALL repl_refresh_all('erp')");
+		await($holder, 'SELECT count(*) > 0 FROM pg_locks WHERE NOT granted');
+		my $asleep = "FROM pg_stat_activity WHERE backend_type = 'walsender' AND wait_event_type IN ('Lock', 'Client')";
+		my $watcher = Replapply::Session->new($source_node, 'source');
+		await($watcher, "SELECT count(*) = 1 $asleep");
+		my $sender = $watcher->query("SELECT pid $asleep");
+		$watcher->disconnect;
+		kill 'STOP', $sender;
+		$holder->query('ROLLBACK');
+		my $error = $load->();
+		kill 'CONT', $sender;
+		like($error, qr/has been silent/, "$when ends the load");
+	}
+};
+
 subtest 'a wait for a failing stream' => sub {
 	$target->query("INSERT INTO items VALUES (0)");
 	$source->query("INSERT INTO items VALUES (0)");

@@ -31,11 +31,13 @@ static const Setting settings[] = {
 	{"idle_session_timeout", "0", 140000},
 
 	/*
-	 * We cannot reply while one row waits for a lock or a slow trigger.  With
-	 * no limit at all, the source would make a system call more for each
-	 * message.  TCP's probes free the slot of a target that has vanished.
+	 * We neither read nor reply while one row waits for a lock or a slow
+	 * trigger.  With no limit at all, the source would make a system call more
+	 * for each message.  TCP's probes free the slot of a target that has
+	 * vanished.
 	 */
 	{"wal_sender_timeout", "1h"},
+	{"tcp_user_timeout", "0"},
 	{"tcp_keepalives_idle", "30"},
 	{"tcp_keepalives_interval", "10"},
 	{"tcp_keepalives_count", "3"},
@@ -137,7 +139,8 @@ source_is_busy(const Connection *connection)
 		link_open(probe, connection->conninfo, "replapply probe", false) ==
 			NULL &&
 		link_run_briefly(probe,
-						 psprintf("SET search_path = ''; SELECT FROM pg_stat_activity WHERE pid = %d AND backend_type = 'walsender' AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')",
+						 psprintf("SET search_path = ''; SELECT FROM pg_stat_activity WHERE pid = %d AND backend_type = 'walsender' AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')"
+								  " AND (wait_event_type IS DISTINCT FROM 'Lock' OR pg_blocking_pids(pid) <> '{}')",
 								  PQbackendPID(connection->link.conn))) == NULL &&
 		PQntuples(probe->result) > 0;
 	MemoryContextSwitchTo(previous);
@@ -171,8 +174,8 @@ connection_wait(Connection *connection, long milliseconds)
 }
 
 /* A cancel or a shutdown there must not pass for one here. */
-static void
-report_failure(const Connection *connection)
+static int
+failure_code(const Connection *connection)
 {
 	const char *state =
 		PQresultErrorField(connection->link.result, PG_DIAG_SQLSTATE);
@@ -180,17 +183,22 @@ report_failure(const Connection *connection)
 									 state[4]) :
 					   0;
 
-	ereport(ERROR,
-			errcode(code == 0 || ERRCODE_TO_CATEGORY(code) ==
-									 ERRCODE_OPERATOR_INTERVENTION ?
-						ERRCODE_CONNECTION_FAILURE :
-						code),
+	if (code == 0 || ERRCODE_TO_CATEGORY(code) == ERRCODE_OPERATOR_INTERVENTION)
+		return ERRCODE_CONNECTION_FAILURE;
+	return code;
+}
+
+static void
+report_failure(const Connection *connection)
+{
+	ereport(ERROR, errcode(failure_code(connection)),
 			errmsg("command failed at the source of stream \"%s\"",
 				   connection->stream),
 			errdetail_internal("%s", link_error(&connection->link)));
 }
 
-static void
+/* Returns whether the command has succeeded. */
+static bool
 await_result(Connection *connection)
 {
 	Link *link = &connection->link;
@@ -198,18 +206,37 @@ await_result(Connection *connection)
 	connection->silent_since = 0;
 	while (!link_take_result(link))
 		connection_wait(connection, WAIT_MS);
-	if (PQstatus(link->conn) != CONNECTION_OK ||
-		PQresultStatus(link->result) == PGRES_FATAL_ERROR)
+	if (PQstatus(link->conn) != CONNECTION_OK)
 		report_failure(connection);
+	return PQresultStatus(link->result) != PGRES_FATAL_ERROR;
 }
 
 /* Run a command, or start a COPY. */
 void
 connection_exec(Connection *connection, const char *sql)
 {
+	if (!PQsendQuery(connection->link.conn, sql) || !await_result(connection))
+		report_failure(connection);
+}
+
+/*
+ * Run a command, and return NULL or the reason why the source has refused it.
+ * A failure that a second try may not meet is still an error.
+ */
+char *
+connection_try_exec(Connection *connection, const char *sql)
+{
+	int code;
+
 	if (!PQsendQuery(connection->link.conn, sql))
 		report_failure(connection);
-	await_result(connection);
+	if (await_result(connection))
+		return NULL;
+	code = failure_code(connection);
+	if (code == ERRCODE_CONNECTION_FAILURE || code == ERRCODE_OBJECT_IN_USE ||
+		ERRCODE_TO_CATEGORY(code) == ERRCODE_TRANSACTION_ROLLBACK)
+		report_failure(connection);
+	return link_error(&connection->link);
 }
 
 /* Run a query, and return its first ncolumns columns as text. */
@@ -262,15 +289,21 @@ connection_receive(Connection *connection, char **data)
 void
 connection_end_copy(Connection *connection)
 {
-	await_result(connection);
+	if (!await_result(connection))
+		report_failure(connection);
 }
 
+/*
+ * Send a report that the next one supersedes, unless the source has yet to take
+ * the last.  A failure shows in the next read.
+ */
 void
 connection_send(Connection *connection, const char *data, int len)
 {
-	if (PQputCopyData(connection->link.conn, data, len) <= 0 ||
-		PQflush(connection->link.conn) != 0)
-		report_failure(connection);
+	PGconn *conn = connection->link.conn;
+
+	if (PQflush(conn) == 0 && PQputCopyData(conn, data, len) > 0)
+		(void) PQflush(conn);
 }
 
 /* The next line of a COPY, without its newline.  It lasts until the next call. */

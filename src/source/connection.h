@@ -26,6 +26,7 @@ extern Connection *connection_open_until(const Stream *stream,
 										 TimestampTz deadline);
 extern void connection_close(Connection *connection);
 extern void connection_exec(Connection *connection, const char *sql);
+extern char *connection_try_exec(Connection *connection, const char *sql);
 extern StoreResult connection_query(Connection *connection, const char *sql,
 									int ncolumns);
 extern int connection_receive(Connection *connection, char **data);

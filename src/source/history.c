@@ -148,31 +148,37 @@ compare_commits(const Stream *stream, const SourceInfo *source,
 				const SlotInfo *slot)
 {
 	Bookmark bookmark = bookmark_peek(stream->name, "");
-	char **row;
+	char *error;
 
 	Assert(stream_lock_is_ours(stream->name, STREAM_LOCK_FOLLOW));
 	if (!slot->exists || slot->confirmed >= bookmark.position.low ||
 		!bookmark_knows_commit_times(&bookmark))
 		return (Divergence){0};
-	row =
-		connection_query(
-			source->connection,
-			psprintf("SELECT bool_or(committed_at > %lld), bool_or(lsn = '%X/%X' AND committed_at = %lld)"
-					 " FROM (SELECT lsn, ('x' || encode(substr(data, 19, 8), 'hex'))::bit(64)::bigint AS committed_at"
-					 "  FROM pg_logical_slot_peek_binary_changes(%s, '%s', NULL, 'proto_version', '1', 'publication_names', %s)"
-					 "  WHERE get_byte(data, 0) = ascii('C') AND lsn <= '%s') commits",
-					 (long long) bookmark.newest_commit_at,
-					 LSN_FORMAT_ARGS(bookmark.commit_lsn),
-					 (long long) bookmark.committed_at,
-					 quote_literal_cstr(option_text(&stream->options, OPT_SLOT)),
-					 position_text(bookmark.position),
-					 quote_literal_cstr(
-						 option_text(&stream->options, OPT_PUBLICATION)),
-					 position_text(bookmark.position)),
-			2)
-			.rows[0];
-	if (!(row[0] && row[0][0] == 't') &&
-		(bookmark.commit_lsn <= slot->confirmed || (row[1] && row[1][0] == 't')))
+	error = connection_try_exec(
+		source->connection,
+		psprintf("SELECT FROM (SELECT lsn, ('x' || encode(substr(data, 19, 8), 'hex'))::bit(64)::bigint AS committed_at"
+				 "  FROM pg_logical_slot_peek_binary_changes(%1$s, '%2$s', NULL, 'proto_version', '1', 'publication_names', %3$s)"
+				 "  WHERE get_byte(data, 0) = ascii('C') AND lsn <= '%2$s') commits"
+				 " HAVING bool_or(committed_at > %4$lld) OR %5$s AND bool_or(lsn = '%6$X/%7$X' AND committed_at = %8$lld) IS NOT TRUE",
+				 quote_literal_cstr(option_text(&stream->options, OPT_SLOT)),
+				 position_text(bookmark.position),
+				 quote_literal_cstr(
+					 option_text(&stream->options, OPT_PUBLICATION)),
+				 (long long) bookmark.newest_commit_at,
+				 bookmark.commit_lsn > slot->confirmed ? "true" : "false",
+				 LSN_FORMAT_ARGS(bookmark.commit_lsn),
+				 (long long) bookmark.committed_at));
+
+	/*
+	 * A restart takes a slot back too, perhaps to a transaction that cannot be
+	 * sent: one that was skipped, or is older than the publication.
+	 */
+	if (error)
+		ereport(WARNING,
+				errmsg("could not check that the source of stream \"%s\" still has the changes that were applied",
+					   stream->name),
+				errdetail_internal("%s", error));
+	if (error || PQntuples(source->connection->link.result) == 0)
 		return (Divergence){0};
 	return (
 		Divergence){psprintf(LOST_CHANGES, stream->name),

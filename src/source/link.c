@@ -71,11 +71,13 @@ wait_for_socket(const Link *link, int event, long milliseconds)
 		   wait_for(event, PQsocket(link->conn), milliseconds);
 }
 
-/* Wait for input, and read it.  Returns false if none has come. */
+/* Send what is unsent, and read what comes.  Returns false if neither moved. */
 bool
 link_wait(Link *link, long milliseconds)
 {
-	if (!wait_for_socket(link, WL_SOCKET_READABLE, milliseconds))
+	int writable = PQflush(link->conn) > 0 ? WL_SOCKET_WRITEABLE : 0;
+
+	if (!wait_for_socket(link, WL_SOCKET_READABLE | writable, milliseconds))
 		return false;
 	(void) PQconsumeInput(link->conn); /* a failure shows in the next result */
 	return true;
@@ -153,7 +155,7 @@ finish_connecting(Link *link)
 			timed_out = true;
 		}
 	}
-	if (status == PGRES_POLLING_OK)
+	if (status == PGRES_POLLING_OK && PQsetnonblocking(link->conn, true) == 0)
 		return NULL;
 	return timed_out ? TIMEOUT_MESSAGE : link_error(link);
 }

@@ -80,6 +80,7 @@ read_socket(Receiver *receiver, char **data)
 /*
  * A socket holds only a few hundred messages.  Unless it is emptied while a
  * window is applied, the two servers take turns instead of working at once.
+ * A slow window must not leave the source without replies either.
  */
 void
 receiver_read_ahead(void *arg)
@@ -89,6 +90,7 @@ receiver_read_ahead(void *arg)
 	char *data;
 	int len;
 
+	receiver_keep_alive(receiver);
 	while (ahead->len < MAX_BYTES_AHEAD &&
 		   (len = read_socket(receiver, &data)) > 0)
 	{
