@@ -68,6 +68,16 @@ SELECT FROM repl_set_table('m', column_map => '{"amount": "n::int + 1"}');
 ALTER TABLE m DROP CONSTRAINT small;
 SELECT retry('s'), contents('m');
 
+-- 0.1 stored no source_names, and named no schema for a table given by OID.
+CREATE TABLE o (id int PRIMARY KEY, n int);
+SELECT apply(ins('o', '{"id":1,"n":"bad"}'), 's');
+UPDATE replapply.failed SET source_names = NULL, change = '{"op": "insert", "table": "o", "new": {"id": 1, "n": 100}}';
+ALTER TABLE o RENAME id TO code;
+ALTER TABLE o RENAME n TO amount;
+SELECT FROM repl_set_table('o', column_map => '{"amount": "n::int + 1"}');
+SELECT key, change -> 'new' FROM repl_failed;
+SELECT retry('s'), contents('o');
+
 -- A dropped column's value does not go to the column that inherits its name.
 CREATE TABLE h (id int PRIMARY KEY, a int CHECK (a < 100), b int);
 SELECT apply(ins('h', '{"id":1,"a":100,"b":1}'), 's');
