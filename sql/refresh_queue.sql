@@ -42,4 +42,47 @@ SELECT refresh('keyless', '(1, -1)', false);
 TABLE queue;
 SELECT outcome FROM repl_retry('q');
 SELECT contents('keyless');
+
+-- Of a key's readings only the last is queued, at whichever stage each fails.
+CREATE TABLE twice (id int PRIMARY KEY, n smallint CHECK (n > 0));
+CREATE TABLE twice_sorted (LIKE twice INCLUDING CONSTRAINTS);
+CREATE TABLE twice_deferred (LIKE twice INCLUDING ALL, UNIQUE (n) DEFERRABLE);
+SELECT FROM repl_set_table('twice_sorted', key_columns => '{id}');
+CREATE FUNCTION read_twice(source text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+  t text;
+BEGIN
+  FOREACH t IN ARRAY '{twice,twice_sorted,twice_deferred}'::text[] LOOP
+    RETURN NEXT refresh(t, source);
+    RETURN NEXT concat_ws(' ', ' ', contents(t::regclass), (TABLE queue));
+    PERFORM repl_discard(array_agg(id)) FROM repl_failed;
+  END LOOP;
+END $$;
+SELECT read_twice('(1, -1), (1, 5)');
+SELECT read_twice('(1, -1), (1, 6)');
+SELECT read_twice('(1, 99999), (1, 6)');
+SELECT read_twice('(1, -1), (1, 99999)');
+SELECT read_twice('(1, 99999), (1, -1), (1, -2), (1, -3), (1, -4)');
+SELECT read_twice('(1, 7), (1, 99999), (1, 6)');
+SELECT read_twice('(1, 7), (1, -1)');
+SELECT refresh('twice_deferred', '(1, 7), (2, -1), (2, 7), (3, -1), (3, 3)');
+TABLE queue;
+SELECT repl_discard(array_agg(id)) FROM repl_failed;
+
+-- Rows whose key is null, though it must not be, are not readings of one key.
+SELECT refresh('twice', '(NULL::int, 1), (NULL, 2)', false), refresh('twice', '(NULL::int, 2), (NULL, 3)', false);
+TABLE queue;
+SELECT repl_discard(array_agg(id)) FROM repl_failed;
+
+-- Entries that a refresh leaves in the queue count against max_failed.
+SELECT refresh('t', '(1, -1), (2, -2)', false);
+SELECT refresh('t', '(3, -3), (4, -4)', false);
+TABLE queue;
+
+-- A queued row is known by its key after that is renamed and mapped.
+ALTER TABLE t RENAME id TO code;
+SELECT FROM repl_set_table('t', column_map => '{"code": "id::int"}');
+SELECT refresh('t', '(1, 1)', false);
+TABLE queue;
+SELECT repl_discard(array_agg(id)) FROM repl_failed;
 \i sql/common/teardown.psql

@@ -40,7 +40,7 @@ push @cases, 'dry_run', 'refresh stopped', 'refresh from an empty source',
   (map { "compare $_" } qw(missing extra differs)),
   (map { "refresh $_" } qw(inserted updated deleted unchanged duplicates)),
   (map { "refresh queued $_" } qw(22003 23502 23505 23514)),
-  'partial refresh keeps a row';
+  'partial refresh keeps a row', 'refresh replaces a failed reading';
 for my $extent (qw(full partial))
 {
 	push @cases, map { "$extent refresh $_" } 'retires a row', 'keeps a change';

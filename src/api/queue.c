@@ -87,7 +87,7 @@ retry_changes(Session *session, const List *selected)
 	for (int i = 0; i < list_length(selected); i++)
 	{
 		const FailedChange *failed = list_nth(selected, i);
-		Change *change = queue_decode(failed);
+		Change *change = queue_decode(failed, RowExclusiveLock);
 		bool last = !shares_unit(selected, i + 1, failed);
 		bool standalone;
 
@@ -122,8 +122,7 @@ store_result(const FailedChange *failed, const Report *report)
 	const ErrorData *error = report->error;
 
 	if (report->outcome != OUTCOME_FAILED)
-		store_sql("DELETE FROM replapply.failed WHERE id = $1::bigint",
-				  id_text(failed->id));
+		(void) failed_delete(failed->id);
 	else
 		store_sql("UPDATE replapply.failed SET sqlstate = $2, message = $3, detail = $4, hint = $5, blocked_by = nullif($6::bigint, 0),"
 				  " attempts = attempts + ($2 IS NOT NULL)::int, relation = coalesce(nullif($7::oid, 0), relation) WHERE id = $1::bigint",

@@ -16,16 +16,16 @@
 
 #include "apply/queue.h"
 
-/* A queued change as it is stored now; NULL if it has left the queue. */
+/* Lock a queued change's table, and read it; NULL if it has left the queue. */
 Change *
-queue_decode(const FailedChange *listed)
+queue_decode(const FailedChange *listed, LOCKMODE mode)
 {
 	FailedChange failed = *listed;
 	Change *change;
 
 	/* Renaming a column rewrites the record, so wait for that first. */
 	if (OidIsValid(failed.relid))
-		LockRelationOid(failed.relid, RowExclusiveLock);
+		LockRelationOid(failed.relid, mode);
 	if (!failed_read(&failed))
 		return NULL;
 
@@ -107,7 +107,7 @@ queue_open(Session *session, const List *all, const List *retried)
 			failed == list_nth(retried, next_retried))
 			next_retried++;
 		else if (session->handler == NULL)
-			change = queue_decode(failed);
+			change = queue_decode(failed, RowExclusiveLock);
 		if (change == NULL)
 			continue;
 
@@ -140,8 +140,10 @@ queue_report_full(const Session *session, const Cause *cause)
 				errdetail("The next failure is %s: %s",
 						  unpack_sql_state(cause->error->sqlerrcode),
 						  cause->error->message) :
+			cause->blocker ?
 				errdetail("The next changes wait behind failed change %lld.",
-						  (long long) cause->blocker),
+						  (long long) cause->blocker) :
+				0,
 			errhint(
 				"Mend the cause and call repl_retry(), or raise max_failed."));
 }
@@ -272,7 +274,15 @@ keep_block(void *arg, Change **changes, int count)
 	if (keeping->ids)
 		store_changes(keeping, changes, count, found);
 	for (int i = 0; i < count; i++)
+	{
 		report_kept(keeping, changes[i]);
+		if (session->on_queued)
+			session->on_queued(session->handler_arg, changes[i]);
+
+		/* If this is rolled back, the change is tried as a new one again. */
+		if (keeping->ids)
+			changes[i]->queue_id = 0;
+	}
 }
 
 /* Queue a unit of which nothing is applied, or leave it there in a retry. */

@@ -38,7 +38,7 @@ typedef struct Cause
 
 /* queue.c */
 extern void queue_open(Session *session, const List *all, const List *retried);
-extern Change *queue_decode(const FailedChange *listed);
+extern Change *queue_decode(const FailedChange *listed, LOCKMODE mode);
 extern void queue_keep(Session *session, const ChangeGroup *unit,
 					   const Cause *cause);
 extern int64 queue_limit(const Session *session);

@@ -80,6 +80,7 @@ typedef struct Session
 	/* A refresh deals with the window's changes itself. */
 	void (*handler)(void *arg, Change *change, Table *table);
 	void *handler_arg;
+	void (*on_queued)(void *arg, const Change *change); /* may be rolled back */
 
 	/*
 	 * The size of the structs that its changes begin, if they may be spilled

@@ -119,10 +119,6 @@ sift_block(void *arg, Change **changes, int count)
 {
 	Sifting *sifting = arg;
 
-	/* What an abandoned pass queued is no longer in the queue. */
-	for (int i = 0; !sifting->session->retries && i < count; i++)
-		changes[i]->queue_id = 0;
-
 	for (int done = 0; done < count;)
 	{
 		int next = next_rejected(sifting, changes, done, count);

@@ -78,6 +78,15 @@ failed_insert(const FailedChange *failed)
 	store_scan_end(&scan);
 }
 
+/* Returns false if the change was not in the queue. */
+bool
+failed_delete(int64 id)
+{
+	return store_sql("DELETE FROM replapply.failed WHERE id = $1::bigint",
+					 psprintf(INT64_FORMAT, id))
+			   .nrows > 0;
+}
+
 int64
 failed_count(const char *stream)
 {

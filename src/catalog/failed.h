@@ -31,6 +31,7 @@ typedef struct FailedChange
 
 extern int64 failed_next_id(void);
 extern void failed_insert(const FailedChange *failed);
+extern bool failed_delete(int64 id);
 extern int64 failed_count(const char *stream);
 extern void failed_warn_of_drop(const char *stream);
 extern List *failed_read_all(const char *stream);

@@ -31,6 +31,20 @@ names_row(const Reconcile *r, const Target *target, const Row *row)
 	return true;
 }
 
+static bool
+has_forbidden_null(const Target *target, const Row *row)
+{
+	for (int k = 0; k < target->nkey; k++)
+	{
+		int column = target->key[k];
+
+		if (row_sent(row, column) && row->nulls[column] &&
+			target->columns[column].attr->attnotnull)
+			return true;
+	}
+	return false;
+}
+
 /* The old image is read by itself first, so that a bad new one cannot hide it. */
 static void
 hash_images(KeyReading *reading, Target *target)
@@ -59,6 +73,8 @@ hash_images(KeyReading *reading, Target *target)
 	bind_change(target, &change, &old, &new);
 	if (old.cells)
 		new = row_overlay(target, &old, &new);
+	if (has_forbidden_null(target, &new))
+		return;
 	keys->new = reading->hash(r, target, &new);
 	keys->has_new = keys->writes = true;
 	keys->is_unknown |= !r->keyless && !row_has_key(target, &new);

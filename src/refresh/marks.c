@@ -121,7 +121,9 @@ spool_marks(Reconcile *r)
 	{
 		QueuedChange *queued = lfirst(cell);
 
-		queued->keys = mark_change(r, queued->change, MARK_QUEUED);
+		if ((change = queued_read(queued)) != NULL)
+			queued->keys = mark_change(r, change, MARK_QUEUED);
+		MemoryContextReset(scratch);
 	}
 	while ((change = next_in_flight(r)) != NULL)
 	{

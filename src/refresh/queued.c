@@ -5,10 +5,13 @@
  * A refresh from the stream's source supersedes the table's queued changes,
  * and any other refresh the rows that earlier loads queued. One that keeps
  * extra rows speaks only for some keys, and leaves the rest in the queue.
+ * Within one refresh, a later reading of a key supersedes a queued one.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "apply/queue.h"
 #include "refresh/reconcile.h"
@@ -17,6 +20,16 @@
 #define SUPERSEDED_SQL \
 	"stream = $1 AND relation = ANY (" FAMILY_SQL( \
 		"$2") ") AND ($3::boolean OR replapply.as_jsonb(change) @> '{\"load\": true}')"
+
+/* A source row that this refresh has queued. */
+typedef struct FailedReading
+{
+	int64 id;
+	int64 number;
+	int64 replaced_by; /* the number of a later reading of its key, or 0 */
+} FailedReading;
+
+static void note_row_failed(void *arg, const Change *change);
 
 /* A hash of the row's key or, with no key, of the columns that it has. */
 static int64
@@ -43,10 +56,10 @@ report_removed(const Reconcile *r, uint64 count)
 }
 
 static void
-read_queued(Reconcile *r)
+list_queued(Reconcile *r)
 {
 	StoreResult result =
-		store_sql("SELECT id, relation::oid, change FROM replapply.failed WHERE " SUPERSEDED_SQL
+		store_sql("SELECT id, unit FROM replapply.failed WHERE " SUPERSEDED_SQL
 				  " ORDER BY unit, id",
 				  r->session->stream->name, oid_text(r->relid),
 				  r->load ? "true" : "false");
@@ -55,30 +68,51 @@ read_queued(Reconcile *r)
 	{
 		QueuedChange *queued = palloc0(sizeof(QueuedChange));
 
-		queued->id = result.rows[i][0];
-		queued->change = native_read_change(span_of(result.rows[i][2]));
-		queued->change->relid = atooid(result.rows[i][1]);
+		queued->listed = (FailedChange){.stream = r->session->stream->name,
+										.id = pg_strtoint64(result.rows[i][0]),
+										.unit = pg_strtoint64(result.rows[i][1]),
+										.relid = r->relid};
 		r->queued = lappend(r->queued, queued);
 	}
+}
+
+/* The change, for its keys alone; NULL if it has been discarded meanwhile. */
+Change *
+queued_read(const QueuedChange *queued)
+{
+	Change *change = queue_decode(&queued->listed, AccessShareLock);
+
+	if (change)
+		change->sender = InvalidOid;
+	return change;
 }
 
 /* Let each source row find the queued rows that have its key. */
 static void
 index_queued(Reconcile *r)
 {
+	MemoryContext scratch =
+		AllocSetContextCreate(r->context, "replapply queued changes",
+							  ALLOCSET_DEFAULT_SIZES);
 	ListCell *cell;
 
 	foreach (cell, r->queued)
 	{
 		QueuedChange *queued = lfirst(cell);
+		MemoryContext previous = MemoryContextSwitchTo(scratch);
+		const Change *change = queued_read(queued);
 
 		CHECK_FOR_INTERRUPTS();
-		queued->keys = changed_keys(r, queued->change, row_identity, false);
+		if (change)
+			queued->keys = changed_keys(r, change, row_identity, false);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(scratch);
 		if (queued->keys.has_new)
 			id_map_put(&r->queued_by_key, queued->keys.new,
 					   lappend(id_map_get(&r->queued_by_key, queued->keys.new),
 							   queued));
 	}
+	MemoryContextDelete(scratch);
 }
 
 /* Call before any source row is read. */
@@ -88,10 +122,13 @@ queued_begin(Reconcile *r)
 	const Stream *stream = r->session->stream;
 
 	r->failed_keys = r->queued_by_key = r->uncovered_keys = (IdMap){r->context};
+	r->last_reading_wins =
+		r->load == NULL && !OidIsValid(multiwriter_root(r->relid));
+	r->session->on_queued = note_row_failed;
 	if (r->report || !option_bool(&stream->options, OPT_HAS_QUEUED))
 		return;
 	if (r->in_flight || (r->writes && r->keeps_extra))
-		read_queued(r);
+		list_queued(r);
 	if (!r->writes)
 		return;
 
@@ -106,7 +143,7 @@ queued_begin(Reconcile *r)
 		if (r->load == NULL)
 			index_queued(r);
 
-		/* What may yet be replaced must not count twice against max_failed. */
+		/* These may yet go, so only queued_end() can hold them against max_failed. */
 		queue_open(r->session, failed_read_all(stream->name), NIL);
 		r->session->queue->waiting -= list_length(r->queued);
 	}
@@ -121,18 +158,62 @@ cover_key(Reconcile *r, int64 identity)
 		((QueuedChange *) lfirst(cell))->is_covered = true;
 }
 
-void
-note_row_read(Reconcile *r, Target *target, const Row *row)
+/* Note that a queued reading has lost to the later one with that number. */
+static void
+replace_reading(Reconcile *r, FailedReading *reading, int64 number)
 {
-	if (r->queued_by_key.hash)
-		cover_key(r, row_identity(r, target, row));
+	MemoryContext previous;
+
+	if (!r->last_reading_wins || reading->replaced_by != 0 ||
+		number <= reading->number)
+		return;
+	reading->replaced_by = number;
+	previous = MemoryContextSwitchTo(r->context);
+	r->replaced = lappend(r->replaced, reading);
+	MemoryContextSwitchTo(previous);
+	r->session->queue->waiting--;
+}
+
+void
+note_row_read(Reconcile *r, Pair *pair, Target *target, const Row *row)
+{
+	FailedReading *failed;
+	int64 identity;
+
+	if (r->queued_by_key.hash == NULL && r->failed_keys.hash == NULL)
+		return;
+	identity = row_identity(r, target, row);
+	cover_key(r, identity);
+	failed = id_map_get(&r->failed_keys, identity);
+	if (failed)
+		replace_reading(r, failed, pair->change.number);
+	pair->follows_failure = failed && failed->replaced_by == pair->change.number;
+}
+
+/* Readings can fail at different stages, and so in either order. */
+static void
+add_failed_reading(Reconcile *r, int64 identity, const Change *change)
+{
+	FailedReading *known = id_map_get(&r->failed_keys, identity);
+	FailedReading *failed =
+		MemoryContextAlloc(r->context, sizeof(FailedReading));
+
+	*failed = (FailedReading){change->queue_id, change->number};
+	if (known)
+	{
+		replace_reading(r, known, failed->number);
+		replace_reading(r, failed, known->number);
+	}
+	if (failed->replaced_by == 0)
+		id_map_put(&r->failed_keys, identity, failed);
 }
 
 /* The source has this row, though it is now queued: its local row is not extra. */
-void
-note_row_failed(Reconcile *r, const Pair *pair)
+static void
+note_row_failed(void *arg, const Change *change)
 {
-	ChangedKeys keys = changed_keys(r, &pair->change, row_identity, false);
+	Reconcile *r = arg;
+	ChangedKeys keys = changed_keys(r, change, row_identity, false);
 
 	r->has_rows = true;
 	if (keys.is_unknown && !r->keyless && !r->has_unknown_key)
@@ -148,7 +229,7 @@ note_row_failed(Reconcile *r, const Pair *pair)
 		return;
 	cover_key(r, keys.new);
 	if (!r->keyless)
-		id_map_put(&r->failed_keys, keys.new, r);
+		add_failed_reading(r, keys.new, change);
 }
 
 /* Has this refresh queued a source row that has the key, or that may have it? */
@@ -178,24 +259,20 @@ ids_of(const Reconcile *r, bool covered)
 	initStringInfo(&ids);
 	foreach (cell, r->queued)
 		if (is_covered(r, lfirst(cell)) == covered)
-			appendStringInfo(&ids, "%s%s", ids.len > 0 ? "," : "",
-							 ((QueuedChange *) lfirst(cell))->id);
+			appendStringInfo(&ids, "%s" INT64_FORMAT, ids.len > 0 ? "," : "",
+							 ((QueuedChange *) lfirst(cell))->listed.id);
 	return psprintf("{%s}", ids.data);
 }
 
-/* Once all is read, remove what a refresh that keeps extra rows has covered. */
-void
-queued_end(Reconcile *r)
+/* Remove the earlier changes that a refresh which keeps extra rows has covered. */
+static void
+remove_covered(Reconcile *r)
 {
 	const char *stream = r->session->stream->name;
-	char *covered;
-	char *others;
+	char *covered = ids_of(r, true);
+	char *others = ids_of(r, false);
 	uint64 removed;
 
-	if (!r->keeps_extra || !r->writes || r->queued == NIL)
-		return;
-	covered = ids_of(r, true);
-	others = ids_of(r, false);
 	removed =
 		store_sql("DELETE FROM replapply.failed WHERE id = ANY ($1::bigint[])",
 				  covered)
@@ -215,4 +292,35 @@ queued_end(Reconcile *r)
 	if (r->load)
 		store_sql("UPDATE replapply.failed SET position = NULL WHERE id = ANY ($1::bigint[])",
 				  others);
+}
+
+/* A replaced reading counts as a duplicate, unless it was queued only in a pass
+ * that was undone. */
+static void
+remove_replaced(Reconcile *r)
+{
+	int64 *count = r->session->tally.count;
+	ListCell *cell;
+
+	foreach (cell, r->replaced)
+	{
+		if (!failed_delete(((FailedReading *) lfirst(cell))->id))
+			continue;
+		count[OUTCOME_FAILED]--;
+		count[OUTCOME_DUPLICATE]++;
+	}
+}
+
+/* Call once every row is written or queued. */
+void
+queued_end(Reconcile *r)
+{
+	const Session *session = r->session;
+
+	remove_replaced(r);
+	if (r->keeps_extra && r->writes && r->queued != NIL)
+		remove_covered(r);
+	if (session->tally.count[OUTCOME_FAILED] > 0 &&
+		failed_count(session->stream->name) > queue_limit(session))
+		queue_report_full(session, &(Cause){0});
 }

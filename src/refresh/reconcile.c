@@ -52,9 +52,8 @@ step_pair(void *arg, Change *change, Table *table)
 	Reconcile *r = arg;
 	Pair *pair = (Pair *) change;
 
-	pair->to_spool = pair->is_done = false;
+	pair->to_spool = false;
 	r->step(r, pair, table);
-	pair->is_done = true;
 }
 
 /* Pairs that a step sets to_spool go to output, once their block has held. */
@@ -88,9 +87,7 @@ run_stage(Reconcile *r, Phase phase, Producer next, Step step, Spool *output)
 		{
 			const Pair *pair = (Pair *) session->window[i];
 
-			if (!pair->is_done && phase == PHASE_READING)
-				note_row_failed(r, pair);
-			else if (pair->to_spool)
+			if (pair->to_spool)
 				spool_put(output, pair);
 		}
 		window_reset(session);

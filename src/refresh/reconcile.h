@@ -10,6 +10,7 @@
 #include "utils/snapshot.h"
 
 #include "apply/session.h"
+#include "catalog/failed.h"
 #include "refresh/rows.h"
 #include "refresh/spool.h"
 
@@ -53,8 +54,7 @@ typedef struct ChangedKeys
 /* A change in the failure queue that a refresh may supersede. */
 typedef struct QueuedChange
 {
-	const char *id;
-	Change *change;
+	FailedChange listed;
 	ChangedKeys keys;
 	bool is_covered; /* a local source has given its key */
 } QueuedChange;
@@ -138,8 +138,10 @@ struct Reconcile
 	List *queued;		  /* QueuedChanges, if their keys matter */
 	IdMap queued_by_key;  /* Lists of those */
 	IdMap uncovered_keys; /* that only queued changes have written */
-	IdMap failed_keys;	  /* of the source rows that this refresh has queued */
+	IdMap failed_keys;	  /* the last reading that this refresh has queued */
 	bool has_unknown_key; /* among those rows */
+	bool last_reading_wins;
+	List *replaced; /* the queued readings that a later one has replaced */
 
 	/* deltas.c: the first sum that must not be overwritten */
 	const char *foreign_sum;
@@ -211,8 +213,9 @@ extern bool claim_removal(Reconcile *r, const Pair *extra);
 
 /* queued.c */
 extern void queued_begin(Reconcile *r);
-extern void note_row_read(Reconcile *r, Target *target, const Row *row);
-extern void note_row_failed(Reconcile *r, const Pair *pair);
+extern Change *queued_read(const QueuedChange *queued);
+extern void note_row_read(Reconcile *r, Pair *pair, Target *target,
+						  const Row *row);
 extern bool key_has_failed(const Reconcile *r, int64 hash);
 extern void queued_end(Reconcile *r);
 

@@ -35,7 +35,7 @@ bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row)
 						   target_name(target)),
 					errhint(
 						"Give the source's column that name, or set key_columns to columns that the source has."));
-	note_row_read(r, target, row);
+	note_row_read(r, pair, target, row);
 	if (!nearby_claim_twin(r, pair, target, row))
 		return true;
 	count(r, OUTCOME_UNCHANGED);
@@ -100,6 +100,13 @@ find_local(Reconcile *r, const Pair *pair, Target *target, const Row *row)
 	return target_find(target, row, false);
 }
 
+static bool
+was_written(const Reconcile *r, const Found *found)
+{
+	return found->command != InvalidCommandId &&
+		   found->command >= r->first_command;
+}
+
 /* A block may be done twice, so a pair remembers having been the first. */
 static bool
 is_repeat(Reconcile *r, Pair *pair, const Found *found)
@@ -108,7 +115,7 @@ is_repeat(Reconcile *r, Pair *pair, const Found *found)
 		return false;
 	if (pair->repeats || r->by_hash)
 		return pair->repeats;
-	if (found->command != InvalidCommandId && found->command >= r->first_command)
+	if (was_written(r, found))
 		return !pair->was_first;
 	if (!pair->was_first && !r->session->ws.defers_uniqueness)
 	{
@@ -177,6 +184,9 @@ repair_row(Reconcile *r, Pair *pair, Table *table)
 		return;
 	}
 
+	/* It is the reading that failed which will count as the duplicate. */
+	if (repeat && pair->follows_failure)
+		repeat = was_written(r, found);
 	if (repeat)
 		count_repeat(r, target, &row);
 	else

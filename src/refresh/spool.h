@@ -24,12 +24,12 @@ typedef struct Pair
 	int64 order;	/* what the spool sorts by */
 	int64 sequence; /* and then */
 	bool to_spool;
-	bool is_done;	/* its step raised no error, the last time that it ran */
-	bool repeats;	/* its key has been read before */
-	bool was_first; /* it has marked its local row as seen */
-	bool has_twin;	/* an equal local row, which it has claimed */
-	bool in_flight; /* the stream has yet to change it */
-	uint8 mark;		/* 0 for a row */
+	bool follows_failure; /* the reading of its key before it was queued */
+	bool repeats;		  /* its key has been read before */
+	bool was_first;		  /* it has marked its local row as seen */
+	bool has_twin;		  /* an equal local row, which it has claimed */
+	bool in_flight;		  /* the stream has yet to change it */
+	uint8 mark;			  /* 0 for a row */
 } Pair;
 
 typedef struct Spool Spool;

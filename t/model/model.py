@@ -251,7 +251,7 @@ class Model:
             return plan.counts()
 
         table, stream = refresh.table, refresh.stream
-        unwritten = plan.find_failures()
+        unwritten = plan.find_failures(self.queues(stream))
         if unwritten and not self.queues(stream):
             sqlstates = [str(pair.sqlstate) for pair in unwritten]
             raise Refusal(sqlstates[0], "refresh stopped", *sqlstates)
@@ -261,6 +261,8 @@ class Model:
                 Call(stream), table, "insert_exists", "overwrite", **facts
             )
         self.retire(refresh, [p.key for p in plan.pairs if p.readings], reached)
+        if plan.replaced:
+            reached["refresh replaces a failed reading"] += 1
         for pair in unwritten:
             load = Change("insert", table, None, pair.readings[0], load=True)
             unit = failures.numbered([self.entry_for(stream, load, None)], self.queue)

@@ -29,6 +29,7 @@ class Reconciliation:
         self.refresh = refresh
         self.table = refresh.table
         self.replicated = replicated
+        self.replaced = 0  # readings that failed, of keys that were read again
         key_columns = self.table.key or replicated
 
         self.pairs = [Pair(only(row, key_columns), row, []) for row in rows]
@@ -77,7 +78,7 @@ class Reconciliation:
 
     def counts(self) -> dict[str, int]:
         """The row of repl_refresh. A key's first reading says what befell it."""
-        counts = dict.fromkeys(COUNTS, 0)
+        counts = dict.fromkeys(COUNTS, 0) | {"duplicates": self.replaced}
         for pair in self.pairs:
             if not pair.readings:
                 counts["deleted"] += self.refresh.delete_extra
@@ -104,20 +105,27 @@ class Reconciliation:
     def rows(self) -> list[Row]:
         return [row for row in map(self.result, self.pairs) if row]
 
-    def find_failures(self) -> list[Pair]:
+    def refusal(self, pair: Pair, reading: Row) -> str | None:
+        try:
+            require_readable(self.sent(reading))
+            require_valid(self.table, self.written(pair, reading))
+        except Refusal as refusal:
+            return refusal.sqlstate
+        return None
+
+    def find_failures(self, queues: bool) -> list[Pair]:
         for pair in self.pairs:
+            while queues and pair.readings[1:] and self.refusal(pair, pair.readings[0]):
+                del pair.readings[0]
+                self.replaced += 1
             for reading in pair.readings:
-                try:
-                    require_readable(self.sent(reading))
-                    require_valid(self.table, self.written(pair, reading))
-                except Refusal as refusal:
-                    pair.sqlstate = refusal.sqlstate
+                pair.sqlstate = self.refusal(pair, reading) or pair.sqlstate
         # A row that fails keeps its old value, which another row may want.
         while any(self.fail_clashes(column) for column in self.table.unique):
             pass
         failures = [pair for pair in self.pairs if pair.sqlstate]
         if any(len(pair.readings) > 1 for pair in failures):
-            raise Undecided("how the readings of a key count if one fails")
+            raise Undecided("whether a key's good reading is written if the next fails")
         return failures
 
     def fail_clashes(self, column: str) -> bool:
