@@ -85,4 +85,27 @@ SELECT FROM repl_set_table('t', column_map => '{"code": "id::int"}');
 SELECT refresh('t', '(1, 1)', false);
 TABLE queue;
 SELECT repl_discard(array_agg(id)) FROM repl_failed;
+
+-- A refresh replaces what was queued for a dropped table of the same name.
+CREATE TABLE again (id int PRIMARY KEY, n int CHECK (n > 0));
+SELECT refresh('again', '(1, -1), (2, -2)');
+DROP TABLE again;
+CREATE TABLE again (id int PRIMARY KEY, n int);
+SELECT refresh('again', '(1, 1)', false);
+TABLE queue;
+SELECT outcome FROM repl_retry('q');
+SELECT contents('again');
+
+-- A partition's refresh replaces its own rows of those that an ancestor's queued.
+CREATE TABLE tree (id int PRIMARY KEY, n smallint) PARTITION BY RANGE (id);
+SELECT refresh('tree', '(1, 1), (2, 99999), (15, 15)');
+CREATE TABLE branch PARTITION OF tree FOR VALUES FROM (0) TO (20) PARTITION BY RANGE (id);
+CREATE TABLE low PARTITION OF branch FOR VALUES FROM (0) TO (10);
+CREATE TABLE high PARTITION OF branch DEFAULT;
+SELECT refresh('low', '(1, 5)', false);
+TABLE queue;
+SELECT refresh('low', '(1, 6)');
+TABLE queue;
+SELECT outcome FROM repl_retry('q');
+SELECT contents('tree');
 \i sql/common/teardown.psql

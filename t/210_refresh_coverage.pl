@@ -151,6 +151,23 @@ subtest 'deltas among two-way sites' => sub {
 	is(slots_at($site{east}), $slots, 'no slot is left');
 };
 
+subtest 'changes that were queued before their table was created' => sub {
+	my $tables = 'CREATE TABLE first (id int PRIMARY KEY); CREATE TABLE second (id int PRIMARY KEY)';
+	my $source = new_site('early', "$tables; CREATE PUBLICATION changes FOR TABLE first, second");
+	my $target = new_site('late', '');
+	my $stream =
+	  Replapply::Stream->new($source, $target, 'erp')->create(publication => 'changes', on_error => 'queue');
+
+	$source->query('INSERT INTO first VALUES (1); INSERT INTO second VALUES (1)');
+	$stream->pull;
+	$target->query($tables);
+	$target->query("CALL repl_refresh_all('erp')");
+	$source->query('UPDATE second SET id = 2');
+	$stream->pull;
+	is($target->query('SELECT count(*) FROM repl_failed'), 0, 'a load covers them');
+	is(rows_in($target, 'second'), '(2)', 'and later changes do not wait');
+};
+
 subtest 'deltas of several one-way streams' => sub {
 	my ($shop, $store, $total) = map { new_site($_, $stock) } qw(shop store total);
 	my @streams = (

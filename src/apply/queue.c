@@ -124,6 +124,22 @@ queue_open(Session *session, const List *all, const List *retried)
 	MemoryContextDelete(block);
 }
 
+/* Tie each change that has no table to the one that its name now finds, if any. */
+void
+queue_find_tables(Session *session)
+{
+	List *tableless = NIL;
+	List *all = failed_read_all(session->stream->name);
+	ListCell *cell;
+
+	Assert(session->queue == NULL && session->handler == NULL);
+	foreach (cell, all)
+		if (!OidIsValid(((FailedChange *) lfirst(cell))->relid))
+			tableless = lappend(tableless, lfirst(cell));
+	queue_open(session, tableless, NIL);
+	session->queue = NULL;
+}
+
 int64
 queue_limit(const Session *session)
 {

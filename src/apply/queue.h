@@ -38,6 +38,7 @@ typedef struct Cause
 
 /* queue.c */
 extern void queue_open(Session *session, const List *all, const List *retried);
+extern void queue_find_tables(Session *session);
 extern Change *queue_decode(const FailedChange *listed, LOCKMODE mode);
 extern void queue_keep(Session *session, const ChangeGroup *unit,
 					   const Cause *cause);

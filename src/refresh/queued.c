@@ -14,7 +14,7 @@
 #include "utils/memutils.h"
 
 #include "apply/queue.h"
-#include "refresh/reconcile.h"
+#include "refresh/load.h"
 
 /* The queued changes that a refresh may supersede.  $3: it reads the source. */
 #define SUPERSEDED_SQL \
@@ -113,6 +113,19 @@ index_queued(Reconcile *r)
 							   queued));
 	}
 	MemoryContextDelete(scratch);
+}
+
+/* Give the table those of its queued changes that have no table, or an ancestor. */
+void
+queued_gather(const Reconcile *r)
+{
+	if (!r->writes || !option_bool(&r->session->stream->options, OPT_HAS_QUEUED))
+		return;
+
+	/* Once is enough for all the tables of a load. */
+	if (r->load == NULL || r->load->number == 0)
+		queue_find_tables(r->session);
+	adopt_queued_rows(r);
 }
 
 /* Call before any source row is read. */

@@ -237,10 +237,11 @@ reconcile(Reconcile *r)
 	r->name = span_of(get_rel_name(r->relid));
 	r->context = CurrentMemoryContext;
 	r->seen = (IdMap){r->context};
-	session->handler = step_pair;
-	session->handler_arg = r;
 	r->keeps_extra = !r->delete_extra && r->tombstones == NULL;
 	describe_target(r);
+	queued_gather(r);
+	session->handler = step_pair;
+	session->handler_arg = r;
 	queued_begin(r);
 	if (r->tombstones)
 		copy_tombstones(r);

@@ -212,11 +212,15 @@ extern bool is_marked(const Reconcile *r, const Pair *pair);
 extern bool claim_removal(Reconcile *r, const Pair *extra);
 
 /* queued.c */
+extern void queued_gather(const Reconcile *r);
 extern void queued_begin(Reconcile *r);
 extern Change *queued_read(const QueuedChange *queued);
 extern void note_row_read(Reconcile *r, Pair *pair, Target *target,
 						  const Row *row);
 extern bool key_has_failed(const Reconcile *r, int64 hash);
 extern void queued_end(Reconcile *r);
+
+/* queued_above.c */
+extern void adopt_queued_rows(const Reconcile *r);
 
 #endif

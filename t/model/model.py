@@ -7,7 +7,7 @@ from typing import Any
 
 import failures
 from failures import Queued
-from refresh import Reconciliation
+from refresh import Reconciliation, Undecided
 from rules import Outcome, Refusal
 from terms import RESULTS, Call, Change, Options, Refresh, Row, Table, without
 
@@ -262,6 +262,9 @@ class Model:
             )
         self.retire(refresh, [p.key for p in plan.pairs if p.readings], reached)
         if plan.replaced:
+            queued = len(self.queue_of(stream)) + len(unwritten) + plan.replaced
+            if queued > self.stream_option(stream, "max_failed", 10000):
+                raise Undecided("whether a replaced reading overfills the queue first")
             reached["refresh replaces a failed reading"] += 1
         for pair in unwritten:
             load = Change("insert", table, None, pair.readings[0], load=True)

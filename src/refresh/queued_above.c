@@ -1,0 +1,133 @@
+/*
+ * queued_above.c
+ *		Give a partition the rows that a refresh of an ancestor has queued.
+ *
+ * The partition's own refresh can then supersede them.  Left with the
+ * ancestor, they would be written over its newer rows by a retry.
+ */
+#include "postgres.h"
+
+#include "catalog/partition.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "apply/queue.h"
+#include "refresh/reconcile.h"
+#include "target/partition.h"
+
+/* The question whether a queued row belongs in the refreshed partition. */
+typedef struct Routing
+{
+	const Reconcile *r;
+	const List *ancestors;
+	Change *change;
+	bool belongs;
+} Routing;
+
+static bool
+has_partition_key(const Partition *parent, const Row *row)
+{
+	int column = -1;
+
+	while ((column = bms_next_member(parent->key_columns, column)) >= 0)
+		if (!row_sent(row, column))
+			return false;
+	return true;
+}
+
+static bool
+routes_to_partition(const Routing *routing, Target *target, const Row *row)
+{
+	Partition *parent = partition_root(target);
+
+	while (has_partition_key(parent, row))
+	{
+		int index = partition_choose_child(parent, row);
+		Oid child = index < 0 ? InvalidOid : parent->desc->oids[index];
+
+		if (!list_member_oid(routing->ancestors, child))
+			return child == routing->r->relid;
+		parent = partition_child(parent, index);
+	}
+	return false;
+}
+
+static void
+route_row(void *arg)
+{
+	Routing *routing = arg;
+	Session *session = routing->r->session;
+	Target *target;
+	Row old;
+	Row new;
+
+	tables_enter(session);
+	target = table_find(session, routing->change)->target;
+	target_enter(target);
+	bind_change(target, routing->change, &old, &new);
+	routing->belongs = new.cells &&routes_to_partition(routing, target, &new);
+	tables_leave(session);
+}
+
+/* Returns false if the row cannot be read, or not with its sender's rights. */
+static bool
+try_routing(Routing *routing)
+{
+	ErrorData *error = tables_try(routing->r->session, route_row, routing);
+
+	if (error && error_is_environmental(error) &&
+		error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
+		ReThrowError(error);
+	return error == NULL;
+}
+
+/* A row with an unreadable value may still be routed by its key. */
+static bool
+belongs_here(const Reconcile *r, const List *ancestors, Change *change)
+{
+	Routing routing = {r, ancestors, change};
+
+	if (try_routing(&routing))
+		return routing.belongs;
+	change->flags |= CHANGE_KEYS_ONLY;
+	return try_routing(&routing) && routing.belongs;
+}
+
+/* Move the queued rows that belong in the refreshed table, if it is a partition. */
+void
+adopt_queued_rows(const Reconcile *r)
+{
+	const char *stream = r->session->stream->name;
+	MemoryContext scratch;
+	List *ancestors;
+	List *queued;
+	ListCell *cell;
+
+	if (!get_rel_relispartition(r->relid))
+		return;
+	ancestors = get_partition_ancestors(r->relid);
+	queued = failed_read_all(stream);
+	scratch = AllocSetContextCreate(r->context, "replapply queued changes",
+									ALLOCSET_DEFAULT_SIZES);
+	foreach (cell, queued)
+	{
+		const FailedChange *listed = lfirst(cell);
+		MemoryContext previous;
+		Change *change;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!list_member_oid(ancestors, listed->relid))
+			continue;
+		previous = MemoryContextSwitchTo(scratch);
+		change = queue_decode(listed, AccessShareLock);
+		if (change && (change->flags & CHANGE_LOAD) &&
+			belongs_here(r, ancestors, change))
+			store_sql("UPDATE replapply.failed SET relation = $2::oid WHERE id = $1::bigint",
+					  psprintf(INT64_FORMAT, listed->id), oid_text(r->relid));
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(scratch);
+	}
+	MemoryContextDelete(scratch);
+	list_free_deep(queued);
+}
