@@ -296,10 +296,23 @@ replapply_follow_rename(PG_FUNCTION_ARGS)
 {
 	const CollectedCommand *command = (CollectedCommand *) PG_GETARG_POINTER(0);
 	const RenameStmt *stmt = (RenameStmt *) command->parsetree;
+	Oid relid;
+	StoreResult typed;
 
-	if (command->type == SCT_Simple && IsA(stmt, RenameStmt) &&
-		stmt->renameType == OBJECT_COLUMN)
-		follow_column_rename(command->d.simple.address.objectId, stmt->subname,
+	if (command->type != SCT_Simple || !IsA(stmt, RenameStmt) ||
+		(stmt->renameType != OBJECT_COLUMN &&
+		 stmt->renameType != OBJECT_ATTRIBUTE))
+		PG_RETURN_VOID();
+	relid = command->d.simple.address.objectId;
+	follow_column_rename(relid, stmt->subname, stmt->newname);
+	if (get_rel_relkind(relid) != RELKIND_COMPOSITE_TYPE)
+		PG_RETURN_VOID();
+
+	/* A type's attribute is a column of each table that was created OF it. */
+	typed = store_sql("SELECT oid FROM pg_class WHERE reloftype = $1::oid",
+					  oid_text(get_rel_type_id(relid)));
+	for (uint64 i = 0; i < typed.nrows; i++)
+		follow_column_rename(atooid(typed.rows[i][0]), stmt->subname,
 							 stmt->newname);
 	PG_RETURN_VOID();
 }
