@@ -68,6 +68,15 @@ SELECT FROM repl_set_table('m', column_map => '{"amount": "n::int + 1"}');
 ALTER TABLE m DROP CONSTRAINT small;
 SELECT retry('s'), contents('m');
 
+-- A typed table's columns are renamed through its type.
+CREATE TYPE shape AS (id int, a int, b int);
+CREATE TABLE typed OF shape (PRIMARY KEY (id), CONSTRAINT small CHECK (a < 100));
+SELECT apply(ins('typed', '{"id":1,"a":100,"b":1}'), 's');
+ALTER TYPE shape RENAME ATTRIBUTE a TO c CASCADE;
+ALTER TYPE shape RENAME ATTRIBUTE b TO a CASCADE;
+ALTER TABLE typed DROP CONSTRAINT small;
+SELECT retry('s'), contents('typed');
+
 -- 0.1 stored no source_names, and named no schema for a table given by OID.
 CREATE TABLE o (id int PRIMARY KEY, n int);
 SELECT apply(ins('o', '{"id":1,"n":"bad"}'), 's');

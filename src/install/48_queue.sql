@@ -29,6 +29,6 @@ BEGIN
 END $$;
 
 CREATE EVENT TRIGGER replapply_follow_renames ON ddl_command_end
-WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER FOREIGN TABLE')
+WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER FOREIGN TABLE', 'ALTER TYPE')
 EXECUTE FUNCTION replapply.follow_renames();
 ALTER EVENT TRIGGER replapply_follow_renames ENABLE ALWAYS;
