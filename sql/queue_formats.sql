@@ -57,5 +57,14 @@ SELECT apply(text '{"action":"I","schema":"app","table":"blobs","columns":[{"nam
 ALTER TABLE blobs DROP CONSTRAINT shut;
 SELECT retry('w');
 TABLE blobs;
+
+-- A queued value is rounded by its column as a new one is, so its row is known.
+CREATE TABLE rounded (price numeric(5, 1) CONSTRAINT shut CHECK (price IS NULL));
+SELECT apply(text 'table app.rounded: INSERT: price[numeric]:1.26', 'w');
+SELECT apply(text 'table app.rounded: UPDATE: old-key: price[numeric]:1.26 new-tuple: price[numeric]:2.26', 'w');
+SELECT blocked_by IS NOT NULL FROM repl_failed WHERE stream = 'w' ORDER BY id;
+ALTER TABLE rounded DROP CONSTRAINT shut;
+SELECT retry('w');
+TABLE rounded;
 \i sql/common/teardown.psql
 DROP ROLE regress_sender, regress_editor;

@@ -141,7 +141,7 @@ typedef enum ChangeKind
 /* An update that has become an insert by entering a filter. */
 #define CHANGE_WAS_UPDATE 0x0800
 /* A queued change that has had a table: unknown_tables cannot skip it. */
-#define CHANGE_NEEDS_TABLE 0x0008
+#define CHANGE_NEEDS_TABLE 0x1000
 
 /* What became of a change, for a caller that asks about each. */
 typedef struct Report
