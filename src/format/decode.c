@@ -2,20 +2,17 @@
  * decode.c
  *		Tell a message's format, cut it into records, and hand each to its
  *		format.
+ *
+ * A record is parsed whole, and its changes are then returned one by one.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/timestamp.h"
 
 #include "format/formats.h"
-#include "format/time_text.h"
 
-#define FIRST_FIELDS 8
-#define MAX_TRUNCATED_TABLES 100000
+#define FIRST_CHANGES 8
 #define UTF8_BOM "\xef\xbb\xbf"
 
 typedef struct JsonFormat
@@ -34,117 +31,31 @@ static const JsonFormat json_formats[] = {
 	 {"source", "payload", "ts_ms", "event_count"}},
 };
 
-/* What it learns is kept in the current memory context. */
-void
-decoder_init(Decoder *decoder, Choice format,
-			 void (*emit)(Decoder *decoder, Change *change))
+/*
+ * Create a decoder in the current memory context, which must outlive every
+ * Change that it returns.
+ *
+ * What the source says about its tables is stored under the stream and the
+ * partition, or not at all if stream is NULL.  encoding is that of the text in
+ * binary messages.
+ */
+Decoder *
+decoder_create(Choice format, const char *stream, const char *partition,
+			   int encoding)
 {
+	Decoder *decoder = palloc(sizeof(Decoder));
+
 	*decoder = (Decoder){.format = format,
-						 .encoding = pg_get_client_encoding(),
+						 .stream = stream,
+						 .partition = partition,
+						 .encoding = encoding,
 						 .context = CurrentMemoryContext,
-						 .emit = emit,
-						 .record = 1,
 						 .relations = {CurrentMemoryContext},
-						 .types = {CurrentMemoryContext}};
-}
-
-static void
-end_record(Decoder *decoder)
-{
-	if (decoder->record_done)
-		decoder->record_done(decoder);
-	decoder->record++;
-}
-
-Change *
-change_create(ChangeKind kind, uint32 flags)
-{
-	Change *change = palloc(sizeof(Change));
-
-	*change = (Change){kind, flags};
-	return change;
-}
-
-void
-change_emit(Decoder *decoder, Change *change)
-{
-	change->record = decoder->record;
-	decoder->emit(decoder, change);
-}
-
-void
-check_column_count(int count)
-{
-	if (count > MaxHeapAttributeNumber)
-		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("change record has a row of more than %d columns",
-					   MaxHeapAttributeNumber));
-}
-
-/* Each table takes a few bytes of the message, and a whole Change. */
-void
-check_table_count(uint32 count)
-{
-	if (count > MAX_TRUNCATED_TABLES)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("message names more than %d tables",
-					   MAX_TRUNCATED_TABLES));
-}
-
-void
-image_begin(Image *image, Absence absence)
-{
-	*image = (Image){palloc(FIRST_FIELDS * sizeof(Field)), 0, absence};
-}
-
-/* Append a field that is NULL and has no name. */
-Field *
-image_add(Image *image)
-{
-	int n = image->nfields++;
-
-	if (n >= FIRST_FIELDS && (n & (n - 1)) == 0)
-		image->fields = repalloc(image->fields, 2 * sizeof(Field) * n);
-	check_column_count(image->nfields);
-	image->fields[n] = (Field){.kind = VALUE_NULL};
-	return &image->fields[n];
-}
-
-void
-field_set_text(Field *field, Span text)
-{
-	field->kind = text.data ? VALUE_TEXT : VALUE_NULL;
-	field->value = text;
-}
-
-/* A time whose meaning would depend on our settings counts as unknown: 0. */
-TimestampTz
-parse_commit_time(Span text)
-{
-	char *time = span_cstring(text);
-
-	if (time == NULL || !is_iso_with_offset(time))
-		return 0;
-	return DatumGetTimestampTz(
-		DirectFunctionCall3(timestamptz_in, CStringGetDatum(time), InvalidOid,
-							Int32GetDatum(-1)));
-}
-
-void
-report_missing_key(const char *format, const char *key)
-{
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("%s record has no \"%s\"", format, key));
-}
-
-void
-refuse_uncommitted(const char *what, const char *option)
-{
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("%s transactions are not supported", what),
-			errdetail(
-				"The source sends them before they commit, and may yet roll them back."),
-			errhint("Read the slot with %s off.", option));
+						 .types = {CurrentMemoryContext},
+						 .bookmark = stream ? NULL : palloc0(sizeof(Bookmark)),
+						 .changes = palloc(FIRST_CHANGES * sizeof(Change *)),
+						 .capacity = FIRST_CHANGES};
+	return decoder;
 }
 
 /* A record with no telling key is native, whose errors are the most useful. */
@@ -173,14 +84,12 @@ decode_json_record(Decoder *decoder, JsonReader *reader)
 {
 	const JsonFormat *format = NULL;
 
-	CHECK_FOR_INTERRUPTS();
 	for (int i = 0; i < (int) lengthof(json_formats); i++)
 		if (json_formats[i].format == decoder->format)
 			format = &json_formats[i];
 	if (format == NULL)
 		format = detect_json_format(*reader);
 	format->decode(decoder, reader);
-	end_record(decoder);
 }
 
 static Span
@@ -201,13 +110,10 @@ allows(const Decoder *decoder, Choice format)
 
 /* Such a message may hold any bytes, so it is never converted or parsed. */
 static bool
-skip_logical_message(Decoder *decoder, Span message)
+is_logical_message(const Decoder *decoder, Span message)
 {
-	if (!allows(decoder, CHOICE_TEST_DECODING) ||
-		!test_decoding_is_logical_message(message))
-		return false;
-	end_record(decoder);
-	return true;
+	return allows(decoder, CHOICE_TEST_DECODING) &&
+		   test_decoding_is_logical_message(message);
 }
 
 static bool
@@ -218,72 +124,180 @@ is_test_decoding(const Decoder *decoder, Span text)
 	return test_decoding_recognizes(text) || test_decoding_is_tabulated(text);
 }
 
-/* One record, an array of them, or one after another. */
-void
-decode_text(Decoder *decoder, Span message)
+/* Text holds one record, an array of them, or one after another. */
+static Input
+open_text(Decoder *decoder, Span message)
 {
-	JsonReader reader;
-
 	if (message.len == 0)
-		return;
+		return INPUT_NONE;
 	if (decoder->format == CHOICE_PGOUTPUT ||
 		(message.len > 2 && memcmp(message.data, "\\x", 2) == 0))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("pgoutput messages must be passed as bytea, not as text"),
 				errhint("Cast the argument to bytea or bytea[]."));
 
-	message = skip_bom(message);
+	decoder->rest = message = skip_bom(message);
 	if (is_test_decoding(decoder, message))
-	{
-		if (skip_logical_message(decoder, message))
-			return;
-		while (message.len > 0)
-		{
-			test_decoding_decode(decoder, &message);
-			end_record(decoder);
-		}
-		return;
-	}
-
-	json_open(&reader, message);
-	while (json_token(&reader) != JSON_TOKEN_END)
-	{
-		if (json_token(&reader) != JSON_TOKEN_ARRAY_START)
-			decode_json_record(decoder, &reader);
-		else
-		{
-			json_enter_array(&reader, "");
-			while (json_next_element(&reader))
-				decode_json_record(decoder, &reader);
-		}
-	}
+		return is_logical_message(decoder, message) ? INPUT_IGNORED :
+													  INPUT_LINES;
+	json_open(&decoder->json, message);
+	return INPUT_JSON;
 }
 
-/* A pgoutput message, or text that was never given a text type. */
-void
-decode_bytes(Decoder *decoder, Span message)
+/* Bytes are a pgoutput message, or text that was never given a text type. */
+static Input
+open_bytes(Decoder *decoder, Span message)
 {
 	MemoryContext previous;
 	const char *converted;
 
-	message = skip_bom(message);
+	decoder->rest = message = skip_bom(message);
 	if (message.len == 0)
-		return;
+		return INPUT_NONE;
 	if (decoder->format == CHOICE_PGOUTPUT ||
 		(decoder->format == CHOICE_AUTO && message.data[0] >= 'A' &&
 		 !strchr("{[", message.data[0]) && !test_decoding_recognizes(message)))
-	{
-		pgoutput_decode(decoder, message);
-		end_record(decoder);
-		return;
-	}
-
-	if (skip_logical_message(decoder, message))
-		return;
+		return INPUT_PGOUTPUT;
+	if (is_logical_message(decoder, message))
+		return INPUT_IGNORED;
 
 	previous = MemoryContextSwitchTo(decoder->context);
 	converted = pg_any_to_server(message.data, message.len, decoder->encoding);
 	MemoryContextSwitchTo(previous);
-	decode_text(decoder,
-				converted == message.data ? message : span_of(converted));
+	return open_text(decoder,
+					 converted == message.data ? message : span_of(converted));
+}
+
+/*
+ * Start on a message, once decoder_next() has reached the end of the last one.
+ *
+ * The message must outlive its Changes, which point into it.  repeated says
+ * that it was applied before: its changes are then good only for counting, and
+ * nothing is learned from it.
+ */
+void
+decoder_begin_message(Decoder *decoder, Span message, bool binary, bool repeated)
+{
+	Assert(decoder->input == INPUT_NONE && decoder_between_records(decoder));
+
+	decoder->repeated = repeated;
+	decoder->parsing = true;
+	decoder->input =
+		binary ? open_bytes(decoder, message) : open_text(decoder, message);
+	decoder->parsing = false;
+}
+
+/*
+ * Must decoder_use_bookmark() be called before this message is read?  This is
+ * true at most once, and never for a decoder that stores nothing.
+ */
+bool
+decoder_needs_bookmark(const Decoder *decoder)
+{
+	return decoder->bookmark == NULL && decoder->input == INPUT_PGOUTPUT &&
+		   !decoder->repeated && pgoutput_uses_schema(decoder->rest);
+}
+
+/*
+ * Lend the decoder the partition's bookmark, whose lock covers what is stored
+ * about the source's tables.  The caller holds it until it has done decoding.
+ */
+void
+decoder_use_bookmark(Decoder *decoder, Bookmark *bookmark)
+{
+	decoder->bookmark = bookmark;
+}
+
+/* Step into and out of arrays, up to a record.  Returns false at the end. */
+static bool
+seek_json_record(Decoder *decoder)
+{
+	JsonReader *reader = &decoder->json;
+
+	for (;;)
+	{
+		if (decoder->in_array && json_next_element(reader))
+			return true;
+		decoder->in_array = json_token(reader) == JSON_TOKEN_ARRAY_START;
+		if (!decoder->in_array)
+			return json_token(reader) != JSON_TOKEN_END;
+		json_enter_array(reader, "");
+	}
+}
+
+/* Parse the message's next record.  Returns false if there is none. */
+static bool
+parse_record(Decoder *decoder)
+{
+	switch (decoder->input)
+	{
+		case INPUT_NONE:
+			return false;
+		case INPUT_IGNORED:
+			decoder->input = INPUT_NONE;
+			break;
+		case INPUT_PGOUTPUT:
+			decoder->input = INPUT_NONE;
+			pgoutput_decode(decoder, decoder->rest);
+			break;
+		case INPUT_LINES:
+			if (decoder->rest.len == 0)
+				return false;
+			test_decoding_decode(decoder, &decoder->rest);
+			break;
+		case INPUT_JSON:
+			if (!seek_json_record(decoder))
+				return false;
+			decode_json_record(decoder, &decoder->json);
+			break;
+	}
+	return true;
+}
+
+/*
+ * Return the message's next change, or NULL at its end.  Changes are allocated
+ * in the current memory context.
+ */
+Change *
+decoder_next(Decoder *decoder)
+{
+	Assert(!decoder_needs_bookmark(decoder));
+
+	while (decoder_between_records(decoder))
+	{
+		bool found;
+
+		CHECK_FOR_INTERRUPTS();
+		decoder->nchanges = decoder->nreturned = 0;
+		decoder->parsing = true;
+		found = parse_record(decoder);
+		decoder->parsing = false;
+		if (!found)
+		{
+			decoder->input = INPUT_NONE;
+			return NULL;
+		}
+		decoder->nrecords++;
+	}
+	return decoder->changes[decoder->nreturned++];
+}
+
+/*
+ * Has every change that was parsed been returned?  The decoder then needs
+ * nothing that it allocated in the current memory context.
+ */
+bool
+decoder_between_records(const Decoder *decoder)
+{
+	return decoder->nreturned == decoder->nchanges;
+}
+
+/*
+ * Return the number of the record that is being parsed, or else of the last one
+ * that was.  Records count from 1, across messages.
+ */
+int64
+decoder_record(const Decoder *decoder)
+{
+	return decoder->nrecords + (decoder->parsing ? 1 : 0);
 }

@@ -1,42 +1,35 @@
 /*
  * decode.h
  *		Decode: bytes to Changes. Knows no target table.
+ *
+ * For each message, a driver does this:
+ *
+ *		decoder_begin_message(decoder, message, binary, repeated);
+ *		if (decoder_needs_bookmark(decoder))
+ *			decoder_use_bookmark(decoder, the partition's bookmark);
+ *		while ((change = decoder_next(decoder)) != NULL)
+ *			...
+ *
+ * It may reset the current memory context whenever decoder_between_records().
+ * A message may have no changes, so it should also check after the loop.
  */
 #ifndef REPLAPPLY_FORMAT_DECODE_H
 #define REPLAPPLY_FORMAT_DECODE_H
 
 #include "catalog/bookmark.h"
 #include "catalog/options.h"
-#include "id_map.h"
 
 typedef struct Decoder Decoder;
 
-/*
- * Changes are allocated in the current memory context, and point into the
- * message.  The context may be reset in record_done, and not before.
- */
-struct Decoder
-{
-	const char *stream; /* NULL to store nothing */
-	const char *partition;
-	Choice format;
-	int encoding;		   /* of the text in a binary message */
-	MemoryContext context; /* for what outlives a record */
-
-	void (*emit)(Decoder *decoder, Change *change);
-	void (*record_done)(Decoder *decoder);
-	Bookmark *(*bookmark)(Decoder *decoder);
-
-	int64 record;	 /* the one being read, from 1 */
-	bool repeated;	 /* the message was applied before; keep nothing of it */
-	IdMap relations; /* the source's, by OID */
-	IdMap types;
-};
-
-extern void decoder_init(Decoder *decoder, Choice format,
-						 void (*emit)(Decoder *decoder, Change *change));
-extern void decode_text(Decoder *decoder, Span message);
-extern void decode_bytes(Decoder *decoder, Span message);
+extern Decoder *decoder_create(Choice format, const char *stream,
+							   const char *partition, int encoding);
+extern void decoder_begin_message(Decoder *decoder, Span message, bool binary,
+								  bool repeated);
+extern bool decoder_needs_bookmark(const Decoder *decoder);
+extern void decoder_use_bookmark(Decoder *decoder, Bookmark *bookmark);
+extern Change *decoder_next(Decoder *decoder);
+extern bool decoder_between_records(const Decoder *decoder);
+extern int64 decoder_record(const Decoder *decoder);
 
 /* native.c */
 extern Image native_image(Span json, const char *what);

@@ -7,12 +7,54 @@
 
 #include "format/decode.h"
 #include "format/json_reader.h"
+#include "id_map.h"
+
+/* What is left to read of a message. */
+typedef enum Input
+{
+	INPUT_NONE,
+	INPUT_IGNORED, /* one record, which is not to be parsed */
+	INPUT_PGOUTPUT,
+	INPUT_LINES, /* of test_decoding */
+	INPUT_JSON
+} Input;
+
+struct Decoder
+{
+	/* These never change. */
+	Choice format;
+	int encoding;		/* of the text in a binary message */
+	const char *stream; /* NULL to store nothing */
+	const char *partition;
+	MemoryContext context; /* for what outlives a record */
+
+	/* What pgoutput has said about the source. */
+	IdMap relations; /* by the source's OID */
+	IdMap types;
+	Bookmark *bookmark; /* NULL until it is needed */
+
+	/* The current message. */
+	Input input;
+	bool repeated; /* it was applied before; learn nothing from it */
+	bool in_array; /* json is inside an array of records */
+	bool parsing;  /* record nrecords + 1 */
+	Span rest;
+	JsonReader json;
+
+	/* The last record that was parsed, and its changes. */
+	int64 nrecords;
+	Change **changes;
+	int capacity;
+	int nchanges;
+	int nreturned;
+};
 
 extern void native_decode(Decoder *decoder, JsonReader *reader);
 extern void wal2json_decode(Decoder *decoder, JsonReader *reader);
 extern void debezium_decode(Decoder *decoder, JsonReader *reader);
 extern void goldengate_decode(Decoder *decoder, JsonReader *reader);
 extern void pgoutput_decode(Decoder *decoder, Span message);
+extern bool pgoutput_uses_schema(Span message);
 
 extern bool test_decoding_recognizes(Span text);
 extern bool test_decoding_is_tabulated(Span text);

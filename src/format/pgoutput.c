@@ -184,6 +184,24 @@ decode_origin(Decoder *decoder, Wire *wire)
 																  0)));
 }
 
+/* Does this message describe a table or a type, or need such a description? */
+bool
+pgoutput_uses_schema(Span message)
+{
+	switch (message.data[0])
+	{
+		case LOGICAL_REP_MSG_INSERT:
+		case LOGICAL_REP_MSG_UPDATE:
+		case LOGICAL_REP_MSG_DELETE:
+		case LOGICAL_REP_MSG_TRUNCATE:
+		case LOGICAL_REP_MSG_RELATION:
+		case LOGICAL_REP_MSG_TYPE:
+			return true;
+		default:
+			return false;
+	}
+}
+
 void
 pgoutput_decode(Decoder *decoder, Span message)
 {

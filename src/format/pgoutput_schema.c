@@ -14,13 +14,14 @@
 #include "miscadmin.h"
 #include "utils/syscache.h"
 
+#include "format/formats.h"
 #include "format/pgoutput_schema.h"
 #include "format/wire.h"
 
 static SourceObjectKey
 object_key(Decoder *decoder, const char *kind, Oid id)
 {
-	(void) decoder->bookmark(decoder); /* for its lock */
+	Assert(decoder->bookmark != NULL); /* its lock covers the stored objects */
 	return (SourceObjectKey){decoder->stream, decoder->partition, kind, id};
 }
 
@@ -113,7 +114,7 @@ pgoutput_learn_relation(Decoder *decoder, Span message)
 		MemoryContextSwitchTo(previous);
 		store_relation(decoder, relation);
 	}
-	decoder->bookmark(decoder)->last_relation = id;
+	bookmark_set_last_relation(decoder->bookmark, id);
 }
 
 static bool
@@ -156,7 +157,7 @@ note_partition(Decoder *decoder, SourceRelation *root,
 const SourceRelation *
 pgoutput_relation(Decoder *decoder, Oid id, bool for_row)
 {
-	Bookmark *bookmark = decoder->bookmark(decoder);
+	Oid described = decoder->bookmark->last_relation;
 	SourceRelation *relation = find_relation(decoder, id);
 
 	if (relation == NULL)
@@ -166,11 +167,9 @@ pgoutput_relation(Decoder *decoder, Oid id, bool for_row)
 				errhint(
 					"Pass every message of the slot, on the same stream. After an error, read the slot again from a new connection or query."));
 
-	if (for_row && OidIsValid(bookmark->last_relation) &&
-		bookmark->last_relation != id)
-		note_partition(decoder, relation,
-					   find_relation(decoder, bookmark->last_relation));
-	bookmark->last_relation = InvalidOid;
+	if (for_row && OidIsValid(described) && described != id)
+		note_partition(decoder, relation, find_relation(decoder, described));
+	bookmark_set_last_relation(decoder->bookmark, InvalidOid);
 	return relation;
 }
 

@@ -234,7 +234,11 @@ emit_version2(Decoder *decoder, Change *change, const Envelope *envelope)
 				errmsg("unknown action \"%s\" in wal2json record",
 					   span_cstring(envelope->action)));
 	if (*action == 'M')
+	{
+		/* The driver cannot reset memory until a record has a change. */
+		pfree(change);
 		return;
+	}
 
 	change->kind = (ChangeKind) (action - actions);
 	change->flags |= CHANGE_FRAMED;
