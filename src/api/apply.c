@@ -14,10 +14,10 @@
 #include "utils/pg_lsn.h"
 
 #include "api/args.h"
-#include "apply/session.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
 #include "compat.h"
+#include "session/session.h"
 #include "subtransaction.h"
 
 PG_FUNCTION_INFO_V1(repl_apply);
@@ -144,49 +144,52 @@ feed_messages(Session *session, FunctionCallInfo fcinfo)
 	for (int i = 0; i < count; i++)
 	{
 		Span message = {0};
+		Position label = {POSITION_NONE};
 
-		CHECK_FOR_INTERRUPTS();
 		if (!nulls[i])
 			message = type == JSONBOID ? jsonb_span(messages[i]) :
 										 varlena_span(messages[i]);
+		if (offsets && DatumGetInt64(offsets[i]) < 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("offset %lld is negative",
+						   (long long) DatumGetInt64(offsets[i])));
 		if (offsets)
-			admit_offset(session, DatumGetInt64(offsets[i]), message);
+			label =
+				position_of_number(POSITION_OFFSET, DatumGetInt64(offsets[i]));
 		if (lsns)
-			session->message_lsn =
-				position_of_number(POSITION_LSN, DatumGetLSN(lsns[i]));
-		if (!nulls[i])
-			session_feed(session, message,
-						 type == BYTEAOID || type == BYTEAARRAYOID);
+			label = position_of_number(POSITION_LSN, DatumGetLSN(lsns[i]));
+		session_feed(session, message,
+					 type == BYTEAOID || type == BYTEAARRAYOID, label);
 	}
 }
 
 static Datum
 finish(Session *session, FunctionCallInfo fcinfo)
 {
+	SessionResult result = session_finish(session);
 	Datum values[RESULT_COUNTS + 1];
 	bool nulls[RESULT_COUNTS + 1] = {0};
 
-	store_set_text(values, nulls, RESULT_COUNTS,
-				   position_text(session_finish(session)));
+	store_set_text(values, nulls, RESULT_COUNTS, position_text(result.position));
 	for (int i = 0; i < RESULT_COUNTS; i++)
-		values[i] = Int64GetDatum(session->tally.count[i]);
+		values[i] = Int64GetDatum(result.counts.of[i]);
 	MemoryContextDelete(session->context);
 	return result_tuple(fcinfo, values, nulls);
 }
 
 static Session *
-begin_and_feed(FunctionCallInfo fcinfo, SessionKind kind)
+begin_and_feed(FunctionCallInfo fcinfo, Purpose purpose)
 {
-	const char *partition = text_argument(fcinfo, ARG_PARTITION);
+	const char *format = text_argument(fcinfo, ARG_FORMAT);
+	SessionRequest request =
+		{stream_argument(fcinfo, ARG_STREAM),
+		 text_argument(fcinfo, ARG_PARTITION),
+		 {purpose, collisions_argument(fcinfo, ARG_HANDLE_COLLISIONS)},
+		 format ? option_parse_choice(OPT_FORMAT, format) : CHOICE_NONE};
 	Session *session;
 
-	check_offsets_argument(fcinfo, partition);
-	session = session_begin(stream_argument(fcinfo, ARG_STREAM),
-							partition ? partition : "", kind);
-	session->collisions = collisions_argument(fcinfo, ARG_HANDLE_COLLISIONS);
-	if (!PG_ARGISNULL(ARG_FORMAT))
-		session->decoder.format =
-			option_parse_choice(OPT_FORMAT, text_argument(fcinfo, ARG_FORMAT));
+	check_offsets_argument(fcinfo, request.partition);
+	session = session_begin(&request);
 
 	/* A null message with an offset is a tombstone, and moves the position. */
 	if (!PG_ARGISNULL(ARG_CHANGES) || !PG_ARGISNULL(ARG_OFFSETS))
@@ -194,10 +197,11 @@ begin_and_feed(FunctionCallInfo fcinfo, SessionKind kind)
 	return session;
 }
 
+/* Apply change records, and return the counts and the position. */
 Datum
 repl_apply(PG_FUNCTION_ARGS)
 {
-	return finish(begin_and_feed(fcinfo, SESSION_APPLIES), fcinfo);
+	return finish(begin_and_feed(fcinfo, PURPOSE_APPLY), fcinfo);
 }
 
 typedef struct Explanation
@@ -210,10 +214,10 @@ static void
 apply_for_explaining(void *arg)
 {
 	Explanation *explanation = arg;
-	Session *session = begin_and_feed(explanation->fcinfo, SESSION_EXPLAINS);
+	Session *session = begin_and_feed(explanation->fcinfo, PURPOSE_EXPLAIN);
 
 	(void) session_finish(session);
-	explanation->changes = session->reported;
+	explanation->changes = session->admission->reported;
 }
 
 static void
@@ -236,7 +240,7 @@ return_explanation(ReturnSetInfo *result, const Change *change)
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
-/* The real thing, rolled back. */
+/* Report what repl_apply() would do with each change, by doing it and rolling back. */
 Datum
 repl_explain(PG_FUNCTION_ARGS)
 {
@@ -272,8 +276,10 @@ static Datum
 apply_one(FunctionCallInfo fcinfo, ChangeKind kind)
 {
 	int last_row = kind == CHANGE_UPDATE ? 2 : 1;
-	Session *session = session_begin(stream_argument(fcinfo, last_row + 1), "",
-									 SESSION_APPLIES);
+	Session *session = session_begin(
+		&(SessionRequest){stream_argument(fcinfo, last_row + 1),
+						  .mode = {PURPOSE_APPLY,
+								   collisions_argument(fcinfo, last_row + 2)}});
 	Change change = {kind};
 	const char *name;
 
@@ -286,23 +292,25 @@ apply_one(FunctionCallInfo fcinfo, ChangeKind kind)
 	if (kind != CHANGE_DELETE)
 		change.new = image_argument(fcinfo, last_row, "new_row", true);
 
-	session->collisions = collisions_argument(fcinfo, last_row + 2);
 	session_feed_change(session, &change);
 	return finish(session, fcinfo);
 }
 
+/* Apply one insert, given as JSON. */
 Datum
 repl_insert(PG_FUNCTION_ARGS)
 {
 	return apply_one(fcinfo, CHANGE_INSERT);
 }
 
+/* Apply one update, given as JSON. */
 Datum
 repl_update(PG_FUNCTION_ARGS)
 {
 	return apply_one(fcinfo, CHANGE_UPDATE);
 }
 
+/* Apply one delete, given as JSON. */
 Datum
 repl_delete(PG_FUNCTION_ARGS)
 {

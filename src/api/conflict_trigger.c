@@ -13,7 +13,7 @@
 #include "api/args.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
-#include "conflict/conflict.h"
+#include "policy/policy.h"
 
 PG_FUNCTION_INFO_V1(repl_in_conflict);
 PG_FUNCTION_INFO_V1(repl_use_default);
@@ -34,6 +34,7 @@ conflict_named(const char *name)
 }
 
 /*
+ * Is a conflict trigger being called?
  * True in the WHEN clause that we are evaluating, and in the body of the
  * trigger that it lets fire.  The WHEN clauses of that trigger's own writes run
  * at the body's depth, but were stored, and so have no place in a query's text.
@@ -41,38 +42,42 @@ conflict_named(const char *name)
 Datum
 repl_in_conflict(PG_FUNCTION_ARGS)
 {
-	const Asking *asking = current_asking();
+	const ConflictCall *conflict_call = current_conflict_call();
 	const FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
 	bool in_statement = call && IsA(call, FuncExpr) && call->location >= 0;
-	bool active = asking && trigger_depth() == asking->depth + in_statement;
-	Conflict wanted;
+	bool active =
+		conflict_call && trigger_depth() == conflict_call->depth + in_statement;
+	Conflict named;
 
 	/* A misspelt name must not make the application's own writes fail. */
 	if (PG_ARGISNULL(0) || (!active && !in_statement))
 		PG_RETURN_BOOL(active);
-	wanted = conflict_named(text_argument(fcinfo, 0));
-	PG_RETURN_BOOL(active && asking->conflict == wanted);
+	named = conflict_named(text_argument(fcinfo, 0));
+	PG_RETURN_BOOL(active && conflict_call->conflict == named);
 }
 
-static Asking *
-require_asking(const char *function)
+static const ConflictCall *
+require_conflict_call(const char *function)
 {
-	if (current_asking() == NULL)
+	if (current_conflict_call() == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("%s() can only be called in a conflict trigger", function),
 				errhint(
 					"A conflict trigger is a BEFORE ROW trigger whose WHEN clause calls repl_in_conflict()."));
-	return current_asking();
+	return current_conflict_call();
 }
 
+/* Leave the conflict to the table's options, whatever the trigger returns. */
 Datum
 repl_use_default(PG_FUNCTION_ARGS)
 {
-	require_asking("repl_use_default")->use_default = true;
+	(void) require_conflict_call("repl_use_default");
+	conflict_call_use_default();
 	PG_RETURN_VOID();
 }
 
-/* By name, since a partition may order its columns differently. */
+/* An image as a row of the argument's type.  A partition may order its columns
+ * differently. */
 static Datum
 image_as_argument_type(FunctionCallInfo fcinfo, const Target *target,
 					   const Row *image)
@@ -113,33 +118,35 @@ image_as_argument_type(FunctionCallInfo fcinfo, const Target *target,
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
 }
 
+/* The source's row before the change. */
 Datum
 repl_source_old(PG_FUNCTION_ARGS)
 {
-	const Case *c = require_asking("repl_source_old")->c;
+	const RowChange *c = require_conflict_call("repl_source_old")->c;
 
 	return image_as_argument_type(fcinfo, c->target, &c->old);
 }
 
-/* A withheld column is unchanged, so the old image speaks for it. */
+/* The source's row after the change.  A withheld column has its old value. */
 Datum
 repl_source_new(PG_FUNCTION_ARGS)
 {
-	const Case *c = require_asking("repl_source_new")->c;
+	const RowChange *c = require_conflict_call("repl_source_new")->c;
 
 	return image_as_argument_type(fcinfo, c->target, &c->incoming);
 }
 
+/* The conflict's name, and the stream, position and time of its change. */
 Datum
 repl_conflict(PG_FUNCTION_ARGS)
 {
-	const Asking *asking = require_asking("repl_conflict");
-	const Change *change = asking->c->change;
+	const ConflictCall *conflict_call = require_conflict_call("repl_conflict");
+	const Change *change = conflict_call->c->change;
 	Datum values[4];
 	bool nulls[4];
 
-	store_set_text(values, nulls, 0, conflict_name(asking->conflict));
-	store_set_text(values, nulls, 1, asking->c->rules->stream->name);
+	store_set_text(values, nulls, 0, conflict_name(conflict_call->conflict));
+	store_set_text(values, nulls, 1, conflict_call->c->rules->stream->name);
 	store_set_text(values, nulls, 2, position_text(change->position));
 	values[3] = TimestampTzGetDatum(change->committed_at);
 	nulls[3] = change->committed_at == 0;

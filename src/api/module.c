@@ -12,7 +12,7 @@
 #include "utils/guc.h"
 #include "utils/inval.h"
 
-#include "apply/session.h"
+#include "session/session.h"
 #include "catalog/failed.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"

@@ -16,7 +16,7 @@
 #include "catalog/bookmark.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
-#include "conflict/conflict.h"
+#include "policy/policy.h"
 
 PG_FUNCTION_INFO_V1(replapply_option_list);
 PG_FUNCTION_INFO_V1(replapply_options_in_effect);

@@ -14,9 +14,9 @@
 #include "utils/rls.h"
 
 #include "api/args.h"
-#include "apply/queue.h"
 #include "apply/route.h"
 #include "catalog/store.h"
+#include "session/session.h"
 
 PG_FUNCTION_INFO_V1(repl_retry);
 PG_FUNCTION_INFO_V1(repl_edit_failed);
@@ -69,12 +69,12 @@ select_units(FunctionCallInfo fcinfo, int n, List *all)
 	return selected;
 }
 
-/* Is the change at that place in the list of the same unit as this one? */
+/* Is the change at that index of the list of the same unit as this one? */
 static bool
-shares_unit(const List *selected, int place, const FailedChange *failed)
+shares_unit(const List *selected, int index, const FailedChange *failed)
 {
-	return place >= 0 && place < list_length(selected) &&
-		   ((FailedChange *) list_nth(selected, place))->unit == failed->unit;
+	return index >= 0 && index < list_length(selected) &&
+		   ((FailedChange *) list_nth(selected, index))->unit == failed->unit;
 }
 
 /* Try the changes, a window at a time.  Returns a report on each. */
@@ -82,7 +82,7 @@ static Report *
 retry_changes(Session *session, const List *selected)
 {
 	Report *reports = palloc0(list_length(selected) * sizeof(Report));
-	MemoryContext previous = MemoryContextSwitchTo(session->window_context);
+	MemoryContext previous = MemoryContextSwitchTo(session->window->context);
 
 	for (int i = 0; i < list_length(selected); i++)
 	{
@@ -112,7 +112,8 @@ retry_changes(Session *session, const List *selected)
 		}
 	}
 	MemoryContextSwitchTo(previous);
-	session_end_windows(session);
+	session_apply_window(session, false);
+	window_reset(session->window);
 	return reports;
 }
 
@@ -161,6 +162,7 @@ return_result(ReturnSetInfo *result, const FailedChange *failed,
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+/* Apply queued changes again, and return what became of each. */
 Datum
 repl_retry(PG_FUNCTION_ARGS)
 {
@@ -178,10 +180,10 @@ repl_retry(PG_FUNCTION_ARGS)
 
 	/* Nobody may queue a change behind one that is about to go. */
 	stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
-	session = session_begin(stream, "", SESSION_RETRIES);
+	session = session_begin(&(SessionRequest){stream, .mode = {PURPOSE_RETRY}});
 	all = failed_read_all(stream);
 	selected = select_units(fcinfo, 1, all);
-	queue_open(session, all, selected);
+	queue_load(session->queue, all, selected);
 	reports = retry_changes(session, selected);
 
 	foreach (cell, selected)
@@ -241,6 +243,7 @@ table_after_edit(const Stream *stream, int64 id, const Change *edited)
 						   span_cstring(edited->table), true);
 }
 
+/* Replace a queued change's record.  The editor becomes its sender. */
 Datum
 repl_edit_failed(PG_FUNCTION_ARGS)
 {
@@ -265,6 +268,7 @@ repl_edit_failed(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Move queued changes to the conflict log, unapplied.  Returns how many. */
 Datum
 repl_discard(PG_FUNCTION_ARGS)
 {
@@ -290,7 +294,8 @@ repl_discard(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(discarded);
 }
 
-/* An event trigger passes each command that did something to a column. */
+/* Rename a column in queued changes too.  An event trigger calls it for each
+ * command. */
 Datum
 replapply_follow_rename(PG_FUNCTION_ARGS)
 {

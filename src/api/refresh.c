@@ -48,10 +48,12 @@ flag_argument(FunctionCallInfo fcinfo, int n, const char *name)
 	return PG_GETARG_BOOL(n);
 }
 
-/* Before any lock is taken: a stranger must not hold writers up. */
+/* Check the caller's rights before any lock, so that a stranger cannot hold
+ * writers up. */
 static void
-check_target(const Reconcile *r, Oid relid, const char *stream)
+check_target(const RefreshRequest *r, Oid relid)
 {
+	const char *stream = r->stream;
 	AclMode needed =
 		ACL_SELECT | (r->writes ? ACL_INSERT | ACL_UPDATE |
 									  (r->delete_extra ? ACL_DELETE : 0) :
@@ -80,45 +82,39 @@ check_target(const Reconcile *r, Oid relid, const char *stream)
 					"Once no other writer has changes that this source lacks, pass force => true. To keep the rows of other sources, pass delete_extra => false too."));
 }
 
-static void
-run_from_source(Reconcile *r, const char *stream, const char *order_by)
+static Oid
+target_argument(FunctionCallInfo fcinfo)
 {
-	Load *load = load_begin(r, stream);
-
-	load_prepare(load, r);
-	load_table(load, linitial(load->tables), r, order_by);
-	load_end(load, r);
+	require_argument(fcinfo, ARG_TARGET, "target");
+	return PG_GETARG_OID(ARG_TARGET);
 }
 
-static void
-run_for_table(Reconcile *r, FunctionCallInfo fcinfo, const char *order_by)
+static OutcomeCounts
+run_for_table(const RefreshRequest *request, FunctionCallInfo fcinfo)
 {
-	const char *stream = stream_argument(fcinfo, ARG_STREAM);
 	const char *query = text_argument(fcinfo, ARG_QUERY);
+	OutcomeCounts counts;
+	Load *load;
 
-	require_argument(fcinfo, ARG_TARGET, "target");
-	r->relid = PG_GETARG_OID(ARG_TARGET);
-	check_target(r, r->relid, stream);
+	check_target(request, request->relid);
 	if (query && !PG_ARGISNULL(ARG_SOURCE))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("source and query cannot both be given"));
 	if (!PG_ARGISNULL(ARG_SOURCE))
 		query = psprintf("TABLE %s", qualified_name(PG_GETARG_OID(ARG_SOURCE)));
-	if (query == NULL && stream_get(stream)->options.value[OPT_CONNINFO] == NULL)
+	if (query)
+		return reconcile_with_query(request, query);
+	if (stream_get(request->stream)->options.value[OPT_CONNINFO] == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("there is nothing to read rows from"),
 				errhint(
 					"Pass a source, a query, or a stream that has a conninfo."));
 
-	if (query == NULL)
-		run_from_source(r, stream, order_by);
-	else
-	{
-		r->session = session_begin(stream, "",
-								   r->writes ? SESSION_APPLIES : SESSION_READS);
-		r->source = rows_of_query(query, order_by);
-		reconcile(r);
-	}
+	load = load_begin(request);
+	load_prepare(load);
+	counts = load_table(load, linitial(load->tables));
+	load_end(load);
+	return counts;
 }
 
 /* The progress must not outlive the call, however that ends. */
@@ -142,25 +138,28 @@ with_progress(PGFunction function, FunctionCallInfo fcinfo)
 static Datum
 refresh_table(FunctionCallInfo fcinfo)
 {
-	Reconcile r = {
+	RefreshRequest request = {
+		stream_argument(fcinfo, ARG_STREAM),
+		target_argument(fcinfo),
+		order_by_clause(text_argument(fcinfo, ARG_ORDER_BY)),
 		.writes = !flag_argument(fcinfo, ARG_DRY_RUN, "dry_run"),
 		.delete_extra = flag_argument(fcinfo, ARG_DELETE_EXTRA, "delete_extra"),
 		.allow_empty = flag_argument(fcinfo, ARG_ALLOW_EMPTY, "allow_empty"),
 		.force = flag_argument(fcinfo, ARG_FORCE, "force"),
-		.horizon = NO_HORIZON,
 	};
+	OutcomeCounts counts;
 	Datum values[lengthof(result_columns)];
 	bool nulls[lengthof(result_columns)] = {0};
 
-	if (r.writes)
+	if (request.writes)
 		PreventCommandIfReadOnly("repl_refresh()");
-	run_for_table(&r, fcinfo,
-				  order_by_clause(text_argument(fcinfo, ARG_ORDER_BY)));
+	counts = run_for_table(&request, fcinfo);
 	for (int i = 0; i < (int) lengthof(result_columns); i++)
-		values[i] = Int64GetDatum(r.session->tally.count[result_columns[i]]);
+		values[i] = Int64GetDatum(counts.of[result_columns[i]]);
 	return result_tuple(fcinfo, values, nulls);
 }
 
+/* Make a table equal to its source, and return the counts. */
 Datum
 repl_refresh(PG_FUNCTION_ARGS)
 {
@@ -174,7 +173,7 @@ describe_table(void *name)
 }
 
 static void
-refresh_one_of_all(Reconcile r, Load *load, const TableLoad *table)
+refresh_one_of_all(Load *load, const TableLoad *table)
 {
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "replapply refresh",
@@ -182,19 +181,18 @@ refresh_one_of_all(Reconcile r, Load *load, const TableLoad *table)
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	char *name = qualified_name(table->relid);
 	ErrorContextCallback frame = {error_context_stack, describe_table, name};
-	const int64 *count;
+	OutcomeCounts counts;
 
 	error_context_stack = &frame;
-	load_table(load, table, &r, "");
+	counts = load_table(load, table);
 	error_context_stack = frame.previous;
-	count = r.session->tally.count;
 	ereport(NOTICE,
 			errmsg("table %s: %lld inserted, %lld updated, %lld deleted, %lld unchanged, %lld failed",
-				   name, (long long) count[OUTCOME_INSERTED],
-				   (long long) count[OUTCOME_UPDATED],
-				   (long long) count[OUTCOME_DELETED],
-				   (long long) count[OUTCOME_UNCHANGED],
-				   (long long) count[OUTCOME_FAILED]));
+				   name, (long long) counts.of[OUTCOME_INSERTED],
+				   (long long) counts.of[OUTCOME_UPDATED],
+				   (long long) counts.of[OUTCOME_DELETED],
+				   (long long) counts.of[OUTCOME_UNCHANGED],
+				   (long long) counts.of[OUTCOME_FAILED]));
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
 }
@@ -203,29 +201,33 @@ refresh_one_of_all(Reconcile r, Load *load, const TableLoad *table)
 static Datum
 refresh_all(FunctionCallInfo fcinfo)
 {
-	Reconcile r = {.writes = true,
-				   .delete_extra = flag_argument(fcinfo, 1, "delete_extra"),
-				   .allow_empty = flag_argument(fcinfo, 2, "allow_empty"),
-				   .allow_both_empty = true,
-				   .force = flag_argument(fcinfo, 3, "force"),
-				   .horizon = NO_HORIZON};
-	const char *stream = stream_argument(fcinfo, 0);
+	RefreshRequest request = {stream_argument(fcinfo, 0),
+							  InvalidOid,
+							  "",
+							  .writes = true,
+							  .delete_extra =
+								  flag_argument(fcinfo, 1, "delete_extra"),
+							  .allow_empty =
+								  flag_argument(fcinfo, 2, "allow_empty"),
+							  .allow_both_empty = true,
+							  .force = flag_argument(fcinfo, 3, "force")};
 	Load *load;
 	ListCell *cell;
 
 	PreventCommandIfReadOnly("repl_refresh_all()");
 	PushActiveSnapshot(GetTransactionSnapshot());
-	load = load_begin(&r, stream);
+	load = load_begin(&request);
 	foreach (cell, load->tables)
-		check_target(&r, ((TableLoad *) lfirst(cell))->relid, stream);
-	load_prepare(load, &r);
+		check_target(&request, ((TableLoad *) lfirst(cell))->relid);
+	load_prepare(load);
 	foreach (cell, load->tables)
-		refresh_one_of_all(r, load, lfirst(cell));
-	load_end(load, &r);
+		refresh_one_of_all(load, lfirst(cell));
+	load_end(load);
 	PopActiveSnapshot();
 	PG_RETURN_VOID();
 }
 
+/* Make all of a stream's tables equal to its source. */
 Datum
 repl_refresh_all(PG_FUNCTION_ARGS)
 {
@@ -233,12 +235,12 @@ repl_refresh_all(PG_FUNCTION_ARGS)
 }
 
 static void
-report_difference(Reconcile *r, Difference difference, Target *target,
+report_difference(void *arg, Difference difference, Target *target,
 				  const Row *local, const Row *source)
 {
 	static const char *const names[] = {"missing", "extra", "differs",
 										"in_flight"};
-	ReturnSetInfo *result = r->report_to;
+	ReturnSetInfo *result = arg;
 	Datum *columns = palloc(target->ncolumns * sizeof(Datum));
 	int ncolumns = 0;
 	Datum values[5] = {0};
@@ -263,23 +265,27 @@ report_difference(Reconcile *r, Difference difference, Target *target,
 static Datum
 compare_table(FunctionCallInfo fcinfo)
 {
-	Reconcile r = {.delete_extra = true,
-				   .allow_empty = true,
-				   .report = report_difference,
-				   .report_to = fcinfo->resultinfo};
+	RefreshRequest request = {stream_argument(fcinfo, ARG_STREAM),
+							  target_argument(fcinfo),
+							  "",
+							  .delete_extra = true,
+							  .allow_empty = true,
+							  .report = report_difference,
+							  .report_arg = fcinfo->resultinfo};
 
 	InitMaterializedSRF(fcinfo, 0);
-	run_for_table(&r, fcinfo, "");
+	(void) run_for_table(&request, fcinfo);
 	return (Datum) 0;
 }
 
+/* List the rows in which a table differs from its source. */
 Datum
 repl_compare(PG_FUNCTION_ARGS)
 {
 	return with_progress(compare_table, fcinfo);
 }
 
-/* No row, unless the process is refreshing or comparing. */
+/* The progress of a process, if it is refreshing or comparing. */
 Datum
 replapply_refresh_progress(PG_FUNCTION_ARGS)
 {

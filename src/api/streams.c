@@ -10,7 +10,7 @@
 #include "utils/acl.h"
 
 #include "api/option_args.h"
-#include "apply/session.h"
+#include "session/session.h"
 #include "catalog/bookmark.h"
 #include "catalog/failed.h"
 #include "catalog/origin.h"
@@ -206,7 +206,7 @@ repl_set_position(PG_FUNCTION_ARGS)
 	bookmark = bookmark_acquire(stream->name, partition);
 	if (position_comparable(position, bookmark->position))
 		position.kind = bookmark->position.kind;
-	*bookmark = (Bookmark){position, .newest_commit_at = text ? DT_NOEND : 0};
+	bookmark_reset(bookmark, position);
 	bookmark_release(bookmark);
 	if (partition[0] == '\0')
 		history_forget(stream->name);

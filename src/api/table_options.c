@@ -8,7 +8,7 @@
 
 #include "api/option_args.h"
 #include "catalog/store.h"
-#include "conflict/conflict.h"
+#include "policy/policy.h"
 
 PG_FUNCTION_INFO_V1(repl_set_table);
 PG_FUNCTION_INFO_V1(repl_reset_table);

@@ -3,7 +3,7 @@
  *		Which queued change, if any, a later change must wait behind.
  *
  * A change occupies the rows that its images name. They are worked out anew in
- * each session, from the stored records, so that they hold after any DDL.
+ * each call, from the stored records, so that they hold after any DDL.
  *
  * After DDL an image may have only some of the columns that tell rows apart.
  * It then occupies every row that agrees with it in those, and if it has none,
@@ -17,7 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "apply/queue.h"
+#include "apply/applier.h"
 
 /*
  * The queued rows that are known by the same columns.  Here and below, an id
@@ -37,13 +37,6 @@ typedef struct TableBlockers
 	List *row_sets;
 } TableBlockers;
 
-/* What an id was before blockers_begin(). */
-typedef struct Undo
-{
-	int64 *id;
-	int64 before;
-} Undo;
-
 /* The steps of adding a change.  The last two are for when PART_BOTH fails. */
 typedef enum Part
 {
@@ -56,7 +49,7 @@ typedef enum Part
 
 typedef struct Addition
 {
-	Session *session;
+	Applier *applier;
 	Change **changes;
 	int count;
 	RowAddress *found;
@@ -68,28 +61,6 @@ typedef struct Addition
 	TableBlockers *blockers; /* of that change's table, after PART_TABLE */
 } Addition;
 
-/* Until blockers_end(), additions can be taken back, as a rollback requires. */
-void
-blockers_begin(Queue *queue)
-{
-	Assert(!queue->may_roll_back);
-	queue->may_roll_back = true;
-}
-
-void
-blockers_end(Queue *queue, bool roll_back)
-{
-	for (int i = list_length(queue->undo) - 1; roll_back && i >= 0; i--)
-	{
-		const Undo *undo = list_nth(queue->undo, i);
-
-		*undo->id = undo->before;
-	}
-	list_free_deep(queue->undo);
-	queue->undo = NIL;
-	queue->may_roll_back = false;
-}
-
 /* The lower of two ids, of which either may be 0 for none. */
 static int64
 earlier(int64 a, int64 b)
@@ -98,20 +69,10 @@ earlier(int64 a, int64 b)
 }
 
 static void
-occupy(Queue *queue, int64 *lowest, int64 id)
+occupy(Applier *applier, int64 *lowest, int64 id)
 {
-	if (earlier(*lowest, id) == *lowest)
-		return;
-	if (queue->may_roll_back)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(queue->context);
-		Undo *undo = palloc(sizeof(Undo));
-
-		*undo = (Undo){lowest, *lowest};
-		queue->undo = lappend(queue->undo, undo);
-		MemoryContextSwitchTo(previous);
-	}
-	*lowest = id;
+	if (earlier(*lowest, id) != *lowest)
+		attempt_set(applier, lowest, id);
 }
 
 static void *
@@ -192,7 +153,7 @@ same_names(const List *a, const List *b)
 }
 
 static RowSet *
-row_set_for(Queue *queue, TableBlockers *blockers, const List *columns)
+row_set_for(Applier *applier, TableBlockers *blockers, const List *columns)
 {
 	MemoryContext previous;
 	RowSet *set;
@@ -202,9 +163,9 @@ row_set_for(Queue *queue, TableBlockers *blockers, const List *columns)
 		if (same_names(((RowSet *) lfirst(cell))->columns, columns))
 			return lfirst(cell);
 
-	previous = MemoryContextSwitchTo(queue->context);
+	previous = MemoryContextSwitchTo(applier->context);
 	set = palloc0(sizeof(RowSet));
-	set->rows.context = queue->context;
+	set->rows.context = applier->context;
 	foreach (cell, columns)
 		set->columns = lappend(set->columns, pstrdup(lfirst(cell)));
 	blockers->row_sets = lappend(blockers->row_sets, set);
@@ -215,7 +176,7 @@ row_set_for(Queue *queue, TableBlockers *blockers, const List *columns)
 static void
 add_row(Addition *addition, Target *target, const Row *row, int64 id)
 {
-	Queue *queue = addition->session->queue;
+	Applier *applier = addition->applier;
 	RowAddress *found =
 		addition->found ? &addition->found[addition->index] : NULL;
 	bool has_key = target->nkey == 0 || row_has_key(target, row);
@@ -225,11 +186,11 @@ add_row(Addition *addition, Target *target, const Row *row, int64 id)
 	/* It was the other image that had the key, with a bad value. */
 	if (!has_key && addition->part != PART_BOTH)
 		return;
-	set = row_set_for(queue, addition->blockers,
+	set = row_set_for(applier, addition->blockers,
 					  identifying_columns(target, row));
-	occupy(queue, &set->any, id);
+	occupy(applier, &set->any, id);
 	if (hash_row(target, set, row, &hash))
-		occupy(queue, get_or_create(&set->rows, hash, sizeof(int64)), id);
+		occupy(applier, get_or_create(&set->rows, hash, sizeof(int64)), id);
 	if (has_key && found && found->key == NULL)
 		found->key = MemoryContextStrdup(addition->context,
 										 row_json(target, row, ROW_KEY));
@@ -238,7 +199,7 @@ add_row(Addition *addition, Target *target, const Row *row, int64 id)
 static void
 add_rows(Addition *addition, Change change)
 {
-	Table *table = table_find(addition->session, &change);
+	Table *table = table_find(addition->applier, &change);
 	Row rows[2];
 
 	if (table == NULL)
@@ -257,18 +218,18 @@ add_rows(Addition *addition, Change change)
 static bool
 add_table(Addition *addition, const Change *change)
 {
-	Queue *queue = addition->session->queue;
-	Oid relid = table_route(addition->session, change);
+	Applier *applier = addition->applier;
+	Oid relid = table_route(applier, change);
 
 	if (!OidIsValid(relid))
 		return false;
 	if (addition->found)
 		addition->found[addition->index].relid = relid;
-	addition->blockers =
-		get_or_create(&queue->tables, root_of(relid), sizeof(TableBlockers));
-	occupy(queue, &addition->blockers->any, change->queue_id);
+	addition->blockers = get_or_create(&applier->blockers, root_of(relid),
+									   sizeof(TableBlockers));
+	occupy(applier, &addition->blockers->any, change->queue_id);
 	if (change->kind == CHANGE_TRUNCATE)
-		occupy(queue, &addition->blockers->whole, change->queue_id);
+		occupy(applier, &addition->blockers->whole, change->queue_id);
 	return change->kind != CHANGE_TRUNCATE;
 }
 
@@ -285,25 +246,21 @@ static void
 add_parts(void *arg)
 {
 	Addition *addition = arg;
-	Workspace *ws = &addition->session->ws;
 
-	tables_enter(addition->session);
 	while (addition->index < addition->count)
 	{
 		const Change *change = addition->changes[addition->index];
 		bool is_done = addition->part == PART_BOTH;
 
 		CHECK_FOR_INTERRUPTS();
-		MemoryContextReset(ws->row_context);
-		MemoryContextSwitchTo(ws->row_context);
+		MemoryContextReset(addition->applier->ws.row_context);
 		if (addition->part == PART_TABLE)
 			is_done = !add_table(addition, change);
 		else
 			add_rows(addition, *change);
-		MemoryContextSwitchTo(addition->context);
+		attempt_keep_variables(addition->applier);
 		advance(addition, is_done);
 	}
-	tables_leave(addition->session);
 }
 
 /*
@@ -311,28 +268,26 @@ add_parts(void *arg)
  * found, if given, has a zeroed element for each.
  */
 void
-blockers_add(Session *session, Change **changes, int count, RowAddress *found)
+blockers_add(Applier *applier, Change **changes, int count, RowAddress *found)
 {
-	Addition addition = {session, changes, count, found, CurrentMemoryContext};
+	Addition addition = {applier, changes, count, found, CurrentMemoryContext};
 
 	while (addition.index < count)
 	{
-		ErrorData *error = tables_try(session, add_parts, &addition);
+		ErrorData *error = applier_try_reading(applier, add_parts, &addition);
 		bool is_bad_value;
 
 		if (error == NULL)
 			return;
 
 		/* A table that we may not use is one that we will not write. */
-		if (error_is_environmental(error) &&
-			error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
-			ReThrowError(error);
+		rethrow_unless_unreadable(error);
 		is_bad_value =
 			ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION;
 		FreeErrorData(error);
 
 		if (addition.part == PART_BOTH && !is_bad_value)
-			occupy(session->queue, &addition.blockers->whole,
+			occupy(applier, &addition.blockers->whole,
 				   changes[addition.index]->queue_id);
 		advance(&addition, addition.part == PART_TABLE ||
 							   (addition.part == PART_BOTH && !is_bad_value));
@@ -368,13 +323,12 @@ blocker_of_row(const TableBlockers *blockers, const Target *target,
 
 /* The id of an earlier queued change to the same row, or 0. */
 int64
-blocker_of(Session *session, const Change *change)
+blocker_of(Applier *applier, const Change *change)
 {
-	Table *table = table_find(session, change);
+	Table *table = table_find(applier, change);
 	const TableBlockers *blockers =
-		table ?
-			id_map_get(&session->queue->tables, root_of(table->target->relid)) :
-			NULL;
+		table ? id_map_get(&applier->blockers, root_of(table->target->relid)) :
+				NULL;
 	int64 blocker;
 	Row rows[2];
 

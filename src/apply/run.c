@@ -1,55 +1,58 @@
 /*
  * run.c
  *		Apply a run of admitted changes, in order.
+ *
+ * A run is first attempted in a way that is faster but may fail for no fault of
+ * the changes. If it does, it is undone and applied the plain way, so that the
+ * outcome and any error are the same.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "apply/queue.h"
+#include "apply/applier.h"
 
 /* Fewer changes than this do not repay a subtransaction. */
-#define MIN_SHORTCUT_CHANGES 32
+#define MIN_BUFFERED_CHANGES 32
 
-void
-run_deferred(Session *session, void (*run)(Workspace *ws))
+/* Why an attempt may fail where a plain one would not. */
+typedef enum Risk
 {
-	if (session->ws.deferred.done == session->ws.deferred.count)
+	RISK_NONE,
+	RISK_BUFFERING, /* its writes are buffered, and checked late */
+
+	/*
+	 * An update, or SQL, cannot be taken back as a speculative insert can.  If
+	 * it loses a race for its key, the second attempt meets the winner's row.
+	 */
+	RISK_RACE
+} Risk;
+
+typedef struct Attempt
+{
+	Applier *applier;
+	const Run *run;
+	bool is_race; /* the run is one change that races for its key */
+	bool catches; /* an error is returned, and so all of it needs a subtransaction */
+	Risk risk;
+	int next_unit; /* where to look for blockers again */
+	RunResult result;
+} Attempt;
+
+static RunResult attempt_run(Applier *applier, const Run *run, Risk risk);
+
+static void
+run_deferred(Attempt *attempt, void (*run)(Workspace *ws))
+{
+	Applier *applier = attempt->applier;
+
+	if (applier->ws.deferred.done == applier->ws.deferred.count)
 		return;
-	shortcuts_end(&session->ws);
-	session->checking_deferred = true;
-	run(&session->ws);
-	session->checking_deferred = false;
-}
-
-static void
-apply_racing_change(void *arg)
-{
-	Session *session = arg;
-
-	tables_enter(session);
-	(void) apply_row_change(session, session->current, true);
-	tables_leave(session);
-}
-
-/*
- * An update, or SQL, cannot be taken back as a speculative insert can.  If it
- * loses a race for its key, undo it, and meet the winner's row on a second try.
- */
-static void
-apply_racing_for_key(Session *session, Change *change)
-{
-	ErrorData *error;
-
-	tables_leave(session);
-	error = tables_try(session, apply_racing_change, session);
-	if (error && error->sqlerrcode != ERRCODE_UNIQUE_VIOLATION)
-		ReThrowError(error);
-	session->current = change;
-	if (error)
-		apply_racing_change(session);
-	tables_enter(session);
+	shortcuts_end(&applier->ws);
+	applier->checking_deferred = attempt->result.failed_deferred = true;
+	run(&applier->ws);
+	applier->checking_deferred = attempt->result.failed_deferred = false;
 }
 
 /* How many truncates from here on are taken as one statement. */
@@ -64,194 +67,221 @@ count_truncates(Change **changes, int count)
 	return n;
 }
 
-/* How many changes from here on stand or fall together, with their COMMIT. */
+/* How many changes from here on are applied or queued together, with their COMMIT. */
 int
-unit_length(const Session *session, Change **changes, int count)
+unit_length(const Applier *applier, Change **changes, int count)
 {
 	int n = 0;
 
-	if (!session->keeps_transactions || (changes[0]->flags & CHANGE_STANDALONE))
+	Assert(count > 0);
+	if (!applier->keeps_transactions || change_is_standalone(changes[0]))
 		return changes[0]->kind == CHANGE_TRUNCATE ?
 				   count_truncates(changes, count) :
 				   1;
-	while (n < count && !(changes[n]->flags & CHANGE_STANDALONE))
+	while (n < count && !change_is_standalone(changes[n]))
 		if (changes[n++]->kind == CHANGE_COMMIT)
 			break;
 	return n;
 }
 
-/* Looks at a whole unit when it comes to its start. */
+/* Does the next change start a unit that must wait behind a queued change? */
 static bool
-is_blocked(Run *run)
+is_blocked(Attempt *attempt)
 {
-	Session *session = run->session;
+	Applier *applier = attempt->applier;
+	RunResult *result = &attempt->result;
+	Change **changes = attempt->run->changes;
 	MemoryContext previous = CurrentMemoryContext;
 
-	if (likely(session->queue == NULL || session->queue->tables.hash == NULL) ||
-		session->handler || run->done < run->next_unit)
+	if (likely(applier->blockers.hash == NULL) || applier->mode.load ||
+		attempt->is_race || result->done < attempt->next_unit)
 		return false;
-	run->next_unit = run->done + unit_length(session, run->changes + run->done,
-											 run->count - run->done);
-	for (int i = run->done; i < run->next_unit && run->blocker == 0 &&
-							run->changes[i]->kind != CHANGE_COMMIT;
+	attempt->next_unit =
+		result->done + unit_length(applier, changes + result->done,
+								   attempt->run->count - result->done);
+	for (int i = result->done; i < attempt->next_unit && result->blocker == 0 &&
+							   changes[i]->kind != CHANGE_COMMIT;
 		 i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		run->culprit = session->current = run->changes[i];
-		MemoryContextReset(session->ws.row_context);
-		MemoryContextSwitchTo(session->ws.row_context);
-		run->blocker = blocker_of(session, run->changes[i]);
+		result->culprit = applier->current = changes[i];
+		MemoryContextReset(applier->ws.row_context);
+		MemoryContextSwitchTo(applier->ws.row_context);
+		result->blocker = blocker_of(applier, changes[i]);
 		MemoryContextSwitchTo(previous);
 	}
 
-	if (run->blocker && !session->keeps_failures)
+	if (result->blocker && !applier->keeps_failures)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("change must wait behind failed change %lld",
-					   (long long) run->blocker),
+					   (long long) result->blocker),
 				errhint(
 					"Mend the cause that repl_failed shows and call repl_retry(), or set on_error => 'queue'."));
-	run->culprit = session->current = NULL;
-	return run->blocker != 0;
+	result->culprit = applier->current = NULL;
+	return result->blocker != 0;
 }
 
 static void
-apply_next(Run *run)
+apply_next(Attempt *attempt)
 {
-	Session *session = run->session;
-	Change **next = run->changes + run->done;
+	Applier *applier = attempt->applier;
+	Change **next = attempt->run->changes + attempt->result.done;
+	int left = attempt->run->count - attempt->result.done;
 	int count = 1;
 
-	workspace_step(&session->ws);
+	workspace_step(&applier->ws);
 	if ((*next)->kind == CHANGE_COMMIT)
 	{
-		session->ending = (*next)->position;
-		run_deferred(session, deferred_run);
-		session->applied_through = (*next)->position;
+		applier_expect_commit(applier, *next);
+		run_deferred(attempt, deferred_run);
+		applier_pass_commit(applier, *next);
 	}
 	else if ((*next)->kind == CHANGE_TRUNCATE)
 	{
-		count = count_truncates(next, run->count - run->done);
-		shortcuts_end(&session->ws);
-		apply_truncates(session, next, count);
+		count = count_truncates(next, left);
+		shortcuts_end(&applier->ws);
+		apply_truncates(applier, next, count);
 	}
 	else
 	{
-		/* With shortcuts, any failure already leads to a second try. */
-		session->current = *next;
-		if (!apply_row_change(session, *next, session->ws.shortcuts))
-			apply_racing_for_key(session, *next);
+		/* While writes are buffered, a lost race already leads to a second attempt. */
+		applier->current = *next;
+		if (!apply_row_change(applier, next, left,
+							  attempt->is_race || applier->ws.shortcuts))
+		{
+			applier_leave(applier);
+			(void) attempt_run(applier, &(Run){next, 1}, RISK_RACE);
+			applier_enter(applier);
+		}
 	}
-	session->current = NULL;
-	run->done += count;
-}
-
-void
-run_plainly(Run *run)
-{
-	tables_enter(run->session);
-	while (run->done < run->count && !is_blocked(run))
-		apply_next(run);
-	tables_leave(run->session);
+	applier->current = NULL;
+	attempt->result.done += count;
 }
 
 /*
- * Where an error is to be raised, stop once something has run that could see
- * the shortcuts: it would run twice.  Where it is to be kept, leave no check
- * for later, when the change could no longer be undone.
+ * Apply the rest of the run, up to a blocked unit.  Where an error is to be
+ * raised, buffering stops with the first user code, and so does the attempt:
+ * after a failure that code would run twice.  Where an error is to be caught,
+ * no deferred check is left for later, when its change could not be undone.
  */
 static void
-run_in_subtransaction(void *arg)
+apply_changes(void *arg)
 {
-	Run *run = arg;
-	Session *session = run->session;
+	Attempt *attempt = arg;
+	Applier *applier = attempt->applier;
+	const Run *run = attempt->run;
+	bool only_while_buffering =
+		attempt->risk == RISK_BUFFERING && !attempt->catches;
 
-	tables_enter(session);
-	if (run->shortcuts)
-		shortcuts_begin(&session->ws);
-	while (run->done < run->count &&
-		   (session->ws.shortcuts || session->keeps_failures) &&
-		   !is_blocked(run))
-		apply_next(run);
-	shortcuts_end(&session->ws);
-	if (session->keeps_failures &&
-		(run->done < run->count ? !run->leaves_checks : !run->goes_on))
-		run_deferred(session, deferred_run);
-	tables_leave(session);
+	applier_enter(applier);
+	if (attempt->risk == RISK_BUFFERING)
+		shortcuts_begin(&applier->ws);
+	while (attempt->result.done < run->count &&
+		   (applier->ws.shortcuts || !only_while_buffering) &&
+		   !is_blocked(attempt))
+		apply_next(attempt);
+	shortcuts_end(&applier->ws);
+	if (attempt->catches &&
+		(attempt->result.blocker ? !run->leaves_checks : !run->goes_on))
+		run_deferred(attempt, deferred_run);
+	applier_leave(applier);
 }
 
-/* Errors that are no fault of a change, and that a second try would not mend. */
-bool
-error_is_environmental(const ErrorData *error)
+/* Say which change an error is about. */
+static RunResult
+blame(const Attempt *attempt, ErrorData *error)
 {
-	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+	RunResult result = attempt->result;
 
-	return category == ERRCODE_TRANSACTION_ROLLBACK ||
-		   category == ERRCODE_INSUFFICIENT_RESOURCES ||
-		   category == ERRCODE_OPERATOR_INTERVENTION ||
-		   category == ERRCODE_SYSTEM_ERROR ||
-		   category == ERRCODE_INTERNAL_ERROR ||
-		   category == ERRCODE_CONNECTION_EXCEPTION ||
-		   error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-		   error->sqlerrcode == ERRCODE_INSUFFICIENT_PRIVILEGE;
+	result.error = error;
+	if (!result.failed_deferred && !result.culprit &&
+		result.done < attempt->run->count)
+		result.culprit = attempt->run->changes[result.done];
+	result.culprit_number = result.culprit ? result.culprit->number :
+											 attempt->applier->ws.change_number;
+	return result;
 }
 
-/* Returns the error, if the run failed and was undone. */
-ErrorData *
-run_guarded(Run *run)
+/* The attempt loop: try the run with the risk, and if that fails, without. */
+static RunResult
+attempt_run(Applier *applier, const Run *run, Risk risk)
 {
-	Session *session = run->session;
-	Position applied_through = session->applied_through;
-	ErrorData *error = tables_try(session, run_in_subtransaction, run);
+	const Attempt plain = {applier, run, risk == RISK_RACE,
+						   applier->keeps_failures && risk != RISK_RACE};
+	Attempt attempt = plain;
 
-	if (error == NULL)
-		return NULL;
-	session->applied_through = applied_through;
-	run->failed_deferred = session->checking_deferred;
-	session->checking_deferred = false;
-	if (error_is_environmental(error))
-		ReThrowError(error);
+	attempt.risk = risk;
+	while (attempt.risk != RISK_NONE || attempt.catches)
+	{
+		ErrorData *error = applier_try(applier, apply_changes, &attempt);
+		bool collided = error && error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION;
 
-	if (error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION)
-		shortcuts_note_collision();
-	if (!run->failed_deferred && !run->culprit && run->done < run->count)
-		run->culprit = run->changes[run->done];
-	run->culprit_number =
-		run->culprit ? run->culprit->number : session->ws.change_number;
-	return error;
+		if (error == NULL)
+			break;
+		if (error_is_environmental(error) || (attempt.is_race && !collided))
+			ReThrowError(error);
+		if (collided)
+			shortcuts_note_collision();
+		if (attempt.risk == RISK_NONE)
+			return blame(&attempt, error);
+		attempt = plain;
+		attempt.result.buffering_failed = risk == RISK_BUFFERING;
+	}
+
+	attempt.risk = RISK_NONE;
+	if (!attempt.catches && attempt.result.done < run->count)
+		apply_changes(&attempt);
+	return attempt.result;
 }
 
 /*
- * Like run_guarded(), but a failure is pinned on the right change: it is met
- * again without shortcuts, which are then switched off for the caller.
+ * Apply changes, from outside the workspace.  With keeps_failures it stops at a
+ * blocked unit, and an error undoes the run and is returned.  Otherwise either
+ * one is raised.
  */
-ErrorData *
-run_to_failure(Run *run, bool *shortcuts)
+RunResult
+apply_run(Applier *applier, Run run)
 {
-	if (*shortcuts && shortcuts_pay(run->session, run->count))
-	{
-		Run quick = *run;
+	bool buffers = shortcuts_enabled && applier->writes && !run.unbuffered &&
+				   run.count >= MIN_BUFFERED_CHANGES &&
+				   !applier->ws.defers_uniqueness;
+	RunResult result =
+		attempt_run(applier, &run, buffers ? RISK_BUFFERING : RISK_NONE);
 
-		quick.shortcuts = true;
-		if (run_guarded(&quick) == NULL)
-		{
-			*run = quick;
-			return NULL;
-		}
-		*shortcuts = false;
-	}
-	return run_guarded(run);
+	Assert(result.error || result.blocker || result.done == run.count);
+	return result;
 }
 
-/* Roll back the work of the enclosing tables_try(), whose caller expects it. */
-void
-run_abandon(void)
+/* Run one of the pending deferred checks.  The enclosing attempt must be undone. */
+RunResult
+apply_one_check(Applier *applier, int64 index)
 {
-	elog(ERROR, "attempt to apply changes was abandoned");
+	Assert(applier->keeps_failures && applier->undo_floor >= 0);
+	applier->ws.deferred.done = index;
+	applier->ws.deferred.count = index + 1;
+	return apply_run(applier, (Run){0});
 }
 
+/*
+ * Run the deferred checks that are left, and close the tables.  If their source
+ * transaction goes on, uniqueness checks are stored for the call that ends it.
+ * Returns whether any were.
+ */
 bool
-shortcuts_pay(const Session *session, int count)
+applier_finish(Applier *applier, const char *partition, bool goes_on)
 {
-	return shortcuts_enabled && session->writes &&
-		   count >= MIN_SHORTCUT_CHANGES && !session->ws.defers_uniqueness;
+	Workspace *ws = &applier->ws;
+	bool stored = false;
+
+	if (ws->deferred.done < ws->deferred.count)
+	{
+		applier_enter(applier);
+		run_deferred(&(Attempt){applier},
+					 goes_on ? deferred_run_triggers : deferred_run);
+		applier_leave(applier);
+		stored = goes_on &&
+				 deferred_save_rechecks(ws, applier->stream->name, partition);
+	}
+	workspace_close(ws);
+	return stored;
 }

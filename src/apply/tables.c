@@ -1,6 +1,6 @@
 /*
  * tables.c
- *		The session's open tables, and their counts.
+ *		Find and open the table that a change goes to.
  */
 #include "postgres.h"
 
@@ -11,7 +11,7 @@
 #include "utils/memutils.h"
 
 #include "apply/route.h"
-#include "apply/session.h"
+#include "apply/applier.h"
 #include "catalog/position.h"
 
 /* Where changes to one source table go. */
@@ -23,107 +23,47 @@ typedef struct Route
 	struct Route *next; /* with the same hash */
 } Route;
 
+/* Add one to a counter of the table, for repl_stat_tables. */
 void
-tables_enter(Session *session)
-{
-	bool fresh = session->ws.context == NULL;
-
-	workspace_enter(&session->ws);
-	if (fresh)
-	{
-		session->tables_by_name = session->tables_by_oid =
-			(IdMap){session->ws.context};
-		session->last_route = NULL;
-		session->counted_tables = NIL;
-		session->log = NULL;
-	}
-}
-
-/* Counts join the current subtransaction here, and so share its fate. */
-void
-tables_leave(Session *session)
-{
-	ListCell *cell;
-
-	foreach (cell, session->counted_tables)
-	{
-		Table *table = lfirst(cell);
-
-		counters_add(session->stream->name, table->target->relid,
-					 &table->counters);
-		table->counters = (Counters){0};
-		table->counted = false;
-	}
-	list_free(session->counted_tables);
-	session->counted_tables = NIL;
-	if (session->log)
-		conflict_log_close(session->log);
-	session->log = NULL;
-	workspace_leave(&session->ws);
-}
-
-void
-tables_close(Session *session)
-{
-	workspace_close(&session->ws);
-}
-
-/* Do work in a subtransaction; see workspace_try(). */
-ErrorData *
-tables_try(Session *session, void (*work)(void *arg), void *arg)
-{
-	Tally counted = session->tally;
-	ErrorData *error;
-
-	tables_enter(session);
-	tables_leave(session);
-	error = workspace_try(&session->ws, work, arg);
-	if (error)
-	{
-		session->tally = counted;
-		session->current = NULL;
-	}
-	return error;
-}
-
-void
-table_count(Session *session, Table *table, Counter counter)
+table_count(Applier *applier, Table *table, Counter counter)
 {
 	if (unlikely(!table->counted))
 	{
-		MemoryContext previous = MemoryContextSwitchTo(session->ws.context);
+		MemoryContext previous = MemoryContextSwitchTo(applier->ws.context);
 
-		session->counted_tables = lappend(session->counted_tables, table);
+		applier->counted_tables = lappend(applier->counted_tables, table);
 		table->counted = true;
 		MemoryContextSwitchTo(previous);
 	}
-	table->counters.count[counter]++;
+	counters_increment(&table->counters, counter);
 }
 
 static Table *
-open_table(Session *session, Oid relid)
+open_table(Applier *applier, Oid relid)
 {
-	Table *table = id_map_get(&session->tables_by_oid, relid);
+	Table *table = id_map_get(&applier->tables_by_oid, relid);
 	MemoryContext previous;
 
 	if (table || is_own_table(relid))
 		return table;
 
-	previous = MemoryContextSwitchTo(session->ws.context);
+	previous = MemoryContextSwitchTo(applier->ws.context);
 	table = palloc0(sizeof(Table));
-	stream_table_options(session->stream, relid, &table->options);
-	table->target = target_open(&session->ws, relid, &table->options);
+	stream_table_options(applier->stream, relid, &table->options);
+	table->target = target_open(&applier->ws, relid, &table->options);
 	target_check_access(table->target);
-	rules_build(&table->rules, table->target, session->stream,
-				session->collisions);
-	if (table->rules.versioning && session->writes)
+	rules_build(&table->rules, table->target, applier->stream,
+				applier->mode.collisions);
+	table->policy =
+		table->rules.versioning ? &multiwriter_policy : &rules_policy;
+	if (table->rules.versioning && applier->writes)
 		rules_check_convergence(&table->rules, table->target);
-	id_map_put(&session->tables_by_oid, relid, table);
+	id_map_put(&applier->tables_by_oid, relid, table);
 	MemoryContextSwitchTo(previous);
 	return table;
 }
 
-/* While we wait for the lock, the name may pass to another table. */
+/* Route a name and lock its table.  While we wait, the name may pass to another. */
 static Oid
 lock_target(const Stream *stream, const char *schema, const char *name,
 			bool missing_ok)
@@ -145,9 +85,9 @@ lock_target(const Stream *stream, const char *schema, const char *name,
 }
 
 static Route *
-make_route(Session *session, const Change *change)
+make_route(Applier *applier, const Change *change)
 {
-	MemoryContext previous = MemoryContextSwitchTo(session->ws.context);
+	MemoryContext previous = MemoryContextSwitchTo(applier->ws.context);
 	Route *route = palloc0(sizeof(Route));
 	Oid relid;
 
@@ -157,32 +97,32 @@ make_route(Session *session, const Change *change)
 
 	/* A name with no schema is looked up in the caller's search path. */
 	if (route->schema.data == NULL)
-		owner_leave(&session->ws);
-	relid = lock_target(session->stream, route->schema.data, route->name.data,
+		owner_leave(&applier->ws);
+	relid = lock_target(applier->stream, route->schema.data, route->name.data,
 						false);
-	if (OidIsValid(relid) && session->reads_this_database)
-		route_check_not_source(session->stream, relid, route->schema.data,
+	if (OidIsValid(relid) && applier->mode.reads_this_database)
+		route_check_not_source(applier->stream, relid, route->schema.data,
 							   route->name.data);
 	if (OidIsValid(relid))
-		route->table = open_table(session, relid);
+		route->table = open_table(applier, relid);
 	return route;
 }
 
-/* This keeps the row context, which the caller is using. */
+/* Reopen tables with another role's rights.  The row context is in use, so it stays. */
 static void
-switch_caller(Session *session, Oid role)
+switch_caller(Applier *applier, Oid role)
 {
-	MemoryContext row_context = session->ws.row_context;
+	MemoryContext row_context = applier->ws.row_context;
 
-	shortcuts_end(&session->ws);
-	tables_leave(session);
-	MemoryContextSetParent(row_context, session->context);
-	tables_close(session);
-	owner_set_caller(&session->ws, role);
-	tables_enter(session);
-	MemoryContextDelete(session->ws.row_context);
-	MemoryContextSetParent(session->ws.row_context = row_context,
-						   session->ws.context);
+	shortcuts_end(&applier->ws);
+	applier_leave(applier);
+	MemoryContextSetParent(row_context, applier->context);
+	workspace_close(&applier->ws);
+	owner_set_caller(&applier->ws, role);
+	applier_enter(applier);
+	MemoryContextDelete(applier->ws.row_context);
+	MemoryContextSetParent(applier->ws.row_context = row_context,
+						   applier->ws.context);
 }
 
 static inline bool
@@ -192,23 +132,23 @@ is_route_of(const Route *route, const Change *change)
 		   span_equal(route->schema, change->schema);
 }
 
-/* NULL if the stream passes the table over. */
+/* Open the change's table, with its sender's rights.  NULL if the stream skips it. */
 Table *
-table_find(Session *session, const Change *change)
+table_find(Applier *applier, const Change *change)
 {
-	Oid caller = OidIsValid(change->sender) ? change->sender : session->ws.user;
-	Route *route = session->last_route;
+	Oid caller = OidIsValid(change->sender) ? change->sender : applier->ws.user;
+	Route *route = applier->last_route;
 	Route *first;
 	uint64 hash;
 
 	/* What is open was checked for one role. */
-	if (unlikely(caller != session->ws.caller))
+	if (unlikely(caller != applier->ws.caller))
 	{
-		switch_caller(session, caller);
+		switch_caller(applier, caller);
 		route = NULL;
 	}
 	if (OidIsValid(change->relid))
-		return open_table(session, change->relid);
+		return open_table(applier, change->relid);
 	if (route && is_route_of(route, change))
 		return route->table;
 
@@ -218,28 +158,28 @@ table_find(Session *session, const Change *change)
 		hash =
 			hash << 32 | hash_bytes((const unsigned char *) change->schema.data,
 									change->schema.len);
-	first = id_map_get(&session->tables_by_name, hash);
+	first = id_map_get(&applier->tables_by_name, hash);
 	for (route = first; route && !is_route_of(route, change);)
 		route = route->next;
 	if (route == NULL)
 	{
-		route = make_route(session, change);
+		route = make_route(applier, change);
 		route->next = first;
-		id_map_put(&session->tables_by_name, hash, route);
+		id_map_put(&applier->tables_by_name, hash, route);
 	}
-	session->last_route = route;
+	applier->last_route = route;
 	return route->table;
 }
 
 /* The change's table, without opening it; InvalidOid if it has none. */
 Oid
-table_route(Session *session, const Change *change)
+table_route(Applier *applier, const Change *change)
 {
 	Oid relid = change->relid;
 
-	owner_leave(&session->ws); /* for the caller's search path */
+	owner_leave(&applier->ws); /* for the caller's search path */
 	if (!OidIsValid(relid))
-		relid = lock_target(session->stream, span_cstring(change->schema),
+		relid = lock_target(applier->stream, span_cstring(change->schema),
 							span_cstring(change->table), true);
 	return OidIsValid(relid) && !is_own_table(relid) ? relid : InvalidOid;
 }
@@ -257,29 +197,31 @@ report_table_gone(const Change *change)
 				"Create the table again, or name the right one with repl_edit_failed()."));
 }
 
-/* NULL if the change is not to be applied, in which case it is counted here. */
+/*
+ * The table to apply a change to.  NULL if the stream skips that table, or if a
+ * load of it has covered the change, which is then counted here.
+ */
 Table *
-table_for_change(Session *session, const Change *change)
+table_for_change(Applier *applier, const Change *change)
 {
 	Table *table;
 	const OptionValue *loaded;
 
-	if (OidIsValid(change->sender))
-		session_check_rights(session, change->sender);
 	if (change->report)
 		*change->report = (Report){.relid = change->report->relid};
-	table = table_find(session, change);
+	if (OidIsValid(change->sender))
+		applier_check_rights(applier, change->sender);
+	table = table_find(applier, change);
 	if (table == NULL && (change->flags & CHANGE_NEEDS_TABLE))
 		report_table_gone(change);
 	loaded = table ? table->options.value[OPT_LOADED_UNTIL] : NULL;
 	if (table && change->report)
 		change->report->relid = table->target->relid;
 	if (table == NULL)
-		tally(session, change, OUTCOME_FILTERED);
-	else if (loaded && position_comparable(change->position, loaded->position) &&
-			 position_compare(change->position, loaded->position) <= 0)
+		applier_count(applier, change, OUTCOME_FILTERED);
+	else if (loaded && position_is_covered(change->position, loaded->position))
 	{
-		tally(session, change, OUTCOME_DUPLICATE);
+		applier_count(applier, change, OUTCOME_DUPLICATE);
 		return NULL;
 	}
 	return table;

@@ -6,15 +6,15 @@
 
 #include "miscadmin.h"
 
-#include "apply/session.h"
+#include "apply/applier.h"
 
 /* One source's TRUNCATE must not take other sources' rows along unasked. */
 static bool
-wants_truncate(const Session *session, const Table *table)
+wants_truncate(const Applier *applier, const Table *table)
 {
 	Choice policy = option_choice(&table->options, OPT_ON_TRUNCATE);
 	bool shared = table->options.value[OPT_ON_TRUNCATE] == NULL &&
-				  table_is_shared(table->target->relid, session->stream->name);
+				  table_is_shared(table->target->relid, applier->stream->name);
 
 	if (shared || policy == CHOICE_ERROR)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -30,8 +30,9 @@ wants_truncate(const Session *session, const Table *table)
 	return policy == CHOICE_APPLY;
 }
 
+/* Empty the tables of one source TRUNCATE together, as far as on_truncate allows. */
 void
-apply_truncates(Session *session, Change **changes, int count)
+apply_truncates(Applier *applier, Change **changes, int count)
 {
 	List *relids = NIL;
 
@@ -40,27 +41,27 @@ apply_truncates(Session *session, Change **changes, int count)
 		Table *table;
 
 		CHECK_FOR_INTERRUPTS();
-		session->current = changes[i];
-		table = table_for_change(session, changes[i]);
+		applier->current = changes[i];
+		table = table_for_change(applier, changes[i]);
 		if (table == NULL)
 			continue;
-		if (!wants_truncate(session, table))
+		if (!wants_truncate(applier, table))
 		{
-			tally(session, changes[i], OUTCOME_FILTERED);
+			applier_count(applier, changes[i], OUTCOME_FILTERED);
 			continue;
 		}
 		target_require(table->target, ACL_TRUNCATE, ANY_COLUMN);
 		relids = lappend_oid(relids, table->target->relid);
-		table_count(session, table, COUNT_TRUNCATES);
-		tally(session, changes[i], OUTCOME_APPLIED);
+		table_count(applier, table, COUNT_TRUNCATES);
+		applier_count(applier, changes[i], OUTCOME_APPLIED);
 	}
 	if (relids == NIL)
 		return;
 
-	tables_leave(session);
-	tables_close(session);
-	session->ws.change_number = changes[0]->number;
-	truncate_tables(&session->ws, relids,
+	applier_leave(applier);
+	workspace_close(&applier->ws);
+	applier->ws.change_number = changes[0]->number;
+	truncate_tables(&applier->ws, relids,
 					changes[0]->flags & CHANGE_RESTART_IDENTITY);
-	tables_enter(session);
+	applier_enter(applier);
 }

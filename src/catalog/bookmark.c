@@ -240,6 +240,7 @@ bookmark_acquire(const char *stream, const char *partition)
 	return &entry->now;
 }
 
+/* End the changing of a bookmark.  It is stored when the transaction commits. */
 void
 bookmark_release(Bookmark *bookmark)
 {
@@ -249,20 +250,7 @@ bookmark_release(Bookmark *bookmark)
 	((Entry *) bookmark)->in_use = false;
 }
 
-/*
- * Take in the commit time of something new, or 0 if it shows none.  What came
- * while times were unknown has committed by now, at the latest.
- */
-void
-bookmark_note_commit_time(Bookmark *bookmark, TimestampTz time)
-{
-	if (time != 0 && bookmark->newest_commit_at == DT_NOEND)
-		bookmark->newest_commit_at = GetCurrentTimestamp();
-	bookmark->newest_commit_at =
-		time == 0 ? DT_NOEND : Max(bookmark->newest_commit_at, time);
-}
-
-/* A copy, read without waiting for whoever is moving it. */
+/* Read a copy of a bookmark, without waiting for a call that is moving it. */
 Bookmark
 bookmark_peek(const char *stream, const char *partition)
 {

@@ -47,15 +47,60 @@ typedef struct Bookmark
 	const char *held_truncates; /* native records */
 } Bookmark;
 
+/* bookmark.c */
 extern Bookmark *bookmark_acquire(const char *stream, const char *partition);
 extern void bookmark_release(Bookmark *bookmark);
 extern Bookmark bookmark_peek(const char *stream, const char *partition);
+
+/* bookmark_move.c */
+extern void bookmark_reset(Bookmark *bookmark, Position position);
+extern void bookmark_forget_history(Bookmark *bookmark);
 extern void bookmark_note_commit_time(Bookmark *bookmark, TimestampTz time);
+extern void bookmark_advance(Bookmark *bookmark, Position position,
+							 TimestampTz committed_at);
+extern void bookmark_note_fingerprint(Bookmark *bookmark, const Change *change);
+extern void bookmark_begin_transaction(Bookmark *bookmark, const Change *begin,
+									   bool is_new);
+extern bool bookmark_count_change(Bookmark *bookmark, uint32 digest);
+extern void bookmark_end_transaction(Bookmark *bookmark);
+extern void bookmark_hold_truncates(Bookmark *bookmark, const char *records,
+									int count);
+
+/* Move the position past what holds no change to apply. */
+static inline void
+bookmark_skip_to(Bookmark *bookmark, Position position)
+{
+	bookmark->position = position;
+}
+
+static inline void
+bookmark_set_echo(Bookmark *bookmark, bool is_echo)
+{
+	bookmark->current_is_echo = is_echo;
+}
+
+static inline void
+bookmark_set_rechecks(Bookmark *bookmark, bool has_rechecks)
+{
+	bookmark->has_rechecks = has_rechecks;
+}
+
+static inline void
+bookmark_set_failed_unit(Bookmark *bookmark, int64 unit)
+{
+	bookmark->failed_unit = unit;
+}
 
 static inline Position
 bookmark_position(const char *stream, const char *partition)
 {
 	return bookmark_peek(stream, partition).position;
+}
+
+static inline void
+bookmark_set_last_relation(Bookmark *bookmark, Oid id)
+{
+	bookmark->last_relation = id;
 }
 
 static inline bool

@@ -28,4 +28,10 @@ extern void counters_add(const char *stream, Oid relid,
 						 const Counters *counters);
 extern bool counters_are_pending(const char *stream, Oid relid);
 
+static inline void
+counters_increment(Counters *counters, Counter counter)
+{
+	counters->count[counter]++;
+}
+
 #endif

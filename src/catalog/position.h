@@ -15,4 +15,12 @@ extern PositionKind position_kind_named(const char *name);
 extern bool position_comparable(Position a, Position b);
 extern int position_compare(Position a, Position b);
 
+/* Is the position at or before the boundary?  Not if they cannot be compared. */
+static inline bool
+position_is_covered(Position position, Position boundary)
+{
+	return position_comparable(position, boundary) &&
+		   position_compare(position, boundary) <= 0;
+}
+
 #endif

@@ -5,7 +5,7 @@
 #ifndef REPLAPPLY_CHECK_CHECK_H
 #define REPLAPPLY_CHECK_CHECK_H
 
-#include "apply/session.h"
+#include "policy/policy.h"
 #include "source/describe.h"
 
 typedef struct Checker

@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/bookmark.h"
 #include "check/check.h"
 #include "source/attach.h"
 #include "target/expression.h"

@@ -1,10 +1,8 @@
 /*
  * changed_keys.c
- *		Which rows a change is about, though its values may be unreadable.
+ *		Hash the keys of a row, or of a change whose values may be unreadable.
  */
 #include "postgres.h"
-
-#include "utils/memutils.h"
 
 #include "refresh/reconcile.h"
 
@@ -17,6 +15,22 @@ typedef struct KeyReading
 	bool is_filtering; /* the keys have been read */
 	ChangedKeys keys;
 } KeyReading;
+
+/* The hash that pairs rows: of the key, or of the compared columns if there is none. */
+int64
+pairing_hash(Reconcile *r, Target *target, const Row *row)
+{
+	return (int64) (r->keyless ? row_hash_images(target, row, r->compared) :
+								 row_hash_key(target, row));
+}
+
+/* Take the compared columns from a source row, so that local rows are hashed alike. */
+void
+note_compared_columns(Reconcile *r, const Target *target, const Row *row)
+{
+	for (int i = 0; i < target->ncolumns; i++)
+		r->compared[i] = row_comparable(target, row, i);
+}
 
 /* Does the image say which row it is?  On a keyless table that takes them all. */
 static bool
@@ -102,20 +116,12 @@ static void
 read_keys(void *arg)
 {
 	KeyReading *reading = arg;
-	Session *session = reading->r->session;
-	MemoryContext previous = CurrentMemoryContext;
-	Table *table;
+	Table *table = table_find(reading->r->session->applier, &reading->change);
 
-	tables_enter(session);
-	MemoryContextReset(session->ws.row_context);
-	MemoryContextSwitchTo(session->ws.row_context);
-	table = table_find(session, &reading->change);
 	target_enter(table->target);
 	hash_images(reading, table->target);
 	if (reading->filters && table->options.value[OPT_FILTER])
 		apply_filter(reading, table->target);
-	MemoryContextSwitchTo(previous);
-	tables_leave(session);
 }
 
 /*
@@ -130,7 +136,7 @@ changed_keys(Reconcile *r, const Change *change, RowHash hash, bool filters)
 	int category;
 
 	reading.change.relid = r->relid;
-	error = tables_try(r->session, read_keys, &reading);
+	error = applier_try_reading(r->session->applier, read_keys, &reading);
 	if (error == NULL)
 		return reading.keys;
 	if (reading.is_filtering || error_is_environmental(error))

@@ -8,125 +8,26 @@
  */
 #include "postgres.h"
 
-#include "catalog/partition.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "apply/route.h"
 #include "catalog/origin.h"
 #include "catalog/position.h"
 #include "refresh/load.h"
 #include "source/attach.h"
 #include "source/peer.h"
 
-/* The table, and then the tables above it. */
-static List *
-with_ancestors(Oid relid)
-{
-	return lcons_oid(relid, get_rel_relispartition(relid) ?
-								get_partition_ancestors(relid) :
-								NIL);
-}
-
-/* The table itself, if it is no partition. */
-Oid
-root_table(Oid relid)
-{
-	return llast_oid(with_ancestors(relid));
-}
-
-/* The TableLoads that take in the rows of a source table with this target. */
-List *
-loads_fed_by(const Load *load, Oid target)
-{
-	List *tables = NIL;
-	ListCell *cell;
-
-	if (!OidIsValid(target))
-		return NIL;
-	foreach (cell, with_ancestors(target))
-	{
-		TableLoad *table = id_map_get(&load->tables_by_oid, lfirst_oid(cell));
-
-		if (table)
-			tables = lappend(tables, table);
-	}
-	return tables;
-}
-
-static void
-add_table(Load *load, Oid relid)
-{
-	TableLoad *table;
-
-	if (!OidIsValid(relid) || id_map_get(&load->tables_by_oid, relid))
-		return;
-	table = palloc(sizeof(TableLoad));
-	*table = (TableLoad){.relid = relid, .number = list_length(load->tables)};
-	load->tables = lappend(load->tables, table);
-	id_map_put(&load->tables_by_oid, relid, table);
-}
-
-static void
-add_source(const Load *load, TableLoad *table, PublishedTable *source)
-{
-	const SourceSnapshot *snapshot = load->snapshot;
-
-	published_check_columns(snapshot->stream, source);
-	if (snapshot->source.same_database)
-		route_check_not_source(snapshot->stream, source->target, source->schema,
-							   source->name);
-	table->sources = lappend(table->sources, source);
-}
-
-/* List the given table, or with InvalidOid every target, with its sources. */
-static void
-list_tables(Load *load, Oid relid)
-{
-	const Stream *stream = load->snapshot->stream;
-	List *published = published_tables(load->snapshot->connection, stream,
-									   !OidIsValid(relid));
-	ListCell *cell;
-
-	if (OidIsValid(relid))
-		add_table(load, relid);
-	else
-		foreach (cell, published)
-		{
-			const PublishedTable *source = lfirst(cell);
-			Oid root = multiwriter_root(source->target);
-
-			/* Even one that is passed over here would stop the stream. */
-			published_check_columns(stream, source);
-			add_table(load, OidIsValid(root) ? root : source->target);
-		}
-
-	foreach (cell, published)
-	{
-		PublishedTable *source = lfirst(cell);
-		ListCell *fed;
-
-		foreach (fed, loads_fed_by(load, source->target))
-			add_source(load, lfirst(fed), source);
-	}
-	if (OidIsValid(relid) &&
-		((TableLoad *) linitial(load->tables))->sources == NIL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("stream \"%s\" has no source table for \"%s\"",
-					   stream->name, get_rel_name(relid)),
-				errhint(
-					"Add the table to the publication, or set its source with repl_set_table()."));
-}
-
 /*
  * Pause the stream, take the snapshot and list the tables: the request's, or
  * all if it names none.  A writer's pause lasts until the transaction ends.
  */
 Load *
-load_begin(const Reconcile *request, const char *stream)
+load_begin(const RefreshRequest *request)
 {
+	const char *stream = request->stream;
 	Load *load = palloc0(sizeof(Load));
 
+	load->request = request;
 	stream_require_owner(stream_get(stream));
 	source_require_attached(stream_get(stream));
 	show_phase(request->relid, request->writes, PHASE_SNAPSHOT);
@@ -146,14 +47,16 @@ load_begin(const Reconcile *request, const char *stream)
 		stream_unlock(stream, STREAM_LOCK_USE, ExclusiveLock);
 	}
 	snapshot_take(load->snapshot);
-	list_tables(load, request->relid);
+	load_list_tables(load, request->relid);
 	return load;
 }
 
-/* What is done once for all tables.  It may lock them, so check rights first. */
+/* Check the deltas and read the changes in flight.  This locks tables, so check
+ * rights first. */
 void
-load_prepare(Load *load, const Reconcile *request)
+load_prepare(Load *load)
 {
+	const RefreshRequest *request = load->request;
 	bool needs_in_flight = false;
 	ListCell *cell;
 
@@ -168,7 +71,7 @@ load_prepare(Load *load, const Reconcile *request)
 								  !OidIsValid(multiwriter_root(table->relid)));
 		needs_in_flight |= table->needs_in_flight;
 
-		/* A reader's stream runs on, and must not truncate the table meanwhile. */
+		/* A reader's stream runs on, and must not truncate the table under us. */
 		if (load->local)
 			lock_table(table->relid, AccessShareLock);
 	}
@@ -196,21 +99,20 @@ open_tombstones(Reconcile *r, SourceSnapshot *snapshot, const List *tables)
 						 .generation.time;
 }
 
-/* Reconcile one table.  They must be taken in their order. */
-void
-load_table(Load *load, const TableLoad *table, Reconcile *r,
-		   const char *order_by)
+/* Reconcile one table, and return the counts.  Tables must be taken in their order. */
+OutcomeCounts
+load_table(Load *load, const TableLoad *table)
 {
-	r->relid = table->relid;
+	Reconcile *r = reconcile_begin(load->request, table->relid);
+
 	r->load = table;
 	r->snapshot = load->local;
 	r->in_flight = table->needs_in_flight ? load->in_flight : NULL;
-	r->session = session_begin(load->snapshot->stream->name, "",
-							   r->writes ? SESSION_APPLIES : SESSION_READS);
-	r->source = rows_of_snapshot(load->snapshot, table->sources, order_by);
-	if (r->report == NULL && OidIsValid(multiwriter_root(r->relid)))
+	r->source =
+		rows_of_snapshot(load->snapshot, table->sources, r->request.order_by);
+	if (r->request.report == NULL && OidIsValid(multiwriter_root(r->relid)))
 		open_tombstones(r, load->snapshot, table->sources);
-	reconcile(r);
+	return reconcile_run(r);
 }
 
 /*
@@ -244,10 +146,11 @@ store_boundary(const Load *load)
 	origin_end_writes();
 }
 
+/* Store the tables' boundary, and close the snapshot. */
 void
-load_end(Load *load, const Reconcile *request)
+load_end(Load *load)
 {
-	if (request->writes && load->tables != NIL)
+	if (load->request->writes && load->tables != NIL)
 		store_boundary(load);
 	if (load->in_flight)
 		spool_drop(load->in_flight);

@@ -27,13 +27,11 @@ typedef struct Destination
 
 typedef struct Reader
 {
-	Decoder decoder; /* must be first */
 	const Load *load;
 	bool with_echoes;
 	MemoryContext context;
 	Spool *spool;
 
-	Bookmark bookmark;
 	IdMap destinations; /* by a hash of the source table's name */
 	int64 count;
 	Position position; /* of the transaction being read */
@@ -107,10 +105,8 @@ spool_change(Reader *reader, const Change *change)
 }
 
 static void
-on_change(Decoder *decoder, Change *change)
+read_change(Reader *reader, const Change *change)
 {
-	Reader *reader = (Reader *) decoder;
-
 	if (change->kind == CHANGE_BEGIN)
 	{
 		reader->position = change->position;
@@ -123,13 +119,8 @@ on_change(Decoder *decoder, Change *change)
 		spool_change(reader, change);
 }
 
-static Bookmark *
-on_bookmark(Decoder *decoder)
-{
-	return &((Reader *) decoder)->bookmark;
-}
-
-/* with_echoes adds what a two-way stream drops, since another brings it. */
+/* Spool the load's changes in flight.  with_echoes adds those that a two-way
+ * stream drops. */
 Spool *
 in_flight_read(const Load *load, bool with_echoes)
 {
@@ -144,22 +135,22 @@ in_flight_read(const Load *load, bool with_echoes)
 	MemoryContext scratch =
 		AllocSetContextCreate(reader.context, "replapply change in flight",
 							  ALLOCSET_DEFAULT_SIZES);
+	Decoder *decoder =
+		decoder_create(CHOICE_PGOUTPUT, NULL, NULL, GetDatabaseEncoding());
 	Span line;
-
-	decoder_init(&reader.decoder, CHOICE_PGOUTPUT, on_change);
-	reader.decoder.encoding = GetDatabaseEncoding();
-	reader.decoder.bookmark = on_bookmark;
 
 	snapshot_copy_changes(snapshot);
 	MemoryContextSwitchTo(scratch);
 	while (connection_next_line(snapshot->connection, &line))
 	{
 		char *message = palloc(line.len / 2);
+		int len = (int) hex_decode(line.data, line.len, message);
+		const Change *change;
 
 		CHECK_FOR_INTERRUPTS();
-		decode_bytes(&reader.decoder,
-					 (Span){message,
-							(int) hex_decode(line.data, line.len, message)});
+		decoder_begin_message(decoder, (Span){message, len}, true, false);
+		while ((change = decoder_next(decoder)) != NULL)
+			read_change(&reader, change);
 		MemoryContextReset(scratch);
 	}
 	MemoryContextSwitchTo(reader.context);
@@ -167,6 +158,7 @@ in_flight_read(const Load *load, bool with_echoes)
 	return reader.spool;
 }
 
+/* Has the table any changes in flight left? */
 bool
 has_in_flight(const Reconcile *r)
 {

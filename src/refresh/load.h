@@ -22,6 +22,7 @@ typedef struct TableLoad
 
 typedef struct Load
 {
+	const RefreshRequest *request;
 	SourceSnapshot *snapshot;
 	Position applied; /* where the stream stands */
 	Snapshot local;	  /* a reader's: the local rows at that position */
@@ -32,11 +33,13 @@ typedef struct Load
 } Load;
 
 /* from_source.c */
-extern Load *load_begin(const Reconcile *request, const char *stream);
-extern void load_prepare(Load *load, const Reconcile *request);
-extern void load_table(Load *load, const TableLoad *table, Reconcile *r,
-					   const char *order_by);
-extern void load_end(Load *load, const Reconcile *request);
+extern Load *load_begin(const RefreshRequest *request);
+extern void load_prepare(Load *load);
+extern OutcomeCounts load_table(Load *load, const TableLoad *table);
+extern void load_end(Load *load);
+
+/* load_tables.c */
+extern void load_list_tables(Load *load, Oid relid);
 extern List *loads_fed_by(const Load *load, Oid target);
 extern Oid root_table(Oid relid);
 

@@ -38,7 +38,7 @@ report_order_by(const char *order_by)
 				"List column names, each with ASC or DESC if you like, separated by commas."));
 }
 
-/* Built anew from the names in it, so nothing else can get into a query. */
+/* Turn a user's order_by into a clause.  Only its column names get into the query. */
 char *
 order_by_clause(const char *order_by)
 {
@@ -164,7 +164,7 @@ describe_columns(QueryRows *rows, TupleDesc desc)
 	}
 }
 
-/* order_by is a clause from order_by_clause(). */
+/* Read the rows of a query.  order_by is a clause from order_by_clause(). */
 RowSource *
 rows_of_query(const char *query, const char *order_by)
 {

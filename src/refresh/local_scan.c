@@ -3,8 +3,8 @@
  *		Scan the local rows, passing over those that a source row has
  *		claimed.
  *
- * The scan has its own hold on each table, since a block that fails closes the
- * session's.
+ * The scan opens each table itself, since a window that fails closes the
+ * session's tables.
  */
 #include "postgres.h"
 
@@ -25,17 +25,16 @@ typedef struct SeenRows
 static uint8 *
 find_bit(SeenRows *seen, const ItemPointerData *tid, uint8 *mask)
 {
-	uint64 place =
-		(uint64) ItemPointerGetBlockNumber(tid) * MaxHeapTuplesPerPage +
-		ItemPointerGetOffsetNumber(tid) - 1;
+	uint64 bit = (uint64) ItemPointerGetBlockNumber(tid) * MaxHeapTuplesPerPage +
+				 ItemPointerGetOffsetNumber(tid) - 1;
 
 	if (seen == NULL || ItemPointerGetBlockNumber(tid) >= seen->nblocks)
 		return NULL;
-	*mask = 1 << (place % BITS_PER_BYTE);
-	return &seen->bits[place / BITS_PER_BYTE];
+	*mask = 1 << (bit % BITS_PER_BYTE);
+	return &seen->bits[bit / BITS_PER_BYTE];
 }
 
-/* Returns false if the row had been marked before. */
+/* Note that a source row has claimed a local row.  Returns false if one had before. */
 bool
 mark_seen(Reconcile *r, Oid leaf, ItemPointerData tid)
 {
@@ -77,7 +76,7 @@ close_leaf(Reconcile *r)
 	r->leaf = NULL;
 }
 
-/* The next scan starts from the beginning. */
+/* Close the scan.  The next one starts from the beginning. */
 void
 end_local_scan(Reconcile *r)
 {
@@ -121,6 +120,7 @@ next_unseen_in_leaf(Reconcile *r)
 	return found;
 }
 
+/* Produce the next local row that no source row has claimed. */
 bool
 next_unseen_row(Reconcile *r, Pair *pair)
 {

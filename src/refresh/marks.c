@@ -171,6 +171,7 @@ take_marks(Reconcile *r, bool in_source)
 						 "It has yet to write a row that the source has since lost, by a change that is not applied here.");
 }
 
+/* Has the stream yet to change the pair's row? */
 bool
 is_marked(const Reconcile *r, const Pair *pair)
 {

@@ -12,46 +12,35 @@
 
 #include "refresh/reconcile.h"
 
-int64
-pairing_hash(Reconcile *r, Target *target, const Row *row)
-{
-	return (int64) (r->keyless ? row_hash_images(target, row, r->compared) :
-								 row_hash_key(target, row));
-}
-
-/* Local rows are hashed on only the columns that the source's rows have. */
-void
-note_compared_columns(Reconcile *r, const Target *target, const Row *row)
-{
-	for (int i = 0; i < target->ncolumns; i++)
-		r->compared[i] = row_comparable(target, row, i);
-}
-
-static void
-hash_source_row(Reconcile *r, Pair *pair, Table *table)
+static Outcome
+hash_source_row(Reconcile *r, Pair *pair, RowChange *c)
 {
 	Row row;
+	Outcome outcome = bind_source_row(r, pair, c->target, &row);
 
-	if (!bind_source_row(r, pair, table, &row))
-		return;
-	note_compared_columns(r, table->target, &row);
-	pair->order = pairing_hash(r, table->target, &row);
+	if (outcome != OUTCOME_UNDECIDED)
+		return outcome;
+	note_compared_columns(r, c->target, &row);
+	pair->order = pairing_hash(r, c->target, &row);
 	pair->to_spool = true;
 
 	/* Of two readings, a report is about the later one. */
-	if (r->report)
+	if (r->request.report)
 		pair->sequence = -pair->sequence;
+	return OUTCOME_NONE;
 }
 
-static void
-hash_local_row(Reconcile *r, Pair *pair, Table *table)
+static Outcome
+hash_local_row(Reconcile *r, Pair *pair, RowChange *c)
 {
-	const Row *row = &target_fetch(table->target, pair->leaf, pair->tid)->row;
+	const Row *row = &target_fetch(c->target, pair->leaf, pair->tid)->row;
 
-	pair->order = pairing_hash(r, table->target, row);
-	pair->to_spool = mapping_owns_row(table->target, row);
+	pair->order = pairing_hash(r, c->target, row);
+	pair->to_spool = mapping_owns_row(c->target, row);
+	return OUTCOME_NONE;
 }
 
+/* Read both sides into spools, for next_pair(). */
 void
 sort_for_pairing(Reconcile *r)
 {
@@ -82,7 +71,7 @@ take_source_row(Reconcile *r, Pair *pair, const Pair *local)
 	}
 }
 
-/* Marks of rows in flight lie among the local rows, just before their like. */
+/* Merge the spools into pairs.  Marks come just before the local rows with their hash. */
 bool
 next_pair(Reconcile *r, Pair *pair)
 {
@@ -102,7 +91,7 @@ next_pair(Reconcile *r, Pair *pair)
 		}
 		else if (!spool_take(r->local_rows, pair))
 			return false;
-		else if (!r->delete_extra && !claim_removal(r, pair))
+		else if (!r->request.delete_extra && !claim_removal(r, pair))
 			continue;
 
 		pair->in_flight = is_marked(r, pair);

@@ -13,7 +13,7 @@
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 
-#include "apply/queue.h"
+#include "queue/queue.h"
 #include "refresh/load.h"
 
 /* The queued changes that a refresh may supersede.  $3: it reads the source. */
@@ -28,8 +28,6 @@ typedef struct FailedReading
 	int64 number;
 	int64 replaced_by; /* the number of a later reading of its key, or 0 */
 } FailedReading;
-
-static void note_row_failed(void *arg, const Change *change);
 
 /* A hash of the row's key or, with no key, of the columns that it has. */
 static int64
@@ -76,7 +74,7 @@ list_queued(Reconcile *r)
 	}
 }
 
-/* The change, for its keys alone; NULL if it has been discarded meanwhile. */
+/* The change, for its keys alone; NULL if it has since been discarded. */
 Change *
 queued_read(const QueuedChange *queued)
 {
@@ -119,16 +117,17 @@ index_queued(Reconcile *r)
 void
 queued_gather(const Reconcile *r)
 {
-	if (!r->writes || !option_bool(&r->session->stream->options, OPT_HAS_QUEUED))
+	if (!r->request.writes ||
+		!option_bool(&r->session->stream->options, OPT_HAS_QUEUED))
 		return;
 
 	/* Once is enough for all the tables of a load. */
 	if (r->load == NULL || r->load->number == 0)
-		queue_find_tables(r->session);
+		queue_find_tables(r->session->queue);
 	adopt_queued_rows(r);
 }
 
-/* Call before any source row is read. */
+/* Remove or list the queued changes that the refresh supersedes.  Call before reading. */
 void
 queued_begin(Reconcile *r)
 {
@@ -137,12 +136,11 @@ queued_begin(Reconcile *r)
 	r->failed_keys = r->queued_by_key = r->uncovered_keys = (IdMap){r->context};
 	r->last_reading_wins =
 		r->load == NULL && !OidIsValid(multiwriter_root(r->relid));
-	r->session->on_queued = note_row_failed;
-	if (r->report || !option_bool(&stream->options, OPT_HAS_QUEUED))
+	if (r->request.report || !option_bool(&stream->options, OPT_HAS_QUEUED))
 		return;
-	if (r->in_flight || (r->writes && r->keeps_extra))
+	if (r->in_flight || (r->request.writes && r->keeps_extra))
 		list_queued(r);
-	if (!r->writes)
+	if (!r->request.writes)
 		return;
 
 	if (!r->keeps_extra)
@@ -157,8 +155,7 @@ queued_begin(Reconcile *r)
 			index_queued(r);
 
 		/* These may yet go, so only queued_end() can hold them against max_failed. */
-		queue_open(r->session, failed_read_all(stream->name), NIL);
-		r->session->queue->waiting -= list_length(r->queued);
+		queue_supersede(r->session->queue, list_length(r->queued));
 	}
 }
 
@@ -184,9 +181,10 @@ replace_reading(Reconcile *r, FailedReading *reading, int64 number)
 	previous = MemoryContextSwitchTo(r->context);
 	r->replaced = lappend(r->replaced, reading);
 	MemoryContextSwitchTo(previous);
-	r->session->queue->waiting--;
+	queue_supersede(r->session->queue, 1);
 }
 
+/* Let a source row supersede the queued rows that have its key. */
 void
 note_row_read(Reconcile *r, Pair *pair, Target *target, const Row *row)
 {
@@ -221,18 +219,18 @@ add_failed_reading(Reconcile *r, int64 identity, const Change *change)
 		id_map_put(&r->failed_keys, identity, failed);
 }
 
-/* The source has this row, though it is now queued: its local row is not extra. */
-static void
-note_row_failed(void *arg, const Change *change)
+/* A load's Policy.queued.  The source has this row, so its local row is not extra. */
+void
+note_row_queued(const Policy *policy, const Change *change)
 {
-	Reconcile *r = arg;
+	Reconcile *r = policy->state;
 	ChangedKeys keys = changed_keys(r, change, row_identity, false);
 
 	r->has_rows = true;
 	if (keys.is_unknown && !r->keyless && !r->has_unknown_key)
 	{
 		r->has_unknown_key = true;
-		if (r->delete_extra && !r->was_empty)
+		if (r->request.delete_extra && !r->was_empty)
 			ereport(WARNING,
 					errmsg("extra rows of table %s are not deleted",
 						   qualified_name(r->relid)),
@@ -307,33 +305,24 @@ remove_covered(Reconcile *r)
 				  others);
 }
 
-/* A replaced reading counts as a duplicate, unless it was queued only in a pass
- * that was undone. */
-static void
-remove_replaced(Reconcile *r)
-{
-	int64 *count = r->session->tally.count;
-	ListCell *cell;
-
-	foreach (cell, r->replaced)
-	{
-		if (!failed_delete(((FailedReading *) lfirst(cell))->id))
-			continue;
-		count[OUTCOME_FAILED]--;
-		count[OUTCOME_DUPLICATE]++;
-	}
-}
-
-/* Call once every row is written or queued. */
-void
+/*
+ * Settle the queue, once every row is written or queued.  Returns how many
+ * queued readings were removed because a later one replaced them.
+ */
+int64
 queued_end(Reconcile *r)
 {
-	const Session *session = r->session;
+	const Queue *queue = r->session->queue;
+	int64 removed = 0;
+	ListCell *cell;
 
-	remove_replaced(r);
-	if (r->keeps_extra && r->writes && r->queued != NIL)
+	/* A reading that was queued only in a pass that was undone is gone already. */
+	foreach (cell, r->replaced)
+		removed += failed_delete(((FailedReading *) lfirst(cell))->id);
+	if (r->keeps_extra && r->request.writes && r->queued != NIL)
 		remove_covered(r);
-	if (session->tally.count[OUTCOME_FAILED] > 0 &&
-		failed_count(session->stream->name) > queue_limit(session))
-		queue_report_full(session, &(Cause){0});
+	if (counts_so_far(r)[OUTCOME_FAILED] > removed &&
+		failed_count(r->session->stream->name) > queue_limit(queue))
+		queue_report_full(queue, &(Cause){0});
+	return removed;
 }

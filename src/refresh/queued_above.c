@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "apply/queue.h"
+#include "queue/queue.h"
 #include "refresh/reconcile.h"
 #include "target/partition.h"
 
@@ -57,28 +57,25 @@ static void
 route_row(void *arg)
 {
 	Routing *routing = arg;
-	Session *session = routing->r->session;
-	Target *target;
+	Target *target =
+		table_find(routing->r->session->applier, routing->change)->target;
 	Row old;
 	Row new;
 
-	tables_enter(session);
-	target = table_find(session, routing->change)->target;
 	target_enter(target);
 	bind_change(target, routing->change, &old, &new);
 	routing->belongs = new.cells &&routes_to_partition(routing, target, &new);
-	tables_leave(session);
 }
 
 /* Returns false if the row cannot be read, or not with its sender's rights. */
 static bool
 try_routing(Routing *routing)
 {
-	ErrorData *error = tables_try(routing->r->session, route_row, routing);
+	ErrorData *error =
+		applier_try_reading(routing->r->session->applier, route_row, routing);
 
-	if (error && error_is_environmental(error) &&
-		error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
-		ReThrowError(error);
+	if (error)
+		rethrow_unless_unreadable(error);
 	return error == NULL;
 }
 

@@ -9,10 +9,9 @@
 #include "access/relscan.h"
 #include "utils/snapshot.h"
 
-#include "apply/session.h"
-#include "catalog/failed.h"
 #include "refresh/rows.h"
 #include "refresh/spool.h"
+#include "session/session.h"
 
 typedef enum Phase
 {
@@ -77,30 +76,42 @@ typedef struct Reconcile Reconcile;
 
 typedef int64 (*RowHash)(Reconcile *r, Target *target, const Row *row);
 
-/* A stage takes pairs from a producer, in blocks, and steps through them. */
+/* A stage takes pairs from a producer, and a step prepares each for its decision. */
 typedef bool (*Producer)(Reconcile *r, Pair *pair);
-typedef void (*Step)(Reconcile *r, Pair *pair, Table *table);
+typedef Outcome (*Step)(Reconcile *r, Pair *pair, RowChange *c);
 
-/* There is one a table, so it is ordered by subject. NOLINTNEXTLINE(*Padding) */
-struct Reconcile
+/* What a user asks of a refresh or a comparison. */
+typedef struct RefreshRequest
 {
-	/* What is asked. */
-	Session *session;
-	Oid relid;
-	RowSource *source;
+	const char *stream;
+	Oid relid;			  /* InvalidOid for all the stream's tables */
+	const char *order_by; /* from order_by_clause() */
 	bool writes;
 	bool delete_extra;
 	bool allow_empty;
 	bool allow_both_empty;
 	bool force;
+
+	/* Only a comparison has these. */
+	void (*report)(void *arg, Difference difference, Target *target,
+				   const Row *local, const Row *source);
+	void *report_arg;
+} RefreshRequest;
+
+/* There is one a table, so it is ordered by subject. NOLINTNEXTLINE(*Padding) */
+struct Reconcile
+{
+	/* Constant, once reconcile_run() has begun. */
+	RefreshRequest request;
+	Oid relid;
+	Policy policy;
+	Session *session;
+	RowSource *source;
 	RowSource *tombstones; /* of a multiwriter source, unless comparing */
 	TimestampTz horizon;   /* of those */
 	const struct TableLoad *load; /* NULL unless the stream's source is read */
 	Snapshot snapshot; /* of the local rows; NULL for one taken now */
 	Spool *in_flight;  /* the load's changes, if the table needs them */
-	void (*report)(Reconcile *r, Difference difference, Target *target,
-				   const Row *local, const Row *source);
-	void *report_to;
 
 	/* How it is done. */
 	Span name; /* of the table, for a row that is queued */
@@ -113,6 +124,7 @@ struct Reconcile
 	bool by_hash;	/* rows are paired by sorting, not through an index */
 	bool postpones; /* writes wait until the extra rows have gone */
 	CommandId first_command;
+	Phase phase;
 	Step step;
 	int64 rows_read;
 	bool has_rows;	/* that pass the filter */
@@ -125,7 +137,7 @@ struct Reconcile
 	TupleTableSlot *slot;
 	IdMap seen;
 
-	struct Nearby *nearby; /* NULL unless the source is being read */
+	struct Lookahead *lookahead; /* NULL unless the source is being read */
 
 	/* pairing.c */
 	Spool *source_rows;
@@ -151,11 +163,17 @@ struct Reconcile
 };
 
 /* reconcile.c */
-extern void reconcile(Reconcile *r);
+extern Reconcile *reconcile_begin(const RefreshRequest *request, Oid relid);
+extern OutcomeCounts reconcile_run(Reconcile *r);
+extern OutcomeCounts reconcile_with_query(const RefreshRequest *request,
+										  const char *query);
+
+/* stage.c */
 extern void lock_table(Oid relid, LOCKMODE mode);
+extern void show_phase(Oid relid, bool writes, Phase phase);
+extern Outcome prepare_pair(const Policy *policy, RowChange *c);
 extern void run_stage(Reconcile *r, Phase phase, Producer next, Step step,
 					  Spool *output);
-extern void show_phase(Oid relid, bool writes, Phase phase);
 extern void read_source(Reconcile *r, Step step, Spool *output);
 
 /* local_scan.c */
@@ -163,37 +181,24 @@ extern bool next_unseen_row(Reconcile *r, Pair *pair);
 extern void end_local_scan(Reconcile *r);
 extern bool mark_seen(Reconcile *r, Oid leaf, ItemPointerData tid);
 
-/* nearby.c */
-extern void nearby_begin(Reconcile *r);
-extern bool nearby_claim_twin(Reconcile *r, Pair *pair, Target *target,
-							  const Row *row);
+/* lookahead.c */
+extern void lookahead_begin(Reconcile *r);
+extern bool lookahead_claim_twin(Reconcile *r, Pair *pair, Target *target,
+								 const Row *row);
 
 /* pairing.c */
 extern void sort_for_pairing(Reconcile *r);
 extern bool next_pair(Reconcile *r, Pair *pair);
-extern void note_compared_columns(Reconcile *r, const Target *target,
-								  const Row *row);
-extern int64 pairing_hash(Reconcile *r, Target *target, const Row *row);
 
 /* repair.c */
-extern bool bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row);
-extern void repair_row(Reconcile *r, Pair *pair, Table *table);
-extern void delete_local(Target *target, const Found *found);
-extern void inspect_row(Reconcile *r, Pair *pair, Table *table);
+extern Outcome bind_source_row(Reconcile *r, Pair *pair, Target *target,
+							   Row *row);
+extern Outcome match_pair(Reconcile *r, Pair *pair, RowChange *c);
+extern Decision decide_pair(const Policy *policy, const RowChange *c);
 
-/* merging.c */
-typedef struct Merged
-{
-	Case c;
-	Decision decision;
-} Merged;
-
-extern bool merge_source_row(Pair *pair, Table *table, Found *local, Row *row,
-							 Merged *merged);
-extern void record_loser(Reconcile *r, Table *table, const Merged *merged);
-extern bool is_extra_for_good(const Reconcile *r, Table *table,
+/* tombstones.c */
+extern bool is_extra_for_good(const Reconcile *r, const RowChange *c,
 							  const Row *local);
-extern void bury_extra(Table *table, const Row *local);
 extern void copy_tombstones(Reconcile *r);
 extern void copy_horizon(Reconcile *r);
 
@@ -202,6 +207,9 @@ extern bool has_in_flight(const Reconcile *r);
 extern Change *next_in_flight(Reconcile *r);
 
 /* changed_keys.c */
+extern void note_compared_columns(Reconcile *r, const Target *target,
+								  const Row *row);
+extern int64 pairing_hash(Reconcile *r, Target *target, const Row *row);
 extern ChangedKeys changed_keys(Reconcile *r, const Change *change,
 								RowHash hash, bool filters);
 
@@ -218,9 +226,23 @@ extern Change *queued_read(const QueuedChange *queued);
 extern void note_row_read(Reconcile *r, Pair *pair, Target *target,
 						  const Row *row);
 extern bool key_has_failed(const Reconcile *r, int64 hash);
-extern void queued_end(Reconcile *r);
+extern void note_row_queued(const Policy *policy, const Change *change);
+extern int64 queued_end(Reconcile *r);
 
 /* queued_above.c */
 extern void adopt_queued_rows(const Reconcile *r);
+
+/* The stage's pair that a change is the start of. */
+static inline Pair *
+pair_of(const RowChange *c)
+{
+	return (Pair *) unconstify(Change *, c->change);
+}
+
+static inline const int64 *
+counts_so_far(const Reconcile *r)
+{
+	return r->session->applier->progress.counts.of;
+}
 
 #endif

@@ -103,6 +103,7 @@ next_row(RowSource *source, Image *row)
 	return true;
 }
 
+/* Read the published tables one after another, as of the snapshot. */
 RowSource *
 rows_of_snapshot(SourceSnapshot *snapshot, List *tables, const char *order_by)
 {

@@ -1,30 +1,24 @@
 /*
  * repair.c
- *		What becomes of one source row, local row, or pair of them.
+ *		Hand each pair of rows to the load policy.
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "refresh/load.h"
 
-static void
-count(Reconcile *r, Outcome outcome)
+/*
+ * Put a source row in the table's terms.  Returns OUTCOME_UNDECIDED, unless the
+ * filter excludes it or its twin is found at once.
+ */
+Outcome
+bind_source_row(Reconcile *r, Pair *pair, Target *target, Row *row)
 {
-	r->session->tally.count[outcome]++;
-}
-
-/* Returns false for a row that does not belong in the table, or is done with. */
-bool
-bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row)
-{
-	Target *target = table->target;
 	Row old;
 
 	if (filter_test(target, &pair->change, true, NULL) == NOT_MEMBER)
-		return false;
+		return OUTCOME_NONE;
 	r->has_rows = true;
-	if (r->report)
+	if (r->request.report)
 		pair->change.flags |= CHANGE_EXACT;
 	bind_change(target, &pair->change, &old, row);
 	for (int i = 0; i < target->nkey; i++)
@@ -36,14 +30,13 @@ bind_source_row(Reconcile *r, Pair *pair, Table *table, Row *row)
 					errhint(
 						"Give the source's column that name, or set key_columns to columns that the source has."));
 	note_row_read(r, pair, target, row);
-	if (!nearby_claim_twin(r, pair, target, row))
-		return true;
-	count(r, OUTCOME_UNCHANGED);
-	return false;
+	return lookahead_claim_twin(r, pair, target, row) ? OUTCOME_UNCHANGED :
+														OUTCOME_UNDECIDED;
 }
 
+/* A query may give a key twice, but one snapshot of a source table may not. */
 static void
-count_repeat(Reconcile *r, Target *target, const Row *row)
+check_repeat(const Reconcile *r, Target *target, const Row *row)
 {
 	if (r->load)
 		ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
@@ -52,41 +45,20 @@ count_repeat(Reconcile *r, Target *target, const Row *row)
 				errdetail("Key %s was read twice from one snapshot.",
 						  row_json(target, row, ROW_KEY)),
 				errhint("Give the table the source's key."));
-	count(r, OUTCOME_DUPLICATE);
 }
 
-static void
-require_done(const Target *target, WriteResult result)
+static Outcome
+match_extra(Reconcile *r, const Pair *pair, RowChange *c)
 {
-	if (result != WRITE_DONE)
-		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
-				errmsg("trigger on table %s kept the refresh from writing a row",
-					   target_name(target)),
-				errdetail("The table would not be equal to its source."));
-}
+	Found *found = target_fetch(c->target, pair->leaf, pair->tid);
 
-/* A cascade from an earlier row may have taken it. */
-void
-delete_local(Target *target, const Found *found)
-{
-	if (!found_has_triggers(found) || found_lock(found))
-		require_done(target, target_delete(target, found));
-}
-
-static void
-delete_extra(Reconcile *r, const Pair *pair, Table *table)
-{
-	Found *found = target_fetch(table->target, pair->leaf, pair->tid);
-
-	if (!mapping_owns_row(table->target, &found->row) ||
-		(r->session->tally.count[OUTCOME_FAILED] > 0 && !r->keyless &&
-		 key_has_failed(r, pairing_hash(r, table->target, &found->row))) ||
-		!is_extra_for_good(r, table, &found->row))
-		return;
-	if (table->rules.versioning)
-		bury_extra(table, &found->row);
-	delete_local(table->target, found);
-	count(r, OUTCOME_DELETED);
+	if (!mapping_owns_row(c->target, &found->row) ||
+		(counts_so_far(r)[OUTCOME_FAILED] > 0 && !r->keyless &&
+		 key_has_failed(r, pairing_hash(r, c->target, &found->row))) ||
+		(r->request.report == NULL && !is_extra_for_good(r, c, &found->row)))
+		return OUTCOME_NONE;
+	load_pair_extra(c, found);
+	return OUTCOME_UNDECIDED;
 }
 
 static Found *
@@ -107,9 +79,12 @@ was_written(const Reconcile *r, const Found *found)
 		   found->command >= r->first_command;
 }
 
-/* A block may be done twice, so a pair remembers having been the first. */
+/*
+ * Has an earlier source row had this local row?  A window may be applied twice,
+ * so a pair remembers that it was the first.
+ */
 static bool
-is_repeat(Reconcile *r, Pair *pair, const Found *found)
+meets_earlier_reading(Reconcile *r, Pair *pair, const Found *found)
 {
 	if (found == NULL)
 		return false;
@@ -117,7 +92,7 @@ is_repeat(Reconcile *r, Pair *pair, const Found *found)
 		return pair->repeats;
 	if (was_written(r, found))
 		return !pair->was_first;
-	if (!pair->was_first && !r->session->ws.defers_uniqueness)
+	if (!pair->was_first && r->phase != PHASE_WRITING)
 	{
 		pair->was_first = mark_seen(r, found_leaf(found), found->tid);
 		return !pair->was_first;
@@ -125,119 +100,77 @@ is_repeat(Reconcile *r, Pair *pair, const Found *found)
 	return false;
 }
 
-static void
-update_local(Reconcile *r, Table *table, const Found *found, const Row *source,
-			 bool repeat)
+/* The step that leads to a decision: find the pair's local row. */
+Outcome
+match_pair(Reconcile *r, Pair *pair, RowChange *c)
 {
-	Target *target = table->target;
-	Row row = row_overlay(target, &found->row, source);
-
-	if (found_has_triggers(found) && !found_lock(found))
-		require_done(target, WRITE_RETRY);
-	require_done(target, target_update(target, found, &row));
-	if (repeat)
-	{
-		Change change = {CHANGE_INSERT};
-		Case c = {target, &table->rules, &change, .new = *source,
-				  .sought = source};
-
-		record_conflict(r->session, table, &c,
-						&(Settled){OPT_INSERT_EXISTS, CHOICE_OVERWRITE, found},
-						&row);
-	}
-}
-
-void
-repair_row(Reconcile *r, Pair *pair, Table *table)
-{
-	Target *target = table->target;
+	Outcome outcome;
 	Found *found;
 	Row row;
-	bool repeat;
-	bool same;
-	Merged merged;
 
 	if (pair->change.kind == CHANGE_DELETE)
-	{
-		delete_extra(r, pair, table);
-		return;
-	}
-	if (!bind_source_row(r, pair, table, &row))
-		return;
-	if (pair->repeats && r->load)
-		count_repeat(r, target, &row);
-	found = find_local(r, pair, target, &row);
-	repeat = is_repeat(r, pair, found);
+		return match_extra(r, pair, c);
+	outcome = bind_source_row(r, pair, c->target, &row);
+	if (outcome != OUTCOME_UNDECIDED)
+		return outcome;
+	if (pair->repeats)
+		check_repeat(r, c->target, &row);
+
+	/* The earlier reading was not written, so this one has nothing to meet. */
+	if (pair->repeats && !r->request.writes)
+		return OUTCOME_DUPLICATE;
+
+	found = find_local(r, pair, c->target, &row);
+	pair->meets_earlier = meets_earlier_reading(r, pair, found);
 	if (found && r->load && r->load->foreign_sums != NIL &&
 		r->foreign_sum == NULL)
-		deltas_check_row(r, pair, target, &found->row, &row);
-	same = table->rules.versioning ?
-			   !merge_source_row(pair, table, found, &row, &merged) :
-			   found && row_same_sent(target, &row, &found->row);
-
-	/* A repeat waits too, behind the reading that it repeats. */
-	if (r->postpones && (!same || repeat))
-	{
-		pair->repeats |= repeat;
-		pair->order = found == NULL || pair->repeats;
-		pair->to_spool = true;
-		return;
-	}
-
-	/* It is the reading that failed which will count as the duplicate. */
-	if (repeat && pair->follows_failure)
-		repeat = was_written(r, found);
-	if (repeat)
-		count_repeat(r, target, &row);
-	else
-		count(r, same  ? OUTCOME_UNCHANGED :
-				 found ? OUTCOME_UPDATED :
-						 OUTCOME_INSERTED);
-	if (!same && found == NULL)
-		require_done(target, target_insert(target, &row, NULL));
-	else if (!same)
-		update_local(r, table, found, &row, repeat && !table->rules.versioning);
-	if (table->rules.versioning)
-		record_loser(r, table, &merged);
+		deltas_check_row(r, pair, c->target, &found->row, &row);
+	load_pair_row(c, row, found, r->request.report == NULL);
+	return OUTCOME_UNDECIDED;
 }
 
-/* For a comparison or a dry run, whose rows are paired by hash. */
-void
-inspect_row(Reconcile *r, Pair *pair, Table *table)
+static void
+report_write(const Reconcile *r, const RowChange *c, ChangeKind kind)
 {
-	Target *target = table->target;
-	Found *found = OidIsValid(pair->leaf) ?
-					   target_fetch(target, pair->leaf, pair->tid) :
-					   NULL;
-	const Row *local = found ? &found->row : NULL;
-	bool merges = table->rules.versioning && r->report == NULL;
-	Merged merged;
-	Row row = {0};
-	Difference difference = local ? DIFFERENCE_EXTRA : DIFFERENCE_MISSING;
+	static const Difference differences[] = {DIFFERENCE_MISSING,
+											 DIFFERENCE_DIFFERS,
+											 DIFFERENCE_EXTRA};
 
-	if (pair->change.kind == CHANGE_INSERT)
-		(void) bind_source_row(r, pair, table, &row);
-	if (pair->repeats)
-	{
-		count_repeat(r, target, &row);
-		return;
-	}
-	if (merges && local && !row.cells && !is_extra_for_good(r, table, local))
-		return;
-	if (row.cells &&
-		(merges ? !merge_source_row(pair, table, found, &row, &merged) :
-				  local && row_same_sent(target, &row, local)))
-	{
-		count(r, OUTCOME_UNCHANGED);
-		return;
-	}
+	r->request.report(r->request.report_arg,
+					  pair_of(c)->in_flight ? DIFFERENCE_IN_FLIGHT :
+											  differences[kind],
+					  c->target, c->local ? &c->local->row : NULL,
+					  c->new.cells ? &c->new : NULL);
+}
 
-	if (local && row.cells)
-		difference = DIFFERENCE_DIFFERS;
-	count(r, local == NULL ? OUTCOME_INSERTED :
-			 row.cells	   ? OUTCOME_UPDATED :
-							 OUTCOME_DELETED);
-	if (r->report)
-		r->report(r, pair->in_flight ? DIFFERENCE_IN_FLIGHT : difference,
-				  target, local, row.cells ? &row : NULL);
+/* A load's Policy.decide.  The write may be postponed, or only reported. */
+Decision
+decide_pair(const Policy *policy, const RowChange *c)
+{
+	Reconcile *r = policy->state;
+	Pair *pair = pair_of(c);
+
+	/* If the earlier reading was queued, it is that one which counts as a duplicate. */
+	bool is_repeat = pair->meets_earlier &&
+					 (!pair->follows_failure || was_written(r, c->local));
+	Decision d = load_decide(c, is_repeat);
+
+	/* A repeat waits too, behind the reading that it repeats. */
+	if (r->postpones && pair->change.kind == CHANGE_INSERT &&
+		(d.writes || pair->meets_earlier))
+	{
+		pair->repeats |= pair->meets_earlier;
+		pair->order = c->local == NULL || pair->repeats;
+		pair->to_spool = true;
+		return (Decision){.outcome = OUTCOME_NONE};
+	}
+	if (is_repeat)
+		check_repeat(r, c->target, &c->new);
+	if (d.writes && r->request.report)
+		report_write(r, c, d.kind);
+
+	/* A dry run must not meet again a row that a tombstone would have deleted. */
+	if (d.writes && !r->request.writes && r->phase == PHASE_DELETING)
+		(void) mark_seen(r, found_leaf(c->local), c->local->tid);
+	return d;
 }

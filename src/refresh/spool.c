@@ -48,6 +48,7 @@ struct Spool
 	int head_nfields;
 };
 
+/* Make an empty spool, which sorts by order and then by sequence. */
 Spool *
 spool_create(void)
 {
@@ -71,7 +72,8 @@ spool_create(void)
 	return spool;
 }
 
-/* The names of fields are kept as pointers, so they must outlast the spool. */
+/* Add a copy of a pair.  The names of its fields are not copied, and must
+ * outlast the spool. */
 void
 spool_put(Spool *spool, const Pair *pair)
 {
@@ -141,7 +143,7 @@ spool_peek(Spool *spool)
 	return spool->has_head ? &spool->head : NULL;
 }
 
-/* The pair's row is allocated in the current memory context. */
+/* Take out the next pair, if any.  Its row is allocated in the current memory context. */
 bool
 spool_take(Spool *spool, Pair *pair)
 {
@@ -167,6 +169,7 @@ spool_take(Spool *spool, Pair *pair)
 	return true;
 }
 
+/* Free the spool, and remove its files. */
 void
 spool_drop(Spool *spool)
 {

@@ -26,6 +26,7 @@ typedef struct Pair
 	bool to_spool;
 	bool follows_failure; /* the reading of its key before it was queued */
 	bool repeats;		  /* its key has been read before */
+	bool meets_earlier;	  /* so that its local row is that reading's */
 	bool was_first;		  /* it has marked its local row as seen */
 	bool has_twin;		  /* an equal local row, which it has claimed */
 	bool in_flight;		  /* the stream has yet to change it */

@@ -215,12 +215,11 @@ source_attach(const char *stream, const Attachment *attachment)
 		Bookmark *bookmark = bookmark_acquire(stream, "");
 
 		if (attachment->start != InvalidXLogRecPtr)
-			*bookmark =
-				(Bookmark){position_of_number(POSITION_LSN, attachment->start)};
+			bookmark_reset(bookmark,
+						   position_of_number(POSITION_LSN, attachment->start));
 
 		/* The slot may now give other transactions for what has been applied. */
-		bookmark->newest_commit_at = DT_NOEND;
-		bookmark->commit_lsn = InvalidXLogRecPtr;
+		bookmark_forget_history(bookmark);
 		bookmark_release(bookmark);
 	}
 }

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "replication/logicalproto.h"
 #include "storage/proc.h"
@@ -18,8 +17,8 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "apply/session.h"
 #include "catalog/progress.h"
+#include "session/session.h"
 #include "source/attach.h"
 #include "source/follow.h"
 #include "subtransaction.h"
@@ -59,7 +58,7 @@ next_transaction(Batch *batch, Span *message)
 
 	if (receiver_next(receiver, message))
 		return true;
-	if (source_delay(batch, batch->session->bookmark->committed_at) >
+	if (source_delay(batch, batch->session->admission->bookmark->committed_at) >
 		BACKLOG_MS * INT64CONST(1000))
 	{
 		receiver_wait(receiver, LINGER_MS);
@@ -103,7 +102,7 @@ static void
 feed_transactions(Batch *batch)
 {
 	Follower *follower = batch->follower;
-	const Bookmark *bookmark = session_bookmark(batch->session);
+	const Bookmark *bookmark = admission_bookmark(batch->session->admission);
 	TimestampTz started = GetCurrentTimestamp();
 	Span message = batch->first;
 
@@ -111,7 +110,11 @@ feed_transactions(Batch *batch)
 	{
 		bool ends = message.len > 0 && message.data[0] == LOGICAL_REP_MSG_COMMIT;
 
-		session_feed_copy(batch->session, message);
+		/* The receiver uses its buffer again. */
+		message.data = memcpy(MemoryContextAlloc(batch->session->window->context,
+												 message.len),
+							  message.data, message.len);
+		session_feed(batch->session, message, true, (Position){POSITION_NONE});
 		if (count == 1 && bookmark->in_transaction)
 		{
 			progress_set(PROGRESS_BEHIND_SINCE,
@@ -153,31 +156,32 @@ static void
 apply_batch(void *arg)
 {
 	Batch *batch = arg;
-	Session *session = batch->session =
-		session_begin(batch->follower->stream, "", SESSION_APPLIES);
-	Bookmark *bookmark = session_bookmark(session);
+	Follower *follower = batch->follower;
+	SessionRequest request = {follower->stream,
+							  .mode = {PURPOSE_APPLY,
+									   .reads_this_database =
+										   follower->same_database,
+									   .keep_alive = receiver_read_ahead,
+									   .keep_alive_arg = &follower->receiver},
+							  .format = CHOICE_PGOUTPUT, .follows = true};
+	Session *session = batch->session = session_begin(&request);
+	Bookmark *bookmark = admission_bookmark(session->admission);
 	Bookmark before = *bookmark;
+	OutcomeCounts counts;
 
-	session->decoder.format = CHOICE_PGOUTPUT;
-	session->decoder.encoding = GetDatabaseEncoding();
-	session->reads_this_database = batch->follower->same_database;
-	session->follows = true;
-	session->ws.meanwhile = receiver_read_ahead;
-	session->ws.meanwhile_arg = &batch->follower->receiver;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	feed_transactions(batch);
-	(void) session_finish(session);
+	counts = session_finish(session).counts;
 	PopActiveSnapshot();
 
 	/* Storing a position for every echo would itself echo, for ever. */
-	for (Outcome outcome = 0; outcome < OUTCOME_COUNT; outcome++)
-		batch->wrote |=
-			outcome != OUTCOME_FILTERED && session->tally.count[outcome] > 0;
+	for (Outcome outcome = 0; outcome <= OUTCOME_FAILED; outcome++)
+		batch->wrote |= outcome != OUTCOME_FILTERED && counts.of[outcome] > 0;
 	if (bookmark_knows_commit_times(bookmark))
-		batch->follower->newest_commit_at =
-			Max(batch->follower->newest_commit_at, bookmark->newest_commit_at);
+		follower->newest_commit_at =
+			Max(follower->newest_commit_at, bookmark->newest_commit_at);
 	if (batch->wrote)
-		follower_note_commit_times(batch->follower, bookmark);
+		follower_note_commit_times(follower, bookmark);
 	else
 		*bookmark = before;
 }
@@ -190,7 +194,7 @@ handle_failure(Batch *batch, ErrorData *error)
 	XLogRecPtr good = batch->received;
 
 	if (batch->session && batch->session->applying)
-		good = batch->session->applied_through.low;
+		good = batch->session->applier->progress.applied_through.low;
 	if (batch->is_joined && (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 							 error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED))
 		follower->singly_until = batch->received;
@@ -203,7 +207,7 @@ handle_failure(Batch *batch, ErrorData *error)
 	follower->commit(follower);
 }
 
-/* Returns true if it ended because nothing more was waiting. */
+/* Apply and commit a batch.  Returns true if it ended because nothing more was waiting. */
 bool
 follower_apply_batch(Follower *follower, Span first)
 {

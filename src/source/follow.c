@@ -197,7 +197,8 @@ store_idle_position(Follower *follower)
 	bookmark = bookmark_acquire(follower->stream, "");
 	if (follower->applied > bookmark->position.low)
 		follower_note_commit_times(follower, bookmark);
-	bookmark->position.low = follower->applied;
+	bookmark_skip_to(bookmark,
+					 position_of_number(POSITION_LSN, follower->applied));
 	bookmark_release(bookmark);
 	follower_note_progress(follower);
 	follower_commit(follower, follower->applied);

@@ -1,0 +1,301 @@
+/*
+ * row.c
+ *		The row engine: bind one change, find its row, decide, write, record.
+ *
+ * Every row of a target table is written here, whichever policy decides it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "apply/applier.h"
+
+/*
+ * Find the local row, and the row that has the new key if the key changes.
+ * Returns false if either changed before it could be locked.
+ */
+static bool
+find_rows(RowChange *c)
+{
+	Target *target = c->target;
+	bool converges = c->rules->versioning != NULL;
+
+	/* Versions need to be sure that a key is free; others find out by writing. */
+	bool inserting = c->change->kind == CHANGE_INSERT && !converges;
+	Found *local = NULL;
+	Found *taken = NULL;
+
+	/* A buffered write may have the old key or the new one, so flush before
+	 * searching. */
+	if (c->moves)
+		shortcuts_flush(target->ws);
+	if (c->sought &&
+		!(inserting && target_can_insert_unprobed(target, c->sought)))
+		local = target_find(target, c->sought, !inserting);
+	if (inserting && local)
+		shortcuts_note_collision();
+
+	/* Two rows may share a deferrable key until the transaction ends. */
+	if (c->moves && !target->key_deferrable)
+		taken = target_find(target, &c->incoming, converges);
+	if (taken && local && found_same(taken, local))
+		taken = NULL;
+	row_change_meet(c, local, taken);
+
+	/* A single write notices a concurrent change itself.  Triggers or two
+	 * writes need locks. */
+	if (local && (taken || found_has_triggers(local)) && !found_lock(local))
+		return false;
+	return taken == NULL || found_lock(taken);
+}
+
+static WriteResult
+write_rows(const RowChange *c, Decision *d)
+{
+	Target *target = c->target;
+	bool probed = !c->is_paired && c->sought && target->nkey > 0;
+
+	if (d->displaced && target_delete(target, d->displaced) != WRITE_DONE)
+		return WRITE_SUPPRESSED;
+	if (d->displaced)
+		return require_written(target, target_update(target, d->found, &d->row));
+	if (d->kind == CHANGE_INSERT)
+		return target_insert(target, &d->row, probed ? &c->incoming : NULL);
+	if (d->kind == CHANGE_DELETE)
+		return target_delete(target, d->found);
+	if (c->change->kind == CHANGE_INSERT && !c->is_paired)
+		return target_overwrite(target, d->found, &d->row);
+	return target_update(target, d->found, &d->row);
+}
+
+/*
+ * Write a row of a load.  Its table is locked, so only our own triggers and
+ * cascades can get in the way, and nothing is decided a second time.
+ */
+static WriteResult
+write_paired_row(const RowChange *c, Decision *d)
+{
+	bool is_gone =
+		d->found && found_has_triggers(d->found) && !found_lock(d->found);
+
+	if (is_gone ? d->kind != CHANGE_DELETE : write_rows(c, d) != WRITE_DONE)
+		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+				errmsg("trigger on table %s kept the refresh from writing a row",
+					   target_name(c->target)),
+				errdetail("The table would not be equal to its source."));
+	return WRITE_DONE;
+}
+
+static void
+log_conflict(Applier *applier, const RowChange *c, const Settled *settled,
+			 const Row *result)
+{
+	RowShown rows[] = {
+		{settled->conflict == OPT_UPDATE_EXISTS ? &c->incoming : c->sought,
+		 ROW_KEY},
+		{settled->local ? &settled->local->row : NULL, ROW_WHOLE},
+		{&c->old, ROW_SENT},
+		{&c->new, ROW_SENT},
+		{result, ROW_WHOLE},
+	};
+	LogEntry entry;
+
+	rows_json(c->target, rows, lengthof(rows));
+	entry = (LogEntry){
+		.stream = applier->stream->name,
+		.relid = c->target->relid,
+		.conflict = conflict_name(settled->conflict),
+		.resolution = choice_name(settled->resolution),
+		.key = rows[0].pieces,
+		.local_row = rows[1].pieces,
+		.source_old = rows[2].pieces,
+		.source_new = rows[3].pieces,
+		.result_row = rows[4].pieces,
+		.position = c->change->position,
+	};
+	if (applier->log == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(applier->ws.context);
+
+		applier->log = conflict_log_open();
+		MemoryContextSwitchTo(previous);
+	}
+	conflict_log_write(applier->log, &entry);
+}
+
+/* The row that the change leaves behind, if any. */
+static const Row *
+result_row(const Decision *d, WriteResult written)
+{
+	if (!d->writes || written == WRITE_SUPPRESSED)
+		return d->found ? &d->found->row : NULL;
+	return d->kind == CHANGE_DELETE ? NULL : &d->row;
+}
+
+static void
+explain(const Applier *applier, const RowChange *c, const Decision *d,
+		const Row *result)
+{
+	Report *report = c->change->report;
+
+	if (d->nsettled > 0)
+	{
+		report->conflict = conflict_name(d->settled[d->nsettled - 1].conflict);
+		report->resolution = choice_name(d->settled[d->nsettled - 1].resolution);
+	}
+	if (result && target_may(c->target, ACL_SELECT))
+		report->result_row =
+			MemoryContextStrdup(applier->context,
+								row_json(c->target, result, ROW_WHOLE));
+}
+
+/* Count and log the conflicts that were settled, and return the outcome. */
+static Outcome
+record(Applier *applier, Table *table, const RowChange *c, const Decision *d,
+	   WriteResult written)
+{
+	bool explains = applier->mode.purpose == PURPOSE_EXPLAIN;
+
+	for (int i = 0; applier->writes && i < d->nsettled; i++)
+	{
+		table_count(applier, table,
+					COUNT_FIRST_CONFLICT + d->settled[i].conflict);
+		if (option_choice(&table->options, OPT_LOG_CONFLICTS) == CHOICE_ROWS &&
+			!explains)
+			log_conflict(applier, c, &d->settled[i], result_row(d, written));
+	}
+	if (explains)
+		explain(applier, c, d, result_row(d, written));
+	if (d->outcome != OUTCOME_APPLIED)
+		return d->outcome;
+	if (d->nsettled > 0)
+		return OUTCOME_RESOLVED;
+	return written == WRITE_SUPPRESSED ? OUTCOME_FILTERED : OUTCOME_APPLIED;
+}
+
+static Outcome
+decide_and_write(Applier *applier, Table *table, const Policy *policy,
+				 RowChange *c)
+{
+	if (c->leaves_tombstone && applier->writes)
+		tombstone_write(c->rules->versioning, &c->old, c->old_generation);
+
+	/* Whenever another transaction gets to a row first, start again. */
+	for (;;)
+	{
+		Decision d;
+		WriteResult written = WRITE_DONE;
+
+		CHECK_FOR_INTERRUPTS();
+		if (!c->is_paired && !find_rows(c))
+			continue;
+		d = policy->decide(policy, c);
+		if (d.writes && applier->writes)
+			written = c->is_paired ? write_paired_row(c, &d) : write_rows(c, &d);
+		if (written == WRITE_DONE && d.takes_key)
+		{
+			shortcuts_flush(c->target->ws);
+			tombstone_check_race(c->rules->versioning, &d.row);
+		}
+		if (written != WRITE_RETRY)
+			return record(applier, table, c, &d, written);
+	}
+}
+
+/*
+ * Would losing a race for the new key turn a conflict into a plain error?  SQL
+ * does not even see a key that an open transaction has taken.
+ */
+static bool
+races_for_key(const RowChange *c)
+{
+	bool has_triggers = c->target->rel->rd_rel->relhastriggers;
+	bool may_insert = c->change->kind == CHANGE_INSERT ||
+					  (c->change->kind == CHANGE_UPDATE &&
+					   (has_triggers || row_change_inserts_missing(c)));
+
+	if (c->is_paired || c->target->key_deferrable || c->target->nkey == 0 ||
+		c->sought == NULL)
+		return false;
+	if ((may_insert || c->moves) && target_uses_sql(c->target))
+		return true;
+	return c->moves &&
+		   (has_triggers || resolution_for(c->rules->options, OPT_UPDATE_EXISTS,
+										   c->collisions) != CHOICE_ERROR);
+}
+
+/* Tell a keyless table the old rows of its changes, so that one scan finds them all. */
+static void
+announce_old_rows(Target *target, Change **changes, int count)
+{
+	const Change *first = changes[0];
+
+	for (int i = 0; i < count; i++)
+	{
+		Change change = *changes[i];
+		Row old;
+		Row new;
+
+		CHECK_FOR_INTERRUPTS();
+		if (change.old.fields == NULL || change.relid != first->relid ||
+			!span_equal(change.table, first->table) ||
+			!span_equal(change.schema, first->schema))
+			continue;
+		change.new = (Image){0};
+		bind_change(target, &change, &old, &new);
+		if (old.cells)
+			target_want_row(target, &old);
+	}
+}
+
+static bool
+apply_to_table(Applier *applier, Table *table, Change **changes, int count,
+			   bool may_race)
+{
+	const Policy *policy =
+		applier->mode.load ? applier->mode.load : table->policy;
+	RowChange c = {table->target, &table->rules, changes[0]};
+	Outcome outcome;
+
+	target_enter(c.target);
+	outcome = policy->prepare(policy, &c);
+	if (outcome == OUTCOME_UNDECIDED)
+	{
+		if (c.old.cells && target_needs_wanted_rows(c.target) &&
+			!table->options.value[OPT_COLUMN_MAP])
+			announce_old_rows(c.target, changes, count);
+		if (!may_race && races_for_key(&c))
+			return false;
+		outcome = decide_and_write(applier, table, policy, &c);
+	}
+
+	if (outcome <= OUTCOME_NOOP)
+		table_count(applier, table, (Counter) c.change->kind);
+	if (outcome == OUTCOME_NOOP)
+		table_count(applier, table, COUNT_NOOPS);
+	applier_count(applier, changes[0], outcome);
+	return true;
+}
+
+/*
+ * Apply the first of these changes; the others only show what is to come.
+ * Unless may_race, one that races for a key is left undone, and false returned.
+ */
+bool
+apply_row_change(Applier *applier, Change **changes, int count, bool may_race)
+{
+	MemoryContext previous;
+	Table *table;
+	bool done;
+
+	Assert(changes[0]->kind < CHANGE_TRUNCATE);
+	MemoryContextReset(applier->ws.row_context);
+	previous = MemoryContextSwitchTo(applier->ws.row_context);
+	applier->ws.change_number = changes[0]->number;
+	table = table_for_change(applier, changes[0]);
+	done = table == NULL ||
+		   apply_to_table(applier, table, changes, count, may_race);
+	MemoryContextSwitchTo(previous);
+	return done;
+}

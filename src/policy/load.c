@@ -1,0 +1,99 @@
+/*
+ * load.c
+ *		The policy of a load: make the local row equal to the source's.
+ *
+ * The source of a multiwriter table is one site among equals, so its rows are
+ * merged, not copied. The caller pairs the rows, and has locked the table.
+ */
+#include "postgres.h"
+
+#include "catalog/origin.h"
+#include "policy/policy.h"
+
+/* Set a source row against its local row, if it has one. */
+void
+load_pair_row(RowChange *c, Row source, Found *local, bool merges)
+{
+	c->is_paired = true;
+	c->new = c->incoming = source;
+	c->sought = &c->new;
+	c->local = local;
+	c->merges = merges && c->rules->versioning;
+	if (c->merges)
+		converge_check(c);
+}
+
+/*
+ * Name a local row that the source lacks.  If its delete travels, it leaves
+ * tombstones at the other sites.  If not, it must leave none here, where only
+ * this site would then drop later changes to the row.
+ */
+void
+load_pair_extra(RowChange *c, Found *local)
+{
+	c->is_paired = true;
+	c->local = local;
+	c->leaves_tombstone = c->rules->versioning && !origin_is_set();
+	if (!c->leaves_tombstone)
+		return;
+	c->old = local->row;
+	c->old_generation =
+		version_of_row(c->rules->versioning, &local->row).generation;
+}
+
+/* Set a tombstone of the source against the local row with its key. */
+void
+load_pair_tombstone(RowChange *c)
+{
+	(void) multiwriter_policy.prepare(&multiwriter_policy, c);
+	c->is_paired = c->merges = true;
+	c->local = target_find(c->target, &c->old, false);
+}
+
+static void
+merge_versions(const RowChange *c, Decision *d)
+{
+	const Row *local = c->local ? &c->local->row : NULL;
+	bool deletes = c->change->kind == CHANGE_DELETE;
+
+	converge(c, d);
+	d->takes_key = false;
+	if (d->writes && local && !deletes)
+		d->row = row_overlay(c->target, local, &d->row);
+
+	/* A row with no version is overwritten unlogged, as any table's would be. */
+	if (deletes ? !d->writes :
+				  local && local->nulls[c->rules->versioning->version])
+		d->nsettled = 0;
+}
+
+/* Decide a pair.  is_repeat: an earlier row of this load had the same key. */
+Decision
+load_decide(const RowChange *c, bool is_repeat)
+{
+	bool deletes = c->change->kind == CHANGE_DELETE;
+	Decision d = {0};
+
+	Assert(c->is_paired);
+	if (c->merges)
+		merge_versions(c, &d);
+	else if (deletes)
+		plan_write(&d, CHANGE_DELETE, c->local, (Row){0});
+	else if (c->local == NULL)
+		plan_write(&d, CHANGE_INSERT, NULL, c->new);
+	else if (!row_same_sent(c->target, &c->new, &c->local->row))
+	{
+		plan_write(&d, CHANGE_UPDATE, c->local,
+				   row_overlay(c->target, &c->local->row, &c->new));
+		if (is_repeat)
+			settle(&d, OPT_INSERT_EXISTS, CHOICE_OVERWRITE, c->local);
+	}
+
+	if (is_repeat)
+		d.outcome = OUTCOME_DUPLICATE;
+	else if (d.writes)
+		d.outcome = OUTCOME_INSERTED + d.kind;
+	else
+		d.outcome = deletes ? OUTCOME_NONE : OUTCOME_UNCHANGED;
+	return d;
+}

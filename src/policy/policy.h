@@ -1,0 +1,197 @@
+/*
+ * policy.h
+ *		Policy: from a change and the local row to a decision. Never writes.
+ */
+#ifndef REPLAPPLY_POLICY_POLICY_H
+#define REPLAPPLY_POLICY_POLICY_H
+
+#include "catalog/stream.h"
+#include "multiwriter/multiwriter.h"
+#include "outcome.h"
+
+/* What a call says of collision handling; it beats every option. */
+typedef enum CallCollisions
+{
+	COLLISIONS_AS_SET,
+	COLLISIONS_OFF,
+	COLLISIONS_ON
+} CallCollisions;
+
+/* One table's options on one stream, bound to its columns. */
+typedef struct Rules
+{
+	const Stream *stream;
+	const Options *options;
+	bool *is_delta;
+	bool *is_compared;
+	bool has_deltas;
+	int version;	 /* a column, or -1 */
+	bool collisions; /* up to until, if that is set */
+	const Position *until;
+	bool forced;			/* the call turns them on, even past until */
+	Versioning *versioning; /* NULL unless it is a multiwriter table */
+} Rules;
+
+/* A change in its table's terms, and the local rows that it meets. */
+typedef struct RowChange
+{
+	Target *target;
+	const Rules *rules;
+	const Change *change;
+	Row old;
+	Row new;
+	Row incoming;	   /* new, completed from old */
+	const Row *sought; /* what the local row is found by */
+	bool moves;		   /* the change gives the row another key */
+	bool noop;
+	bool collisions; /* collision handling is on for this change */
+	bool assigns_deltas;
+	bool leaves_tombstone; /* for the old row, on a multiwriter table */
+	Stamp old_generation;
+
+	/* A row of a load comes with its local row, so none is searched for. */
+	bool is_paired;
+	bool merges; /* it is decided by its version */
+
+	Found *local;
+	Found *taken; /* another row that has the new key */
+} RowChange;
+
+typedef struct Settled
+{
+	Conflict conflict;
+	Choice resolution;
+	const Found *local;
+} Settled;
+
+typedef struct Decision
+{
+	bool writes;
+	ChangeKind kind;
+	const Found *found;		/* the row to update or delete, or to leave */
+	const Found *displaced; /* a row to delete first */
+	Row row;
+	bool takes_key; /* for which a concurrent delete may be writing a tombstone */
+	Outcome outcome; /* OUTCOME_APPLIED may yet become resolved or filtered */
+	int nsettled;
+	Settled settled[2]; /* a key update can meet two conflicts */
+} Decision;
+
+typedef struct Policy Policy;
+
+/* How changes are decided: by a table's rules, by row versions, or as a load. */
+struct Policy
+{
+	/*
+	 * Bind and check the change, before any local row is searched for.  Returns
+	 * OUTCOME_UNDECIDED, or the outcome of a change that needs no decision.
+	 */
+	Outcome (*prepare)(const Policy *policy, RowChange *c);
+
+	/* Called again if another transaction changes the local rows before the write. */
+	Decision (*decide)(const Policy *policy, const RowChange *c);
+
+	/* Only a load has these.  It is told of each row that goes to the queue. */
+	void (*queued)(const Policy *policy, const Change *change);
+	void *state;
+};
+
+extern const Policy rules_policy;		/* decide.c */
+extern const Policy multiwriter_policy; /* converge.c */
+
+/* rules.c */
+extern void rules_build(Rules *rules, Target *target, const Stream *stream,
+						CallCollisions call);
+extern Target *rules_open_table(Workspace *ws, Oid relid, const Options *options,
+								const Stream *stream, Rules *rules);
+extern void rules_check_convergence(const Rules *rules, Target *target);
+extern bool collisions_on_now(const Options *options);
+extern Choice resolution_for(const Options *options, Conflict conflict,
+							 bool collisions);
+
+/* filter.c */
+extern const Change *filter_change(Target *target, const Change *change);
+
+/* row_change.c */
+extern bool row_change_bind(RowChange *c);
+extern void row_change_identify(RowChange *c);
+extern void row_change_check_old_values(const RowChange *c);
+extern bool row_change_skips_noop(const RowChange *c);
+extern bool row_change_inserts_missing(const RowChange *c);
+extern bool row_change_changed_here(const RowChange *c, int column);
+extern bool row_change_column_differs(const RowChange *c, int column);
+
+/* converge.c */
+extern void converge_check(RowChange *c);
+extern void converge(const RowChange *c, Decision *d);
+
+/* load.c */
+extern void load_pair_row(RowChange *c, Row source, Found *local, bool merges);
+extern void load_pair_extra(RowChange *c, Found *local);
+extern void load_pair_tombstone(RowChange *c);
+extern Decision load_decide(const RowChange *c, bool is_repeat);
+
+/* version.c */
+extern bool incoming_wins(const RowChange *c, Conflict conflict,
+						  const Found *local, Choice rule);
+
+/* delta.c */
+extern bool delta_supports(Oid base_type);
+extern bool delta_sum(const Column *column, Datum local, Datum old, Datum new,
+					  Datum *sum);
+
+/* report.c */
+extern void report_conflict(const RowChange *c, Conflict conflict,
+							const Found *local, const char *reason,
+							const char *hint) pg_attribute_cold;
+extern char *set_table_call(const Target *target, const Stream *stream,
+							OptionId option, const char *value);
+
+/* trigger.c */
+/* A call of a table's conflict triggers. */
+typedef struct ConflictCall
+{
+	const RowChange *c;
+	Conflict conflict;
+	int depth; /* of triggers, when it began */
+	bool use_default;
+} ConflictCall;
+
+extern TriggerAnswer ask_triggers(const RowChange *c, Conflict conflict,
+								  ChangeKind kind, const Found *local, Row *row);
+extern const ConflictCall *current_conflict_call(void);
+extern void conflict_call_use_default(void);
+extern int trigger_depth(void);
+
+/* Give the change the local rows that were found for it. */
+static inline void
+row_change_meet(RowChange *c, Found *local, Found *taken)
+{
+	c->local = local;
+	c->taken = taken;
+}
+
+static inline void
+settle(Decision *d, Conflict conflict, Choice resolution, const Found *local)
+{
+	Assert(d->nsettled < (int) lengthof(d->settled));
+	d->settled[d->nsettled++] = (Settled){conflict, resolution, local};
+}
+
+static inline void
+plan_write(Decision *d, ChangeKind kind, const Found *found, Row row)
+{
+	d->writes = true;
+	d->kind = kind;
+	d->found = found;
+	d->row = row;
+}
+
+static inline void
+plan_nothing(Decision *d, const Found *found)
+{
+	d->writes = false;
+	d->found = found;
+}
+
+#endif

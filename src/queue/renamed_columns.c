@@ -1,0 +1,186 @@
+/*
+ * renamed_columns.c
+ *		Keep queued values with their columns when those are renamed.
+ *
+ * The stored records are rewritten as part of the rename. A column's number
+ * would not do instead, since a dump and restore changes it.
+ *
+ * If the source keeps the old name, the table's options will go on to use it.
+ * So each renamed field also remembers the name that it was sent with.
+ */
+#include "postgres.h"
+
+#include "utils/json.h"
+#include "utils/memutils.h"
+
+#include "format/decode.h"
+#include "format/json_reader.h"
+#include "queue/queue.h"
+
+typedef struct Rename
+{
+	const char *from;
+	const char *to;
+} Rename;
+
+/* The field that would be written to a column of that name, or NULL. */
+static Field *
+field_for(const Image *image, const char *column)
+{
+	List *alike = NIL;
+
+	for (int i = 0; i < image->nfields; i++)
+		if (span_equal(image->fields[i].name, span_of(column)))
+			return &image->fields[i];
+	for (int i = 0; i < image->nfields; i++)
+		if (names_match_loosely(span_cstring(image->fields[i].name), column))
+			alike = lappend(alike, &image->fields[i]);
+	return list_length(alike) == 1 ? linitial(alike) : NULL;
+}
+
+/* Returns the name that the field had, which has no data if there was none. */
+static Span
+rename_field(Image *image, const Rename *rename)
+{
+	Field *field = field_for(image, rename->from);
+	Span former;
+
+	if (field == NULL)
+		return (Span){0};
+
+	/* The value of a dropped column must not pass to the heir of its name. */
+	for (int i = 0; i < image->nfields; i++)
+		if (&image->fields[i] != field &&
+			span_equal(image->fields[i].name, span_of(rename->to)))
+			image->fields[i].name = span_of(psprintf("former %s", rename->to));
+	former = field->name;
+	field->name = span_of(rename->to);
+	return former;
+}
+
+/* The JSON object that native_image() read, with one more member if given. */
+static char *
+object_text(const Image *image, const char *name, const char *value)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	appendStringInfoChar(&out, '{');
+	for (int i = 0; i < image->nfields; i++)
+	{
+		const Field *field = &image->fields[i];
+
+		appendStringInfoString(&out, i > 0 ? ", " : "");
+		escape_json(&out, span_cstring(field->name));
+		appendStringInfo(&out, ": %s",
+						 field->kind == VALUE_NULL ? "null" :
+													 span_cstring(field->value));
+	}
+	if (name)
+	{
+		appendStringInfoString(&out, image->nfields > 0 ? ", " : "");
+		escape_json(&out, name);
+		appendStringInfoString(&out, ": ");
+		escape_json(&out, value);
+	}
+	appendStringInfoChar(&out, '}');
+	return out.data;
+}
+
+static Image
+object_image(const char *json)
+{
+	return json ? native_image(span_of(json), "a queued change") : (Image){0};
+}
+
+static bool
+is_named_in(const Options *options, OptionId option, const char *name)
+{
+	return match_name(name, option_names(options, option)) >= 0;
+}
+
+static void
+rename_in_record(FailedChange *failed, const Rename *rename)
+{
+	Change *change = native_read_change(span_of(failed->record));
+	Image source_names = object_image(failed->source_names);
+	Image key = object_image(failed->key);
+	bool changed = rename_field(&key, rename).data != NULL;
+	Options options;
+
+	/* Such a column does not take the source's value of the same name. */
+	stream_table_options(stream_get(failed->stream), failed->relid, &options);
+	if (!is_named_in(&options, OPT_COLUMN_MAP, rename->from) &&
+		!is_named_in(&options, OPT_IGNORE_COLUMNS, rename->from) &&
+		!is_named_in(&options, OPT_LOCAL_COLUMNS, rename->from))
+	{
+		Span in_old = rename_field(&change->old, rename);
+		Span in_new = rename_field(&change->new, rename);
+		char *former = span_cstring(in_new.data ? in_new : in_old);
+
+		if (former)
+		{
+			bool known = rename_field(&source_names, rename).data != NULL;
+
+			failed->source_names =
+				object_text(&source_names, known ? NULL : rename->to, former);
+			failed->record = native_record(change);
+			changed = true;
+		}
+	}
+	if (!changed)
+		return;
+	if (failed->key)
+		failed->key = object_text(&key, NULL, NULL);
+	failed_rewrite(failed);
+}
+
+/* Rename a column in the changes that any stream has queued for the table. */
+void
+follow_column_rename(Oid relid, const char *from, const char *to)
+{
+	List *queued = failed_list_for_table(relid);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "replapply queued changes",
+							  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	ListCell *cell;
+
+	foreach (cell, queued)
+	{
+		FailedChange failed = *(FailedChange *) lfirst(cell);
+
+		MemoryContextReset(context);
+		if (failed_read(&failed))
+			rename_in_record(&failed, &(Rename){from, to});
+	}
+	MemoryContextSwitchTo(previous);
+	MemoryContextDelete(context);
+}
+
+/* Give back its source's name to each field that the options now know by that. */
+void
+restore_source_names(const FailedChange *failed, Change *change)
+{
+	Image source_names = object_image(failed->source_names);
+	Image *images[] = {&change->old, &change->new};
+	Options options;
+
+	if (source_names.nfields == 0)
+		return;
+	stream_table_options(stream_get(failed->stream), change->relid, &options);
+	for (int i = 0; i < (int) lengthof(images); i++)
+	{
+		for (int f = 0; f < images[i]->nfields; f++)
+		{
+			Field *field = &images[i]->fields[f];
+			const char *column = span_cstring(field->name);
+			const Field *source = field_for(&source_names, column);
+			Span name = source ? json_unquote(source->value) : field->name;
+
+			if (is_named_in(&options, OPT_COLUMN_MAP, column) ||
+				is_named_in(&options, OPT_IGNORE_COLUMNS, span_cstring(name)))
+				field->name = name;
+		}
+	}
+}

@@ -1,0 +1,110 @@
+/*
+ * load_tables.c
+ *		Which tables a load writes, and which source tables feed each.
+ */
+#include "postgres.h"
+
+#include "catalog/partition.h"
+#include "utils/lsyscache.h"
+
+#include "apply/route.h"
+#include "refresh/load.h"
+
+/* The table, and then the tables above it. */
+static List *
+with_ancestors(Oid relid)
+{
+	return lcons_oid(relid, get_rel_relispartition(relid) ?
+								get_partition_ancestors(relid) :
+								NIL);
+}
+
+/* The top of the table's partition tree, which may be the table itself. */
+Oid
+root_table(Oid relid)
+{
+	return llast_oid(with_ancestors(relid));
+}
+
+/* The TableLoads that take in the rows of a source table with this target. */
+List *
+loads_fed_by(const Load *load, Oid target)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	if (!OidIsValid(target))
+		return NIL;
+	foreach (cell, with_ancestors(target))
+	{
+		TableLoad *table = id_map_get(&load->tables_by_oid, lfirst_oid(cell));
+
+		if (table)
+			tables = lappend(tables, table);
+	}
+	return tables;
+}
+
+static void
+add_table(Load *load, Oid relid)
+{
+	TableLoad *table;
+
+	if (!OidIsValid(relid) || id_map_get(&load->tables_by_oid, relid))
+		return;
+	table = palloc(sizeof(TableLoad));
+	*table = (TableLoad){.relid = relid, .number = list_length(load->tables)};
+	load->tables = lappend(load->tables, table);
+	id_map_put(&load->tables_by_oid, relid, table);
+}
+
+static void
+add_source(const Load *load, TableLoad *table, PublishedTable *source)
+{
+	const SourceSnapshot *snapshot = load->snapshot;
+
+	published_check_columns(snapshot->stream, source);
+	if (snapshot->source.same_database)
+		route_check_not_source(snapshot->stream, source->target, source->schema,
+							   source->name);
+	table->sources = lappend(table->sources, source);
+}
+
+/* List the given table, or with InvalidOid every target, with its sources. */
+void
+load_list_tables(Load *load, Oid relid)
+{
+	const Stream *stream = load->snapshot->stream;
+	List *published = published_tables(load->snapshot->connection, stream,
+									   !OidIsValid(relid));
+	ListCell *cell;
+
+	if (OidIsValid(relid))
+		add_table(load, relid);
+	else
+		foreach (cell, published)
+		{
+			const PublishedTable *source = lfirst(cell);
+			Oid root = multiwriter_root(source->target);
+
+			/* Even one that is passed over here would stop the stream. */
+			published_check_columns(stream, source);
+			add_table(load, OidIsValid(root) ? root : source->target);
+		}
+
+	foreach (cell, published)
+	{
+		PublishedTable *source = lfirst(cell);
+		ListCell *fed;
+
+		foreach (fed, loads_fed_by(load, source->target))
+			add_source(load, lfirst(fed), source);
+	}
+	if (OidIsValid(relid) &&
+		((TableLoad *) linitial(load->tables))->sources == NIL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("stream \"%s\" has no source table for \"%s\"",
+					   stream->name, get_rel_name(relid)),
+				errhint(
+					"Add the table to the publication, or set its source with repl_set_table()."));
+}

@@ -1,0 +1,58 @@
+/*
+ * session.h
+ *		The driver of one call: feed it messages, then finish it.
+ */
+#ifndef REPLAPPLY_SESSION_SESSION_H
+#define REPLAPPLY_SESSION_SESSION_H
+
+#include "admit/admit.h"
+#include "format/decode.h"
+#include "queue/queue.h"
+
+typedef struct SessionRequest
+{
+	const char *stream;
+	const char *partition; /* NULL where the stream has none */
+	ApplyMode mode;
+	Choice format;	  /* CHOICE_NONE for the stream's own */
+	bool follows;	  /* it is fed by our own connection to the source */
+	Size change_size; /* if the changes of a load begin a larger struct */
+} SessionRequest;
+
+typedef struct Session
+{
+	/* Constant. */
+	const Stream *stream;
+	MemoryContext context;
+	Decoder *decoder;
+	Admission *admission;
+	Window *window;
+	Queue *queue;
+	Applier *applier;
+
+	/* For the context of errors. */
+	ErrorContextCallback error_context;
+	bool decoding;
+	bool applying;
+} Session;
+
+typedef struct SessionResult
+{
+	OutcomeCounts counts;
+	Position position; /* of the stream, or its partition */
+} SessionResult;
+
+/* session.c */
+extern Session *session_begin(const SessionRequest *request);
+extern void session_feed(Session *session, Span message, bool binary,
+						 Position label);
+extern void session_feed_change(Session *session, Change *change);
+extern void session_feed_queued(Session *session, Change *change);
+extern void session_apply_window(Session *session, bool more_follows);
+extern SessionResult session_finish(Session *session);
+
+/* error_context.c */
+extern void describe_session(void *arg);
+extern void session_require_none(const char *stream, const char *action);
+
+#endif
