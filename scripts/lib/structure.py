@@ -128,8 +128,8 @@ def check_layers() -> Iterator[Finding]:
     }
     if not listed:
         raise CannotCheck(f"{readme} lists no folders")
-    present = {path.name for path in SRC.iterdir() if path.is_dir()}
-    for name in present - listed.keys() - {"install"}:
+    present = {name for path in files("*.[ch]") if (name := folder_of(path))}
+    for name in present - listed.keys():
         yield Finding(readme, min(listed.values()), f"the list lacks {name}/")
     for name in listed.keys() - present:
         yield Finding(readme, listed[name], f"there is no folder {name}/")
