@@ -184,7 +184,7 @@ subtest 'many tables' => sub {
 		'<', 20, 'options are not read anew for each');
 	$caller->query_safe('COMMIT');
 	$caller->quit;
-	is($target->query("SELECT count(*) FROM replapply.table_options WHERE options ? 'loaded_until'"),
+	is($target->query('SELECT count(loaded_until) FROM replapply.table_options'),
 		200, 'and each has its boundary');
 };
 

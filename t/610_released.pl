@@ -95,9 +95,35 @@ sub feed_records
 	return [ sort grep { /feed/ } map { split /\n/ } values %{ records_of($old) } ];
 }
 
-# What an application may have built on the release.
-create_roles($old);
+create_roles($_) for $old, $new;
 fill_records($old);
+
+# The release kept state among the options.
+$old->query($_) for "SELECT repl_refresh('shared', stream => 'peer')", 'CREATE TABLE notes (id int PRIMARY KEY, "a b" text)',
+  q{SELECT repl_set_table('notes', ignore_columns => '{"a b",absent}')};
+my $boundary = $old->query("SELECT max(options ->> 'loaded_until') FROM replapply.table_options") or die 'no boundary';
+my $dump = PostgreSQL::Test::Utils::tempdir() . '/dump';
+command_ok([ 'pg_dump', '-f', $dump, '-d', $old->connstr ], 'the release is dumped');
+
+sub state_has_moved
+{
+	my ($site) = @_;
+	is($site->query('SELECT name FROM replapply.stream WHERE has_queued'), 'feed', 'has_queued is kept');
+	is($site->query('SELECT stream, relation, loaded_until FROM replapply.table_options WHERE loaded_until IS NOT NULL'),
+		"peer|shared|$boundary", 'the boundary is kept');
+	like(error_of(sub { $site->query(q{ALTER TABLE notes RENAME "a b" TO c; SELECT repl_insert('notes', '{"id": 1}')}) }),
+		qr/"a b" named in ignore_columns/, 'a renamed ignored column is noticed');
+}
+
+subtest 'a dump of the release' => sub {
+	my $restored = new_database($new_node, 'restored');
+	command_ok([ qw(psql -X -v ON_ERROR_STOP=1 -f), $dump, '-d', $restored->connstr ], 'is restored');
+	state_has_moved($restored);
+	records_go_on($restored, 'restored');
+	$restored->disconnect;
+};
+
+# What an application may have built on the release.
 $old->query($_) for split /;\n/, <<~'SQL';
 	CREATE VIEW my_streams AS SELECT * FROM repl_streams NATURAL JOIN repl_stat_streams;
 	CREATE VIEW my_tables AS SELECT * FROM repl_tables;
@@ -110,7 +136,7 @@ $old->query($_) for split /;\n/, <<~'SQL';
 my $BUILT = <<~'SQL';
 	SELECT oid::regclass::text, relacl::text FROM pg_class WHERE relname ~ '^(my|repl)_'
 	UNION ALL SELECT proname, proacl::text FROM pg_proc WHERE proname ~ '^(repl_|relax)'
-	UNION ALL SELECT tgname, tgenabled::text FROM pg_trigger ORDER BY 1, 2
+	UNION ALL SELECT tgname, tgenabled::text FROM pg_trigger WHERE tgname <> 'move_state' ORDER BY 1, 2
 	SQL
 my $built = $old->query($BUILT);
 my $records = feed_records();
@@ -144,6 +170,7 @@ subtest 'the update' => sub {
 	$old->query('ALTER EXTENSION replapply UPDATE');
 	is($old->query($BUILT), $built, 'keeps grants, and what depends on us');
 	is_deeply(feed_records(), $records, 'keeps the records');
+	state_has_moved($old);
 	is(error_of(sub { $old->query("SELECT relax(), repl_alter_stream('feed', owner => 'keeper')") }), '', 'and old calls work');
 	write_at_both();
 	sites_agree('the worker goes on, with the new library');

@@ -31,20 +31,6 @@ PG_FUNCTION_INFO_V1(repl_set_position);
 
 #define ARG_STREAM 0
 
-/* Also gives the default stream its row. */
-static void
-store_stream(const char *name, Oid owner, const OptionEdit *edit)
-{
-	store_sql("INSERT INTO replapply.stream AS s VALUES ($1, $2::oid, '{}', $4::jsonb)"
-			  " ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, options = (s.options - $3::text[]) || excluded.options",
-			  name, oid_text(owner), edit->removed, edit->added);
-
-	/* Calls on other streams need not look for queued changes. */
-	if (option_choice(&edit->given, OPT_ON_ERROR) == CHOICE_QUEUE)
-		store_sql("UPDATE replapply.stream SET options = options || '{\"has_queued\": true}' WHERE name = $1",
-				  name);
-}
-
 /* The owner that the call names, or else the current one. */
 static Oid
 owner_argument(FunctionCallInfo fcinfo, Oid current)
@@ -78,7 +64,7 @@ store_and_attach(Stream stream, const OptionEdit *edit)
 	options_override(&stream.options, given);
 	if (attaches)
 		attachment = source_prepare(&stream);
-	store_stream(stream.name, stream.owner, edit);
+	stream_store(stream.name, stream.owner, edit->removed, edit->added);
 	if (attaches)
 		source_attach(stream.name, &attachment);
 }
@@ -133,7 +119,7 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 					"a stream that has a conninfo needs its publication and slot"),
 				errhint(
 					"Reset conninfo too, or set other values with repl_alter_stream()."));
-	store_stream(stream->name, stream->owner, &edit);
+	stream_store(stream->name, stream->owner, edit.removed, edit.added);
 	PG_RETURN_VOID();
 }
 
@@ -168,8 +154,7 @@ set_grant(FunctionCallInfo fcinfo, bool granted)
 	role = PG_GETARG_OID(1);
 	if (granted)
 		(void) GetUserNameFromId(role, false); /* it must exist */
-	store_stream(stream->name, stream->owner,
-				 &(OptionEdit){.added = "{}", .removed = "{}"});
+	stream_store(stream->name, stream->owner, "{}", "{}");
 	store_sql("UPDATE replapply.stream SET grantees = array_remove(grantees, $2::oid::regrole) || array(SELECT $2::oid::regrole WHERE $3::boolean) WHERE name = $1",
 			  stream->name, oid_text(role), granted ? "true" : "false");
 	PG_RETURN_VOID();
@@ -213,8 +198,7 @@ repl_set_position(PG_FUNCTION_ARGS)
 
 	/* The next source may count from anywhere. */
 	if (text == NULL && partition[0] == '\0')
-		store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1",
-				  stream->name);
+		table_boundaries_forget(stream->name, InvalidXLogRecPtr);
 	store_sql("DELETE FROM replapply.recheck WHERE stream = $1 AND partition = $2",
 			  stream->name, partition);
 	PG_RETURN_VOID();

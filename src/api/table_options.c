@@ -44,22 +44,10 @@ streams_argument(FunctionCallInfo fcinfo)
 static void
 store_edit(FunctionCallInfo fcinfo, Oid relid, const OptionEdit *edit)
 {
-	const char *stream =
-		PG_ARGISNULL(ARG_STREAM) ? "" : text_argument(fcinfo, ARG_STREAM);
+	const char *stream = text_argument(fcinfo, ARG_STREAM);
 
-	store_sql("INSERT INTO replapply.table_options AS t VALUES ($1, $2::oid, $4::jsonb)"
-			  " ON CONFLICT (stream, relation) DO UPDATE SET options = (t.options - $3::text[]) || excluded.options",
-			  stream, oid_text(relid), edit->removed, edit->added);
-
-	/* Remember which ignored columns exist, so as to notice a rename. */
-	store_sql("UPDATE replapply.table_options SET options = (options - 'ignored_here') ||"
-			  " coalesce((SELECT jsonb_build_object('ignored_here', coalesce(jsonb_agg(attname), '[]')) FROM pg_attribute"
-			  " WHERE attrelid = relation AND attnum > 0 AND lower(attname) IN (SELECT lower(jsonb_array_elements_text(options -> 'ignore_columns')))"
-			  " HAVING options ? 'ignore_columns'), '{}')"
-			  " WHERE stream = $1 AND relation = $2::oid AND ($4::jsonb ? 'ignore_columns' OR 'ignore_columns' = ANY ($3::text[]))",
-			  stream, oid_text(relid), edit->removed, edit->added);
-	store_sql("DELETE FROM replapply.table_options WHERE stream = $1 AND relation = $2::oid AND options = '{}'",
-			  stream, oid_text(relid));
+	table_options_edit(stream ? stream : EVERY_STREAM, relid, edit->removed,
+					   edit->added);
 }
 
 static void

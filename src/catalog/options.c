@@ -51,8 +51,6 @@ const OptionSpec option_specs[OPTION_COUNT] = {
 	[OPT_DELTA_COLUMNS] = {"delta_columns", SCOPE_TABLE, OPTION_COLUMNS},
 	[OPT_VERSION_COLUMN] = {"version_column", SCOPE_TABLE, OPTION_COLUMN},
 	[OPT_IGNORE_COLUMNS] = {"ignore_columns", SCOPE_TABLE, OPTION_NAMES},
-	[OPT_IGNORED_HERE] = {"ignored_here", 0, OPTION_COLUMNS},
-	[OPT_LOADED_UNTIL] = {"loaded_until", 0, OPTION_POSITION},
 	[OPT_LOCAL_COLUMNS] = {"local_columns", SCOPE_TABLE, OPTION_COLUMNS},
 	[OPT_FORMAT] = {"format", SCOPE_STREAM, OPTION_CHOICE,
 		{CHOICE_AUTO, CHOICE_NATIVE, CHOICE_WAL2JSON, CHOICE_PGOUTPUT,
@@ -76,7 +74,6 @@ const OptionSpec option_specs[OPTION_COUNT] = {
 		{CHOICE_TRANSACTION, CHOICE_CHANGE}},
 	[OPT_MAX_FAILED] = {"max_failed", SCOPE_STREAM, OPTION_INTEGER,
 		.default_number = 10000},
-	[OPT_HAS_QUEUED] = {"has_queued", 0, OPTION_BOOL},
 	[OPT_FULL_IMAGES] = {"full_images", SCOPE_BOTH, OPTION_BOOL},
 	[OPT_DECIMAL_MODE] = {"decimal_mode", SCOPE_BOTH, OPTION_CHOICE,
 		{CHOICE_PRECISE, CHOICE_STRING, CHOICE_DOUBLE}, .has_no_default = true},
@@ -286,6 +283,7 @@ parse_value(OptionId id, JsonbValue *stored)
 void
 options_parse(Jsonb *stored, Options *options)
 {
+	*options = (Options){0};
 	for (OptionId id = 0; id < OPTION_COUNT; id++)
 	{
 		const char *name = option_specs[id].name;
@@ -314,4 +312,8 @@ options_override(Options *options, const Options *nearer)
 	for (OptionId id = 0; id < OPTION_COUNT; id++)
 		if (nearer->value[id] || (bounds && option_bounds_collisions(id)))
 			options->value[id] = nearer->value[id];
+	if (nearer->value[OPT_IGNORE_COLUMNS])
+		options->ignored_here = nearer->ignored_here;
+	if (nearer->loaded_until.kind != POSITION_NONE)
+		options->loaded_until = nearer->loaded_until;
 }

@@ -80,8 +80,6 @@ typedef enum OptionId
 	OPT_DELTA_COLUMNS,
 	OPT_VERSION_COLUMN,
 	OPT_IGNORE_COLUMNS,
-	OPT_IGNORED_HERE, /* those of them that the target had */
-	OPT_LOADED_UNTIL, /* the boundary of the last refresh */
 	OPT_LOCAL_COLUMNS,
 	OPT_FORMAT,
 	OPT_SCHEMA_MAP,
@@ -97,7 +95,6 @@ typedef enum OptionId
 	OPT_ON_ERROR,
 	OPT_QUEUE_UNIT,
 	OPT_MAX_FAILED,
-	OPT_HAS_QUEUED, /* on_error has been 'queue' */
 	OPT_FULL_IMAGES,
 	OPT_DECIMAL_MODE,
 	OPT_TIME_UNIT,
@@ -131,7 +128,7 @@ typedef enum OptionType
 typedef struct OptionSpec
 {
 	const char *name;
-	int scope; /* 0 for what only we set */
+	int scope;
 	OptionType type;
 	Choice choices[MAX_CHOICES]; /* the default first */
 	int default_number;
@@ -148,10 +145,13 @@ typedef struct OptionValue
 	List *values; /* a map's values */
 } OptionValue;
 
-/* NULL for each option that is not set. */
+/* A set of options, and the state that a partition inherits along with them. */
 typedef struct Options
 {
-	const OptionValue *value[OPTION_COUNT];
+	const OptionValue *value[OPTION_COUNT]; /* NULL if it is not set */
+
+	Position loaded_until; /* the boundary of the table's last refresh */
+	List *ignored_here;	   /* the ignore_columns that existed when it was set */
 } Options;
 
 extern const OptionSpec option_specs[OPTION_COUNT];

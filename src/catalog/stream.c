@@ -18,18 +18,12 @@
 
 enum
 {
-	COL_STREAM_NAME,
-	COL_STREAM_OWNER,
-	COL_STREAM_GRANTEES,
-	COL_STREAM_OPTIONS,
-	STREAM_COLUMNS
-};
-enum
-{
-	COL_TABLE_STREAM,
-	COL_TABLE_RELATION,
-	COL_TABLE_OPTIONS,
-	TABLE_COLUMNS
+	COL_NAME,
+	COL_OWNER,
+	COL_GRANTEES,
+	COL_OPTIONS,
+	COL_HAS_QUEUED,
+	COLUMNS
 };
 
 static MemoryContext cache_context;
@@ -56,30 +50,19 @@ find_table(const Stream *stream, Oid relid)
 static void
 load_tables(Stream *stream, const char *stored_under)
 {
-	Datum key = CStringGetTextDatum(stored_under);
 	List *added = NIL;
 	ListCell *cell;
-	StoreScan scan;
 
-	store_scan_begin(&scan, "table_options", AccessShareLock, 1, &key);
-	while (store_scan_next(&scan))
+	foreach (cell, table_options_read(stored_under))
 	{
-		Datum values[TABLE_COLUMNS];
-		bool nulls[TABLE_COLUMNS];
-		TableOptions *table = palloc(sizeof(TableOptions));
-		TableOptions *known;
+		TableOptions *table = lfirst(cell);
+		TableOptions *known = find_table(stream, table->relid);
 
-		store_scan_values(&scan, values, nulls);
-		table->relid = DatumGetObjectId(values[COL_TABLE_RELATION]);
-		options_parse(DatumGetJsonbPCopy(values[COL_TABLE_OPTIONS]),
-					  &table->options);
-		known = find_table(stream, table->relid);
 		if (known)
 			options_override(&known->options, &table->options);
 		else
 			added = lappend(added, table);
 	}
-	store_scan_end(&scan);
 
 	stream->tables =
 		repalloc(stream->tables,
@@ -100,19 +83,19 @@ load_row(Stream *stream)
 	found = store_scan_next(&scan);
 	if (found)
 	{
-		Datum values[STREAM_COLUMNS];
-		bool nulls[STREAM_COLUMNS];
+		Datum values[COLUMNS] = {0}; /* 0.1's table lacks has_queued */
+		bool nulls[COLUMNS];
 		ArrayType *grantees;
 
 		store_scan_values(&scan, values, nulls);
-		stream->owner = DatumGetObjectId(values[COL_STREAM_OWNER]);
-		grantees = DatumGetArrayTypeP(values[COL_STREAM_GRANTEES]);
+		stream->owner = DatumGetObjectId(values[COL_OWNER]);
+		stream->has_queued = DatumGetBool(values[COL_HAS_QUEUED]);
+		grantees = DatumGetArrayTypeP(values[COL_GRANTEES]);
 		for (int i = 0;
 			 i < ArrayGetNItems(ARR_NDIM(grantees), ARR_DIMS(grantees)); i++)
 			stream->grantees = lappend_oid(stream->grantees,
 										   ((Oid *) ARR_DATA_PTR(grantees))[i]);
-		options_parse(DatumGetJsonbPCopy(values[COL_STREAM_OPTIONS]),
-					  &stream->options);
+		options_parse(DatumGetJsonbPCopy(values[COL_OPTIONS]), &stream->options);
 	}
 	store_scan_end(&scan);
 	return found;
@@ -130,7 +113,7 @@ load_stream(const char *name)
 		return NULL;
 
 	stream->tables = palloc(0);
-	load_tables(stream, "");
+	load_tables(stream, EVERY_STREAM);
 	load_tables(stream, name);
 	for (int i = 0; i < stream->ntables; i++)
 		if (stream->tables[i].options.value[OPT_SOURCE])
@@ -287,21 +270,34 @@ table_is_shared(Oid relid, const char *stream)
 	store_scan_begin(&scan, "stream", AccessShareLock, 0, NULL);
 	while (store_scan_next(&scan))
 	{
-		Datum values[STREAM_COLUMNS];
-		bool nulls[STREAM_COLUMNS];
+		Datum values[COLUMNS];
+		bool nulls[COLUMNS];
 		Options options;
 		char *name;
 
 		store_scan_values(&scan, values, nulls);
-		name = TextDatumGetCString(values[COL_STREAM_NAME]);
+		name = TextDatumGetCString(values[COL_NAME]);
 		if (strcmp(name, stream) != 0 && !counters_are_pending(name, relid) &&
 			!has_row_for("counter", name, relid) &&
 			!has_row_for("table_options", name, relid))
 			continue;
-		options_parse(DatumGetJsonbP(values[COL_STREAM_OPTIONS]), &options);
+		options_parse(DatumGetJsonbP(values[COL_OPTIONS]), &options);
 		two_way |= option_bool(&options, OPT_TWO_WAY);
 		named_writers += strcmp(name, DEFAULT_STREAM) != 0;
 	}
 	store_scan_end(&scan);
 	return two_way || named_writers > 1;
+}
+
+/*
+ * Create a stream's row, or change its owner and options.  removed is an array
+ * of names and added is a JSON object, both as text.
+ */
+void
+stream_store(const char *name, Oid owner, const char *removed, const char *added)
+{
+	store_sql("INSERT INTO replapply.stream AS s VALUES ($1, $2::oid, '{}', $4::jsonb, $4::jsonb @> '{\"on_error\": \"queue\"}')"
+			  " ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, options = (s.options - $3::text[]) || excluded.options,"
+			  " has_queued = s.has_queued OR excluded.has_queued",
+			  name, oid_text(owner), removed, added);
 }

@@ -6,16 +6,10 @@
 #ifndef REPLAPPLY_CATALOG_STREAM_H
 #define REPLAPPLY_CATALOG_STREAM_H
 
-#include "catalog/options.h"
 #include "catalog/stream_lock.h"
+#include "catalog/table_options.h"
 
 #define DEFAULT_STREAM "default"
-
-typedef struct TableOptions
-{
-	Oid relid;
-	Options options;
-} TableOptions;
 
 /* Read-only, and valid until the transaction ends. */
 typedef struct Stream
@@ -26,13 +20,16 @@ typedef struct Stream
 	Options options;
 	TableOptions *tables; /* by relid: what is set for each, merged */
 	int ntables;
-	List *renamed; /* the tables that have a "source" */
+	List *renamed;	 /* the tables that have a "source" */
+	bool has_queued; /* on_error has been 'queue', so its queue may have rows */
 } Stream;
 
 extern const Stream *stream_find(const char *name);
 extern const Stream *stream_get(const char *name);
 extern void stream_table_options(const Stream *stream, Oid relid,
 								 Options *options);
+extern void stream_store(const char *name, Oid owner, const char *removed,
+						 const char *added);
 extern void stream_require_use_by(const Stream *stream, Oid role);
 extern void stream_require_use(const Stream *stream);
 extern void stream_require_owner(const Stream *stream);

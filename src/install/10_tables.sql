@@ -13,13 +13,16 @@ CREATE TABLE replapply.stream (
     name text COLLATE "C" PRIMARY KEY,
     owner regrole NOT NULL,
     grantees regrole[] NOT NULL,
-    options jsonb NOT NULL
+    options jsonb NOT NULL CHECK (NOT options ? 'has_queued'),
+    has_queued boolean NOT NULL DEFAULT false   -- on_error has been 'queue'
 );
 
 CREATE TABLE replapply.table_options (
     stream text COLLATE "C",    -- empty for every stream
     relation regclass,
-    options jsonb NOT NULL,
+    options jsonb NOT NULL CHECK (NOT options ?| '{loaded_until,ignored_here}'),
+    loaded_until pg_lsn,        -- the boundary of the last refresh
+    ignored_here text[],        -- the ignore_columns that existed when it was set
     CONSTRAINT table_options_key PRIMARY KEY (stream, relation)
 );
 
@@ -194,7 +197,7 @@ BEGIN
     PERFORM pg_extension_config_dump('replapply.stream', $where$WHERE false
         UNION ALL SELECT name, replapply.existing(owner),
             array(SELECT role FROM pg_catalog.unnest(grantees) role
-                  WHERE replapply.existing(role) = role), options
+                  WHERE replapply.existing(role) = role), options, has_queued
         FROM replapply.stream$where$);
     PERFORM pg_extension_config_dump('replapply.table_options', lasting);
     PERFORM pg_extension_config_dump('replapply.bookmark', '');

@@ -19,6 +19,26 @@ CREATE TRIGGER changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE
 ON replapply.site EXECUTE FUNCTION replapply.options_changed();
 ALTER TABLE replapply.site ENABLE ALWAYS TRIGGER changed;
 
+-- 0.1 kept state among the options, and so do its dumps.  Move it to the columns
+-- of the same names.
+CREATE FUNCTION replapply.move_state() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    NEW := jsonb_populate_record(NEW, NEW.options);
+    NEW.options := NEW.options - '{has_queued,loaded_until,ignored_here}'::text[];
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER move_state BEFORE INSERT OR UPDATE ON replapply.stream
+FOR EACH ROW WHEN (NEW.options ? 'has_queued')
+EXECUTE FUNCTION replapply.move_state();
+ALTER TABLE replapply.stream ENABLE ALWAYS TRIGGER move_state;
+
+CREATE TRIGGER move_state BEFORE INSERT OR UPDATE ON replapply.table_options
+FOR EACH ROW WHEN (NEW.options ?| '{loaded_until,ignored_here}')
+EXECUTE FUNCTION replapply.move_state();
+ALTER TABLE replapply.table_options ENABLE ALWAYS TRIGGER move_state;
+
 -- Positions and counts stay in memory until commit, or until they are read.
 CREATE FUNCTION replapply.flush() RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_flush';

@@ -32,7 +32,7 @@ read_known(const char *stream)
 {
 	StoreResult stored =
 		store_sql("SELECT system_id, timeline, was_standby, divergence[1], divergence[2],"
-				  " (SELECT max((options ->> 'loaded_until')::pg_lsn) FROM replapply.table_options WHERE stream = $1)"
+				  " (SELECT max(loaded_until) FROM replapply.table_options WHERE stream = $1)"
 				  " FROM replapply.source WHERE stream = $1",
 				  stream);
 	char **row = stored.nrows > 0 ? stored.rows[0] : NULL;
@@ -279,10 +279,7 @@ history_store_divergence(const char *stream, const Divergence *divergence)
 	if (store_sql("UPDATE replapply.source SET divergence = ARRAY[$2, $3] WHERE stream = $1 AND divergence IS NULL",
 				  stream, divergence->message, divergence->detail)
 			.nrows > 0)
-		store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1 AND (options ->> 'loaded_until')::pg_lsn > $2::pg_lsn",
-				  stream,
-				  position_text(position_of_number(POSITION_LSN,
-												   divergence->shared_until)));
+		table_boundaries_forget(stream, divergence->shared_until);
 }
 
 /* Note the timeline, before storing any position that was taken from it. */

@@ -35,6 +35,40 @@ ALTER TABLE replapply.source
 
 ALTER TABLE replapply.failed ADD source_names json;
 
+ALTER TABLE replapply.stream ADD has_queued boolean NOT NULL DEFAULT false;
+ALTER TABLE replapply.table_options ADD loaded_until pg_lsn, ADD ignored_here text[];
+
+-- 0.1 kept state among the options, and so do its dumps.  Move it to the columns
+-- of the same names.
+CREATE FUNCTION replapply.move_state() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    NEW := jsonb_populate_record(NEW, NEW.options);
+    NEW.options := NEW.options - '{has_queued,loaded_until,ignored_here}'::text[];
+    RETURN NEW;
+END $$;
+
+CREATE TRIGGER move_state BEFORE INSERT OR UPDATE ON replapply.stream
+FOR EACH ROW WHEN (NEW.options ? 'has_queued')
+EXECUTE FUNCTION replapply.move_state();
+ALTER TABLE replapply.stream ENABLE ALWAYS TRIGGER move_state;
+
+CREATE TRIGGER move_state BEFORE INSERT OR UPDATE ON replapply.table_options
+FOR EACH ROW WHEN (NEW.options ?| '{loaded_until,ignored_here}')
+EXECUTE FUNCTION replapply.move_state();
+ALTER TABLE replapply.table_options ENABLE ALWAYS TRIGGER move_state;
+
+UPDATE replapply.stream SET options = options;
+UPDATE replapply.table_options SET options = options;
+ALTER TABLE replapply.stream ADD CHECK (NOT options ? 'has_queued');
+ALTER TABLE replapply.table_options ADD CHECK (NOT options ?| '{loaded_until,ignored_here}');
+
+SELECT pg_extension_config_dump('replapply.stream', $where$WHERE false
+        UNION ALL SELECT name, replapply.existing(owner),
+            array(SELECT role FROM pg_catalog.unnest(grantees) role
+                  WHERE replapply.existing(role) = role), options, has_queued
+        FROM replapply.stream$where$);
+
 CREATE FUNCTION replapply.follow_rename(pg_ddl_command) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'replapply_follow_rename';
 
