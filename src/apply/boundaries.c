@@ -32,9 +32,7 @@ boundary_of(const Stream *stream, Oid relid)
 	Options options;
 
 	stream_table_options(stream, relid, &options);
-	return options.value[OPT_LOADED_UNTIL] ?
-			   options.value[OPT_LOADED_UNTIL]->position :
-			   (Position){POSITION_NONE};
+	return options.loaded_until;
 }
 
 /* Look up a table's boundaries.  Foreign keys ask for every row, so cache them. */

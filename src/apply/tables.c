@@ -205,7 +205,6 @@ Table *
 table_for_change(Applier *applier, const Change *change)
 {
 	Table *table;
-	const OptionValue *loaded;
 
 	if (change->report)
 		*change->report = (Report){.relid = change->report->relid};
@@ -214,12 +213,11 @@ table_for_change(Applier *applier, const Change *change)
 	table = table_find(applier, change);
 	if (table == NULL && (change->flags & CHANGE_NEEDS_TABLE))
 		report_table_gone(change);
-	loaded = table ? table->options.value[OPT_LOADED_UNTIL] : NULL;
 	if (table && change->report)
 		change->report->relid = table->target->relid;
 	if (table == NULL)
 		applier_count(applier, change, OUTCOME_FILTERED);
-	else if (loaded && position_is_covered(change->position, loaded->position))
+	else if (position_is_covered(change->position, table->options.loaded_until))
 	{
 		applier_count(applier, change, OUTCOME_DUPLICATE);
 		return NULL;

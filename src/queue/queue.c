@@ -153,8 +153,7 @@ queue_load_if_needed(Queue *queue)
 	const Applier *applier = queue->applier;
 
 	if (!queue->is_loaded && applier->writes &&
-		(applier->keeps_failures ||
-		 option_bool(&applier->stream->options, OPT_HAS_QUEUED)))
+		(applier->keeps_failures || applier->stream->has_queued))
 		queue_load(queue, failed_read_all(applier->stream->name), NIL);
 }
 

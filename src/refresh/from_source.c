@@ -116,33 +116,24 @@ load_table(Load *load, const TableLoad *table)
 }
 
 /*
- * Keep the boundary as an option of each table, which its partitions inherit.
- * It is done for all tables at once, since any change of an option makes the
+ * Store the boundary for each table, which its partitions inherit.
+ * It is done for all tables at once, since any such write makes the
  * next session read every table's options anew.
  */
 static void
 store_boundary(const Load *load)
 {
 	const Stream *stream = load->snapshot->stream;
-	StringInfoData relids;
+	List *relids = NIL;
 	ListCell *cell;
 
-	initStringInfo(&relids);
 	foreach (cell, load->tables)
-		appendStringInfo(&relids, "%s%u", relids.len > 0 ? "," : "",
-						 ((TableLoad *) lfirst(cell))->relid);
+		relids = lappend_oid(relids, ((TableLoad *) lfirst(cell))->relid);
 
 	origin_begin_writes(stream->name, "",
 						option_bool(&stream->options, OPT_TWO_WAY));
 	history_store_timeline(stream->name, &load->snapshot->source);
-	store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1"
-			  " AND relation = ANY (ARRAY(SELECT relid FROM unnest(string_to_array($2, ',')::oid[]) root, pg_partition_tree(root)))",
-			  stream->name, relids.data);
-	store_sql("INSERT INTO replapply.table_options AS t SELECT $1, unnest(string_to_array($2, ',')::oid[]), jsonb_build_object('loaded_until', $3)"
-			  " ON CONFLICT (stream, relation) DO UPDATE SET options = t.options || excluded.options",
-			  stream->name, relids.data,
-			  position_text(
-				  position_of_number(POSITION_LSN, load->snapshot->boundary)));
+	table_boundaries_set(stream->name, relids, load->snapshot->boundary);
 	origin_end_writes();
 }
 

@@ -43,18 +43,16 @@ make_destination(const Load *load, const Change *change)
 {
 	const Stream *stream = load->snapshot->stream;
 	Destination *destination = palloc(sizeof(Destination));
-	const OptionValue *loaded;
 	Options options;
 
 	destination->target = route_to_target(stream, span_cstring(change->schema),
 										  span_cstring(change->table), true);
 	destination->loads = loads_fed_by(load, destination->target);
 	stream_table_options(stream, destination->target, &options);
-	loaded = options.value[OPT_LOADED_UNTIL];
 	destination->covered =
-		loaded && position_comparable(loaded->position, load->applied) &&
-				position_compare(loaded->position, load->applied) > 0 ?
-			loaded->position :
+		position_comparable(options.loaded_until, load->applied) &&
+				position_compare(options.loaded_until, load->applied) > 0 ?
+			options.loaded_until :
 			load->applied;
 	return destination;
 }

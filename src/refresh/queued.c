@@ -117,8 +117,7 @@ index_queued(Reconcile *r)
 void
 queued_gather(const Reconcile *r)
 {
-	if (!r->request.writes ||
-		!option_bool(&r->session->stream->options, OPT_HAS_QUEUED))
+	if (!r->request.writes || !r->session->stream->has_queued)
 		return;
 
 	/* Once is enough for all the tables of a load. */
@@ -136,7 +135,7 @@ queued_begin(Reconcile *r)
 	r->failed_keys = r->queued_by_key = r->uncovered_keys = (IdMap){r->context};
 	r->last_reading_wins =
 		r->load == NULL && !OidIsValid(multiwriter_root(r->relid));
-	if (r->request.report || !option_bool(&stream->options, OPT_HAS_QUEUED))
+	if (r->request.report || !stream->has_queued)
 		return;
 	if (r->in_flight || (r->request.writes && r->keeps_extra))
 		list_queued(r);

@@ -103,7 +103,7 @@ apply_column_options(Target *target)
 		target
 			->columns[target_option_column(target, OPT_COLUMN_MAP, lfirst(cell))]
 			.is_mapped = true;
-	foreach (cell, option_names(target->options, OPT_IGNORED_HERE))
+	foreach (cell, target->options->ignored_here)
 		(void) target_option_column(target, OPT_IGNORE_COLUMNS, lfirst(cell));
 	foreach (cell, ignored)
 	{
