@@ -32,8 +32,8 @@ SHLIB_LINK += -Wl,--version-script=src/exports.map
 $(shlib): src/exports.map
 endif
 
-src/catalog/release.o: override CPPFLAGS += -DLIBRARY_VERSION='"$(EXTVERSION)"'
-src/catalog/release.o: $(EXTENSION).control
+src/catalog/extension.o: override CPPFLAGS += -DLIBRARY_VERSION='"$(EXTVERSION)"'
+src/catalog/extension.o: $(EXTENSION).control
 
 $(OBJS): $(wildcard src/*.h src/*/*.h)
 

@@ -12,7 +12,7 @@
 
 #include "api/args.h"
 #include "catalog/position.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "policy/policy.h"
 
 PG_FUNCTION_INFO_V1(repl_in_conflict);
@@ -145,9 +145,9 @@ repl_conflict(PG_FUNCTION_ARGS)
 	Datum values[4];
 	bool nulls[4];
 
-	store_set_text(values, nulls, 0, conflict_name(conflict_call->conflict));
-	store_set_text(values, nulls, 1, conflict_call->c->rules->stream->name);
-	store_set_text(values, nulls, 2, position_text(change->position));
+	set_text(values, nulls, 0, conflict_name(conflict_call->conflict));
+	set_text(values, nulls, 1, conflict_call->c->rules->stream->name);
+	set_text(values, nulls, 2, position_text(change->position));
 	values[3] = TimestampTzGetDatum(change->committed_at);
 	nulls[3] = change->committed_at == 0;
 	return result_tuple(fcinfo, values, nulls);

@@ -6,6 +6,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "nodes/parsenodes.h"
 #include "pgstat.h"
@@ -73,7 +74,7 @@ repl_pull(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("repl_pull()");
 	begin_procedure(fcinfo, "repl_pull");
 	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
-	if (source_state(name).started &&
+	if (attachment_read(name).started &&
 		stream_lock_holder(name, STREAM_LOCK_WORKER) != 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("stream \"%s\" is started, so a worker follows it", name),
@@ -101,20 +102,13 @@ repl_pull(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-static void
-set_started(const char *stream, bool started)
-{
-	store_sql("UPDATE replapply.attachment SET started = $2::boolean WHERE stream = $1",
-			  stream, started ? "true" : "false");
-}
-
 Datum
 repl_start(PG_FUNCTION_ARGS)
 {
 	const Stream *stream = edit_stream(stream_argument(fcinfo, 0));
 
 	source_require_attached(stream);
-	set_started(stream->name, true);
+	attachment_set_started(stream->name, true);
 	worker_start(stream->name);
 	if (!library_is_preloaded)
 		ereport(NOTICE,
@@ -133,12 +127,12 @@ repl_stop(PG_FUNCTION_ARGS)
 	if (option_text(&stream->options, OPT_CONNINFO) == NULL)
 		source_require_attached(stream);
 	worker_pause(stream->name);
-	set_started(stream->name, false);
+	attachment_set_started(stream->name, false);
 	PG_RETURN_VOID();
 }
 
 static void
-require_worker(const char *stream, const SourceState *state)
+require_worker(const char *stream, const AttachmentState *state)
 {
 	if (!state->started)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -150,7 +144,7 @@ require_worker(const char *stream, const SourceState *state)
 static void
 report_timeout(const char *stream, XLogRecPtr goal)
 {
-	const char *error = source_state(stream).last_error;
+	const char *error = attachment_read(stream).last_error;
 
 	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
 			errmsg("timed out waiting for stream \"%s\" to reach %X/%X", stream,
@@ -175,14 +169,14 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 
 	stream_lock(stream, STREAM_LOCK_WAITERS, 0, ShareLock);
 	for (int naps = 0; bookmark_position(stream, "").low < goal ||
-					   source_state(stream).last_error;
+					   attachment_read(stream).last_error;
 		 naps++)
 	{
 		if (GetCurrentTimestamp() >= deadline)
 			report_timeout(stream, goal);
 		if (naps % WAIT_NAPS_PER_CHECK == 0)
 		{
-			SourceState state = source_state(stream);
+			AttachmentState state = attachment_read(stream);
 			PGPROC *worker = BackendPidGetProc(
 				stream_lock_holder(stream, STREAM_LOCK_WORKER));
 
@@ -217,7 +211,7 @@ Datum
 repl_wait(PG_FUNCTION_ARGS)
 {
 	const Stream *stream = owned_source_stream(fcinfo);
-	SourceState state = source_state(stream->name);
+	AttachmentState state = attachment_read(stream->name);
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
 	SourceInfo source;

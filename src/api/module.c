@@ -10,14 +10,12 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
-#include "utils/inval.h"
 
-#include "session/session.h"
+#include "catalog/extension.h"
 #include "catalog/failed.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
-#include "catalog/release.h"
-#include "catalog/store.h"
+#include "session/session.h"
 #include "source/attach.h"
 #include "source/worker.h"
 #include "target/workspace.h"
@@ -48,7 +46,7 @@ _PG_init(void)
 							PGC_SUSET, GUC_NOT_IN_SAMPLE | GUC_UNIT_MS, NULL,
 							NULL, NULL);
 	MarkGUCPrefixReserved("replapply");
-	store_init();
+	extension_init();
 	origin_init();
 	pending_init();
 	library_is_preloaded = process_shared_preload_libraries_in_progress;
@@ -72,7 +70,7 @@ replapply_flush(PG_FUNCTION_ARGS)
 Datum
 replapply_options_changed(PG_FUNCTION_ARGS)
 {
-	CacheInvalidateRelcacheByRelid(store_relid("stream"));
+	extension_invalidate();
 	return PointerGetDatum(NULL);
 }
 
@@ -80,17 +78,15 @@ replapply_options_changed(PG_FUNCTION_ARGS)
 static void
 prepare_for_drop(void)
 {
-	StoreResult streams =
-		store_sql("SELECT name FROM replapply.streams ORDER BY name <> $1, name",
-				  DEFAULT_STREAM);
+	ListCell *cell;
 
 	session_require_none(NULL, "drop the extension");
-	for (uint64 i = 0; i < streams.nrows; i++)
+	foreach (cell, stream_names())
 	{
-		stream_lock(streams.rows[i][0], STREAM_LOCK_EDIT, 0, ExclusiveLock);
-		worker_pause(streams.rows[i][0]);
-		stream_lock(streams.rows[i][0], STREAM_LOCK_USE, 0, ExclusiveLock);
-		failed_warn_of_drop(streams.rows[i][0]);
+		stream_lock(lfirst(cell), STREAM_LOCK_EDIT, 0, ExclusiveLock);
+		worker_pause(lfirst(cell));
+		stream_lock(lfirst(cell), STREAM_LOCK_USE, 0, ExclusiveLock);
+		failed_warn_of_drop(lfirst(cell));
 	}
 
 	/* Or it would end up in the tables of the next CREATE EXTENSION. */

@@ -12,7 +12,7 @@
 
 #include "api/args.h"
 #include "catalog/site.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "multiwriter/multiwriter.h"
 
 PG_FUNCTION_INFO_V1(repl_set_site);
@@ -105,11 +105,11 @@ show_entry(ReturnSetInfo *result, const char *kind, const VersionEntry *entry)
 							   entry_is_tally(entry) || entry->rank == 0,
 						   [COL_CHANGES] = !entry_is_tally(entry)};
 
-	store_set_text(values, nulls, COL_KIND, kind);
-	store_set_text(values, nulls, COL_COLUMN,
-				   entry->label.data ? name_of_label(entry->label) : NULL);
-	store_set_text(values, nulls, COL_SITE, span_cstring(entry->site));
-	store_set_text(values, nulls, COL_SUM, span_cstring(entry->sum));
+	set_text(values, nulls, COL_KIND, kind);
+	set_text(values, nulls, COL_COLUMN,
+			 entry->label.data ? name_of_label(entry->label) : NULL);
+	set_text(values, nulls, COL_SITE, span_cstring(entry->site));
+	set_text(values, nulls, COL_SUM, span_cstring(entry->sum));
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 

@@ -15,7 +15,6 @@
 #include "api/option_args.h"
 #include "catalog/bookmark.h"
 #include "catalog/position.h"
-#include "catalog/store.h"
 #include "policy/policy.h"
 
 PG_FUNCTION_INFO_V1(replapply_option_list);
@@ -177,25 +176,24 @@ static bool
 handles_collisions(const char *stream, const Options *options)
 {
 	const OptionValue *until = options->value[OPT_COLLISIONS_UNTIL];
-	StoreResult stored;
+	List *positions;
+	ListCell *cell;
 
 	if (!collisions_on_now(options))
 		return false;
 	if (until == NULL)
 		return true;
-	stored =
-		store_sql("SELECT position FROM replapply.bookmarks() WHERE stream = $1 AND position IS NOT NULL",
-				  stream);
-	for (uint64 i = 0; i < stored.nrows; i++)
+	positions = bookmark_positions(stream);
+	foreach (cell, positions)
 	{
 		Position position =
-			position_parse(span_of(stored.rows[i][0]), POSITION_NUMBER);
+			position_parse(span_of(lfirst(cell)), POSITION_NUMBER);
 
 		if (!position_comparable(position, until->position) ||
 			position_compare(position, until->position) < 0)
 			return true;
 	}
-	return stored.nrows == 0;
+	return positions == NIL;
 }
 
 static JsonbValue

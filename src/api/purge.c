@@ -6,13 +6,13 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "miscadmin.h"
+#include "catalog/tombstones.h"
+#include "utils/fmgrprotos.h"
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
 #include "api/args.h"
-#include "catalog/store.h"
-#include "multiwriter/multiwriter.h"
+#include "catalog/conflict_log.h"
 
 PG_FUNCTION_INFO_V1(repl_purge);
 
@@ -34,10 +34,5 @@ repl_purge(PG_FUNCTION_ARGS)
 					"Give an age, such as '30 days', or '0' to delete every entry."));
 	limit = JsonEncodeDateTime(NULL, before, TIMESTAMPTZOID, NULL);
 	purged = tombstones_purge(limit);
-	PG_RETURN_INT64(
-		purged +
-		store_sql("DELETE FROM replapply.conflict WHERE logged_at < $1::timestamptz"
-				  " AND stream IN (SELECT name FROM replapply.streams WHERE pg_has_role($2::oid, owner::oid, 'USAGE'))",
-				  limit, oid_text(GetUserId()))
-			.nrows);
+	PG_RETURN_INT64(purged + conflict_log_purge(limit));
 }

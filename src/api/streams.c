@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/extension.h"
+#include "catalog/recheck.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
@@ -14,10 +16,8 @@
 #include "catalog/bookmark.h"
 #include "catalog/failed.h"
 #include "catalog/origin.h"
-#include "catalog/pending.h"
 #include "catalog/position.h"
-#include "catalog/release.h"
-#include "catalog/store.h"
+#include "catalog/source.h"
 #include "source/attach.h"
 #include "source/worker.h"
 
@@ -53,7 +53,7 @@ store_and_attach(Stream stream, const OptionEdit *edit)
 	const Options *given = &edit->given;
 	bool attaches = given->value[OPT_CONNINFO] ||
 					given->value[OPT_PUBLICATION] || given->value[OPT_SLOT];
-	Attachment attachment;
+	PreparedSource prepared;
 
 	if ((given->value[OPT_CONNINFO] || given->value[OPT_SLOT]) && !superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -63,10 +63,10 @@ store_and_attach(Stream stream, const OptionEdit *edit)
 
 	options_override(&stream.options, given);
 	if (attaches)
-		attachment = source_prepare(&stream);
+		prepared = source_prepare(&stream);
 	stream_store(stream.name, stream.owner, edit->removed, edit->added);
 	if (attaches)
-		source_attach(stream.name, &attachment);
+		source_attach(stream.name, &prepared);
 }
 
 Datum
@@ -75,7 +75,7 @@ repl_create_stream(PG_FUNCTION_ARGS)
 	char *name = stream_argument(fcinfo, ARG_STREAM);
 	OptionEdit edit;
 
-	release_require_current();
+	extension_require_current();
 	PreventCommandIfReadOnly("repl_create_stream()");
 	if (!superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -139,8 +139,7 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 	failed_warn_of_drop(stream->name);
 	source_detach(stream, true);
 	origin_drop_all(stream->name);
-	pending_flush();
-	store_sql("SELECT replapply.forget_stream($1)", stream->name);
+	stream_delete(stream->name);
 	PG_RETURN_VOID();
 }
 
@@ -154,9 +153,7 @@ set_grant(FunctionCallInfo fcinfo, bool granted)
 	role = PG_GETARG_OID(1);
 	if (granted)
 		(void) GetUserNameFromId(role, false); /* it must exist */
-	stream_store(stream->name, stream->owner, "{}", "{}");
-	store_sql("UPDATE replapply.stream SET grantees = array_remove(grantees, $2::oid::regrole) || array(SELECT $2::oid::regrole WHERE $3::boolean) WHERE name = $1",
-			  stream->name, oid_text(role), granted ? "true" : "false");
+	stream_set_grant(stream, role, granted);
 	PG_RETURN_VOID();
 }
 
@@ -184,7 +181,7 @@ repl_set_position(PG_FUNCTION_ARGS)
 	Bookmark *bookmark;
 
 	if (position.kind == POSITION_LSN && partition[0] == '\0' &&
-		source_state(stream->name).attached)
+		attachment_read(stream->name).attached)
 		history_check_new_position(stream, position);
 	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, RowExclusiveLock);
@@ -194,12 +191,11 @@ repl_set_position(PG_FUNCTION_ARGS)
 	bookmark_reset(bookmark, position);
 	bookmark_release(bookmark);
 	if (partition[0] == '\0')
-		history_forget(stream->name);
+		source_forget_history(stream->name);
 
 	/* The next source may count from anywhere. */
 	if (text == NULL && partition[0] == '\0')
 		table_boundaries_forget(stream->name, InvalidXLogRecPtr);
-	store_sql("DELETE FROM replapply.recheck WHERE stream = $1 AND partition = $2",
-			  stream->name, partition);
+	rechecks_delete(stream->name, partition);
 	PG_RETURN_VOID();
 }

@@ -7,7 +7,6 @@
 #include "utils/lsyscache.h"
 
 #include "api/option_args.h"
-#include "catalog/store.h"
 #include "policy/policy.h"
 
 PG_FUNCTION_INFO_V1(repl_set_table);
@@ -20,25 +19,17 @@ enum
 	ARG_OPTION_NAMES /* of repl_reset_table() */
 };
 
-/* The streams that the edit bears on. */
+/* List the names of the streams that the edit bears on. */
 static List *
 streams_argument(FunctionCallInfo fcinfo)
 {
-	List *streams = NIL;
-	StoreResult names;
+	char *name;
 
-	if (!PG_ARGISNULL(ARG_STREAM))
-	{
-		char *name = stream_argument(fcinfo, ARG_STREAM);
-
-		stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
-		return list_make1(stream_get(name)->name);
-	}
-	names = store_sql("SELECT name FROM replapply.streams ORDER BY name <> $1",
-					  DEFAULT_STREAM);
-	for (uint64 i = 0; i < names.nrows; i++)
-		streams = lappend(streams, names.rows[i][0]);
-	return streams;
+	if (PG_ARGISNULL(ARG_STREAM))
+		return stream_names();
+	name = stream_argument(fcinfo, ARG_STREAM);
+	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
+	return list_make1(stream_get(name)->name);
 }
 
 static void

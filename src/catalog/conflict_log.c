@@ -12,6 +12,7 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "commands/sequence.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -142,10 +143,10 @@ conflict_log_write(ConflictLog *log, const LogEntry *entry)
 	values[COL_ID] = Int64GetDatum(nextval_internal(log->sequence, false));
 	values[COL_LOGGED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 	values[COL_RELATION] = ObjectIdGetDatum(entry->relid);
-	store_set_text(values, nulls, COL_STREAM, entry->stream);
-	store_set_text(values, nulls, COL_CONFLICT, entry->conflict);
-	store_set_text(values, nulls, COL_RESOLUTION, entry->resolution);
-	store_set_text(values, nulls, COL_POSITION, position_text(entry->position));
+	set_text(values, nulls, COL_STREAM, entry->stream);
+	set_text(values, nulls, COL_CONFLICT, entry->conflict);
+	set_text(values, nulls, COL_RESOLUTION, entry->resolution);
+	set_text(values, nulls, COL_POSITION, position_text(entry->position));
 	for (int i = COL_KEY; i <= COL_RESULT_ROW; i++)
 	{
 		nulls[i] = rows[i] == NIL || joined_length(rows[i]) > LARGE_ROW_BYTES;
@@ -165,4 +166,14 @@ conflict_log_close(ConflictLog *log)
 {
 	CatalogCloseIndexes(log->indexes);
 	table_close(log->rel, NoLock);
+}
+
+/* Delete the entries of the current user's streams from before a time. */
+uint64
+conflict_log_purge(const char *before)
+{
+	return sql_run("DELETE FROM replapply.conflict WHERE logged_at < $1::timestamptz"
+				   " AND stream IN (SELECT name FROM replapply.streams WHERE pg_has_role($2::oid, owner::oid, 'USAGE'))",
+				   before, oid_text(GetUserId()))
+		.nrows;
 }

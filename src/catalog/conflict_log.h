@@ -30,5 +30,6 @@ extern text *join_pieces(const List *pieces);
 extern ConflictLog *conflict_log_open(void);
 extern void conflict_log_write(ConflictLog *log, const LogEntry *entry);
 extern void conflict_log_close(ConflictLog *log);
+extern uint64 conflict_log_purge(const char *before);
 
 #endif

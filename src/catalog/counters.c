@@ -84,11 +84,32 @@ counters_add(const char *stream, Oid relid, const Counters *counters)
 		total->count[i] += counters->count[i];
 }
 
-/* Has this transaction counted anything that is not stored yet? */
+/* Has the stream ever applied a change to the table? */
 bool
-counters_are_pending(const char *stream, Oid relid)
+counters_exist(const char *stream, Oid relid)
 {
 	const Counters *counters = pending_peek(&pending_counters, stream, relid);
 
-	return counters && memcmp(counters, &no_counts, sizeof(Counters)) != 0;
+	return (counters && memcmp(counters, &no_counts, sizeof(Counters)) != 0) ||
+		   store_has_row("counter", stream, relid);
+}
+
+/* Has the stream ever updated a row of the table, or of its partitions? */
+bool
+counters_have_updates(const char *stream, Oid relid)
+{
+	pending_flush();
+	return sql_run("SELECT FROM replapply.counter WHERE stream = $1 AND updates > 0 AND relation = ANY (" PARTITION_TREE_SQL
+				   ") LIMIT 1",
+				   stream, oid_text(relid))
+			   .nrows > 0;
+}
+
+/* List the tables that the stream has applied changes to; some may be gone. */
+List *
+counters_tables(const char *stream)
+{
+	return sql_first_oids(
+		sql_run("SELECT DISTINCT relation::oid FROM replapply.counters() WHERE stream = $1",
+				stream));
 }

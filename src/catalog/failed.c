@@ -9,11 +9,20 @@
 
 #include "catalog/pg_inherits.h"
 #include "commands/sequence.h"
+#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "catalog/failed.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
+
+#define LISTED_COLUMNS \
+	"stream, id, unit, coalesce(relation::oid, 0), sender::oid"
+
+/* What a refresh of table $2 supersedes.  $3 says that it reads the source. */
+#define SUPERSEDED_SQL \
+	"stream = $1 AND relation = ANY (" PARTITION_TREE_SQL \
+	") AND ($3::boolean OR replapply.as_jsonb(change) @> '{\"load\": true}')"
 
 enum
 {
@@ -37,6 +46,12 @@ enum
 	COLUMNS
 };
 
+static char *
+id_text(int64 id)
+{
+	return psprintf(INT64_FORMAT, id);
+}
+
 int64
 failed_next_id(void)
 {
@@ -51,18 +66,18 @@ failed_insert(const FailedChange *failed)
 	bool nulls[COLUMNS] = {0};
 	StoreScan scan;
 
-	store_set_text(values, nulls, COL_STREAM, failed->stream);
-	store_set_text(values, nulls, COL_KEY, failed->key);
-	store_set_text(values, nulls, COL_CHANGE, failed->record);
-	store_set_text(values, nulls, COL_ORIGINAL, NULL);
-	store_set_text(values, nulls, COL_POSITION, position_text(failed->position));
-	store_set_text(values, nulls, COL_SQLSTATE,
-				   error ? unpack_sql_state(error->sqlerrcode) : NULL);
-	store_set_text(values, nulls, COL_MESSAGE, error ? error->message : NULL);
-	store_set_text(values, nulls, COL_DETAIL, error ? error->detail : NULL);
-	store_set_text(values, nulls, COL_HINT, error ? error->hint : NULL);
-	store_set_text(values, nulls, COL_SOURCE_NAMES,
-				   OidIsValid(failed->relid) ? "{}" : NULL);
+	set_text(values, nulls, COL_STREAM, failed->stream);
+	set_text(values, nulls, COL_KEY, failed->key);
+	set_text(values, nulls, COL_CHANGE, failed->record);
+	set_text(values, nulls, COL_ORIGINAL, NULL);
+	set_text(values, nulls, COL_POSITION, position_text(failed->position));
+	set_text(values, nulls, COL_SQLSTATE,
+			 error ? unpack_sql_state(error->sqlerrcode) : NULL);
+	set_text(values, nulls, COL_MESSAGE, error ? error->message : NULL);
+	set_text(values, nulls, COL_DETAIL, error ? error->detail : NULL);
+	set_text(values, nulls, COL_HINT, error ? error->hint : NULL);
+	set_text(values, nulls, COL_SOURCE_NAMES,
+			 OidIsValid(failed->relid) ? "{}" : NULL);
 	values[COL_UNIT] = Int64GetDatum(failed->unit);
 	values[COL_ID] = Int64GetDatum(failed->id);
 	values[COL_RELATION] = ObjectIdGetDatum(failed->relid);
@@ -82,8 +97,8 @@ failed_insert(const FailedChange *failed)
 bool
 failed_delete(int64 id)
 {
-	return store_sql("DELETE FROM replapply.failed WHERE id = $1::bigint",
-					 psprintf(INT64_FORMAT, id))
+	return sql_run("DELETE FROM replapply.failed WHERE id = $1::bigint",
+				   id_text(id))
 			   .nrows > 0;
 }
 
@@ -196,18 +211,18 @@ failed_read(FailedChange *failed)
 void
 failed_set_table(int64 id, Oid relid, const char *key)
 {
-	store_sql("UPDATE replapply.failed SET relation = $2::oid, key = $3::json WHERE id IN"
-			  " (SELECT id FROM replapply.failed WHERE id = $1::bigint AND relation IS NULL FOR UPDATE SKIP LOCKED)",
-			  psprintf(INT64_FORMAT, id), oid_text(relid), key);
+	sql_run("UPDATE replapply.failed SET relation = $2::oid, key = $3::json WHERE id IN"
+			" (SELECT id FROM replapply.failed WHERE id = $1::bigint AND relation IS NULL FOR UPDATE SKIP LOCKED)",
+			id_text(id), oid_text(relid), key);
 }
 
 /* Store a change's record, key and source names again. */
 void
 failed_rewrite(const FailedChange *failed)
 {
-	store_sql("UPDATE replapply.failed SET change = $2::json, key = $3::json, source_names = $4::json WHERE id = $1::bigint",
-			  psprintf(INT64_FORMAT, failed->id), failed->record, failed->key,
-			  failed->source_names);
+	sql_run("UPDATE replapply.failed SET change = $2::json, key = $3::json, source_names = $4::json WHERE id = $1::bigint",
+			id_text(failed->id), failed->record, failed->key,
+			failed->source_names);
 }
 
 /* Warn of the queued changes that go with a stream, if there are any. */
@@ -224,4 +239,165 @@ failed_warn_of_drop(const char *stream)
 				errdetail("The tables here lack what was queued."),
 				errhint(
 					"Roll back to keep the queue, or repair the tables with repl_refresh()."));
+}
+
+/* Make FailedChanges, as a listing has them, of rows with LISTED_COLUMNS. */
+static List *
+list_result(SqlResult result)
+{
+	List *listed = NIL;
+
+	for (uint64 i = 0; i < result.nrows; i++)
+	{
+		char **row = result.rows[i];
+		FailedChange *failed = palloc(sizeof(FailedChange));
+
+		*failed =
+			(FailedChange){row[0], pg_strtoint64(row[1]), pg_strtoint64(row[2]),
+						   atooid(row[3]), atooid(row[4])};
+		listed = lappend(listed, failed);
+	}
+	return listed;
+}
+
+/* Find a change by its id alone, as a listing has it; NULL if there is none. */
+FailedChange *
+failed_find(int64 id)
+{
+	List *found =
+		list_result(sql_run("SELECT " LISTED_COLUMNS
+							" FROM replapply.failed WHERE id = $1::bigint",
+							id_text(id)));
+
+	return found ? linitial(found) : NULL;
+}
+
+/* Name a stream other than "except" that has queued a change to the table or
+ * its partitions. */
+char *
+failed_other_stream(const char *except, Oid relid)
+{
+	SqlResult other =
+		sql_run("SELECT stream FROM replapply.failed WHERE stream <> $1 AND relation = ANY (" PARTITION_TREE_SQL
+				") LIMIT 1",
+				except, oid_text(relid));
+
+	return other.nrows > 0 ? other.rows[0][0] : NULL;
+}
+
+/* Tie a change to another table, such as the partition that it belongs in. */
+void
+failed_move(int64 id, Oid relid)
+{
+	sql_run("UPDATE replapply.failed SET relation = $2::oid WHERE id = $1::bigint",
+			id_text(id), oid_text(relid));
+}
+
+/*
+ * Record why a retry has left a change in the queue: its own error, or else the
+ * change that blocks it.  A valid relid becomes its table.
+ */
+void
+failed_record_retry(int64 id, const ErrorData *error, int64 blocked_by,
+					Oid relid)
+{
+	sql_run("UPDATE replapply.failed SET sqlstate = $2, message = $3, detail = $4, hint = $5, blocked_by = nullif($6::bigint, 0),"
+			" attempts = attempts + ($2 IS NOT NULL)::int, relation = coalesce(nullif($7::oid, 0), relation) WHERE id = $1::bigint",
+			id_text(id), error ? unpack_sql_state(error->sqlerrcode) : NULL,
+			error ? error->message : NULL, error ? error->detail : NULL,
+			error ? error->hint : NULL, id_text(blocked_by), oid_text(relid));
+}
+
+/*
+ * Replace a change's record with one that the current user has written, who
+ * becomes its sender.  The stored key stays only if the new record has the same
+ * table and key.  Returns false if the change was not in the queue.
+ */
+bool
+failed_edit(int64 id, const char *record, Oid relid)
+{
+	return sql_run("UPDATE replapply.failed SET original = coalesce(original, change), change = $2::json, sender = $3::oid,"
+				   " key = CASE WHEN relation = $4::oid AND (SELECT bool_and(value = coalesce($2::jsonb -> 'old', $2::jsonb -> 'new') -> k) FROM jsonb_each(replapply.as_jsonb(key)) e (k, value)) THEN key END,"
+				   " relation = nullif($4::oid, 0) WHERE id = $1::bigint",
+				   id_text(id), record, oid_text(GetUserId()), oid_text(relid))
+			   .nrows > 0;
+}
+
+/* Move a change to the conflict log.  Returns false if it was not queued. */
+bool
+failed_discard(int64 id)
+{
+	return sql_run("WITH f AS (DELETE FROM replapply.failed WHERE id = $1::bigint RETURNING *)"
+				   " INSERT INTO replapply.conflict (logged_at, stream, relation, conflict, resolution, key, source_old, source_new, position, change, original)"
+				   " SELECT clock_timestamp(), stream, relation, 'failed', 'discard', key, change -> 'old', change -> 'new', position, change, original FROM f",
+				   id_text(id))
+			   .nrows > 0;
+}
+
+/*
+ * List, in source order, the changes to a table and its partitions that a
+ * refresh may supersede.  Those are all of them if it reads the stream's
+ * source, and otherwise only the rows that earlier refreshes have queued.
+ */
+List *
+failed_list_superseded(const char *stream, Oid relid, bool from_source)
+{
+	return list_result(sql_run("SELECT " LISTED_COLUMNS
+							   " FROM replapply.failed WHERE " SUPERSEDED_SQL
+							   " ORDER BY unit, id",
+							   stream, oid_text(relid),
+							   from_source ? "true" : "false"));
+}
+
+/* Delete what failed_list_superseded() would list, and return the count. */
+uint64
+failed_delete_superseded(const char *stream, Oid relid, bool from_source)
+{
+	return sql_run("DELETE FROM replapply.failed WHERE " SUPERSEDED_SQL, stream,
+				   oid_text(relid), from_source ? "true" : "false")
+		.nrows;
+}
+
+static char *
+id_array(const List *changes)
+{
+	StringInfoData ids;
+	ListCell *cell;
+
+	initStringInfo(&ids);
+	foreach (cell, changes)
+		appendStringInfo(&ids, "%s" INT64_FORMAT, ids.len > 0 ? "," : "",
+						 ((FailedChange *) lfirst(cell))->id);
+	return psprintf("{%s}", ids.data);
+}
+
+/* Delete a list of FailedChanges, and return how many were in the queue. */
+uint64
+failed_delete_list(const List *changes)
+{
+	return sql_run("DELETE FROM replapply.failed WHERE id = ANY ($1::bigint[])",
+				   id_array(changes))
+		.nrows;
+}
+
+/*
+ * Delete each of the FailedChanges whose very record has been queued again for
+ * the table or its partitions, and return the count.
+ */
+uint64
+failed_delete_requeued(const char *stream, Oid relid, const List *changes)
+{
+	return sql_run("DELETE FROM replapply.failed WHERE id = ANY ($3::bigint[]) AND change::text IN"
+				   " (SELECT change::text FROM replapply.failed WHERE stream = $1 AND relation = ANY (" PARTITION_TREE_SQL
+				   ") AND id <> ALL ($3::bigint[]))",
+				   stream, oid_text(relid), id_array(changes))
+		.nrows;
+}
+
+/* Take the positions off FailedChanges, so that no boundary covers them. */
+void
+failed_clear_positions(const List *changes)
+{
+	sql_run("UPDATE replapply.failed SET position = NULL WHERE id = ANY ($1::bigint[])",
+			id_array(changes));
 }

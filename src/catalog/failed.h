@@ -39,5 +39,20 @@ extern List *failed_list_for_table(Oid relid);
 extern bool failed_read(FailedChange *failed);
 extern void failed_set_table(int64 id, Oid relid, const char *key);
 extern void failed_rewrite(const FailedChange *failed);
+extern FailedChange *failed_find(int64 id);
+extern char *failed_other_stream(const char *except, Oid relid);
+extern void failed_move(int64 id, Oid relid);
+extern void failed_record_retry(int64 id, const ErrorData *error,
+								int64 blocked_by, Oid relid);
+extern bool failed_edit(int64 id, const char *record, Oid relid);
+extern bool failed_discard(int64 id);
+extern List *failed_list_superseded(const char *stream, Oid relid,
+									bool from_source);
+extern uint64 failed_delete_superseded(const char *stream, Oid relid,
+									   bool from_source);
+extern uint64 failed_delete_list(const List *changes);
+extern uint64 failed_delete_requeued(const char *stream, Oid relid,
+									 const List *changes);
+extern void failed_clear_positions(const List *changes);
 
 #endif

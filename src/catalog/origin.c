@@ -16,7 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/origin.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "catalog/stream.h"
 #include "compat.h"
 
@@ -187,10 +187,10 @@ origin_init(void)
 void
 origin_drop_all(const char *stream)
 {
-	StoreResult origins =
-		store_sql("SELECT roname, (SELECT min(slot_name) FROM pg_replication_slots WHERE database = current_database() AND confirmed_flush_lsn < local_lsn)"
-				  " FROM pg_replication_origin LEFT JOIN pg_replication_origin_status ON local_id = roident WHERE starts_with(roname, $1)",
-				  origin_stem(stream));
+	SqlResult origins =
+		sql_run("SELECT roname, (SELECT min(slot_name) FROM pg_replication_slots WHERE database = current_database() AND confirmed_flush_lsn < local_lsn)"
+				" FROM pg_replication_origin LEFT JOIN pg_replication_origin_status ON local_id = roident WHERE starts_with(roname, $1)",
+				origin_stem(stream));
 
 	for (uint64 i = 0; i < origins.nrows; i++)
 	{

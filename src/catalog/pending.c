@@ -15,9 +15,9 @@
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
+#include "catalog/extension.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
-#include "catalog/store.h"
 
 typedef struct PendingKey
 {
@@ -142,7 +142,7 @@ flush_rows(void)
 void
 pending_flush(void)
 {
-	if (in_order != NIL && OidIsValid(store_relid("stream")))
+	if (in_order != NIL && extension_exists())
 		origin_excuse_writes(flush_rows);
 }
 

@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 
+#include "catalog/extension.h"
 #include "catalog/site.h"
 #include "catalog/store.h"
 
@@ -25,10 +26,10 @@ const char *
 site_name(void)
 {
 	static char name[MAX_SITE_BYTES + 1];
-	static uint64 read_in;
-	uint64 generation = store_generation();
+	static uint64 read_at;
+	uint64 invalidations = invalidation_count();
 
-	if (unlikely(generation != read_in))
+	if (unlikely(invalidations != read_at))
 	{
 		StoreScan scan;
 
@@ -45,7 +46,7 @@ site_name(void)
 									   sizeof(name));
 		}
 		store_scan_end(&scan);
-		read_in = generation;
+		read_at = invalidations;
 	}
 	return name[0] ? name : NULL;
 }
@@ -93,7 +94,7 @@ site_set(const char *given)
 	current = site_name();
 	if (current && strcmp(current, name) == 0)
 		return;
-	if (store_sql("SELECT FROM replapply.site WHERE name = $1", name).nrows > 0)
+	if (sql_run("SELECT FROM replapply.site WHERE name = $1", name).nrows > 0)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("site name \"%s\" has been used before", name),
 				errdetail(
@@ -101,6 +102,6 @@ site_set(const char *given)
 				errhint("Choose a name that no site has had."));
 	if ((current = site_name()) != NULL)
 		ereport(NOTICE, errmsg("site \"%s\" is now \"%s\"", current, name));
-	store_sql("WITH former AS (UPDATE replapply.site SET database = 0) INSERT INTO replapply.site VALUES ($1, $2::oid)",
-			  name, oid_text(MyDatabaseId));
+	sql_run("WITH former AS (UPDATE replapply.site SET database = 0) INSERT INTO replapply.site VALUES ($1, $2::oid)",
+			name, oid_text(MyDatabaseId));
 }

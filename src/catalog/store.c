@@ -1,10 +1,10 @@
 /*
  * store.c
- *		Access to the extension's own tables.
+ *		Scan and write the extension's own tables through the heap.
  *
- * What every call needs goes straight to the heap; the rest is SQL. Both see
- * the latest committed rows whatever the isolation level, as with a system
- * catalog.
+ * What every call needs goes straight to the heap; the rest is SQL (sql.c).
+ * Both see the latest committed rows whatever the isolation level, as with a
+ * system catalog.
  */
 #include "postgres.h"
 
@@ -12,15 +12,12 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/extension.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_extension.h"
 #include "catalog/pg_type.h"
-#include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
@@ -28,31 +25,6 @@
 #include "compat.h"
 
 #define MAX_SCAN_KEYS 4
-
-static uint64 generation = 1;
-static Oid watched_relid;
-
-static struct
-{
-	uint64 generation;
-	Oid owner;
-	Oid schema;
-	NameData version;
-} extension;
-
-/* A trigger invalidates replapply.stream whenever an option changes. */
-static void
-on_invalidation(Datum arg, Oid relid)
-{
-	if (!OidIsValid(relid) || relid == watched_relid)
-		generation++;
-}
-
-void
-store_init(void)
-{
-	CacheRegisterRelcacheCallback(on_invalidation, (Datum) 0);
-}
 
 /* InvalidOid once the extension has been dropped. */
 Oid
@@ -70,77 +42,6 @@ store_open(const char *table, LOCKMODE lockmode)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("table %s.%s does not exist", PRIVATE_SCHEMA, table));
 	return rel;
-}
-
-static void
-refresh_extension(void)
-{
-	uint64 reading = generation;
-	Relation rel;
-	ScanKeyData key;
-	SysScanDesc scan;
-	HeapTuple tuple;
-	bool isnull;
-
-	if (extension.generation == reading)
-		return;
-	watched_relid = store_relid("stream");
-
-	rel = table_open(ExtensionRelationId, AccessShareLock);
-	ScanKeyInit(&key, Anum_pg_extension_oid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(get_extension_oid("replapply", false)));
-	scan = systable_beginscan(rel, ExtensionOidIndexId, true, NULL, 1, &key);
-	tuple = systable_getnext(scan);
-	if (!HeapTupleIsValid(tuple))
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("extension \"replapply\" does not exist"));
-	extension.owner = ((Form_pg_extension) GETSTRUCT(tuple))->extowner;
-	extension.schema = ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace;
-	namestrcpy(&extension.version,
-			   TextDatumGetCString(
-				   heap_getattr(tuple, Anum_pg_extension_extversion,
-								RelationGetDescr(rel), &isnull)));
-	extension.generation = reading;
-	systable_endscan(scan);
-	table_close(rel, AccessShareLock);
-}
-
-/* Changes whenever cached streams and options may be out of date. */
-uint64
-store_generation(void)
-{
-	refresh_extension();
-	return generation;
-}
-
-/* The same, outside a transaction: as of the last one. */
-uint64
-store_generation_seen(void)
-{
-	return generation;
-}
-
-Oid
-store_owner(void)
-{
-	refresh_extension();
-	return extension.owner;
-}
-
-/* The schema of the repl_* functions. */
-Oid
-store_public_schema(void)
-{
-	refresh_extension();
-	return extension.schema;
-}
-
-/* The version of the SQL objects.  An upgrade script invalidates it. */
-const char *
-store_version(void)
-{
-	refresh_extension();
-	return NameStr(extension.version);
 }
 
 static Oid
@@ -172,6 +73,7 @@ store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 	ScanKeyData scankeys[MAX_SCAN_KEYS];
 	Oid index = InvalidOid;
 
+	Assert(nkeys <= MAX_SCAN_KEYS);
 	scan->rel = store_open(table, lockmode);
 	if (nkeys > 0)
 		index = key_index(scan->rel);
@@ -286,66 +188,16 @@ store_scan_end(StoreScan *scan)
 	table_close(scan->rel, NoLock);
 }
 
-static char ***
-copy_rows(MemoryContext context)
+/* Does the table have a row for this stream and relation? */
+bool
+store_has_row(const char *table, const char *stream, Oid relid)
 {
-	MemoryContext previous = MemoryContextSwitchTo(context);
-	TupleDesc desc = SPI_tuptable->tupdesc;
-	char ***rows = palloc(SPI_processed * sizeof(char **));
+	Datum keys[] = {CStringGetTextDatum(stream), ObjectIdGetDatum(relid)};
+	StoreScan scan;
+	bool found;
 
-	for (uint64 row = 0; row < SPI_processed; row++)
-	{
-		rows[row] = palloc(desc->natts * sizeof(char *));
-		for (int i = 0; i < desc->natts; i++)
-			rows[row][i] = SPI_getvalue(SPI_tuptable->vals[row], desc, i + 1);
-	}
-	MemoryContextSwitchTo(previous);
-	return rows;
-}
-
-StoreResult
-store_run_sql(const char *sql, int nargs, const char *const *args)
-{
-	MemoryContext caller_context = CurrentMemoryContext;
-	StoreResult result = {0};
-	Oid caller;
-	int security;
-	int guc_level;
-	Oid *types;
-	Datum *values;
-	char *nulls;
-	int status;
-
-	GetUserIdAndSecContext(&caller, &security);
-	SetUserIdAndSecContext(store_owner(), security |
-											  SECURITY_LOCAL_USERID_CHANGE |
-											  SECURITY_RESTRICTED_OPERATION);
-	guc_level = NewGUCNestLevel();
-	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
-							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
-	SPI_connect();
-
-	types = palloc(nargs * sizeof(Oid));
-	values = palloc(nargs * sizeof(Datum));
-	nulls = palloc(nargs);
-	for (int i = 0; i < nargs; i++)
-	{
-		types[i] = TEXTOID;
-		values[i] = args[i] ? CStringGetTextDatum(args[i]) : (Datum) 0;
-		nulls[i] = args[i] ? ' ' : 'n';
-	}
-	status = SPI_execute_snapshot(SPI_prepare(sql, nargs, types), values, nulls,
-								  GetLatestSnapshot(), InvalidSnapshot, false,
-								  true, 0);
-	if (status < 0)
-		elog(ERROR, "could not run \"%s\": %s", sql,
-			 SPI_result_code_string(status));
-	result.nrows = SPI_processed;
-	if (SPI_tuptable)
-		result.rows = copy_rows(caller_context);
-
-	SPI_finish();
-	AtEOXact_GUC(false, guc_level);
-	SetUserIdAndSecContext(caller, security);
-	return result;
+	store_scan_begin(&scan, table, AccessShareLock, lengthof(keys), keys);
+	found = store_scan_next(&scan);
+	store_scan_end(&scan);
+	return found;
 }

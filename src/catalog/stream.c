@@ -12,7 +12,8 @@
 #include "utils/memutils.h"
 
 #include "catalog/counters.h"
-#include "catalog/release.h"
+#include "catalog/extension.h"
+#include "catalog/pending.h"
 #include "catalog/store.h"
 #include "catalog/stream.h"
 
@@ -27,7 +28,7 @@ enum
 };
 
 static MemoryContext cache_context;
-static uint64 cache_generation;
+static uint64 cached_at; /* the invalidation_count() then */
 static List *cached_streams;
 
 static int
@@ -108,7 +109,7 @@ load_stream(const char *name)
 	Stream *stream = palloc0(sizeof(Stream));
 
 	stream->name = pstrdup(name);
-	stream->owner = store_owner();
+	stream->owner = extension_owner();
 	if (!load_row(stream) && strcmp(name, DEFAULT_STREAM) != 0)
 		return NULL;
 
@@ -122,7 +123,7 @@ load_stream(const char *name)
 }
 
 static void
-renew_cache(uint64 generation)
+renew_cache(uint64 invalidations)
 {
 	/* A call further up the stack may still be using the old streams. */
 	if (cache_context)
@@ -132,20 +133,20 @@ renew_cache(uint64 generation)
 	cache_context =
 		AllocSetContextCreate(CacheMemoryContext, "replapply streams",
 							  ALLOCSET_SMALL_SIZES);
-	cache_generation = generation;
+	cached_at = invalidations;
 }
 
 const Stream *
 stream_find(const char *name)
 {
-	uint64 generation = store_generation();
+	uint64 invalidations = invalidation_count();
 	MemoryContext context;
 	MemoryContext previous;
 	Stream *stream;
 	ListCell *cell;
 
-	if (generation != cache_generation)
-		renew_cache(generation);
+	if (invalidations != cached_at)
+		renew_cache(invalidations);
 	foreach (cell, cached_streams)
 		if (strcmp(((Stream *) lfirst(cell))->name, name) == 0)
 			return lfirst(cell);
@@ -168,7 +169,7 @@ stream_get(const char *name)
 {
 	const Stream *stream;
 
-	release_require_current();
+	extension_require_current();
 	stream = stream_find(name);
 	if (stream == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -243,19 +244,6 @@ stream_require_owner(const Stream *stream)
 				errmsg("must be owner of stream \"%s\"", stream->name));
 }
 
-static bool
-has_row_for(const char *table, const char *stream, Oid relid)
-{
-	Datum keys[] = {CStringGetTextDatum(stream), ObjectIdGetDatum(relid)};
-	StoreScan scan;
-	bool found;
-
-	store_scan_begin(&scan, table, AccessShareLock, lengthof(keys), keys);
-	found = store_scan_next(&scan);
-	store_scan_end(&scan);
-	return found;
-}
-
 /*
  * Would the table hold other sources' rows, if this stream wrote it too?  It
  * would if a two-way stream wrote it, or several named ones.
@@ -277,9 +265,8 @@ table_is_shared(Oid relid, const char *stream)
 
 		store_scan_values(&scan, values, nulls);
 		name = TextDatumGetCString(values[COL_NAME]);
-		if (strcmp(name, stream) != 0 && !counters_are_pending(name, relid) &&
-			!has_row_for("counter", name, relid) &&
-			!has_row_for("table_options", name, relid))
+		if (strcmp(name, stream) != 0 && !counters_exist(name, relid) &&
+			!table_options_exist(name, relid))
 			continue;
 		options_parse(DatumGetJsonbP(values[COL_OPTIONS]), &options);
 		two_way |= option_bool(&options, OPT_TWO_WAY);
@@ -296,8 +283,57 @@ table_is_shared(Oid relid, const char *stream)
 void
 stream_store(const char *name, Oid owner, const char *removed, const char *added)
 {
-	store_sql("INSERT INTO replapply.stream AS s VALUES ($1, $2::oid, '{}', $4::jsonb, $4::jsonb @> '{\"on_error\": \"queue\"}')"
-			  " ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, options = (s.options - $3::text[]) || excluded.options,"
-			  " has_queued = s.has_queued OR excluded.has_queued",
-			  name, oid_text(owner), removed, added);
+	sql_run("INSERT INTO replapply.stream AS s VALUES ($1, $2::oid, '{}', $4::jsonb, $4::jsonb @> '{\"on_error\": \"queue\"}')"
+			" ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, options = (s.options - $3::text[]) || excluded.options,"
+			" has_queued = s.has_queued OR excluded.has_queued",
+			name, oid_text(owner), removed, added);
+}
+
+/* Let a role use a stream, or stop it from doing so. */
+void
+stream_set_grant(const Stream *stream, Oid role, bool granted)
+{
+	stream_store(stream->name, stream->owner, "{}",
+				 "{}"); /* it may lack a row */
+	sql_run("UPDATE replapply.stream SET grantees = array_remove(grantees, $2::oid::regrole) || array(SELECT $2::oid::regrole WHERE $3::boolean) WHERE name = $1",
+			stream->name, oid_text(role), granted ? "true" : "false");
+}
+
+/* Delete a stream, with its rows in all of our tables except its attachment. */
+void
+stream_delete(const char *name)
+{
+	pending_flush();
+	sql_run("SELECT replapply.forget_stream($1)", name);
+}
+
+/* List the names of all streams: the default one, then the others in order. */
+List *
+stream_names(void)
+{
+	return sql_first_texts(
+		sql_run("SELECT name FROM replapply.streams ORDER BY name <> $1, name",
+				DEFAULT_STREAM));
+}
+
+/*
+ * List the tables that a stream has written or has options for.  The list may
+ * have repeats, and tables that are gone.
+ */
+List *
+stream_known_tables(const Stream *stream)
+{
+	List *relids = counters_tables(stream->name);
+
+	for (int i = 0; i < stream->ntables; i++)
+		relids = lappend_oid(relids, stream->tables[i].relid);
+	return relids;
+}
+
+/* Set a stream's slot option, which attaching may have chosen a name for. */
+void
+stream_set_slot(const char *name, const char *slot)
+{
+	sql_run("UPDATE replapply.stream SET options = options || jsonb_build_object('slot', $2) WHERE name = $1",
+			name, slot);
 }

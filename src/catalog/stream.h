@@ -30,6 +30,11 @@ extern void stream_table_options(const Stream *stream, Oid relid,
 								 Options *options);
 extern void stream_store(const char *name, Oid owner, const char *removed,
 						 const char *added);
+extern void stream_set_grant(const Stream *stream, Oid role, bool granted);
+extern void stream_set_slot(const char *name, const char *slot);
+extern void stream_delete(const char *name);
+extern List *stream_names(void);
+extern List *stream_known_tables(const Stream *stream);
 extern void stream_require_use_by(const Stream *stream, Oid role);
 extern void stream_require_use(const Stream *stream);
 extern void stream_require_owner(const Stream *stream);

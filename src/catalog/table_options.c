@@ -65,6 +65,13 @@ table_options_read(const char *stream)
 	return tables;
 }
 
+/* Is anything stored for the table under that stream's own name? */
+bool
+table_options_exist(const char *stream, Oid relid)
+{
+	return store_has_row("table_options", stream, relid);
+}
+
 /*
  * Change a table's stored options.  removed is an array of names and added is
  * a JSON object, both as text.
@@ -73,17 +80,17 @@ void
 table_options_edit(const char *stream, Oid relid, const char *removed,
 				   const char *added)
 {
-	store_sql("INSERT INTO replapply.table_options AS t VALUES ($1, $2::oid, $4::jsonb)"
-			  " ON CONFLICT (stream, relation) DO UPDATE SET options = (t.options - $3::text[]) || excluded.options",
-			  stream, oid_text(relid), removed, added);
+	sql_run("INSERT INTO replapply.table_options AS t VALUES ($1, $2::oid, $4::jsonb)"
+			" ON CONFLICT (stream, relation) DO UPDATE SET options = (t.options - $3::text[]) || excluded.options",
+			stream, oid_text(relid), removed, added);
 
 	/* Remember which ignored columns exist, so as to notice a rename. */
-	store_sql("UPDATE replapply.table_options SET ignored_here = (SELECT array_agg(attname::text) FROM pg_attribute"
-			  " WHERE attrelid = relation AND attnum > 0 AND lower(attname) IN (SELECT lower(jsonb_array_elements_text(options -> 'ignore_columns'))))"
-			  " WHERE stream = $1 AND relation = $2::oid AND ($4::jsonb ? 'ignore_columns' OR 'ignore_columns' = ANY ($3::text[]))",
-			  stream, oid_text(relid), removed, added);
-	store_sql("DELETE FROM replapply.table_options WHERE stream = $1 AND relation = $2::oid AND options = '{}' AND loaded_until IS NULL",
-			  stream, oid_text(relid));
+	sql_run("UPDATE replapply.table_options SET ignored_here = (SELECT array_agg(attname::text) FROM pg_attribute"
+			" WHERE attrelid = relation AND attnum > 0 AND lower(attname) IN (SELECT lower(jsonb_array_elements_text(options -> 'ignore_columns'))))"
+			" WHERE stream = $1 AND relation = $2::oid AND ($4::jsonb ? 'ignore_columns' OR 'ignore_columns' = ANY ($3::text[]))",
+			stream, oid_text(relid), removed, added);
+	sql_run("DELETE FROM replapply.table_options WHERE stream = $1 AND relation = $2::oid AND options = '{}' AND loaded_until IS NULL",
+			stream, oid_text(relid));
 }
 
 /*
@@ -100,18 +107,18 @@ table_boundaries_set(const char *stream, const List *relids, XLogRecPtr boundary
 	foreach (cell, relids)
 		appendStringInfo(&oids, "%s%u", oids.len > 0 ? "," : "",
 						 lfirst_oid(cell));
-	store_sql("UPDATE replapply.table_options SET loaded_until = NULL WHERE stream = $1"
-			  " AND relation = ANY (ARRAY(SELECT relid FROM unnest(string_to_array($2, ',')::oid[]) root, pg_partition_tree(root)))",
-			  stream, oids.data);
-	store_sql("INSERT INTO replapply.table_options SELECT $1, unnest(string_to_array($2, ',')::oid[]), '{}', $3::pg_lsn"
-			  " ON CONFLICT (stream, relation) DO UPDATE SET loaded_until = excluded.loaded_until",
-			  stream, oids.data, psprintf("%X/%X", LSN_FORMAT_ARGS(boundary)));
+	sql_run("UPDATE replapply.table_options SET loaded_until = NULL WHERE stream = $1"
+			" AND relation = ANY (ARRAY(SELECT relid FROM unnest(string_to_array($2, ',')::oid[]) root, pg_partition_tree(root)))",
+			stream, oids.data);
+	sql_run("INSERT INTO replapply.table_options SELECT $1, unnest(string_to_array($2, ',')::oid[]), '{}', $3::pg_lsn"
+			" ON CONFLICT (stream, relation) DO UPDATE SET loaded_until = excluded.loaded_until",
+			stream, oids.data, psprintf("%X/%X", LSN_FORMAT_ARGS(boundary)));
 }
 
 /* Remove a stream's boundaries after an LSN; all, for InvalidXLogRecPtr. */
 void
 table_boundaries_forget(const char *stream, XLogRecPtr after)
 {
-	store_sql("UPDATE replapply.table_options SET loaded_until = NULL WHERE stream = $1 AND loaded_until > $2::pg_lsn",
-			  stream, psprintf("%X/%X", LSN_FORMAT_ARGS(after)));
+	sql_run("UPDATE replapply.table_options SET loaded_until = NULL WHERE stream = $1 AND loaded_until > $2::pg_lsn",
+			stream, psprintf("%X/%X", LSN_FORMAT_ARGS(after)));
 }

@@ -5,11 +5,14 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "catalog/tombstones.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "catalog/bookmark.h"
+#include "catalog/counters.h"
 #include "catalog/failed.h"
 #include "check/check.h"
 #include "subtransaction.h"
@@ -87,7 +90,7 @@ commits_elsewhere(Target *target)
 	if (manager && strcmp(manager, "Citus") == 0)
 		return true;
 	return target_uses_sql(target) &&
-		   store_sql(FOREIGN_PARTS_SQL, oid_text(target->relid)).nrows > 0;
+		   sql_run(FOREIGN_PARTS_SQL, oid_text(target->relid)).nrows > 0;
 }
 
 static void
@@ -217,22 +220,21 @@ add_table(TableChecks *tables, Oid relid)
 static TableChecks
 tables_to_check(Checker *checker)
 {
-	StoreResult known =
-		store_sql("SELECT relation::oid, NOT EXISTS (SELECT FROM replapply.bookmarks() WHERE stream = $1 AND position IS NOT NULL) FROM replapply.counters() WHERE stream = $1"
-				  " UNION ALL SELECT relation, false FROM replapply.table_options WHERE stream IN ($1, '')"
-				  " UNION ALL SELECT relation, false FROM replapply.multiwriter WHERE $2 IS NULL",
-				  checker->stream->name,
-				  option_text(&checker->stream->options, OPT_CONNINFO));
+	const Stream *stream = checker->stream;
+	List *known = stream_known_tables(stream);
+	bool has_positions = bookmark_positions(stream->name) != NIL;
 	TableChecks tables = {checker, {CurrentMemoryContext}};
 	ListCell *cell;
 
-	for (uint64 i = 0; i < known.nrows; i++)
+	if (stream->options.value[OPT_CONNINFO] == NULL)
+		known = list_concat(known, multiwriter_tables());
+	foreach (cell, known)
 	{
-		Oid relid = atooid(known.rows[i][0]);
+		Oid relid = lfirst_oid(cell);
 
 		if (get_rel_name(relid))
-			add_table(&tables, relid)->lacks_positions |=
-				known.rows[i][1][0] == 't';
+			add_table(&tables, relid)->lacks_positions =
+				!has_positions && counters_exist(stream->name, relid);
 	}
 	foreach (cell, checker->source_tables)
 	{

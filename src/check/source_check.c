@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/bookmark.h"
+#include "catalog/extension.h"
 #include "check/check.h"
 #include "source/attach.h"
 #include "target/expression.h"
@@ -60,7 +61,7 @@ static void
 check_slot(Checker *checker, Connection *connection, const SourceInfo *source)
 {
 	const char *slot = option_text(&checker->stream->options, OPT_SLOT);
-	StoreResult kept =
+	SqlResult kept =
 		connection_query(connection,
 						 psprintf(SLOT_SQL, LSN_FORMAT_ARGS(source->flushed),
 								  quote_literal_cstr(slot)),

@@ -13,10 +13,12 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
+#include "executor/spi.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/extension.h"
 #include "catalog/site.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "multiwriter/multiwriter.h"
 
 /* Triggers fire by name, and ours must see the row as it will be stored. */
@@ -73,8 +75,8 @@ create_trigger(Oid relid, OwnTrigger which, List *arguments, List *columns)
 	statement->columns = columns;
 	(void) CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid,
 								 InvalidOid,
-								 atooid(store_sql("SELECT $1::regproc::oid",
-												  "replapply.keep_version")
+								 atooid(sql_run("SELECT $1::regproc::oid",
+												PRIVATE_SCHEMA ".keep_version")
 											.rows[0][0]),
 								 InvalidOid, NULL, false, false,
 								 TRIGGER_FIRES_ALWAYS);
@@ -282,11 +284,7 @@ name_key(Columns *named, const Target *target)
 		named->key = append_name(named->key, column->name);
 	}
 	named->key = append_name(named->key, VERSION_COLUMN);
-	if (!is_same ||
-		(trigger == NULL &&
-		 store_sql("SELECT FROM replapply.tombstone WHERE relation = $1::oid LIMIT 1",
-				   oid_text(target->relid))
-				 .nrows > 0))
+	if (!is_same || (trigger == NULL && tombstones_exist(target->relid)))
 		refuse_to_mend(target->relid,
 					   "The key that its tombstones are kept by has been changed or lost.");
 }
@@ -342,7 +340,7 @@ adopt_version_column(Oid relid, AttrNumber column)
 		psprintf("SELECT pg_catalog.count(*) FROM %s t, %s.repl_show_version(t." VERSION_COLUMN
 				 ") WHERE t." VERSION_COLUMN " IS NOT NULL",
 				 qualified_name(relid),
-				 quote_identifier(get_namespace_name(store_public_schema()))));
+				 quote_identifier(get_namespace_name(extension_schema()))));
 }
 
 static void
@@ -420,8 +418,7 @@ multiwriter_disable(Oid relid)
 	multiwriter_release(relid);
 	if (get_attnum(relid, VERSION_COLUMN) != InvalidAttrNumber)
 		alter_table(relid, "DROP " VERSION_COLUMN);
-	store_sql("DELETE FROM replapply.tombstone WHERE relation = $1::oid",
-			  oid_text(relid));
+	tombstones_delete(relid);
 	ereport(NOTICE,
 			errmsg("versions and tombstones of table \"%s\" were dropped",
 				   get_rel_name(relid)),

@@ -12,47 +12,24 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/relation.h"
-#include "access/tableam.h"
-#include "access/xact.h"
-#include "catalog/indexing.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
-#include "catalog/store.h"
 #include "multiwriter/multiwriter.h"
-
-#define TABLE "tombstone"
-#define HORIZON_HASH 0
-
-enum
-{
-	COL_RELATION,
-	COL_HASH,
-	COL_KEY,
-	COL_VERSION,
-	COL_INSERTED_AT,
-	COL_DELETED_AT,
-	COLUMNS
-};
 
 /* A scan of one key's tombstones, committed or not. */
 typedef struct Probe
 {
 	Target *shape;
 	const Row *row; /* NULL for the horizon */
-	int64 hash;
-	StoreScan scan;
-	SnapshotData dirty; /* xmin is the writer of an uncommitted one */
-	Stamp generation;
+	TombstoneScan *scan;
+	StoredTombstone found;
+	Stamp generation; /* of that one */
 } Probe;
 
 /* This is stored, so it must never change.  Equal keys agree on it. */
@@ -158,67 +135,36 @@ probe_begin(Probe *probe, Versioning *versioning, const Row *row)
 {
 	probe->shape = &versioning->shape;
 	probe->row = row;
-	probe->hash = row ? hash_key(probe->shape, row) : HORIZON_HASH;
-	InitDirtySnapshot(probe->dirty);
-	store_scan_begin_with(&probe->scan, TABLE, RowExclusiveLock, 2,
-						  (Datum[]){ObjectIdGetDatum(versioning->root),
-									Int64GetDatum(probe->hash)},
-						  &probe->dirty);
+	probe->scan =
+		tombstone_scan_begin(versioning->root,
+							 row ? hash_key(probe->shape, row) : HORIZON_HASH);
 }
 
 static bool
 probe_next(Probe *probe)
 {
-	while (store_scan_next(&probe->scan))
+	while (tombstone_scan_next(probe->scan, &probe->found))
 	{
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
 		Row key;
 
-		store_scan_values(&probe->scan, values, nulls);
-		if (nulls[COL_KEY] != (probe->row == NULL))
+		if ((probe->found.key == (Datum) 0) != (probe->row == NULL))
 			continue;
 		if (probe->row)
-			key = read_key(probe->shape, values[COL_KEY]);
+			key = read_key(probe->shape, probe->found.key);
 		if (probe->row && !row_same_key(probe->shape, &key, probe->row))
 			continue;
 		probe->generation =
-			row_version_read(values[COL_VERSION], false).generation;
+			row_version_read(probe->found.version, false).generation;
 		return true;
 	}
 	return false;
-}
-
-static bool
-is_ours(const Probe *probe)
-{
-	return TransactionIdIsCurrentTransactionId(
-		HeapTupleHeaderGetXmin(probe->scan.tuple->t_data));
-}
-
-/* Only to keep probes short, so it is not worth waiting for anybody. */
-static void
-remove_superseded(const Probe *probe)
-{
-	TM_FailureData failure;
-
-	if (!TransactionIdIsValid(probe->dirty.xmin) && !is_ours(probe))
-		(void) table_tuple_delete(probe->scan.rel, &probe->scan.tuple->t_self,
-								  GetCurrentCommandId(true), SnapshotAny,
-								  InvalidSnapshot, false, &failure, false);
-}
-
-static void
-lock_tombstones(const Versioning *versioning, LOCKMODE mode)
-{
-	LockDatabaseObject(store_relid(TABLE), versioning->root, 0, mode);
 }
 
 /* For a writer that cannot look second: no delete gets in until it commits. */
 void
 tombstones_hold_off(const Versioning *versioning)
 {
-	lock_tombstones(versioning, ShareRowExclusiveLock);
+	tombstones_lock(versioning->root, ShareRowExclusiveLock);
 }
 
 /* With no row, this raises the horizon. */
@@ -228,29 +174,23 @@ tombstone_write(Versioning *versioning, const Row *row, Stamp generation)
 	Probe probe;
 	bool known = false;
 
-	lock_tombstones(versioning, RowExclusiveLock);
+	tombstones_lock(versioning->root, RowExclusiveLock);
 	probe_begin(&probe, versioning, row);
 	while (probe_next(&probe))
-		if (stamp_compare(probe.generation, generation) < 0)
-			remove_superseded(&probe);
-		else
-			known |= !TransactionIdIsValid(probe.dirty.xmin);
-
-	if (!known)
 	{
-		Datum values[COLUMNS] = {ObjectIdGetDatum(versioning->root),
-								 Int64GetDatum(probe.hash),
-								 row ? write_key(probe.shape, row) : (Datum) 0,
-								 row_version_write(&(RowVersion){generation}),
-								 TimestampTzGetDatum(generation.time),
-								 TimestampTzGetDatum(GetCurrentTimestamp())};
-		bool nulls[COLUMNS] = {[COL_KEY] = row == NULL};
-
-		CatalogTupleInsert(probe.scan.rel,
-						   heap_form_tuple(RelationGetDescr(probe.scan.rel),
-										   values, nulls));
+		if (TransactionIdIsValid(probe.found.writer))
+			continue;
+		if (stamp_compare(probe.generation, generation) >= 0)
+			known = true;
+		else if (!probe.found.is_ours)
+			tombstone_scan_try_delete(probe.scan); /* to keep scans short */
 	}
-	store_scan_end(&probe.scan);
+	if (!known)
+		tombstone_scan_insert(probe.scan,
+							  row ? write_key(probe.shape, row) : (Datum) 0,
+							  row_version_write(&(RowVersion){generation}),
+							  generation.time);
+	tombstone_scan_end(probe.scan);
 }
 
 /* Has that generation been deleted?  This waits for whoever is deleting it. */
@@ -268,37 +208,25 @@ tombstone_covers(Versioning *versioning, const Row *row, Stamp generation)
 		{
 			if (stamp_compare(probe.generation, generation) < 0)
 				continue;
-			writer = probe.dirty.xmin;
+			writer = probe.found.writer;
 			covers = !TransactionIdIsValid(writer);
 		}
-		store_scan_end(&probe.scan);
+		tombstone_scan_end(probe.scan);
 		if (!TransactionIdIsValid(writer))
 			return covers;
 		XactLockTableWait(writer, NULL, NULL, XLTW_None);
 	}
 }
 
-/* Look at a key's tombstones first: a purge swaps them for the horizon. */
+/*
+ * Return the time of the highest generation that has been purged, or
+ * NO_HORIZON.  Look at a key's tombstones before calling this, since a purge
+ * replaces them with the horizon.
+ */
 TimestampTz
 tombstone_horizon(const Versioning *versioning)
 {
-	TimestampTz horizon = NO_HORIZON;
-	StoreScan scan;
-
-	store_scan_begin(&scan, TABLE, RowExclusiveLock, 2,
-					 (Datum[]){ObjectIdGetDatum(versioning->root),
-							   Int64GetDatum(HORIZON_HASH)});
-	while (store_scan_next(&scan))
-	{
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
-
-		store_scan_values(&scan, values, nulls);
-		if (nulls[COL_KEY])
-			horizon = Max(horizon, DatumGetTimestampTz(values[COL_INSERTED_AT]));
-	}
-	store_scan_end(&scan);
-	return horizon;
+	return tombstones_horizon(versioning->root);
 }
 
 /* The time that a new generation of the key must be above. */
@@ -312,7 +240,7 @@ tombstone_ceiling(Versioning *versioning, const Row *row)
 	probe_begin(&probe, versioning, row);
 	while (probe_next(&probe))
 		ceiling = Max(ceiling, probe.generation.time);
-	store_scan_end(&probe.scan);
+	tombstone_scan_end(probe.scan);
 	horizon = tombstone_horizon(versioning);
 	return Max(ceiling, horizon);
 }
@@ -325,7 +253,7 @@ tombstone_check_race(Versioning *versioning, const Row *row)
 
 	probe_begin(&probe, versioning, row);
 	while (probe_next(&probe))
-		if (!is_ours(&probe) &&
+		if (!probe.found.is_ours &&
 			stamp_compare(probe.generation,
 						  version_of_row(versioning, row).generation) >= 0)
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
@@ -333,80 +261,36 @@ tombstone_check_race(Versioning *versioning, const Row *row)
 					errdetail("While a row was being written to multiwriter table %s, a later row with its key was deleted.",
 							  target_name(probe.shape)),
 					errhint("The transaction might succeed if retried."));
-	store_scan_end(&probe.scan);
+	tombstone_scan_end(probe.scan);
 }
 
-/*
- * For the caller's tables.  A generation from a clock that is ahead stays, or
- * the horizon would shut out the other sites' new rows.
- */
-uint64
-tombstones_purge(const char *before)
+static int64
+hash_stored_key(void *shape, Datum key)
 {
-	return strtou64(store_sql("WITH purged AS (DELETE FROM replapply.tombstone WHERE greatest(inserted_at, deleted_at) < $1::timestamptz"
-							  " AND relation IN (SELECT oid FROM pg_class WHERE pg_has_role($2::oid, relowner, 'USAGE')) RETURNING *),"
-							  " horizons AS (INSERT INTO replapply.tombstone SELECT DISTINCT ON (relation) relation, 0, NULL, version, inserted_at, deleted_at"
-							  " FROM purged ORDER BY relation, inserted_at DESC)"
-							  " SELECT count(key) FROM purged",
-							  before, oid_text(GetUserId()))
-						.rows[0][0],
-					NULL, 10);
-}
+	Row row = read_key(shape, key);
 
-static void
-rehash_table(Workspace *ws, Oid relid)
-{
-	Options options = {0};
-	Versioning *versioning =
-		versioning_build(target_open(ws, relid, &options)->rel);
-	MemoryContext previous = CurrentMemoryContext;
-	StoreScan scan;
-
-	store_scan_begin(&scan, TABLE, RowExclusiveLock, 1,
-					 (Datum[]){ObjectIdGetDatum(relid)});
-	while (store_scan_next(&scan))
-	{
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
-		int64 hash = HORIZON_HASH;
-
-		MemoryContextReset(ws->row_context);
-		MemoryContextSwitchTo(ws->row_context);
-		store_scan_values(&scan, values, nulls);
-		if (!nulls[COL_KEY])
-		{
-			Row key = read_key(&versioning->shape, values[COL_KEY]);
-
-			hash = hash_key(&versioning->shape, &key);
-		}
-		if (hash != DatumGetInt64(values[COL_HASH]))
-		{
-			values[COL_HASH] = Int64GetDatum(hash);
-			store_scan_write(&scan, values, nulls);
-		}
-		MemoryContextSwitchTo(previous);
-	}
-	store_scan_end(&scan);
+	return hash_key(shape, &row);
 }
 
 /* After a restore, a key may hash otherwise: an enum has new OIDs, say. */
 void
 tombstones_rehash(void)
 {
-	StoreResult tables =
-		store_run_sql("SELECT DISTINCT relation::oid FROM replapply.tombstone",
-					  0, NULL);
+	ListCell *cell;
 
-	for (uint64 i = 0; i < tables.nrows; i++)
+	foreach (cell, tombstones_tables())
 	{
-		Oid relid = atooid(tables.rows[i][0]);
+		Oid relid = lfirst_oid(cell);
+		Options options = {0};
+		Versioning *versioning;
 		Workspace ws;
 
 		if (multiwriter_root(relid) != relid)
 			continue;
 		workspace_init(&ws, false);
 		workspace_enter(&ws);
-		rehash_table(&ws, relid);
+		versioning = versioning_build(target_open(&ws, relid, &options)->rel);
+		tombstones_set_hashes(relid, hash_stored_key, &versioning->shape);
 		workspace_close(&ws);
 	}
 }

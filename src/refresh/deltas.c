@@ -18,7 +18,8 @@
 #include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/pending.h"
+#include "catalog/counters.h"
+#include "catalog/failed.h"
 #include "refresh/load.h"
 #include "source/attach.h"
 #include "source/backlog.h"
@@ -96,17 +97,19 @@ DeltaGuard *
 deltas_watch(const Stream *stream, Oid relid)
 {
 	DeltaGuard *guard = palloc0(sizeof(DeltaGuard));
-	StoreResult others =
-		store_sql("SELECT name FROM replapply.stream WHERE name NOT IN ($1, $2) ORDER BY name",
-				  stream->name, DEFAULT_STREAM);
+
 	ListCell *cell;
 
 	guard->stream = stream;
-	for (uint64 i = 0; i < others.nrows; i++)
+	foreach (cell, stream_names())
 	{
-		Writer *writer = palloc0(sizeof(Writer));
+		const char *name = lfirst(cell);
+		Writer *writer;
 
-		writer->stream = stream_get(others.rows[i][0]);
+		if (strcmp(name, stream->name) == 0 || strcmp(name, DEFAULT_STREAM) == 0)
+			continue;
+		writer = palloc0(sizeof(Writer));
+		writer->stream = stream_get(name);
 		guard->writers = lappend(guard->writers, writer);
 	}
 	if (!is_two_way(stream) || !has_deltas(guard, relid))
@@ -127,16 +130,6 @@ deltas_watch(const Stream *stream, Oid relid)
 	return guard;
 }
 
-static bool
-has_updated(const Stream *stream, Oid relid)
-{
-	pending_flush();
-	return store_sql("SELECT FROM replapply.counter WHERE stream = $1 AND updates > 0 AND relation = ANY (" FAMILY_SQL(
-						 "$2") ") LIMIT 1",
-					 stream->name, oid_text(relid))
-			   .nrows > 0;
-}
-
 /* Could the table's sums hold deltas of this writer's that the source's do not? */
 static bool
 adds_unseen(const DeltaGuard *guard, const Writer *writer, Oid relid)
@@ -144,11 +137,11 @@ adds_unseen(const DeltaGuard *guard, const Writer *writer, Oid relid)
 	/* A site with one follower has only us. */
 	if (writer->backlog)
 		return writer->backlog->followers < 2 &&
-			   has_updated(writer->stream, relid);
+			   counters_have_updates(writer->stream->name, relid);
 
 	/* A site that we cannot ask may be ahead at the source, too. */
 	return (is_two_way(guard->stream) && is_two_way(writer->stream)) ||
-		   has_updated(writer->stream, relid);
+		   counters_have_updates(writer->stream->name, relid);
 }
 
 static void
@@ -183,15 +176,12 @@ report_unsettled(const char *table, const char *detail)
 static void
 require_none_queued(const SourceSnapshot *snapshot, const TableLoad *load)
 {
-	StoreResult queued =
-		store_sql("SELECT stream FROM replapply.failed WHERE stream <> $1 AND relation = ANY (" FAMILY_SQL(
-					  "$2") ") LIMIT 1",
-				  snapshot->stream->name, oid_text(load->relid));
+	const char *other = failed_other_stream(snapshot->stream->name, load->relid);
 
-	if (queued.nrows > 0)
+	if (other)
 		report_unsettled(qualified_name(load->relid),
 						 psprintf("Stream \"%s\" has changes to it in repl_failed.",
-								  queued.rows[0][0]));
+								  other));
 	if (peer_has_queued(snapshot->connection, linitial(load->sources)))
 		report_unsettled(qualified_name(load->relid),
 						 "The source has changes to it in repl_failed.");

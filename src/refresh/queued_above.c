@@ -120,8 +120,7 @@ adopt_queued_rows(const Reconcile *r)
 		change = queue_decode(listed, AccessShareLock);
 		if (change && (change->flags & CHANGE_LOAD) &&
 			belongs_here(r, ancestors, change))
-			store_sql("UPDATE replapply.failed SET relation = $2::oid WHERE id = $1::bigint",
-					  psprintf(INT64_FORMAT, listed->id), oid_text(r->relid));
+			failed_move(listed->id, r->relid);
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(scratch);
 	}

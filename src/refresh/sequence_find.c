@@ -11,6 +11,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/extension.h"
 #include "refresh/sequences.h"
 #include "source/describe.h"
 #include "subtransaction.h"
@@ -110,12 +111,12 @@ read_local_columns(SequenceSearch *search)
 {
 	IdMap sequences = {search->context};
 	int guc_level = NewGUCNestLevel();
-	StoreResult result;
+	SqlResult result;
 
 	/* Compiling the query would take longer than running it. */
 	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_SAVE, true, 0, false);
-	result = store_sql(LOCAL_COLUMNS_SQL, PRIVATE_SCHEMA);
+	result = sql_run(LOCAL_COLUMNS_SQL, PRIVATE_SCHEMA);
 	AtEOXact_GUC(false, guc_level);
 
 	for (uint64 i = 0; i < result.nrows; i++)
@@ -181,7 +182,7 @@ read_source_positions(Connection *connection, const List *sources)
 	{
 		int end = Min(first + SEQUENCES_PER_STATEMENT, list_length(sources));
 		StringInfoData sql;
-		StoreResult result;
+		SqlResult result;
 
 		initStringInfo(&sql);
 		for (int i = first; i < end; i++)
@@ -367,16 +368,15 @@ add_published_tables(SequenceSearch *search)
 		run_and_roll_back(match_table, lfirst(cell));
 }
 
+/* Add the tables that the stream has written, or has options for. */
 static void
 add_written_tables(SequenceSearch *search)
 {
-	StoreResult tables =
-		store_sql("SELECT relation::oid FROM replapply.counters() WHERE stream = $1 UNION SELECT relation::oid FROM replapply.table_options WHERE stream IN ($1, '')",
-				  search->stream->name);
+	ListCell *cell;
 
-	for (uint64 i = 0; i < tables.nrows; i++)
-		if (get_rel_name(atooid(tables.rows[i][0])))
-			(void) add_table(search, atooid(tables.rows[i][0]));
+	foreach (cell, stream_known_tables(search->stream))
+		if (get_rel_name(lfirst_oid(cell)))
+			(void) add_table(search, lfirst_oid(cell));
 }
 
 static int

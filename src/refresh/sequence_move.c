@@ -11,6 +11,7 @@
 #include "access/relation.h"
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -18,7 +19,6 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "catalog/store.h"
 #include "refresh/sequences.h"
 #include "target/target.h"
 

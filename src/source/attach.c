@@ -14,6 +14,7 @@
 #include "catalog/bookmark.h"
 #include "catalog/pending.h"
 #include "catalog/position.h"
+#include "catalog/source.h"
 #include "compat.h"
 #include "source/attach.h"
 
@@ -81,35 +82,41 @@ make_slot(Connection *connection, const SourceInfo *source, const char *slot)
 }
 
 static void
-check_slot_is_free(const Stream *stream, const Attachment *attachment)
+check_slot_is_free(const Stream *stream, const PreparedSource *prepared)
 {
-	StoreResult other =
-		store_sql("SELECT name FROM replapply.stream JOIN replapply.source ON stream = name WHERE name <> $1 AND system_id = $2 AND options ? 'conninfo' AND options ->> 'slot' = $3",
-				  stream->name, attachment->source.system_id, attachment->slot);
+	const char *other = source_slot_user(prepared->source.system_id,
+										 prepared->slot, stream->name);
 
-	if (other.nrows > 0)
+	if (other)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("slot \"%s\" belongs to stream \"%s\"", attachment->slot,
-					   other.rows[0][0]),
+				errmsg("slot \"%s\" belongs to stream \"%s\"", prepared->slot,
+					   other),
 				errhint("Give each stream a slot of its own."));
+}
+
+/* Was the stream last attached to these very publications? */
+static bool
+has_same_publications(const char *stream, const SourceInfo *source)
+{
+	const char *stored = source_read(stream).publications;
+
+	return stored && strcmp(stored, source->publications) == 0;
 }
 
 /* The source tells only whether a publication is surely older than the slot. */
 static void
 warn_of_new_publication(Connection *connection, const Stream *stream,
-						const Attachment *attachment)
+						const PreparedSource *prepared)
 {
-	StoreResult young;
+	SqlResult young;
 
-	if (store_sql("SELECT FROM replapply.source WHERE stream = $1 AND publications = $2",
-				  stream->name, attachment->source.publications)
-			.nrows > 0)
+	if (has_same_publications(stream->name, &prepared->source))
 		return;
 	young =
 		connection_query(connection,
 						 psprintf("SELECT pubname FROM pg_publication p, pg_replication_slots WHERE slot_name = %s AND p.oid IN (%s) AND age(p.xmin) <= age(catalog_xmin)",
-								  quote_literal_cstr(attachment->slot),
-								  attachment->source.publications),
+								  quote_literal_cstr(prepared->slot),
+								  prepared->source.publications),
 						 1);
 	if (young.nrows > 0)
 		ereport(WARNING,
@@ -122,12 +129,12 @@ warn_of_new_publication(Connection *connection, const Stream *stream,
 }
 
 /* Check the source, and make the slot.  This must come before any write. */
-Attachment
+PreparedSource
 source_prepare(const Stream *stream)
 {
 	char *named = option_text(&stream->options, OPT_SLOT);
-	Attachment attachment = {.slot = named ? named :
-											 random_slot_name(stream->name)};
+	PreparedSource prepared = {.slot = named ? named :
+											   random_slot_name(stream->name)};
 	MemoryContext previous;
 	Connection *connection;
 	SourceInfo source;
@@ -136,34 +143,34 @@ source_prepare(const Stream *stream)
 
 	check_conninfo(option_text(&stream->options, OPT_CONNINFO));
 	(void) stream_publications(stream);
-	(void) ReplicationSlotValidateName(attachment.slot, ERROR);
+	(void) ReplicationSlotValidateName(prepared.slot, ERROR);
 
 	previous = MemoryContextSwitchTo(CurTransactionContext);
 	connection = connection_open(stream);
 	MemoryContextSwitchTo(previous);
 
 	/* In this order, since a worker may be moving the position, then the slot. */
-	slot = slot_inspect(connection, attachment.slot);
+	slot = slot_inspect(connection, prepared.slot);
 	position = bookmark_position(stream->name, "");
 	source = source_inspect(connection, stream);
-	attachment.source = source;
-	check_slot_is_free(stream, &attachment);
+	prepared.source = source;
+	check_slot_is_free(stream, &prepared);
 
 	if (position.kind != POSITION_NONE)
 		source_check_continuity(stream, &source, &slot, position);
 	else if (slot.exists)
-		attachment.start = slot.confirmed;
+		prepared.start = slot.confirmed;
 	else
 	{
-		attachment.start = make_slot(connection, &source, attachment.slot);
-		attachment.made_slot = true;
+		prepared.start = make_slot(connection, &source, prepared.slot);
+		prepared.made_slot = true;
 	}
-	if (!attachment.made_slot)
+	if (!prepared.made_slot)
 	{
-		warn_of_new_publication(connection, stream, &attachment);
+		warn_of_new_publication(connection, stream, &prepared);
 		connection_close(connection);
 	}
-	return attachment;
+	return prepared;
 }
 
 static void
@@ -175,48 +182,31 @@ warn_of_slot(const char *slot, const char *detail)
 					slot));
 }
 
-static char *
-owned_slot(const char *stream)
-{
-	StoreResult owned =
-		store_sql("SELECT owned_slot FROM replapply.source WHERE stream = $1",
-				  stream);
-
-	return owned.nrows > 0 ? owned.rows[0][0] : NULL;
-}
-
 void
-source_attach(const char *stream, const Attachment *attachment)
+source_attach(const char *stream, const PreparedSource *prepared)
 {
-	char *owned = owned_slot(stream);
-	bool sends_the_same =
-		store_sql("SELECT FROM replapply.source WHERE stream = $1 AND publications = $2",
-				  stream, attachment->source.publications)
-			.nrows > 0;
+	const char *owned = source_read(stream).owned_slot;
+	bool sends_the_same = has_same_publications(stream, &prepared->source);
 
-	if (owned && strcmp(owned, attachment->slot) != 0)
+	if (owned && strcmp(owned, prepared->slot) != 0)
 	{
 		warn_of_slot(owned, "The stream now uses another slot.");
 		owned = NULL;
 	}
-	store_sql("INSERT INTO replapply.source VALUES ($1, $2, $3, $4) ON CONFLICT (stream) DO UPDATE SET system_id = $2, publications = $3, owned_slot = $4",
-			  stream, attachment->source.system_id,
-			  attachment->source.publications,
-			  attachment->made_slot ? attachment->slot : owned);
-	store_sql("INSERT INTO replapply.attachment AS a VALUES ($1, $2::oid, false) ON CONFLICT (stream) DO UPDATE SET started = a.started AND a.database = $2::oid, database = $2::oid",
-			  stream, oid_text(MyDatabaseId));
-	store_sql("UPDATE replapply.stream SET options = options || jsonb_build_object('slot', $2) WHERE name = $1",
-			  stream, attachment->slot);
+	source_store(stream, prepared->source.system_id,
+				 prepared->source.publications,
+				 prepared->made_slot ? prepared->slot : owned);
+	attachment_store(stream);
+	stream_set_slot(stream, prepared->slot);
+	history_store_timeline(stream, &prepared->source);
 
-	history_store_timeline(stream, &attachment->source);
-
-	if (attachment->start != InvalidXLogRecPtr || !sends_the_same)
+	if (prepared->start != InvalidXLogRecPtr || !sends_the_same)
 	{
 		Bookmark *bookmark = bookmark_acquire(stream, "");
 
-		if (attachment->start != InvalidXLogRecPtr)
+		if (prepared->start != InvalidXLogRecPtr)
 			bookmark_reset(bookmark,
-						   position_of_number(POSITION_LSN, attachment->start));
+						   position_of_number(POSITION_LSN, prepared->start));
 
 		/* The slot may now give other transactions for what has been applied. */
 		bookmark_forget_history(bookmark);
@@ -246,39 +236,24 @@ drop_at_commit(const Stream *stream, const char *slot)
 void
 source_detach(const Stream *stream, bool drop_slot)
 {
-	char *slot = owned_slot(stream->name);
+	const char *slot = source_read(stream->name).owned_slot;
 
-	if (slot && drop_slot && source_state(stream->name).attached)
+	if (slot && drop_slot && attachment_read(stream->name).attached)
 		drop_at_commit(stream, slot);
 	else if (slot && option_text(&stream->options, OPT_CONNINFO))
 		warn_of_slot(slot, "The stream is not attached to the source.");
-	store_sql("DELETE FROM replapply.attachment WHERE stream = $1",
-			  stream->name);
+	attachment_delete(stream->name);
 }
 
 /* For DROP EXTENSION, which cannot reach the sources. */
 void
 source_warn_of_all_slots(void)
 {
-	StoreResult owned =
-		store_sql("SELECT owned_slot FROM replapply.source JOIN replapply.attached USING (stream) WHERE owned_slot <> $1 ORDER BY stream",
-				  "");
+	ListCell *cell;
 
-	for (uint64 i = 0; i < owned.nrows; i++)
-		warn_of_slot(owned.rows[i][0],
+	foreach (cell, source_owned_slots())
+		warn_of_slot(lfirst(cell),
 					 "Its stream goes with the extension; repl_drop_stream() would have dropped the slot too.");
-}
-
-SourceState
-source_state(const char *stream)
-{
-	StoreResult state =
-		store_sql("SELECT started, last_error FROM replapply.attached WHERE stream = $1",
-				  stream);
-
-	if (state.nrows == 0)
-		return (SourceState){0};
-	return (SourceState){true, state.rows[0][0][0] == 't', state.rows[0][1]};
 }
 
 void
@@ -289,18 +264,10 @@ source_require_attached(const Stream *stream)
 				errmsg("stream \"%s\" has no source", stream->name),
 				errhint(
 					"Set conninfo and publication with repl_alter_stream()."));
-	if (!source_state(stream->name).attached)
+	if (!attachment_read(stream->name).attached)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream \"%s\" is detached from its source", stream->name),
 				errdetail(
 					"It was restored from a dump or copied with its database, and the original may still be using the slot."),
 				errhint("Set conninfo again with repl_alter_stream()."));
-}
-
-/* NULL clears it. */
-void
-source_set_error(const char *stream, const char *error)
-{
-	store_sql("UPDATE replapply.attachment SET last_error = $2, last_error_at = CASE WHEN $2 IS NOT NULL THEN now() END WHERE stream = $1 AND last_error IS DISTINCT FROM $2",
-			  stream, error);
 }

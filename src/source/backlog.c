@@ -43,12 +43,12 @@
 	"  AND NOT bool_or(substr(data, 1, 1) = 'O' AND position('" ORIGIN_PREFIX "' IN substr(data, 10)) = 1) LIMIT 1"
 /* clang-format on */
 
-static StoreResult
+static SqlResult
 ask(const Backlog *backlog, const char *sql, int ncolumns)
 {
 	if (backlog->connection)
 		return connection_query(backlog->connection, sql, ncolumns);
-	return store_run_sql(sql, 0, NULL);
+	return sql_run_array(sql, 0, NULL);
 }
 
 /* An error that is caught would leave the copy to hold WAL for the session. */
@@ -73,7 +73,7 @@ backlog_keep(Connection *connection)
 {
 	Backlog *backlog = palloc0(sizeof(Backlog));
 	XLogRecPtr now;
-	StoreResult slots;
+	SqlResult slots;
 
 	backlog->connection = connection;
 	now = connection ? source_flushed(connection) : GetFlushRecPtr(NULL);
@@ -114,7 +114,7 @@ char *
 backlog_changed_table(const Backlog *backlog, const List *names)
 {
 	StringInfoData list;
-	StoreResult changed;
+	SqlResult changed;
 	ListCell *cell;
 
 	if (backlog->copy == NULL || names == NIL)

@@ -240,11 +240,11 @@ connection_try_exec(Connection *connection, const char *sql)
 }
 
 /* Run a query, and return its first ncolumns columns as text. */
-StoreResult
+SqlResult
 connection_query(Connection *connection, const char *sql, int ncolumns)
 {
 	const PGresult *result;
-	StoreResult rows;
+	SqlResult rows;
 
 	connection_exec(connection, sql);
 	result = connection->link.result;

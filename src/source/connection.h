@@ -7,7 +7,7 @@
 
 #include "access/xlogdefs.h"
 
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "catalog/stream.h"
 #include "source/link.h"
 
@@ -27,8 +27,8 @@ extern Connection *connection_open_until(const Stream *stream,
 extern void connection_close(Connection *connection);
 extern void connection_exec(Connection *connection, const char *sql);
 extern char *connection_try_exec(Connection *connection, const char *sql);
-extern StoreResult connection_query(Connection *connection, const char *sql,
-									int ncolumns);
+extern SqlResult connection_query(Connection *connection, const char *sql,
+								  int ncolumns);
 extern int connection_receive(Connection *connection, char **data);
 extern void connection_end_copy(Connection *connection);
 extern void connection_send(Connection *connection, const char *data, int len);

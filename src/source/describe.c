@@ -32,7 +32,7 @@ describe_published(Connection *connection, const List *published,
 {
 	List *tables = NIL;
 	StringInfoData listed;
-	StoreResult result;
+	SqlResult result;
 	ListCell *cell;
 
 	initStringInfo(&listed);

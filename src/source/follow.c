@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/bookmark.h"
+#include "catalog/extension.h"
 #include "catalog/position.h"
 #include "catalog/progress.h"
 #include "source/attach.h"
@@ -81,7 +82,7 @@ void
 follower_note_progress(Follower *follower)
 {
 	if (follower->has_error)
-		source_set_error(follower->stream, NULL);
+		attachment_set_error(follower->stream, NULL);
 	follower->has_error = false;
 	follower->progressed = true;
 }
@@ -140,7 +141,7 @@ connect_to_source(Follower *follower)
 	MemoryContextSwitchTo(follower->context);
 	stream = stream_get(follower->stream);
 	source_require_attached(stream);
-	follower->has_error = source_state(stream->name).last_error != NULL;
+	follower->has_error = attachment_read(stream->name).last_error != NULL;
 	follower->settings = connection_settings(stream);
 
 	connection = connection_open(stream);
@@ -241,7 +242,7 @@ note_quiet(Follower *follower)
 static void
 stream_changes(Follower *follower)
 {
-	uint64 generation = 0;
+	uint64 invalidations = 0;
 
 	while (!follower->stale &&
 		   !(follower->once && follower->applied >= follower->goal))
@@ -267,9 +268,10 @@ stream_changes(Follower *follower)
 			continue;
 
 		receiver_wait(&follower->receiver, IDLE_NAP_MS);
-		if (generation != store_generation_seen() && follower_begin(follower))
+		if (invalidations != invalidation_count_seen() &&
+			follower_begin(follower))
 		{
-			generation = store_generation();
+			invalidations = invalidation_count();
 			follower->commit(follower);
 		}
 	}

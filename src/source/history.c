@@ -12,39 +12,11 @@
 #include "catalog/bookmark.h"
 #include "catalog/position.h"
 #include "catalog/site.h"
+#include "catalog/source.h"
 #include "source/history.h"
 
 #define LOST_CHANGES \
 	"source of stream \"%s\" has lost changes in a failover or restore"
-
-/* What is stored of the source. */
-typedef struct Known
-{
-	const char *system_id; /* NULL if the stream has had no source */
-	const char *timeline;
-	bool was_standby;
-	XLogRecPtr loaded_until; /* the greatest boundary of a load */
-	Divergence divergence;
-} Known;
-
-static Known
-read_known(const char *stream)
-{
-	StoreResult stored =
-		store_sql("SELECT system_id, timeline, was_standby, divergence[1], divergence[2],"
-				  " (SELECT max(loaded_until) FROM replapply.table_options WHERE stream = $1)"
-				  " FROM replapply.source WHERE stream = $1",
-				  stream);
-	char **row = stored.nrows > 0 ? stored.rows[0] : NULL;
-
-	if (row == NULL)
-		return (Known){0};
-	return (Known){row[0],
-				   row[1],
-				   row[2][0] == 't',
-				   lsn_from_text(row[5]),
-				   {row[3], row[4]}};
-}
 
 /* A refresh makes a table equal to one source, which suits only some streams. */
 static char *
@@ -101,24 +73,25 @@ current_timeline(const SourceInfo *source)
 }
 
 static Divergence
-compare_timelines(const char *stream, const Known *known,
+compare_timelines(const char *stream, const StoredSource *stored,
 				  const SourceInfo *source, const SlotInfo *slot,
 				  XLogRecPtr reached)
 {
-	XLogRecPtr end = known->timeline ? end_of_timeline(source, known->timeline) :
-									   PG_UINT64_MAX;
+	XLogRecPtr end = stored->timeline ?
+						 end_of_timeline(source, stored->timeline) :
+						 PG_UINT64_MAX;
 
 	/* A standby can change its timeline while we follow it; its slot shows that. */
-	if (reached <= end || (known->was_standby && end != InvalidXLogRecPtr &&
+	if (reached <= end || (stored->was_standby && end != InvalidXLogRecPtr &&
 						   slot->confirmed > end))
 		return (Divergence){0};
 	return (
 		Divergence){psprintf(LOST_CHANGES, stream),
 					end == InvalidXLogRecPtr ?
 						psprintf("The stream followed timeline %s, which is no part of the source's timeline %s.",
-								 known->timeline, current_timeline(source)) :
+								 stored->timeline, current_timeline(source)) :
 						psprintf("The stream followed timeline %s up to %X/%X, but the source left it at %X/%X.",
-								 known->timeline, LSN_FORMAT_ARGS(reached),
+								 stored->timeline, LSN_FORMAT_ARGS(reached),
 								 LSN_FORMAT_ARGS(end)),
 					end};
 }
@@ -189,15 +162,15 @@ compare_commits(const Stream *stream, const SourceInfo *source,
 }
 
 static void
-check_identity(const char *stream, const Known *known, const SourceInfo *source,
-			   Position position)
+check_identity(const char *stream, const StoredSource *stored,
+			   const SourceInfo *source, Position position)
 {
-	if (known->system_id && strcmp(known->system_id, source->system_id) != 0)
+	if (stored->system_id && strcmp(stored->system_id, source->system_id) != 0)
 		report_gap(stream,
 				   psprintf("source of stream \"%s\" has another system identifier",
 							stream),
 				   psprintf("The stream followed system %s, and conninfo leads to system %s.",
-							known->system_id, source->system_id));
+							stored->system_id, source->system_id));
 	if (position.kind != POSITION_LSN)
 		report_gap(stream,
 				   psprintf("stream \"%s\" has no LSN as its position", stream),
@@ -230,14 +203,15 @@ static Divergence
 compare_positions(const Stream *stream, const SourceInfo *source,
 				  const SlotInfo *slot, Position position)
 {
-	Known known = read_known(stream->name);
-	XLogRecPtr reached = Max(position.low, known.loaded_until);
-	Divergence divergence = known.divergence;
+	StoredSource stored = source_read(stream->name);
+	XLogRecPtr reached = Max(position.low, stored.loaded_until);
+	Divergence divergence = {stored.divergence_message,
+							 stored.divergence_detail};
 
-	check_identity(stream->name, &known, source, position);
+	check_identity(stream->name, &stored, source, position);
 	if (divergence.message == NULL)
 		divergence =
-			compare_timelines(stream->name, &known, source, slot, reached);
+			compare_timelines(stream->name, &stored, source, slot, reached);
 	if (divergence.message == NULL)
 		divergence = compare_ends(stream->name, source, reached);
 	return divergence;
@@ -276,9 +250,7 @@ history_find_divergence(const Stream *stream, const SourceInfo *source,
 void
 history_store_divergence(const char *stream, const Divergence *divergence)
 {
-	if (store_sql("UPDATE replapply.source SET divergence = ARRAY[$2, $3] WHERE stream = $1 AND divergence IS NULL",
-				  stream, divergence->message, divergence->detail)
-			.nrows > 0)
+	if (source_set_divergence(stream, divergence->message, divergence->detail))
 		table_boundaries_forget(stream, divergence->shared_until);
 }
 
@@ -286,18 +258,17 @@ history_store_divergence(const char *stream, const Divergence *divergence)
 void
 history_store_timeline(const char *stream, const SourceInfo *source)
 {
-	store_sql("UPDATE replapply.source SET timeline = $2, was_standby = $3::boolean WHERE stream = $1 AND (timeline, was_standby) IS DISTINCT FROM ($2, $3::boolean)",
-			  stream, current_timeline(source),
-			  source->is_standby ? "true" : "false");
+	source_set_timeline(stream, current_timeline(source), source->is_standby);
 }
 
 /* Raise the stored divergence, if there is one, without asking the source. */
 void
 history_require_no_divergence(const char *stream)
 {
-	Known known = read_known(stream);
+	StoredSource stored = source_read(stream);
 
-	report_divergence(stream, &known.divergence);
+	report_divergence(stream, &(Divergence){stored.divergence_message,
+											stored.divergence_detail});
 }
 
 /*
@@ -327,12 +298,4 @@ history_check_new_position(const Stream *stream, Position position)
 					   position_text(position), stream->name),
 				errdetail("The source is at %X/%X, so new changes would be passed over.",
 						  LSN_FORMAT_ARGS(end)));
-}
-
-/* The operator has chosen a position, and vouches for it. */
-void
-history_forget(const char *stream)
-{
-	store_sql("UPDATE replapply.source SET timeline = NULL, divergence = NULL WHERE stream = $1",
-			  stream);
 }

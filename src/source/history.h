@@ -27,7 +27,6 @@ extern void history_store_divergence(const char *stream,
 extern void history_store_timeline(const char *stream, const SourceInfo *source);
 extern void history_require_no_divergence(const char *stream);
 extern void history_check_new_position(const Stream *stream, Position position);
-extern void history_forget(const char *stream);
 extern void report_divergence(const char *stream, const Divergence *divergence);
 extern void slot_check_continuity(const Stream *stream, const SlotInfo *slot,
 								  Position position);

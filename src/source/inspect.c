@@ -12,6 +12,7 @@
 #include "utils/varlena.h"
 
 #include "catalog/position.h"
+#include "catalog/source.h"
 #include "compat.h"
 #include "source/inspect.h"
 
@@ -150,7 +151,7 @@ source_inspect(Connection *connection, const Stream *stream)
 SlotInfo
 slot_inspect(Connection *connection, const char *slot)
 {
-	StoreResult result =
+	SqlResult result =
 		connection_query(connection,
 						 psprintf("SELECT active, confirmed_flush_lsn, plugin = 'pgoutput' AND database = current_database() AND NOT two_phase AND NOT temporary, wal_status"
 								  " FROM pg_replication_slots WHERE slot_name = %s",
@@ -203,9 +204,9 @@ slot_confirm(Connection *connection, const char *slot, XLogRecPtr position)
 void
 source_check_publications(const Stream *stream, const SourceInfo *source)
 {
-	if (store_sql("SELECT FROM replapply.source WHERE stream = $1 AND publications <> $2",
-				  stream->name, source->publications)
-			.nrows > 0)
+	const char *stored = source_read(stream->name).publications;
+
+	if (stored && strcmp(stored, source->publications) != 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("publication of stream \"%s\" has been dropped and created again",
 					   stream->name),

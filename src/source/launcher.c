@@ -18,6 +18,8 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/attachment.h"
+#include "catalog/extension.h"
 #include "source/connection.h"
 #include "source/worker.h"
 
@@ -99,15 +101,11 @@ replapply_launcher_main(Datum arg)
 void
 replapply_scout_main(Datum database)
 {
-	connect_and_begin(DatumGetObjectId(database));
-	if (OidIsValid(store_relid("attachment")))
-	{
-		StoreResult started =
-			store_sql("SELECT stream FROM replapply.attached WHERE started = $1::boolean",
-					  "true");
+	ListCell *cell;
 
-		for (uint64 i = 0; i < started.nrows; i++)
-			worker_start(started.rows[i][0]);
-	}
+	connect_and_begin(DatumGetObjectId(database));
+	if (extension_exists())
+		foreach (cell, attachments_started())
+			worker_start(lfirst(cell));
 	CommitTransactionCommand();
 }

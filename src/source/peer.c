@@ -47,7 +47,7 @@ enum
 };
 
 static PublishedTable *
-describe_tombstones(const char *schema, const StoreResult *setup)
+describe_tombstones(const char *schema, const SqlResult *setup)
 {
 	PublishedTable *table = palloc0(sizeof(PublishedTable));
 	StringInfoData query;
@@ -75,14 +75,14 @@ describe_tombstones(const char *schema, const StoreResult *setup)
 static char *
 query_value(Connection *connection, const char *sql)
 {
-	StoreResult result = connection_query(connection, sql, 1);
+	SqlResult result = connection_query(connection, sql, 1);
 
 	return result.nrows > 0 ? result.rows[0][0] : NULL;
 }
 
 /* Quoted; NULL if the source lacks the extension. */
 static char *
-extension_schema(Connection *connection)
+schema_at_source(Connection *connection)
 {
 	return query_value(connection,
 					   "SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'replapply'");
@@ -135,7 +135,7 @@ peer_check_link(Connection *connection, const Stream *stream)
 		check_published_whole(table);
 		any = true;
 	}
-	if (any && (schema = extension_schema(connection)) != NULL)
+	if (any && (schema = schema_at_source(connection)) != NULL)
 		(void) check_site(connection, schema);
 }
 
@@ -144,8 +144,8 @@ Peer
 peer_inspect(Connection *connection, const PublishedTable *table)
 {
 	char *name = quote_qualified_identifier(table->schema, table->name);
-	char *schema = extension_schema(connection);
-	StoreResult setup =
+	char *schema = schema_at_source(connection);
+	SqlResult setup =
 		connection_query(connection,
 						 psprintf(SETUP_SQL, quote_literal_cstr(name)), COLUMNS);
 	Peer peer;
@@ -175,7 +175,7 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 bool
 peer_has_queued(Connection *connection, const PublishedTable *table)
 {
-	char *schema = extension_schema(connection);
+	char *schema = schema_at_source(connection);
 
 	return schema &&
 		   query_value(connection, psprintf(QUEUED_SQL, schema, table->oid));

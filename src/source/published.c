@@ -55,7 +55,7 @@ enum
 List *
 published_tables(Connection *connection, const Stream *stream, bool need_targets)
 {
-	StoreResult result =
+	SqlResult result =
 		connection_query(connection,
 						 psprintf(PUBLISHED_SQL, publications_array(stream)),
 						 COLUMNS);

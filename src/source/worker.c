@@ -24,6 +24,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/extension.h"
 #include "catalog/progress.h"
 #include "source/attach.h"
 #include "source/follow.h"
@@ -113,8 +114,7 @@ begin_transaction(Follower *follower)
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
 	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
-	stream = OidIsValid(store_relid("stream")) ? stream_find(follower->stream) :
-												 NULL;
+	stream = extension_exists() ? stream_find(follower->stream) : NULL;
 	if (stream)
 		SetUserIdAndSecContext(stream->owner, SECURITY_LOCAL_USERID_CHANGE);
 }
@@ -164,7 +164,7 @@ claim_stream(void)
 
 	begin_transaction(&worker.follower);
 	stream_lock(stream, STREAM_LOCK_EDIT, 0, ShareLock);
-	if (!OidIsValid(store_relid("stream")) || !source_state(stream).started)
+	if (!extension_exists() || !attachment_read(stream).started)
 	{
 		stream_unlock_session(stream, STREAM_LOCK_WORKER);
 		commit_transaction(&worker.follower);
@@ -196,7 +196,7 @@ back_off(void)
 {
 	char *error = worker.error;
 	TimestampTz until;
-	uint64 generation;
+	uint64 invalidations;
 
 	worker.error = NULL;
 	worker.backoff_ms = worker.follower.progressed ?
@@ -207,14 +207,14 @@ back_off(void)
 		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), worker.backoff_ms);
 
 	begin_transaction(&worker.follower);
-	if (OidIsValid(store_relid("stream")))
-		source_set_error(worker.follower.stream, error);
+	if (extension_exists())
+		attachment_set_error(worker.follower.stream, error);
 	commit_transaction(&worker.follower);
 	pfree(error);
 
-	generation = store_generation_seen();
+	invalidations = invalidation_count_seen();
 	while (GetCurrentTimestamp() < until &&
-		   generation == store_generation_seen() &&
+		   invalidations == invalidation_count_seen() &&
 		   !stream_is_locked(worker.follower.stream, STREAM_LOCK_EDIT))
 	{
 		nap(NAP_MS);

@@ -1,0 +1,144 @@
+/*
+ * extension.c
+ *		The extension as it is installed in this database.
+ *
+ * Each backend caches this, the streams and the site's name.  A relcache
+ * invalidation of replapply.stream tells it that any of them may have changed.
+ *
+ * From the installation of a new library until ALTER EXTENSION UPDATE, our
+ * tables have an older layout, and nothing may use a stream.  Local writes to
+ * multiwriter tables, DDL and the views go on, so the code that they run must
+ * work with every release's tables.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+
+#include "catalog/extension.h"
+#include "catalog/store.h"
+
+const char *const library_version = LIBRARY_VERSION;
+
+static uint64 invalidations = 1;
+static Oid watched_relid;
+
+static struct
+{
+	uint64 read_at; /* the count of invalidations then */
+	Oid owner;
+	Oid schema;
+	NameData version;
+} extension;
+
+static void
+on_invalidation(Datum arg, Oid relid)
+{
+	if (!OidIsValid(relid) || relid == watched_relid)
+		invalidations++;
+}
+
+/* Start listening for invalidations.  Called when the library is loaded. */
+void
+extension_init(void)
+{
+	CacheRegisterRelcacheCallback(on_invalidation, (Datum) 0);
+}
+
+static void
+refresh_extension(void)
+{
+	uint64 reading = invalidations;
+	Relation rel;
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	bool isnull;
+
+	if (extension.read_at == reading)
+		return;
+	watched_relid = store_relid("stream");
+
+	rel = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyInit(&key, Anum_pg_extension_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(get_extension_oid("replapply", false)));
+	scan = systable_beginscan(rel, ExtensionOidIndexId, true, NULL, 1, &key);
+	tuple = systable_getnext(scan);
+	if (!HeapTupleIsValid(tuple))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("extension \"replapply\" does not exist"));
+	extension.owner = ((Form_pg_extension) GETSTRUCT(tuple))->extowner;
+	extension.schema = ((Form_pg_extension) GETSTRUCT(tuple))->extnamespace;
+	namestrcpy(&extension.version,
+			   TextDatumGetCString(
+				   heap_getattr(tuple, Anum_pg_extension_extversion,
+								RelationGetDescr(rel), &isnull)));
+	extension.read_at = reading;
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+}
+
+/* Return a number that changes whenever cached streams may be out of date. */
+uint64
+invalidation_count(void)
+{
+	refresh_extension();
+	return invalidations;
+}
+
+/*
+ * Like invalidation_count(), but usable outside a transaction.  It counts the
+ * invalidations that the last transaction took in.
+ */
+uint64
+invalidation_count_seen(void)
+{
+	return invalidations;
+}
+
+/* Return the role that owns the extension. */
+Oid
+extension_owner(void)
+{
+	refresh_extension();
+	return extension.owner;
+}
+
+/* Return the schema of the repl_* functions. */
+Oid
+extension_schema(void)
+{
+	refresh_extension();
+	return extension.schema;
+}
+
+/* Raise an error unless the SQL objects have the library's version. */
+void
+extension_require_current(void)
+{
+	refresh_extension();
+	if (strcmp(NameStr(extension.version), library_version) != 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("extension \"replapply\" is at version %s, but its library is version %s",
+					   NameStr(extension.version), library_version),
+				errhint(
+					"Run ALTER EXTENSION replapply UPDATE. If that has been done, reconnect, or restart the server if it preloads the library."));
+}
+
+/* Are our tables there?  A worker or a transaction can outlive the extension. */
+bool
+extension_exists(void)
+{
+	return OidIsValid(store_relid("stream"));
+}
+
+/* Make every backend read again what it has cached of our tables. */
+void
+extension_invalidate(void)
+{
+	CacheInvalidateRelcacheByRelid(store_relid("stream"));
+}

@@ -1,0 +1,42 @@
+/*
+ * sql.h
+ *		Run SQL as the extension's owner.
+ */
+#ifndef REPLAPPLY_CATALOG_SQL_H
+#define REPLAPPLY_CATALOG_SQL_H
+
+#include "nodes/pg_list.h"
+#include "utils/builtins.h"
+
+/* The result of a statement, with each value as text or NULL. */
+typedef struct SqlResult
+{
+	uint64 nrows; /* returned or written */
+	char ***rows;
+} SqlResult;
+
+extern SqlResult sql_run_array(const char *sql, int nargs,
+							   const char *const *args);
+extern List *sql_first_texts(SqlResult result);
+extern List *sql_first_oids(SqlResult result);
+
+/* Run a statement that has at least one parameter; see sql_run_array(). */
+#define sql_run(sql, ...) \
+	sql_run_array(sql, lengthof(((const char *const[]){__VA_ARGS__})), \
+				  (const char *const[]){__VA_ARGS__})
+
+static inline char *
+oid_text(Oid oid)
+{
+	return psprintf("%u", oid);
+}
+
+/* Set a column of a tuple that is being formed to a string, or to NULL. */
+static inline void
+set_text(Datum *values, bool *nulls, int column, const char *string)
+{
+	nulls[column] = string == NULL;
+	values[column] = string ? CStringGetTextDatum(string) : (Datum) 0;
+}
+
+#endif
