@@ -15,7 +15,7 @@
 
 #include "api/args.h"
 #include "catalog/position.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "compat.h"
 #include "session/session.h"
 #include "subtransaction.h"
@@ -170,7 +170,7 @@ finish(Session *session, FunctionCallInfo fcinfo)
 	Datum values[RESULT_COUNTS + 1];
 	bool nulls[RESULT_COUNTS + 1] = {0};
 
-	store_set_text(values, nulls, RESULT_COUNTS, position_text(result.position));
+	set_text(values, nulls, RESULT_COUNTS, position_text(result.position));
 	for (int i = 0; i < RESULT_COUNTS; i++)
 		values[i] = Int64GetDatum(result.counts.of[i]);
 	MemoryContextDelete(session->context);
@@ -230,13 +230,12 @@ return_explanation(ReturnSetInfo *result, const Change *change)
 					   ObjectIdGetDatum(report->relid)};
 	bool nulls[7] = {false, !OidIsValid(report->relid)};
 
-	store_set_text(values, nulls, 2, change_kind_name(change->kind));
-	store_set_text(values, nulls, 3, report->conflict);
-	store_set_text(values, nulls, 4,
-				   passed_over ? outcome_name(report->outcome) :
-								 report->resolution);
+	set_text(values, nulls, 2, change_kind_name(change->kind));
+	set_text(values, nulls, 3, report->conflict);
+	set_text(values, nulls, 4,
+			 passed_over ? outcome_name(report->outcome) : report->resolution);
 	set_jsonb(values, nulls, 5, report->error ? NULL : report->result_row);
-	store_set_text(values, nulls, 6, report_message(report));
+	set_text(values, nulls, 6, report_message(report));
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 

@@ -15,19 +15,13 @@
 
 #include "api/args.h"
 #include "apply/route.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "session/session.h"
 
 PG_FUNCTION_INFO_V1(repl_retry);
 PG_FUNCTION_INFO_V1(repl_edit_failed);
 PG_FUNCTION_INFO_V1(repl_discard);
 PG_FUNCTION_INFO_V1(replapply_follow_rename);
-
-static char *
-id_text(int64 id)
-{
-	return psprintf(INT64_FORMAT, id);
-}
 
 static void
 report_no_such_change(int64 id)
@@ -120,18 +114,11 @@ retry_changes(Session *session, const List *selected)
 static void
 store_result(const FailedChange *failed, const Report *report)
 {
-	const ErrorData *error = report->error;
-
 	if (report->outcome != OUTCOME_FAILED)
 		(void) failed_delete(failed->id);
 	else
-		store_sql("UPDATE replapply.failed SET sqlstate = $2, message = $3, detail = $4, hint = $5, blocked_by = nullif($6::bigint, 0),"
-				  " attempts = attempts + ($2 IS NOT NULL)::int, relation = coalesce(nullif($7::oid, 0), relation) WHERE id = $1::bigint",
-				  id_text(failed->id),
-				  error ? unpack_sql_state(error->sqlerrcode) : NULL,
-				  error ? error->message : NULL, error ? error->detail : NULL,
-				  error ? error->hint : NULL, id_text(report->blocked_by),
-				  oid_text(report->relid));
+		failed_record_retry(failed->id, report->error, report->blocked_by,
+							report->relid);
 }
 
 /* As replapply.may_read() decides for the views. */
@@ -155,10 +142,9 @@ return_result(ReturnSetInfo *result, const FailedChange *failed,
 	if (report->error && !has_privs_of_role(GetUserId(), failed->sender) &&
 		!may_on_every_row(report->relid, ACL_SELECT))
 		message = "<insufficient privilege>";
-	store_set_text(values, nulls, 1,
-				   report->blocked_by ? "blocked" :
-										outcome_name(report->outcome));
-	store_set_text(values, nulls, 2, message);
+	set_text(values, nulls, 1,
+			 report->blocked_by ? "blocked" : outcome_name(report->outcome));
+	set_text(values, nulls, 2, message);
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
@@ -202,19 +188,15 @@ repl_retry(PG_FUNCTION_ARGS)
 static const Stream *
 claim_change(int64 id, bool by_reader)
 {
-	StoreResult row =
-		store_sql("SELECT stream, sender::oid, relation::oid FROM replapply.failed WHERE id = $1::bigint",
-				  id_text(id));
+	const FailedChange *failed = failed_find(id);
 	const Stream *stream;
-	Oid relid;
 
-	if (row.nrows == 0)
+	if (failed == NULL)
 		report_no_such_change(id);
-	stream = stream_get(row.rows[0][0]);
-	relid = row.rows[0][2] ? atooid(row.rows[0][2]) : InvalidOid;
+	stream = stream_get(failed->stream);
 	stream_require_use(stream);
-	if (!has_privs_of_role(GetUserId(), atooid(row.rows[0][1])) &&
-		!(by_reader && may_on_every_row(relid, ACL_SELECT | ACL_DELETE)))
+	if (!has_privs_of_role(GetUserId(), failed->sender) &&
+		!(by_reader && may_on_every_row(failed->relid, ACL_SELECT | ACL_DELETE)))
 		stream_require_owner(stream);
 	PreventCommandIfReadOnly("a change to the failure queue");
 	session_require_none(stream->name, "edit or discard a failed change");
@@ -226,18 +208,16 @@ claim_change(int64 id, bool by_reader)
 static Oid
 table_after_edit(const Stream *stream, int64 id, const Change *edited)
 {
-	StoreResult row =
-		store_sql("SELECT relation::oid, change FROM replapply.failed JOIN pg_class c ON c.oid = relation WHERE id = $1::bigint",
-				  id_text(id));
+	FailedChange *failed = failed_find(id);
 
-	if (row.nrows > 0)
+	if (failed && failed_read(failed) && get_rel_name(failed->relid))
 	{
-		const Change *stored = native_read_change(span_of(row.rows[0][1]));
+		const Change *stored = native_read_change(span_of(failed->record));
 
 		if (span_equal(edited->table, stored->table) &&
 			(edited->schema.data == NULL ||
 			 span_equal(edited->schema, stored->schema)))
-			return atooid(row.rows[0][0]);
+			return failed->relid;
 	}
 	return route_to_target(stream, span_cstring(edited->schema),
 						   span_cstring(edited->table), true);
@@ -258,12 +238,7 @@ repl_edit_failed(PG_FUNCTION_ARGS)
 	relid = table_after_edit(stream, PG_GETARG_INT64(0),
 							 native_read_change(span_of(record)));
 
-	if (store_sql("UPDATE replapply.failed SET original = coalesce(original, change), change = $2::json, sender = $3::oid,"
-				  " key = CASE WHEN relation = $4::oid AND (SELECT bool_and(value = coalesce($2::jsonb -> 'old', $2::jsonb -> 'new') -> k) FROM jsonb_each(replapply.as_jsonb(key)) e (k, value)) THEN key END,"
-				  " relation = nullif($4::oid, 0) WHERE id = $1::bigint",
-				  id_text(PG_GETARG_INT64(0)), record, oid_text(GetUserId()),
-				  oid_text(relid))
-			.nrows == 0)
+	if (!failed_edit(PG_GETARG_INT64(0), record, relid))
 		report_no_such_change(PG_GETARG_INT64(0));
 	PG_RETURN_VOID();
 }
@@ -284,13 +259,7 @@ repl_discard(PG_FUNCTION_ARGS)
 			(void) claim_change(DatumGetInt64(ids[i]), false);
 	for (int i = 0; i < count; i++)
 		if (!nulls[i])
-			discarded +=
-				(int64)
-					store_sql("WITH f AS (DELETE FROM replapply.failed WHERE id = $1::bigint RETURNING *)"
-							  " INSERT INTO replapply.conflict (logged_at, stream, relation, conflict, resolution, key, source_old, source_new, position, change, original)"
-							  " SELECT clock_timestamp(), stream, relation, 'failed', 'discard', key, change -> 'old', change -> 'new', position, change, original FROM f",
-							  id_text(DatumGetInt64(ids[i])))
-						.nrows;
+			discarded += failed_discard(DatumGetInt64(ids[i]));
 	PG_RETURN_INT64(discarded);
 }
 
@@ -302,7 +271,7 @@ replapply_follow_rename(PG_FUNCTION_ARGS)
 	const CollectedCommand *command = (CollectedCommand *) PG_GETARG_POINTER(0);
 	const RenameStmt *stmt = (RenameStmt *) command->parsetree;
 	Oid relid;
-	StoreResult typed;
+	SqlResult typed;
 
 	if (command->type != SCT_Simple || !IsA(stmt, RenameStmt) ||
 		(stmt->renameType != OBJECT_COLUMN &&
@@ -314,8 +283,8 @@ replapply_follow_rename(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	/* A type's attribute is a column of each table that was created OF it. */
-	typed = store_sql("SELECT oid FROM pg_class WHERE reloftype = $1::oid",
-					  oid_text(get_rel_type_id(relid)));
+	typed = sql_run("SELECT oid FROM pg_class WHERE reloftype = $1::oid",
+					oid_text(get_rel_type_id(relid)));
 	for (uint64 i = 0; i < typed.nrows; i++)
 		follow_column_rename(atooid(typed.rows[i][0]), stmt->subname,
 							 stmt->newname);

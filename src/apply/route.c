@@ -4,10 +4,11 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "apply/route.h"
-#include "catalog/store.h"
+#include "catalog/extension.h"
 #include "target/target.h"
 
 #define SKIP_HINT \

@@ -138,17 +138,16 @@ write_row(const char *stream, const char *partition, const Bookmark *bookmark)
 	bool nulls[COLUMNS] = {0};
 	StoreScan scan;
 
-	store_set_text(values, nulls, COL_STREAM, stream);
-	store_set_text(values, nulls, COL_PARTITION, partition);
-	store_set_text(values, nulls, COL_KIND,
-				   position_kind_name(bookmark->position.kind ?
-										  bookmark->position.kind :
-										  bookmark->partial.kind));
-	store_set_text(values, nulls, COL_POSITION,
-				   position_text(bookmark->position));
-	store_set_text(values, nulls, COL_PARTIAL, position_text(bookmark->partial));
-	store_set_text(values, nulls, COL_CURRENT, position_text(bookmark->current));
-	store_set_text(values, nulls, COL_HELD_TRUNCATES, bookmark->held_truncates);
+	set_text(values, nulls, COL_STREAM, stream);
+	set_text(values, nulls, COL_PARTITION, partition);
+	set_text(values, nulls, COL_KIND,
+			 position_kind_name(bookmark->position.kind ?
+									bookmark->position.kind :
+									bookmark->partial.kind));
+	set_text(values, nulls, COL_POSITION, position_text(bookmark->position));
+	set_text(values, nulls, COL_PARTIAL, position_text(bookmark->partial));
+	set_text(values, nulls, COL_CURRENT, position_text(bookmark->current));
+	set_text(values, nulls, COL_HELD_TRUNCATES, bookmark->held_truncates);
 	set_time(values, nulls, COL_COMMITTED_AT, bookmark->committed_at);
 	set_time(values, nulls, COL_APPLIED_AT, bookmark->applied_at);
 	set_time(values, nulls, COL_CURRENT_COMMITTED_AT,
@@ -265,4 +264,13 @@ bookmark_peek(const char *stream, const char *partition)
 		read_row(&scan, &bookmark);
 	store_scan_end(&scan);
 	return bookmark;
+}
+
+/* List, as text, the position of each of a stream's partitions that has one. */
+List *
+bookmark_positions(const char *stream)
+{
+	return sql_first_texts(
+		sql_run("SELECT position FROM replapply.bookmarks() WHERE stream = $1 AND position IS NOT NULL",
+				stream));
 }

@@ -5,6 +5,8 @@
 #ifndef REPLAPPLY_CATALOG_BOOKMARK_H
 #define REPLAPPLY_CATALOG_BOOKMARK_H
 
+#include "nodes/pg_list.h"
+
 #include "change.h"
 
 typedef struct Bookmark
@@ -51,6 +53,7 @@ typedef struct Bookmark
 extern Bookmark *bookmark_acquire(const char *stream, const char *partition);
 extern void bookmark_release(Bookmark *bookmark);
 extern Bookmark bookmark_peek(const char *stream, const char *partition);
+extern List *bookmark_positions(const char *stream);
 
 /* bookmark_move.c */
 extern void bookmark_reset(Bookmark *bookmark, Position position);

@@ -7,6 +7,7 @@
 
 #include "commands/trigger.h"
 
+#include "catalog/tombstones.h"
 #include "multiwriter/row_version.h"
 #include "target/target.h"
 
@@ -75,8 +76,6 @@ extern int clock_offset_ms;
 extern HeapTuple stamp_local_write(const TriggerData *trigger);
 
 /* tombstone.c */
-#define NO_HORIZON (-1)
-
 extern void tombstone_write(Versioning *versioning, const Row *row,
 							Stamp generation);
 extern bool tombstone_covers(Versioning *versioning, const Row *row,
@@ -85,7 +84,6 @@ extern TimestampTz tombstone_ceiling(Versioning *versioning, const Row *row);
 extern void tombstone_check_race(Versioning *versioning, const Row *row);
 extern void tombstones_hold_off(const Versioning *versioning);
 extern TimestampTz tombstone_horizon(const Versioning *versioning);
-extern uint64 tombstones_purge(const char *before);
 extern void tombstones_rehash(void);
 
 /* merge.c */

@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "executor/spi.h"
 #include "parser/parser.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"

@@ -16,11 +16,6 @@
 #include "queue/queue.h"
 #include "refresh/load.h"
 
-/* The queued changes that a refresh may supersede.  $3: it reads the source. */
-#define SUPERSEDED_SQL \
-	"stream = $1 AND relation = ANY (" FAMILY_SQL( \
-		"$2") ") AND ($3::boolean OR replapply.as_jsonb(change) @> '{\"load\": true}')"
-
 /* A source row that this refresh has queued. */
 typedef struct FailedReading
 {
@@ -56,19 +51,17 @@ report_removed(const Reconcile *r, uint64 count)
 static void
 list_queued(Reconcile *r)
 {
-	StoreResult result =
-		store_sql("SELECT id, unit FROM replapply.failed WHERE " SUPERSEDED_SQL
-				  " ORDER BY unit, id",
-				  r->session->stream->name, oid_text(r->relid),
-				  r->load ? "true" : "false");
+	ListCell *cell;
 
-	for (uint64 i = 0; i < result.nrows; i++)
+	foreach (cell, failed_list_superseded(r->session->stream->name, r->relid,
+										  r->load != NULL))
 	{
+		const FailedChange *failed = lfirst(cell);
 		QueuedChange *queued = palloc0(sizeof(QueuedChange));
 
-		queued->listed = (FailedChange){.stream = r->session->stream->name,
-										.id = pg_strtoint64(result.rows[i][0]),
-										.unit = pg_strtoint64(result.rows[i][1]),
+		queued->listed = (FailedChange){.stream = failed->stream,
+										.id = failed->id,
+										.unit = failed->unit,
 										.relid = r->relid};
 		r->queued = lappend(r->queued, queued);
 	}
@@ -143,11 +136,8 @@ queued_begin(Reconcile *r)
 		return;
 
 	if (!r->keeps_extra)
-		report_removed(r,
-					   store_sql("DELETE FROM replapply.failed WHERE " SUPERSEDED_SQL,
-								 stream->name, oid_text(r->relid),
-								 r->load ? "true" : "false")
-						   .nrows);
+		report_removed(r, failed_delete_superseded(stream->name, r->relid,
+												   r->load != NULL));
 	else if (r->queued != NIL)
 	{
 		if (r->load == NULL)
@@ -260,18 +250,17 @@ is_covered(const Reconcile *r, const QueuedChange *queued)
 		   !(keys->has_new && id_map_get(&r->uncovered_keys, keys->new));
 }
 
-static char *
-ids_of(const Reconcile *r, bool covered)
+static List *
+select_queued(const Reconcile *r, bool covered)
 {
-	StringInfoData ids;
+	List *selected = NIL;
 	ListCell *cell;
 
-	initStringInfo(&ids);
 	foreach (cell, r->queued)
 		if (is_covered(r, lfirst(cell)) == covered)
-			appendStringInfo(&ids, "%s" INT64_FORMAT, ids.len > 0 ? "," : "",
-							 ((QueuedChange *) lfirst(cell))->listed.id);
-	return psprintf("{%s}", ids.data);
+			selected =
+				lappend(selected, &((QueuedChange *) lfirst(cell))->listed);
+	return selected;
 }
 
 /* Remove the earlier changes that a refresh which keeps extra rows has covered. */
@@ -279,29 +268,16 @@ static void
 remove_covered(Reconcile *r)
 {
 	const char *stream = r->session->stream->name;
-	char *covered = ids_of(r, true);
-	char *others = ids_of(r, false);
-	uint64 removed;
-
-	removed =
-		store_sql("DELETE FROM replapply.failed WHERE id = ANY ($1::bigint[])",
-				  covered)
-			.nrows;
+	List *others = select_queued(r, false);
+	uint64 removed = failed_delete_list(select_queued(r, true));
 
 	/* A row whose key is unreadable is known by having been queued again. */
-	removed +=
-		store_sql("DELETE FROM replapply.failed WHERE id = ANY ($3::bigint[]) AND change::text IN"
-				  " (SELECT change::text FROM replapply.failed WHERE stream = $1 AND relation = ANY (" FAMILY_SQL(
-					  "$2") ")"
-							" AND id <> ALL ($3::bigint[]))",
-				  stream, oid_text(r->relid), others)
-			.nrows;
+	removed += failed_delete_requeued(stream, r->relid, others);
 	report_removed(r, removed);
 
 	/* With a position before the boundary, a retry would drop the rest. */
 	if (r->load)
-		store_sql("UPDATE replapply.failed SET position = NULL WHERE id = ANY ($1::bigint[])",
-				  others);
+		failed_clear_positions(others);
 }
 
 /*

@@ -32,12 +32,6 @@ typedef enum Difference
 	DIFFERENCE_IN_FLIGHT
 } Difference;
 
-/* An SQL array of the table whose OID is in the parameter, and its partitions. */
-#define FAMILY_SQL(parameter) \
-	parameter \
-		"::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(" parameter \
-		"::oid))"
-
 /* The hashes of the rows that a change is about. */
 typedef struct ChangedKeys
 {

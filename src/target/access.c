@@ -5,16 +5,19 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_namespace.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/store.h"
+#include "catalog/extension.h"
 #include "compat.h"
 #include "target/target.h"
 
@@ -43,26 +46,27 @@ static bool
 listed_in(const char *schema, const char *catalog, Relation rel)
 {
 	Oid relid = get_relname_relid(catalog, get_namespace_oid(schema, true));
-	StoreScan scan = {0};
+	Relation listing;
+	SysScanDesc scan;
+	HeapTuple tuple;
 	bool listed = false;
 
 	if (!OidIsValid(relid) || get_rel_relkind(relid) != RELKIND_RELATION)
 		return false;
-	scan.rel = table_open(relid, AccessShareLock);
-	scan.scan = systable_beginscan(scan.rel, InvalidOid, false,
-								   GetActiveSnapshot(), 0, NULL);
-	while (!listed && store_scan_next(&scan))
+	listing = table_open(relid, AccessShareLock);
+	scan = systable_beginscan(listing, InvalidOid, false, GetActiveSnapshot(),
+							  0, NULL);
+	while (!listed && HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		const char *names[] = {"logicalrelid", "schema_name", "table_name"};
 		char *values[lengthof(names)];
 
 		for (int i = 0; i < (int) lengthof(names); i++)
 		{
-			int attnum = SPI_fnumber(scan.rel->rd_att, names[i]);
+			int attnum = SPI_fnumber(listing->rd_att, names[i]);
 
-			values[i] = attnum > 0 ?
-							SPI_getvalue(scan.tuple, scan.rel->rd_att, attnum) :
-							NULL;
+			values[i] =
+				attnum > 0 ? SPI_getvalue(tuple, listing->rd_att, attnum) : NULL;
 		}
 		if (values[0])
 			listed =
@@ -76,8 +80,8 @@ listed_in(const char *schema, const char *catalog, Relation rel)
 					 strcmp(values[1],
 							get_namespace_name(RelationGetNamespace(rel))) == 0;
 	}
-	systable_endscan(scan.scan);
-	table_close(scan.rel, AccessShareLock);
+	systable_endscan(scan);
+	table_close(listing, AccessShareLock);
 	return listed;
 }
 

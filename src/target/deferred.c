@@ -11,17 +11,16 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/pg_trigger.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "catalog/store.h"
+#include "catalog/recheck.h"
 #include "compat.h"
 #include "target/deferred_list.h"
 #include "target/leaf.h"
-
-#define RECHECKS_PER_INSERT 10000
 
 static Deferred
 new_item(const Workspace *ws, Relation rel)
@@ -262,74 +261,37 @@ bool
 deferred_save_rechecks(Workspace *ws, const char *stream, const char *partition)
 {
 	DeferredList *list = &ws->deferred;
-	StringInfoData rows;
 
 	if (list->done == list->count)
 		return false;
-	initStringInfo(&rows);
 	while (list->done < list->count)
 	{
-		resetStringInfo(&rows);
-		for (int i = 0; i < RECHECKS_PER_INSERT && list->done < list->count; i++)
-		{
-			Deferred item = deferred_list_take(list);
+		Deferred item = deferred_list_take(list);
 
-			Assert(OidIsValid(item.index));
-			if (was_undone(&item))
-				continue;
-			appendStringInfo(&rows, "%s[%u,\"(%u,%u)\"]", rows.len ? "," : "",
-							 item.index,
-							 ItemPointerGetBlockNumber(&item.new_tid),
-							 ItemPointerGetOffsetNumber(&item.new_tid));
-		}
-		store_sql("INSERT INTO replapply.recheck SELECT $1, $2, (r ->> 0)::oid, (r ->> 1)::tid FROM json_array_elements(('[' || $3 || ']')::json) r",
-				  stream, partition, rows.data);
+		CHECK_FOR_INTERRUPTS();
+		Assert(OidIsValid(item.index));
+		if (!was_undone(&item))
+			recheck_insert(stream, partition, item.index, &item.new_tid);
 	}
 	return true;
 }
 
-static bool
-text_equals(Datum value, const char *string)
+static void
+add_saved_recheck(void *arg, Oid index, ItemPointer tid)
 {
-	char *own = TextDatumGetCString(value);
-	bool equal = strcmp(own, string) == 0;
+	Workspace *ws = arg;
+	Deferred item = {.relid = IndexGetRelation(index, true),
+					 .index = index,
+					 .new_tid = *tid,
+					 .caller = ws->caller};
 
-	pfree(own);
-	return equal;
+	if (OidIsValid(item.relid))
+		deferred_list_append(&ws->deferred, &item);
 }
 
-/* Take over the saved rechecks, one at a time, since they may be millions. */
+/* Take over the rechecks that earlier calls have saved. */
 void
 deferred_load_rechecks(Workspace *ws, const char *stream, const char *partition)
 {
-	enum
-	{
-		COL_STREAM,
-		COL_PARTITION,
-		COL_INDEX,
-		COL_ROW,
-		COLUMNS
-	};
-	StoreScan scan;
-
-	store_scan_begin(&scan, "recheck", RowExclusiveLock, 0, NULL);
-	while (store_scan_next(&scan))
-	{
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
-		Deferred item = {.caller = ws->caller};
-
-		store_scan_values(&scan, values, nulls);
-		if (!text_equals(values[COL_STREAM], stream) ||
-			!text_equals(values[COL_PARTITION], partition))
-			continue;
-		item.index = DatumGetObjectId(values[COL_INDEX]);
-		item.relid = IndexGetRelation(item.index, true);
-		item.new_tid = *(ItemPointer) DatumGetPointer(values[COL_ROW]);
-		if (OidIsValid(item.relid))
-			deferred_list_append(&ws->deferred, &item);
-	}
-	store_scan_end(&scan);
-	store_sql("DELETE FROM replapply.recheck WHERE stream = $1 AND partition = $2",
-			  stream, partition);
+	rechecks_take(stream, partition, add_saved_recheck, ws);
 }

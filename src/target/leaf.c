@@ -19,7 +19,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/store.h"
+#include "catalog/extension.h"
 #include "compat.h"
 #include "target/leaf.h"
 #include "target/target.h"
@@ -33,7 +33,7 @@ calls_in_conflict(Node *node, void *context)
 	{
 		Oid function = ((FuncExpr *) node)->funcid;
 
-		if (get_func_namespace(function) == store_public_schema() &&
+		if (get_func_namespace(function) == extension_schema() &&
 			strcmp(get_func_name(function), "repl_in_conflict") == 0)
 			return true;
 	}

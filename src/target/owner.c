@@ -12,7 +12,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/store.h"
+#include "catalog/extension.h"
 #include "compat.h"
 #include "target/workspace.h"
 
@@ -35,7 +35,7 @@ owner_enter(Workspace *ws, Oid owner, Oid schema)
 	ws->caller_zone = session_timezone;
 	pin_settings_with_path(
 		psprintf("pg_catalog, %s, %s, pg_temp",
-				 quote_identifier(get_namespace_name(store_public_schema())),
+				 quote_identifier(get_namespace_name(extension_schema())),
 				 quote_identifier(get_namespace_name(schema))));
 }
 
