@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 
 #include "api/option_args.h"
+#include "catalog/extension.h"
 #include "policy/policy.h"
 
 PG_FUNCTION_INFO_V1(repl_set_table);
@@ -25,6 +26,7 @@ streams_argument(FunctionCallInfo fcinfo)
 {
 	char *name;
 
+	extension_require_current();
 	if (PG_ARGISNULL(ARG_STREAM))
 		return stream_names();
 	name = stream_argument(fcinfo, ARG_STREAM);
