@@ -81,10 +81,10 @@ repl_pull(PG_FUNCTION_ARGS)
 				errhint(
 					"Wait for the worker with repl_wait(), or stop it with repl_stop()."));
 	*follower =
-		(Follower){name, begin_in_procedure, commit_in_procedure, .once = true};
-	follower->context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply follower",
-							  ALLOCSET_DEFAULT_SIZES);
+		(Follower){name, begin_in_procedure, commit_in_procedure, .once = true,
+				   .context = AllocSetContextCreate(CurrentMemoryContext,
+													"replapply follower",
+													ALLOCSET_DEFAULT_SIZES)};
 
 	(void) stream_lock_session(name, STREAM_LOCK_FOLLOW, true);
 	PG_TRY();

@@ -46,27 +46,28 @@ owner_argument(FunctionCallInfo fcinfo, Oid current)
 	return PG_GETARG_OID(n);
 }
 
-/* Apply an edit that may attach the stream to a source. */
+/* Store an edit, and attach the stream if the edit bears on its source. */
 static void
-store_and_attach(Stream stream, const OptionEdit *edit)
+store_and_attach(const Stream *stream, Oid owner, const OptionEdit *edit)
 {
 	const Options *given = &edit->given;
 	bool attaches = given->value[OPT_CONNINFO] ||
 					given->value[OPT_PUBLICATION] || given->value[OPT_SLOT];
+	Stream edited = {stream->name, owner, .options = stream->options};
 	PreparedSource prepared;
 
 	if ((given->value[OPT_CONNINFO] || given->value[OPT_SLOT]) && !superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be superuser to set conninfo or slot"));
 	if (attaches && !given->value[OPT_CONNINFO])
-		source_require_attached(&stream);
+		source_require_attached(stream);
 
-	options_override(&stream.options, given);
+	options_override(&edited.options, given);
 	if (attaches)
-		prepared = source_prepare(&stream);
-	stream_store(stream.name, stream.owner, edit->removed, edit->added);
+		prepared = source_prepare(&edited);
+	stream_store(stream->name, owner, edit->removed, edit->added);
 	if (attaches)
-		source_attach(stream.name, &prepared);
+		source_attach(stream->name, &prepared);
 }
 
 Datum
@@ -86,18 +87,18 @@ repl_create_stream(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("stream \"%s\" already exists", name),
 				errhint("Change its options with repl_alter_stream()."));
-	store_and_attach((Stream){name, owner_argument(fcinfo, GetUserId())}, &edit);
+	store_and_attach(&(Stream){name}, owner_argument(fcinfo, GetUserId()),
+					 &edit);
 	PG_RETURN_VOID();
 }
 
 Datum
 repl_alter_stream(PG_FUNCTION_ARGS)
 {
-	Stream stream = *edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
 	OptionEdit edit = option_edit_from_arguments(fcinfo, SCOPE_STREAM);
 
-	stream.owner = owner_argument(fcinfo, stream.owner);
-	store_and_attach(stream, &edit);
+	store_and_attach(stream, owner_argument(fcinfo, stream->owner), &edit);
 	PG_RETURN_VOID();
 }
 

@@ -280,12 +280,19 @@ check_queue(Checker *checker)
 					  (long long) waiting, waiting == 1 ? "" : "s");
 }
 
-void
-check_stream(Checker *checker)
+/*
+ * Check a stream, its source and its tables, and return the Findings.  A slot
+ * that keeps more than max_slot_wal bytes is one.
+ */
+List *
+check_stream(const Stream *stream, int64 max_slot_wal)
 {
-	check_policies(checker, InvalidOid, &checker->stream->options);
-	check_queue(checker);
-	if (checker->stream->options.value[OPT_CONNINFO])
-		check_or_report(checker, InvalidOid, check_source, checker);
-	check_tables(checker);
+	Checker checker = {stream, max_slot_wal, CurrentMemoryContext};
+
+	check_policies(&checker, InvalidOid, &stream->options);
+	check_queue(&checker);
+	if (stream->options.value[OPT_CONNINFO])
+		check_or_report(&checker, InvalidOid, check_source, &checker);
+	check_tables(&checker);
+	return checker.findings;
 }

@@ -8,26 +8,47 @@
 #include "policy/policy.h"
 #include "source/describe.h"
 
+/* A row of repl_check()'s result. */
+typedef struct Finding
+{
+	Oid relid; /* InvalidOid if it is about the whole stream */
+	const char *severity;
+	const char *problem;
+	const char *hint; /* may be NULL */
+} Finding;
+
 typedef struct Checker
 {
 	const Stream *stream;
 	int64 max_slot_wal;
+	MemoryContext context; /* of the findings; it outlives subtransactions */
+	List *findings;
 	Connection *connection; /* NULL unless the source can be asked */
 	bool sends_old_rows;	/* a publication has updates or deletes */
 	List *source_tables;	/* DescribedTables, with a row for each column */
-	void (*report)(struct Checker *checker, Oid relid, const char *severity,
-				   const char *problem, const char *hint);
-	void *report_to;
 } Checker;
 
-/* It will stop the stream, or it may. */
+/* Report what will stop the stream, or what may stop it or make it diverge. */
 #define found_error(checker, relid, hint, ...) \
-	(checker)->report(checker, relid, "error", psprintf(__VA_ARGS__), hint)
+	add_finding(checker, relid, "error", psprintf(__VA_ARGS__), hint)
 #define found_warning(checker, relid, hint, ...) \
-	(checker)->report(checker, relid, "warning", psprintf(__VA_ARGS__), hint)
+	add_finding(checker, relid, "warning", psprintf(__VA_ARGS__), hint)
+
+static inline void
+add_finding(Checker *checker, Oid relid, const char *severity,
+			const char *problem, const char *hint)
+{
+	MemoryContext previous = MemoryContextSwitchTo(checker->context);
+	Finding *finding = palloc(sizeof(Finding));
+
+	*finding = (Finding){relid, severity, pstrdup(problem),
+						 hint ? pstrdup(hint) : NULL};
+	checker->findings = lappend(checker->findings, finding);
+	MemoryContextSwitchTo(previous);
+}
 
 /* check.c */
-extern void check_stream(Checker *checker);
+extern List *check_stream(const Stream *stream, int64 max_slot_wal);
 
 /* multiwriter_check.c */
 extern void check_multiwriter(Checker *checker, Target *target,

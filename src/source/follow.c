@@ -2,15 +2,9 @@
  * follow.c
  *		Follow a source: connect, keep the slot in step, and see to idle
  *		times.
- *
- * The slot is told of a position only once that is stored and flushed here. So
- * the source never forgets what a crash here would need again.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "access/xlog.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -31,81 +25,6 @@
  */
 #define MAX_IDLE_DELAY_MS (10 * 60 * 1000)
 #define SMALL_STEP_BYTES (32 * 1024)
-
-static char *
-connection_settings(const Stream *stream)
-{
-	static const OptionId ids[] = {OPT_CONNINFO, OPT_PUBLICATION, OPT_SLOT};
-	char *settings = "";
-
-	for (int i = 0; i < (int) lengthof(ids); i++)
-		settings = psprintf("%s\n%s", settings,
-							stream->options.value[ids[i]] ?
-								option_text(&stream->options, ids[i]) :
-								"");
-	return settings;
-}
-
-/*
- * Start a transaction that may move the position.  Returns NULL, with the
- * transaction over, if the stream has changed under the connection.
- */
-const Stream *
-follower_begin(Follower *follower)
-{
-	const Stream *stream;
-	Bookmark *bookmark;
-
-	/* A refresh may pause us for hours, and the source must not give up. */
-	follower->begin(follower);
-	while (!stream_try_lock(follower->stream, STREAM_LOCK_USE, RowExclusiveLock))
-	{
-		receiver_keep_alive(&follower->receiver);
-		nap(IDLE_NAP_MS / 4);
-	}
-
-	stream = stream_get(follower->stream);
-	bookmark = bookmark_acquire(follower->stream, "");
-	follower->stale =
-		strcmp(connection_settings(stream), follower->settings) != 0 ||
-		bookmark->position.kind != POSITION_LSN ||
-		bookmark->position.low != follower->stored;
-	bookmark_release(bookmark);
-	if (!follower->stale)
-		return stream;
-	follower->commit(follower);
-	return NULL;
-}
-
-/* Call in the transaction that has got further. */
-void
-follower_note_progress(Follower *follower)
-{
-	if (follower->has_error)
-		attachment_set_error(follower->stream, NULL);
-	follower->has_error = false;
-	follower->progressed = true;
-}
-
-/* Call when moving the position: what it passes had committed when it was sent. */
-void
-follower_note_commit_times(const Follower *follower, Bookmark *bookmark)
-{
-	Assert(follower->receiver.sent_at != 0);
-	bookmark_note_commit_time(bookmark, Max(follower->newest_commit_at,
-											follower->receiver.sent_at));
-}
-
-/* Commit a transaction that has stored the position. */
-void
-follower_commit(Follower *follower, XLogRecPtr position)
-{
-	follower->commit(follower);
-	XLogFlush(XactLastCommitEnd);
-	follower->stored = follower->receiver.confirmed = position;
-	follower->stored_at = GetCurrentTimestamp();
-	receiver_reply(&follower->receiver, false);
-}
 
 /* Raise an error unless the stream can go on from its position. */
 static void
@@ -295,10 +214,14 @@ finish(Follower *follower)
 	follower->commit(follower);
 }
 
-/* The caller holds STREAM_LOCK_FOLLOW.  Returns only if follower->once. */
+/*
+ * Follow a stream's source, connecting again whenever the stream has changed.
+ * The caller holds STREAM_LOCK_FOLLOW.  Returns only if follower->once.
+ */
 void
 follow(Follower *follower)
 {
+	Assert(stream_lock_is_ours(follower->stream, STREAM_LOCK_FOLLOW));
 	do
 	{
 		connect_to_source(follower);

@@ -50,6 +50,9 @@ struct Follower
 
 /* follow.c */
 extern void follow(Follower *follower);
+
+/* follower.c */
+extern char *connection_settings(const Stream *stream);
 extern const Stream *follower_begin(Follower *follower);
 extern void follower_note_progress(Follower *follower);
 extern void follower_note_commit_times(const Follower *follower,
