@@ -215,8 +215,6 @@ repl_wait(PG_FUNCTION_ARGS)
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
 	SourceInfo source;
-	SlotInfo slot;
-	Position position;
 	XLogRecPtr goal;
 
 	PreventCommandDuringRecovery("repl_wait()");
@@ -241,10 +239,9 @@ repl_wait(PG_FUNCTION_ARGS)
 	goal = source_committed(connection);
 
 	/* The worker may not have looked yet, and is not told of a new publication. */
-	slot = slot_inspect(connection, option_text(&stream->options, OPT_SLOT));
-	position = bookmark_position(stream->name, "");
-	source = source_inspect(connection, stream);
-	source_check_continuity(stream, &source, &slot, position);
+	source = source_inspect(connection, stream,
+							slot_inspect(connection, stream_slot(stream)));
+	source_check_continuity(stream, &source);
 	source_check_publications(stream, &source);
 	connection_close(connection);
 	await_position(stream->name, goal, deadline);

@@ -60,14 +60,12 @@ flush_counters(const char *stream, uint64 relid, void *entry)
 	store_scan_begin(&scan, "counter", RowExclusiveLock, 2, values);
 	while (store_scan_next_from_end(&scan) && !try_lock_row(&scan))
 		continue;
-	if (scan.tuple)
-		store_scan_values(&scan, values, nulls);
 
 	values[COL_LAST_APPLIED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		values[COL_FIRST_COUNT + i] = Int64GetDatum(
 			counters->count[i] +
-			(scan.tuple ? DatumGetInt64(values[COL_FIRST_COUNT + i]) : 0));
+			(scan.tuple ? DatumGetInt64(scan.values[COL_FIRST_COUNT + i]) : 0));
 	store_scan_write(&scan, values, nulls);
 	store_scan_end(&scan);
 	*counters = no_counts;

@@ -116,22 +116,16 @@ failed_count(const char *stream)
 	return count;
 }
 
-/* Take the small columns of the scan's row, and leave all of them in values. */
+/* Take the small columns of the scan's row. */
 static void
-read_row(const StoreScan *scan, Datum *values, bool *nulls, FailedChange *failed)
+read_row(const StoreScan *scan, FailedChange *failed)
 {
-	store_scan_values(scan, values, nulls);
-	failed->id = DatumGetInt64(values[COL_ID]);
-	failed->unit = DatumGetInt64(values[COL_UNIT]);
-	failed->relid = nulls[COL_RELATION] ? InvalidOid :
-										  DatumGetObjectId(values[COL_RELATION]);
-	failed->sender = DatumGetObjectId(values[COL_SENDER]);
-}
-
-static char *
-text_column(const Datum *values, const bool *nulls, int column)
-{
-	return nulls[column] ? NULL : TextDatumGetCString(values[column]);
+	failed->id = DatumGetInt64(scan->values[COL_ID]);
+	failed->unit = DatumGetInt64(scan->values[COL_UNIT]);
+	failed->relid = scan->nulls[COL_RELATION] ?
+						InvalidOid :
+						DatumGetObjectId(scan->values[COL_RELATION]);
+	failed->sender = DatumGetObjectId(scan->values[COL_SENDER]);
 }
 
 /* The changes of one stream or, if that is NULL, to some tables. */
@@ -146,14 +140,12 @@ list_changes(const char *stream, const List *relids)
 	while (store_scan_next(&scan))
 	{
 		FailedChange failed = {stream};
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
 
-		read_row(&scan, values, nulls, &failed);
+		read_row(&scan, &failed);
 		if (stream == NULL && !list_member_oid(relids, failed.relid))
 			continue;
 		if (stream == NULL)
-			failed.stream = text_column(values, nulls, COL_STREAM);
+			failed.stream = store_scan_text(&scan, COL_STREAM);
 		listed = lappend(listed, memcpy(palloc(sizeof(failed)), &failed,
 										sizeof(failed)));
 	}
@@ -188,17 +180,14 @@ failed_read(FailedChange *failed)
 	found = store_scan_next(&scan);
 	if (found)
 	{
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
-		const char *position;
+		const char *position = store_scan_text(&scan, COL_POSITION);
 
-		read_row(&scan, values, nulls, failed);
-		failed->key = text_column(values, nulls, COL_KEY);
-		failed->record = text_column(values, nulls, COL_CHANGE);
-		failed->source_names = text_column(values, nulls, COL_SOURCE_NAMES);
-		failed->had_table = !nulls[COL_RELATION] || failed->key ||
-							failed->source_names || !nulls[COL_ORIGINAL];
-		position = text_column(values, nulls, COL_POSITION);
+		read_row(&scan, failed);
+		failed->key = store_scan_text(&scan, COL_KEY);
+		failed->record = store_scan_text(&scan, COL_CHANGE);
+		failed->source_names = store_scan_text(&scan, COL_SOURCE_NAMES);
+		failed->had_table = !scan.nulls[COL_RELATION] || failed->key ||
+							failed->source_names || !scan.nulls[COL_ORIGINAL];
 		if (position)
 			failed->position =
 				position_parse(span_of(position), POSITION_NUMBER);

@@ -62,16 +62,10 @@ rechecks_take(const char *stream, const char *partition,
 	CommandCounterIncrement(); /* to see those of this very command */
 	store_scan_begin(&scan, "recheck", RowExclusiveLock, 0, NULL);
 	while (store_scan_next(&scan))
-	{
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
-
-		store_scan_values(&scan, values, nulls);
-		if (text_equals(values[COL_STREAM], stream) &&
-			text_equals(values[COL_PARTITION], partition))
-			callback(arg, DatumGetObjectId(values[COL_INDEX]),
-					 (ItemPointer) DatumGetPointer(values[COL_ROW]));
-	}
+		if (text_equals(scan.values[COL_STREAM], stream) &&
+			text_equals(scan.values[COL_PARTITION], partition))
+			callback(arg, DatumGetObjectId(scan.values[COL_INDEX]),
+					 (ItemPointer) DatumGetPointer(scan.values[COL_ROW]));
 	store_scan_end(&scan);
 	rechecks_delete(stream, partition);
 }

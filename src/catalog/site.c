@@ -17,8 +17,7 @@
 enum
 {
 	COL_NAME,
-	COL_DATABASE,
-	COLUMNS
+	COL_DATABASE
 };
 
 /* NULL if there is none.  The next call may overwrite it. */
@@ -37,13 +36,9 @@ site_name(void)
 		store_scan_begin(&scan, "site", AccessShareLock, 0, NULL);
 		while (store_scan_next(&scan))
 		{
-			Datum values[COLUMNS];
-			bool nulls[COLUMNS];
-
-			store_scan_values(&scan, values, nulls);
-			if (DatumGetObjectId(values[COL_DATABASE]) == MyDatabaseId)
-				text_to_cstring_buffer(DatumGetTextPP(values[COL_NAME]), name,
-									   sizeof(name));
+			if (DatumGetObjectId(scan.values[COL_DATABASE]) == MyDatabaseId)
+				text_to_cstring_buffer(DatumGetTextPP(scan.values[COL_NAME]),
+									   name, sizeof(name));
 		}
 		store_scan_end(&scan);
 		read_at = invalidations;

@@ -42,25 +42,16 @@ source_object_read(const SourceObjectKey *key)
 {
 	SourceObject object = {0};
 	Datum values[COLUMNS];
-	bool nulls[COLUMNS];
 	StoreScan scan;
 
 	if (key->stream == NULL)
 		return object;
 	if (seek(&scan, key, values, AccessShareLock))
 	{
-		bytea *message;
-		ArrayType *leaves;
+		bytea *message = DatumGetByteaPCopy(scan.values[COL_MESSAGE]);
 
-		store_scan_values(&scan, values, nulls);
-		message = DatumGetByteaPCopy(values[COL_MESSAGE]);
 		object.message = (Span){VARDATA(message), VARSIZE(message) - VARHDRSZ};
-		leaves = DatumGetArrayTypeP(values[COL_PARTIAL_LEAVES]);
-		for (int i = 0; i < ArrayGetNItems(ARR_NDIM(leaves), ARR_DIMS(leaves));
-			 i++)
-			object.partial_leaves =
-				lappend_oid(object.partial_leaves,
-							((Oid *) ARR_DATA_PTR(leaves))[i]);
+		object.partial_leaves = store_scan_oids(&scan, COL_PARTIAL_LEAVES);
 	}
 	store_scan_end(&scan);
 	return object;

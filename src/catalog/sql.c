@@ -1,6 +1,6 @@
 /*
  * sql.c
- *		Run SQL as the extension's owner.
+ *		Run SQL in this database, mostly as the extension's owner.
  *
  * Any folder may use this to query the server's catalogs.  Statements on our
  * own tables belong in catalog/, in the file of the table.
@@ -105,4 +105,28 @@ sql_first_oids(SqlResult result)
 	for (uint64 i = 0; i < result.nrows; i++)
 		oids = lappend_oid(oids, atooid(result.rows[i][0]));
 	return oids;
+}
+
+/* Quote each of a list's strings, and join them with commas. */
+char *
+quote_list(const List *strings, char *(*quote)(const char *string))
+{
+	StringInfoData list;
+	ListCell *cell;
+
+	initStringInfo(&list);
+	foreach (cell, strings)
+		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
+						 quote(lfirst(cell)));
+	return list.data;
+}
+
+/* Run a statement as the current user, under the session's settings. */
+void
+sql_run_as_caller(const char *sql)
+{
+	SPI_connect();
+	if (SPI_execute(sql, false, 0) < 0)
+		elog(ERROR, "could not run \"%s\"", sql);
+	SPI_finish();
 }

@@ -1,6 +1,6 @@
 /*
  * sql.h
- *		Run SQL as the extension's owner.
+ *		Run SQL in this database, mostly as the extension's owner.
  */
 #ifndef REPLAPPLY_CATALOG_SQL_H
 #define REPLAPPLY_CATALOG_SQL_H
@@ -17,8 +17,10 @@ typedef struct SqlResult
 
 extern SqlResult sql_run_array(const char *sql, int nargs,
 							   const char *const *args);
+extern void sql_run_as_caller(const char *sql);
 extern List *sql_first_texts(SqlResult result);
 extern List *sql_first_oids(SqlResult result);
+extern char *quote_list(const List *strings, char *(*quote)(const char *string));
 
 /* Run a statement that has at least one parameter; see sql_run_array(). */
 #define sql_run(sql, ...) \

@@ -17,6 +17,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -75,6 +76,8 @@ store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 
 	Assert(nkeys <= MAX_SCAN_KEYS);
 	scan->rel = store_open(table, lockmode);
+	if (RelationGetNumberOfAttributes(scan->rel) > MAX_STORE_COLUMNS)
+		elog(ERROR, "table \"%s\" has too many columns", table);
 	if (nkeys > 0)
 		index = key_index(scan->rel);
 	for (int i = 0; i < nkeys; i++)
@@ -91,6 +94,7 @@ store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 	scan->scan = systable_beginscan(scan->rel, index, nkeys > 0, snapshot,
 									nkeys, scankeys);
 	scan->tuple = NULL;
+	memset(scan->nulls, true, sizeof(scan->nulls));
 }
 
 void
@@ -100,12 +104,22 @@ store_scan_begin(StoreScan *scan, const char *table, LOCKMODE lockmode,
 	store_scan_begin_with(scan, table, lockmode, nkeys, keys, NULL);
 }
 
+static bool
+move_to_row(StoreScan *scan, HeapTuple tuple)
+{
+	CHECK_FOR_INTERRUPTS();
+	scan->tuple = tuple;
+	if (tuple)
+		heap_deform_tuple(tuple, RelationGetDescr(scan->rel), scan->values,
+						  scan->nulls);
+	return tuple != NULL;
+}
+
+/* Move a scan to its next row.  Returns false at the end. */
 bool
 store_scan_next(StoreScan *scan)
 {
-	CHECK_FOR_INTERRUPTS();
-	scan->tuple = systable_getnext(scan->scan);
-	return HeapTupleIsValid(scan->tuple);
+	return move_to_row(scan, systable_getnext(scan->scan));
 }
 
 /*
@@ -118,15 +132,28 @@ store_scan_next_from_end(StoreScan *scan)
 {
 	if (scan->scan->irel == NULL) /* under ignore_system_indexes */
 		return store_scan_next(scan);
-	CHECK_FOR_INTERRUPTS();
-	scan->tuple = systable_getnext_ordered(scan->scan, BackwardScanDirection);
-	return HeapTupleIsValid(scan->tuple);
+	return move_to_row(scan, systable_getnext_ordered(scan->scan,
+													  BackwardScanDirection));
 }
 
-void
-store_scan_values(const StoreScan *scan, Datum *values, bool *nulls)
+/* Return a copy of a text column of the scan's row, or NULL. */
+char *
+store_scan_text(const StoreScan *scan, int column)
 {
-	heap_deform_tuple(scan->tuple, RelationGetDescr(scan->rel), values, nulls);
+	return scan->nulls[column] ? NULL :
+								 TextDatumGetCString(scan->values[column]);
+}
+
+/* List the elements of a column that is an array of OIDs, and is not NULL. */
+List *
+store_scan_oids(const StoreScan *scan, int column)
+{
+	ArrayType *array = DatumGetArrayTypeP(scan->values[column]);
+	List *oids = NIL;
+
+	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)); i++)
+		oids = lappend_oid(oids, ((Oid *) ARR_DATA_PTR(array))[i]);
+	return oids;
 }
 
 /*

@@ -14,13 +14,19 @@
 #define PARTITION_TREE_SQL \
 	"$2::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree($2::oid))"
 
+#define MAX_STORE_COLUMNS 32
+
 /* A scan of one of our tables, on a prefix of its first index. */
 typedef struct StoreScan
 {
 	Relation rel;
 	Snapshot snapshot;
 	SysScanDesc scan;
-	HeapTuple tuple;
+	HeapTuple tuple; /* NULL unless the scan is on a row */
+
+	/* That row.  Columns that an older release's table lacks are NULL. */
+	Datum values[MAX_STORE_COLUMNS];
+	bool nulls[MAX_STORE_COLUMNS];
 } StoreScan;
 
 extern Oid store_relid(const char *table);
@@ -34,7 +40,8 @@ extern void store_scan_begin_with(StoreScan *scan, const char *table,
 								  const Datum *keys, Snapshot snapshot);
 extern bool store_scan_next(StoreScan *scan);
 extern bool store_scan_next_from_end(StoreScan *scan);
-extern void store_scan_values(const StoreScan *scan, Datum *values, bool *nulls);
+extern char *store_scan_text(const StoreScan *scan, int column);
+extern List *store_scan_oids(const StoreScan *scan, int column);
 extern void store_scan_write(StoreScan *scan, Datum *values, bool *nulls);
 extern void store_scan_end(StoreScan *scan);
 

@@ -7,7 +7,6 @@
 #include "catalog/partition.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -23,8 +22,7 @@ enum
 	COL_OWNER,
 	COL_GRANTEES,
 	COL_OPTIONS,
-	COL_HAS_QUEUED,
-	COLUMNS
+	COL_HAS_QUEUED
 };
 
 static MemoryContext cache_context;
@@ -84,19 +82,12 @@ load_row(Stream *stream)
 	found = store_scan_next(&scan);
 	if (found)
 	{
-		Datum values[COLUMNS] = {0}; /* 0.1's table lacks has_queued */
-		bool nulls[COLUMNS];
-		ArrayType *grantees;
-
-		store_scan_values(&scan, values, nulls);
-		stream->owner = DatumGetObjectId(values[COL_OWNER]);
-		stream->has_queued = DatumGetBool(values[COL_HAS_QUEUED]);
-		grantees = DatumGetArrayTypeP(values[COL_GRANTEES]);
-		for (int i = 0;
-			 i < ArrayGetNItems(ARR_NDIM(grantees), ARR_DIMS(grantees)); i++)
-			stream->grantees = lappend_oid(stream->grantees,
-										   ((Oid *) ARR_DATA_PTR(grantees))[i]);
-		options_parse(DatumGetJsonbPCopy(values[COL_OPTIONS]), &stream->options);
+		stream->owner = DatumGetObjectId(scan.values[COL_OWNER]);
+		stream->grantees = store_scan_oids(&scan, COL_GRANTEES);
+		stream->has_queued = !scan.nulls[COL_HAS_QUEUED] &&
+							 DatumGetBool(scan.values[COL_HAS_QUEUED]);
+		options_parse(DatumGetJsonbPCopy(scan.values[COL_OPTIONS]),
+					  &stream->options);
 	}
 	store_scan_end(&scan);
 	return found;
@@ -258,17 +249,13 @@ table_is_shared(Oid relid, const char *stream)
 	store_scan_begin(&scan, "stream", AccessShareLock, 0, NULL);
 	while (store_scan_next(&scan))
 	{
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
+		char *name = store_scan_text(&scan, COL_NAME);
 		Options options;
-		char *name;
 
-		store_scan_values(&scan, values, nulls);
-		name = TextDatumGetCString(values[COL_NAME]);
 		if (strcmp(name, stream) != 0 && !counters_exist(name, relid) &&
 			!table_options_exist(name, relid))
 			continue;
-		options_parse(DatumGetJsonbP(values[COL_OPTIONS]), &options);
+		options_parse(DatumGetJsonbP(scan.values[COL_OPTIONS]), &options);
 		two_way |= option_bool(&options, OPT_TWO_WAY);
 		named_writers += strcmp(name, DEFAULT_STREAM) != 0;
 	}

@@ -40,4 +40,11 @@ extern void stream_require_use(const Stream *stream);
 extern void stream_require_owner(const Stream *stream);
 extern bool table_is_shared(Oid relid, const char *stream);
 
+/* The name of the stream's slot; NULL unless it has, or is given, a source. */
+static inline char *
+stream_slot(const Stream *stream)
+{
+	return option_text(&stream->options, OPT_SLOT);
+}
+
 #endif

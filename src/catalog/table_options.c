@@ -21,8 +21,7 @@ enum
 	COL_RELATION,
 	COL_OPTIONS,
 	COL_LOADED_UNTIL,
-	COL_IGNORED_HERE,
-	COLUMNS
+	COL_IGNORED_HERE
 };
 
 /* List the TableOptions that are stored for a stream, or for EVERY_STREAM. */
@@ -36,24 +35,19 @@ table_options_read(const char *stream)
 	store_scan_begin(&scan, "table_options", AccessShareLock, 1, &key);
 	while (store_scan_next(&scan))
 	{
-		/* The views read 0.1's table too, which lacks the last two columns. */
-		bool nulls[COLUMNS] =
-			{[COL_LOADED_UNTIL] = true, [COL_IGNORED_HERE] = true};
-		Datum values[COLUMNS];
 		TableOptions *table = palloc(sizeof(TableOptions));
 		Options *options = &table->options;
 		Datum *names = NULL;
 		int nnames = 0;
 
-		store_scan_values(&scan, values, nulls);
-		table->relid = DatumGetObjectId(values[COL_RELATION]);
-		options_parse(DatumGetJsonbPCopy(values[COL_OPTIONS]), options);
-		if (!nulls[COL_LOADED_UNTIL])
+		table->relid = DatumGetObjectId(scan.values[COL_RELATION]);
+		options_parse(DatumGetJsonbPCopy(scan.values[COL_OPTIONS]), options);
+		if (!scan.nulls[COL_LOADED_UNTIL])
 			options->loaded_until =
 				position_of_number(POSITION_LSN,
-								   DatumGetLSN(values[COL_LOADED_UNTIL]));
-		if (!nulls[COL_IGNORED_HERE])
-			deconstruct_array(DatumGetArrayTypeP(values[COL_IGNORED_HERE]),
+								   DatumGetLSN(scan.values[COL_LOADED_UNTIL]));
+		if (!scan.nulls[COL_IGNORED_HERE])
+			deconstruct_array(DatumGetArrayTypeP(scan.values[COL_IGNORED_HERE]),
 							  TEXTOID, -1, false, TYPALIGN_INT, &names, NULL,
 							  &nnames);
 		for (int i = 0; i < nnames; i++)

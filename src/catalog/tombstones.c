@@ -59,14 +59,11 @@ tombstone_scan_begin(Oid relid, int64 hash)
 bool
 tombstone_scan_next(TombstoneScan *scan, StoredTombstone *found)
 {
-	Datum values[COLUMNS];
-	bool nulls[COLUMNS];
-
 	if (!store_scan_next(&scan->rows))
 		return false;
-	store_scan_values(&scan->rows, values, nulls);
-	found->key = nulls[COL_KEY] ? (Datum) 0 : values[COL_KEY];
-	found->version = values[COL_VERSION];
+	found->key =
+		scan->rows.nulls[COL_KEY] ? (Datum) 0 : scan->rows.values[COL_KEY];
+	found->version = scan->rows.values[COL_VERSION];
 	found->writer = scan->dirty.xmin;
 	found->is_ours = TransactionIdIsCurrentTransactionId(
 		HeapTupleHeaderGetXmin(scan->rows.tuple->t_data));
@@ -128,14 +125,9 @@ tombstones_horizon(Oid relid)
 					 (Datum[]){ObjectIdGetDatum(relid),
 							   Int64GetDatum(HORIZON_HASH)});
 	while (store_scan_next(&scan))
-	{
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
-
-		store_scan_values(&scan, values, nulls);
-		if (nulls[COL_KEY])
-			horizon = Max(horizon, DatumGetTimestampTz(values[COL_INSERTED_AT]));
-	}
+		if (scan.nulls[COL_KEY])
+			horizon =
+				Max(horizon, DatumGetTimestampTz(scan.values[COL_INSERTED_AT]));
 	store_scan_end(&scan);
 	return horizon;
 }
@@ -158,16 +150,13 @@ tombstones_set_hashes(Oid relid, int64 (*hash_of)(void *arg, Datum key),
 	while (store_scan_next(&scan))
 	{
 		MemoryContext previous = MemoryContextSwitchTo(context);
-		Datum values[COLUMNS];
-		bool nulls[COLUMNS];
-		int64 hash;
+		int64 hash = scan.nulls[COL_KEY] ? HORIZON_HASH :
+										   hash_of(arg, scan.values[COL_KEY]);
 
-		store_scan_values(&scan, values, nulls);
-		hash = nulls[COL_KEY] ? HORIZON_HASH : hash_of(arg, values[COL_KEY]);
-		if (hash != DatumGetInt64(values[COL_HASH]))
+		if (hash != DatumGetInt64(scan.values[COL_HASH]))
 		{
-			values[COL_HASH] = Int64GetDatum(hash);
-			store_scan_write(&scan, values, nulls);
+			scan.values[COL_HASH] = Int64GetDatum(hash);
+			store_scan_write(&scan, scan.values, scan.nulls);
 		}
 		MemoryContextSwitchTo(previous);
 		MemoryContextReset(context);

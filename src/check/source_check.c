@@ -60,7 +60,7 @@ enum
 static void
 check_slot(Checker *checker, Connection *connection, const SourceInfo *source)
 {
-	const char *slot = option_text(&checker->stream->options, OPT_SLOT);
+	const char *slot = stream_slot(checker->stream);
 	SqlResult kept =
 		connection_query(connection,
 						 psprintf(SLOT_SQL, LSN_FORMAT_ARGS(source->flushed),
@@ -83,16 +83,13 @@ check_source(void *arg)
 	const Stream *stream = checker->stream;
 	Connection *connection;
 	SourceInfo source;
-	SlotInfo slot;
-	Position position;
 	List *published;
 	ListCell *cell;
 
 	source_require_attached(stream);
 	connection = connection_open(stream);
-	slot = slot_inspect(connection, option_text(&stream->options, OPT_SLOT));
-	position = bookmark_position(stream->name, "");
-	source = source_inspect(connection, stream);
+	source = source_inspect(connection, stream,
+							slot_inspect(connection, stream_slot(stream)));
 	published = published_tables(connection, stream, false);
 	checker->sends_old_rows =
 		connection_query(connection,
@@ -116,7 +113,7 @@ check_source(void *arg)
 						quote_qualified_identifier(table->schema, table->name));
 	}
 	check_slot(checker, connection, &source);
-	source_check_continuity(stream, &source, &slot, position);
+	source_check_continuity(stream, &source);
 	source_check_publications(stream, &source);
 	foreach (cell, published)
 		published_check_columns(stream, lfirst(cell));

@@ -13,7 +13,6 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
@@ -46,18 +45,10 @@ enum
 };
 
 static void
-run_as_caller(const char *sql)
-{
-	SPI_connect();
-	if (SPI_execute(sql, false, 0) < 0)
-		elog(ERROR, "could not run \"%s\"", sql);
-	SPI_finish();
-}
-
-static void
 alter_table(Oid relid, const char *action)
 {
-	run_as_caller(psprintf("ALTER TABLE %s %s", qualified_name(relid), action));
+	sql_run_as_caller(
+		psprintf("ALTER TABLE %s %s", qualified_name(relid), action));
 }
 
 /* The caller may not name our schema, so this is not done in SQL. */
@@ -336,7 +327,7 @@ adopt_version_column(Oid relid, AttrNumber column)
 		refuse(relid, ERRCODE_DUPLICATE_COLUMN,
 			   "It has a column \"" VERSION_COLUMN "\" of its own.",
 			   "Rename the column.");
-	run_as_caller(
+	sql_run_as_caller(
 		psprintf("SELECT pg_catalog.count(*) FROM %s t, %s.repl_show_version(t." VERSION_COLUMN
 				 ") WHERE t." VERSION_COLUMN " IS NOT NULL",
 				 qualified_name(relid),

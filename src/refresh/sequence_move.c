@@ -11,7 +11,6 @@
 #include "access/relation.h"
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"
-#include "executor/spi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
@@ -19,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/sql.h"
 #include "refresh/sequences.h"
 #include "target/target.h"
 
@@ -253,11 +253,7 @@ discard_cached_numbers(const SequenceMove *move)
 
 	relation_close(rel, NoLock);
 	if (is_owner && ConditionalLockRelationOid(relid, ShareRowExclusiveLock))
-	{
-		SPI_connect();
-		(void) SPI_execute(command, false, 0);
-		SPI_finish();
-	}
+		sql_run_as_caller(command);
 	else
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("sessions may have cached used numbers of sequence %s",

@@ -132,14 +132,12 @@ warn_of_new_publication(Connection *connection, const Stream *stream,
 PreparedSource
 source_prepare(const Stream *stream)
 {
-	char *named = option_text(&stream->options, OPT_SLOT);
+	char *named = stream_slot(stream);
 	PreparedSource prepared = {.slot = named ? named :
 											   random_slot_name(stream->name)};
 	MemoryContext previous;
 	Connection *connection;
-	SourceInfo source;
-	SlotInfo slot;
-	Position position;
+	const SourceInfo *source = &prepared.source;
 
 	check_conninfo(option_text(&stream->options, OPT_CONNINFO));
 	(void) stream_publications(stream);
@@ -149,20 +147,17 @@ source_prepare(const Stream *stream)
 	connection = connection_open(stream);
 	MemoryContextSwitchTo(previous);
 
-	/* In this order, since a worker may be moving the position, then the slot. */
-	slot = slot_inspect(connection, prepared.slot);
-	position = bookmark_position(stream->name, "");
-	source = source_inspect(connection, stream);
-	prepared.source = source;
+	prepared.source = source_inspect(connection, stream,
+									 slot_inspect(connection, prepared.slot));
 	check_slot_is_free(stream, &prepared);
 
-	if (position.kind != POSITION_NONE)
-		source_check_continuity(stream, &source, &slot, position);
-	else if (slot.exists)
-		prepared.start = slot.confirmed;
+	if (source->position.kind != POSITION_NONE)
+		source_check_continuity(stream, source);
+	else if (source->slot.exists)
+		prepared.start = source->slot.confirmed;
 	else
 	{
-		prepared.start = make_slot(connection, &source, prepared.slot);
+		prepared.start = make_slot(connection, source, prepared.slot);
 		prepared.made_slot = true;
 	}
 	if (!prepared.made_slot)

@@ -113,16 +113,10 @@ backlog_keep(Connection *connection)
 char *
 backlog_changed_table(const Backlog *backlog, const List *names)
 {
-	StringInfoData list;
 	SqlResult changed;
-	ListCell *cell;
 
 	if (backlog->copy == NULL || names == NIL)
 		return NULL;
-	initStringInfo(&list);
-	foreach (cell, names)
-		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
-						 quote_literal_cstr(lfirst(cell)));
 
 	/* Only flushed WAL is decoded, and an asynchronous commit may not be yet. */
 	if (backlog->connection == NULL)
@@ -130,10 +124,11 @@ backlog_changed_table(const Backlog *backlog, const List *names)
 			ask(backlog,
 				"SELECT pg_logical_emit_message(false, 'replapply', '')", 1)
 				.rows[0][0]));
-	changed = ask(backlog,
-				  psprintf(CHANGED_TABLE_SQL, list.data,
-						   quote_literal_cstr(backlog->copy)),
-				  1);
+	changed =
+		ask(backlog,
+			psprintf(CHANGED_TABLE_SQL, quote_list(names, quote_literal_cstr),
+					 quote_literal_cstr(backlog->copy)),
+			1);
 	return changed.nrows > 0 ? changed.rows[0][0] : NULL;
 }
 

@@ -53,9 +53,6 @@ describe_published(Connection *connection, const List *published,
 	if (tables == NIL)
 		return NIL;
 
-	/* Compiling the query would take longer than running it. */
-	(void) connection_query(connection,
-							"SELECT set_config('jit', 'off', false)", 1);
 	result =
 		connection_query(connection, psprintf(EACH_TABLE_SQL, listed.data, sql),
 						 ncolumns + 1);

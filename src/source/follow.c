@@ -28,11 +28,9 @@
 
 /* Raise an error unless the stream can go on from its position. */
 static void
-check_source(Follower *follower, const Stream *stream, const SourceInfo *source,
-			 const SlotInfo *slot, Position position)
+check_source(Follower *follower, const Stream *stream, const SourceInfo *source)
 {
-	Divergence divergence =
-		history_find_divergence(stream, source, slot, position);
+	Divergence divergence = history_find_divergence(stream, source);
 
 	/* A standby that is behind may yet catch up. */
 	if (divergence.message && !source->is_standby)
@@ -42,7 +40,7 @@ check_source(Follower *follower, const Stream *stream, const SourceInfo *source,
 		follower->begin(follower);
 	}
 	report_divergence(follower->stream, &divergence);
-	slot_check_continuity(stream, slot, position);
+	slot_check_continuity(stream, source);
 	history_store_timeline(follower->stream, source);
 }
 
@@ -52,8 +50,6 @@ connect_to_source(Follower *follower)
 	const Stream *stream;
 	Connection *connection;
 	SourceInfo source;
-	SlotInfo slot;
-	Position position;
 
 	MemoryContextReset(follower->context);
 	follower->begin(follower);
@@ -66,23 +62,22 @@ connect_to_source(Follower *follower)
 	connection = connection_open(stream);
 	if (follower->once && follower->goal == InvalidXLogRecPtr)
 		follower->goal = source_committed(connection);
-	slot = slot_await_idle(connection, option_text(&stream->options, OPT_SLOT));
-	position = bookmark_position(stream->name, "");
-	source = source_inspect(connection, stream);
-	check_source(follower, stream, &source, &slot, position);
+	source = source_inspect(connection, stream,
+							slot_await_idle(connection, stream_slot(stream)));
+	check_source(follower, stream, &source);
 	peer_check_link(connection, stream);
-	receiver_start(&follower->receiver, connection, stream, position.low);
+	receiver_start(&follower->receiver, connection, stream, source.position.low);
 
 	follower->same_database = source.same_database;
 	follower->source_end = source.flushed;
 	follower->source_end_at = follower->stored_at = GetCurrentTimestamp();
-	follower->stored = follower->applied = position.low;
+	follower->stored = follower->applied = source.position.low;
 	follower->idle_delay_ms = MIN_IDLE_DELAY_MS;
 	follower->stale = false;
 	follower->commit(follower);
 
 	progress_set(PROGRESS_SOURCE_END, (int64) source.flushed);
-	progress_set(PROGRESS_APPLIED_TO, (int64) position.low);
+	progress_set(PROGRESS_APPLIED_TO, (int64) source.position.low);
 	progress_set(PROGRESS_KIND, PROGRESS_FOLLOWING);
 }
 
@@ -209,8 +204,8 @@ finish(Follower *follower)
 
 	/* A WAL sender that was still writing has gone without our last reply. */
 	if (strcmp(connection_settings(stream), follower->settings) == 0)
-		slot_confirm(connection_open(stream),
-					 option_text(&stream->options, OPT_SLOT), follower->stored);
+		slot_confirm(connection_open(stream), stream_slot(stream),
+					 follower->stored);
 	follower->commit(follower);
 }
 

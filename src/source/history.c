@@ -74,8 +74,7 @@ current_timeline(const SourceInfo *source)
 
 static Divergence
 compare_timelines(const char *stream, const StoredSource *stored,
-				  const SourceInfo *source, const SlotInfo *slot,
-				  XLogRecPtr reached)
+				  const SourceInfo *source, XLogRecPtr reached)
 {
 	XLogRecPtr end = stored->timeline ?
 						 end_of_timeline(source, stored->timeline) :
@@ -83,7 +82,7 @@ compare_timelines(const char *stream, const StoredSource *stored,
 
 	/* A standby can change its timeline while we follow it; its slot shows that. */
 	if (reached <= end || (stored->was_standby && end != InvalidXLogRecPtr &&
-						   slot->confirmed > end))
+						   source->slot.confirmed > end))
 		return (Divergence){0};
 	return (
 		Divergence){psprintf(LOST_CHANGES, stream),
@@ -117,9 +116,9 @@ compare_ends(const char *stream, const SourceInfo *source, XLogRecPtr reached)
  * applied, and none that committed later than all that we have seen.
  */
 static Divergence
-compare_commits(const Stream *stream, const SourceInfo *source,
-				const SlotInfo *slot)
+compare_commits(const Stream *stream, const SourceInfo *source)
 {
+	const SlotInfo *slot = &source->slot;
 	Bookmark bookmark = bookmark_peek(stream->name, "");
 	char *error;
 
@@ -133,7 +132,7 @@ compare_commits(const Stream *stream, const SourceInfo *source,
 				 "  FROM pg_logical_slot_peek_binary_changes(%1$s, '%2$s', NULL, 'proto_version', '1', 'publication_names', %3$s)"
 				 "  WHERE get_byte(data, 0) = ascii('C') AND lsn <= '%2$s') commits"
 				 " HAVING bool_or(committed_at > %4$lld) OR %5$s AND bool_or(lsn = '%6$X/%7$X' AND committed_at = %8$lld) IS NOT TRUE",
-				 quote_literal_cstr(option_text(&stream->options, OPT_SLOT)),
+				 quote_literal_cstr(stream_slot(stream)),
 				 position_text(bookmark.position),
 				 quote_literal_cstr(
 					 option_text(&stream->options, OPT_PUBLICATION)),
@@ -163,7 +162,7 @@ compare_commits(const Stream *stream, const SourceInfo *source,
 
 static void
 check_identity(const char *stream, const StoredSource *stored,
-			   const SourceInfo *source, Position position)
+			   const SourceInfo *source)
 {
 	if (stored->system_id && strcmp(stored->system_id, source->system_id) != 0)
 		report_gap(stream,
@@ -171,7 +170,7 @@ check_identity(const char *stream, const StoredSource *stored,
 							stream),
 				   psprintf("The stream followed system %s, and conninfo leads to system %s.",
 							stored->system_id, source->system_id));
-	if (position.kind != POSITION_LSN)
+	if (source->position.kind != POSITION_LSN)
 		report_gap(stream,
 				   psprintf("stream \"%s\" has no LSN as its position", stream),
 				   "It is not known what has been applied.");
@@ -179,10 +178,11 @@ check_identity(const char *stream, const StoredSource *stored,
 
 /* Raise an error unless the slot can give what follows the position. */
 void
-slot_check_continuity(const Stream *stream, const SlotInfo *slot,
-					  Position position)
+slot_check_continuity(const Stream *stream, const SourceInfo *source)
 {
-	const char *name = option_text(&stream->options, OPT_SLOT);
+	const char *name = stream_slot(stream);
+	const SlotInfo *slot = &source->slot;
+	Position position = source->position;
 
 	if (!slot->exists)
 		report_gap(stream->name,
@@ -200,18 +200,16 @@ slot_check_continuity(const Stream *stream, const SlotInfo *slot,
 }
 
 static Divergence
-compare_positions(const Stream *stream, const SourceInfo *source,
-				  const SlotInfo *slot, Position position)
+compare_positions(const Stream *stream, const SourceInfo *source)
 {
 	StoredSource stored = source_read(stream->name);
-	XLogRecPtr reached = Max(position.low, stored.loaded_until);
+	XLogRecPtr reached = Max(source->position.low, stored.loaded_until);
 	Divergence divergence = {stored.divergence_message,
 							 stored.divergence_detail};
 
-	check_identity(stream->name, &stored, source, position);
+	check_identity(stream->name, &stored, source);
 	if (divergence.message == NULL)
-		divergence =
-			compare_timelines(stream->name, &stored, source, slot, reached);
+		divergence = compare_timelines(stream->name, &stored, source, reached);
 	if (divergence.message == NULL)
 		divergence = compare_ends(stream->name, source, reached);
 	return divergence;
@@ -222,28 +220,26 @@ compare_positions(const Stream *stream, const SourceInfo *source,
  * slot, then the position, then the source, since a worker may be moving them.
  */
 void
-source_check_continuity(const Stream *stream, const SourceInfo *source,
-						const SlotInfo *slot, Position position)
+source_check_continuity(const Stream *stream, const SourceInfo *source)
 {
-	Divergence divergence = compare_positions(stream, source, slot, position);
+	Divergence divergence = compare_positions(stream, source);
 
 	report_divergence(stream->name, &divergence);
-	slot_check_continuity(stream, slot, position);
+	slot_check_continuity(stream, source);
 }
 
 /* The thorough search of a follower, which may read the slot. */
 Divergence
-history_find_divergence(const Stream *stream, const SourceInfo *source,
-						const SlotInfo *slot, Position position)
+history_find_divergence(const Stream *stream, const SourceInfo *source)
 {
-	Divergence divergence = compare_positions(stream, source, slot, position);
+	Divergence divergence = compare_positions(stream, source);
 
 	if (divergence.message)
 		return divergence;
 
 	/* A new publication would make the slot's transactions differ too. */
 	source_check_publications(stream, source);
-	return compare_commits(stream, source, slot);
+	return compare_commits(stream, source);
 }
 
 /* Keep the first one.  A boundary in the lost past would hide new changes. */

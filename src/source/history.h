@@ -16,19 +16,16 @@ typedef struct Divergence
 } Divergence;
 
 extern void source_check_continuity(const Stream *stream,
-									const SourceInfo *source,
-									const SlotInfo *slot, Position position);
+									const SourceInfo *source);
 extern Divergence history_find_divergence(const Stream *stream,
-										  const SourceInfo *source,
-										  const SlotInfo *slot,
-										  Position position);
+										  const SourceInfo *source);
 extern void history_store_divergence(const char *stream,
 									 const Divergence *divergence);
 extern void history_store_timeline(const char *stream, const SourceInfo *source);
 extern void history_require_no_divergence(const char *stream);
 extern void history_check_new_position(const Stream *stream, Position position);
 extern void report_divergence(const char *stream, const Divergence *divergence);
-extern void slot_check_continuity(const Stream *stream, const SlotInfo *slot,
-								  Position position);
+extern void slot_check_continuity(const Stream *stream,
+								  const SourceInfo *source);
 
 #endif

@@ -11,7 +11,7 @@
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
-#include "catalog/position.h"
+#include "catalog/bookmark.h"
 #include "catalog/source.h"
 #include "compat.h"
 #include "source/inspect.h"
@@ -60,14 +60,8 @@ stream_publications(const Stream *stream)
 char *
 publications_array(const Stream *stream)
 {
-	StringInfoData list;
-	ListCell *cell;
-
-	initStringInfo(&list);
-	foreach (cell, stream_publications(stream))
-		appendStringInfo(&list, "%s%s", list.len ? ", " : "",
-						 quote_literal_cstr(lfirst(cell)));
-	return psprintf("ARRAY[%s]::text[]", list.data);
+	return psprintf("ARRAY[%s]::text[]",
+					quote_list(stream_publications(stream), quote_literal_cstr));
 }
 
 static List *
@@ -109,12 +103,19 @@ read_timelines(Connection *connection, uint32 current)
 	return add_timeline(timelines, current, PG_UINT64_MAX);
 }
 
-/* Describe the source.  One that cannot be followed at all is an error. */
+/*
+ * Describe a stream's source, or raise an error if it cannot be followed.
+ *
+ * A worker may be moving the position, and then the slot.  The checks in
+ * history.c rely on reading the slot first, then the position, and then the
+ * source, which is why the caller passes a slot that it has already read.
+ */
 SourceInfo
-source_inspect(Connection *connection, const Stream *stream)
+source_inspect(Connection *connection, const Stream *stream, SlotInfo slot)
 {
+	Position position = bookmark_position(stream->name, "");
 	char **system = connection_query(connection, "IDENTIFY_SYSTEM", 2).rows[0];
-	SourceInfo source = {connection, system[0],
+	SourceInfo source = {connection, slot, position, system[0],
 						 read_timelines(connection,
 										strtoul(system[1], NULL, 10))};
 	char **row =

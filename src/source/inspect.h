@@ -13,9 +13,19 @@ typedef struct Timeline
 	XLogRecPtr end; /* PG_UINT64_MAX for the current one */
 } Timeline;
 
+typedef struct SlotInfo
+{
+	bool exists;
+	bool active;
+	XLogRecPtr confirmed;
+} SlotInfo;
+
+/* A stream's slot and position, and its source as it was just after. */
 typedef struct SourceInfo
 {
 	Connection *connection;
+	SlotInfo slot;
+	Position position;
 	char *system_id;
 	List *timelines; /* all that led to the current one, which is last */
 	bool is_standby;
@@ -26,14 +36,8 @@ typedef struct SourceInfo
 	bool same_database;
 } SourceInfo;
 
-typedef struct SlotInfo
-{
-	bool exists;
-	bool active;
-	XLogRecPtr confirmed;
-} SlotInfo;
-
-extern SourceInfo source_inspect(Connection *connection, const Stream *stream);
+extern SourceInfo source_inspect(Connection *connection, const Stream *stream,
+								 SlotInfo slot);
 extern SlotInfo slot_inspect(Connection *connection, const char *slot);
 extern SlotInfo slot_await_idle(Connection *connection, const char *slot);
 extern void slot_confirm(Connection *connection, const char *slot,

@@ -26,8 +26,8 @@ receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
 	initStringInfo(&command);
 	appendStringInfo(&command,
 					 "START_REPLICATION SLOT \"%s\" LOGICAL %X/%X (proto_version '%d', publication_names '",
-					 option_text(&stream->options, OPT_SLOT),
-					 LSN_FORMAT_ARGS(start), LOGICALREP_PROTO_VERSION_NUM);
+					 stream_slot(stream), LSN_FORMAT_ARGS(start),
+					 LOGICALREP_PROTO_VERSION_NUM);
 
 	/* The replication grammar has no E'' strings, so quote_literal() won't do. */
 	for (const char *c = option_text(&stream->options, OPT_PUBLICATION); *c; c++)

@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/bookmark.h"
 #include "source/attach.h"
 #include "source/snapshot.h"
 
@@ -16,15 +15,13 @@ SourceSnapshot *
 snapshot_connect(const Stream *stream)
 {
 	SourceSnapshot *snapshot = palloc0(sizeof(SourceSnapshot));
-	SlotInfo slot;
 
 	snapshot->stream = stream;
 	snapshot->connection = connection_open(stream);
-	slot = slot_inspect(snapshot->connection,
-						option_text(&stream->options, OPT_SLOT));
-	snapshot->source = source_inspect(snapshot->connection, stream);
-	source_check_continuity(stream, &snapshot->source, &slot,
-							bookmark_position(stream->name, ""));
+	snapshot->source =
+		source_inspect(snapshot->connection, stream,
+					   slot_inspect(snapshot->connection, stream_slot(stream)));
+	source_check_continuity(stream, &snapshot->source);
 	return snapshot;
 }
 
@@ -36,8 +33,7 @@ snapshot_copy_slot(SourceSnapshot *snapshot)
 	(void) connection_query(snapshot->connection,
 							psprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true)",
 									 quote_literal_cstr(
-										 option_text(&snapshot->stream->options,
-													 OPT_SLOT)),
+										 stream_slot(snapshot->stream)),
 									 quote_literal_cstr(snapshot->slot_copy)),
 							1);
 }

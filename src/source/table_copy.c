@@ -70,26 +70,13 @@ table_name(const PublishedTable *table)
 	return psprintf("%s.%s", quote_name(table->schema), quote_name(table->name));
 }
 
-static char *
-column_list(const PublishedTable *table, char *(*quote)(const char *name))
-{
-	StringInfoData list;
-	ListCell *cell;
-
-	initStringInfo(&list);
-	foreach (cell, table->columns)
-		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
-						 quote(lfirst(cell)));
-	return list.data;
-}
-
 /* first is a command to send ahead of the check, which saves a round trip. */
 static void
 require_unchanged(Connection *connection, const PublishedTable *table,
 				  const char *first)
 {
-	char *columns =
-		psprintf("ARRAY[%s]::name[]", column_list(table, quote_literal_cstr));
+	char *columns = psprintf("ARRAY[%s]::name[]",
+							 quote_list(table->columns, quote_literal_cstr));
 	char *check =
 		psprintf(CHANGED_SQL, table->oid, quote_literal_cstr(table_name(table)),
 				 columns, table->partitioned ? "true" : "false");
@@ -110,7 +97,7 @@ static char *
 copy_command(Connection *connection, const PublishedTable *table,
 			 const char *order_by)
 {
-	char *columns = column_list(table, quote_name);
+	char *columns = quote_list(table->columns, quote_name);
 
 	if (table->subquery)
 		return psprintf("COPY (SELECT %s FROM %s) TO STDOUT", columns,
