@@ -90,11 +90,10 @@ read_time(const Datum *values, const bool *nulls, int column)
 static void
 read_row(const StoreScan *scan, Bookmark *bookmark)
 {
-	Datum values[COLUMNS];
-	bool nulls[COLUMNS];
+	const Datum *values = scan->values;
+	const bool *nulls = scan->nulls;
 	PositionKind kind;
 
-	store_scan_values(scan, values, nulls);
 	kind = position_kind_named(TextDatumGetCString(values[COL_KIND]));
 	bookmark->position = read_position(values, nulls, COL_POSITION, kind);
 	bookmark->partial = read_position(values, nulls, COL_PARTIAL, kind);
