@@ -19,6 +19,7 @@
 #include "api/args.h"
 #include "compat.h"
 
+/* Raise an error if argument n is NULL. */
 void
 require_argument(FunctionCallInfo fcinfo, int n, const char *name)
 {
@@ -28,8 +29,8 @@ require_argument(FunctionCallInfo fcinfo, int n, const char *name)
 }
 
 /*
- * The place of the argument of that name, or -1 if the SQL function has none.
- * An older release's function lacks the later ones.
+ * Return the number of the argument with that name, or -1 if the SQL function
+ * has none.  An older release's function lacks the later ones.
  */
 int
 argument_named(FunctionCallInfo fcinfo, const char *name)
@@ -52,13 +53,14 @@ argument_named(FunctionCallInfo fcinfo, const char *name)
 	return n;
 }
 
-/* NULL for SQL's NULL. */
+/* Return a text argument as a string, or NULL for SQL's NULL. */
 char *
 text_argument(FunctionCallInfo fcinfo, int n)
 {
 	return PG_ARGISNULL(n) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(n));
 }
 
+/* Return argument n, which must be a valid name for a stream. */
 char *
 stream_argument(FunctionCallInfo fcinfo, int n)
 {
@@ -73,6 +75,7 @@ stream_argument(FunctionCallInfo fcinfo, int n)
 	return name;
 }
 
+/* Take an array of any type apart, and return the number of its elements. */
 int
 array_elements(ArrayType *array, Datum **values, bool **nulls)
 {
@@ -87,7 +90,10 @@ array_elements(ArrayType *array, Datum **values, bool **nulls)
 	return count;
 }
 
-/* The first argument, which is named "target". */
+/*
+ * Lock the table that the first argument, "target", names, and return its OID.
+ * The current user must own it.
+ */
 Oid
 owned_table_argument(FunctionCallInfo fcinfo, LOCKMODE lockmode)
 {
@@ -106,7 +112,7 @@ owned_table_argument(FunctionCallInfo fcinfo, LOCKMODE lockmode)
 	return relid;
 }
 
-/* The stream, if the caller owns it, locked against other edits. */
+/* Lock a stream against other edits, and return it.  The caller must own it. */
 const Stream *
 edit_stream(const char *name)
 {
@@ -116,6 +122,7 @@ edit_stream(const char *name)
 	return stream_get(name);
 }
 
+/* Form the result of a function that returns one row. */
 Datum
 result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 {
@@ -127,7 +134,9 @@ result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 		heap_form_tuple(BlessTupleDesc(desc), values, nulls));
 }
 
-/* Connect to SPI for a procedure that commits. */
+/*
+ * Connect to SPI for a procedure that commits, or raise an error if it cannot.
+ */
 void
 begin_procedure(FunctionCallInfo fcinfo, const char *name)
 {
@@ -140,6 +149,7 @@ begin_procedure(FunctionCallInfo fcinfo, const char *name)
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
 }
 
+/* Set a jsonb column of a result from JSON text, or to NULL. */
 void
 set_jsonb(Datum *values, bool *nulls, int column, const char *json)
 {

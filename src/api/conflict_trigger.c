@@ -34,10 +34,12 @@ conflict_named(const char *name)
 }
 
 /*
- * Is a conflict trigger being called?
- * True in the WHEN clause that we are evaluating, and in the body of the
- * trigger that it lets fire.  The WHEN clauses of that trigger's own writes run
- * at the body's depth, but were stored, and so have no place in a query's text.
+ * Is a trigger being asked about a conflict, or about one of the named kind?
+ *
+ * That is so in the WHEN clause that we are evaluating, and in the body of the
+ * trigger that it lets fire.  The body's own writes have WHEN clauses too,
+ * which run at the body's depth and must get false.  They are told apart by
+ * their location, since a stored expression has none.
  */
 Datum
 repl_in_conflict(PG_FUNCTION_ARGS)
@@ -67,7 +69,7 @@ require_conflict_call(const char *function)
 	return current_conflict_call();
 }
 
-/* Leave the conflict to the table's options, whatever the trigger returns. */
+/* Leave the current conflict to the table's options. */
 Datum
 repl_use_default(PG_FUNCTION_ARGS)
 {
@@ -118,7 +120,7 @@ image_as_argument_type(FunctionCallInfo fcinfo, const Target *target,
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
 }
 
-/* The source's row before the change. */
+/* Return the change's before image, as a row of the argument's type. */
 Datum
 repl_source_old(PG_FUNCTION_ARGS)
 {
@@ -127,7 +129,10 @@ repl_source_old(PG_FUNCTION_ARGS)
 	return image_as_argument_type(fcinfo, c->target, &c->old);
 }
 
-/* The source's row after the change.  A withheld column has its old value. */
+/*
+ * Return the change's new row, as a row of the argument's type.  A withheld
+ * column is unchanged, so its value comes from the before image.
+ */
 Datum
 repl_source_new(PG_FUNCTION_ARGS)
 {
@@ -136,7 +141,7 @@ repl_source_new(PG_FUNCTION_ARGS)
 	return image_as_argument_type(fcinfo, c->target, &c->incoming);
 }
 
-/* The conflict's name, and the stream, position and time of its change. */
+/* Return the current conflict's kind, stream, position and commit time. */
 Datum
 repl_conflict(PG_FUNCTION_ARGS)
 {

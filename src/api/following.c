@@ -65,6 +65,7 @@ owned_source_stream(FunctionCallInfo fcinfo)
 	return stream;
 }
 
+/* Apply, in this session, all that a stream's source has committed so far. */
 Datum
 repl_pull(PG_FUNCTION_ARGS)
 {
@@ -102,6 +103,7 @@ repl_pull(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Mark a stream as started, and launch its worker. */
 Datum
 repl_start(PG_FUNCTION_ARGS)
 {
@@ -119,6 +121,7 @@ repl_start(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Mark a stream as stopped.  Its worker exits when that commits. */
 Datum
 repl_stop(PG_FUNCTION_ARGS)
 {
@@ -207,6 +210,9 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 	MemoryContextSwitchTo(previous);
 }
 
+/*
+ * Wait until a stream's worker has applied all that the source has committed.
+ */
 Datum
 repl_wait(PG_FUNCTION_ARGS)
 {
@@ -248,7 +254,9 @@ repl_wait(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* The worker's process, and how far behind it is, where that is known. */
+/*
+ * Return a worker's process ID and, where that is known, how far behind it is.
+ */
 Datum
 replapply_worker_status(PG_FUNCTION_ARGS)
 {

@@ -29,6 +29,7 @@ PG_FUNCTION_INFO_V1(replapply_flush);
 PG_FUNCTION_INFO_V1(replapply_before_drop);
 PG_FUNCTION_INFO_V1(replapply_options_changed);
 
+/* Define the settings, and register the callbacks and the launcher. */
 void
 _PG_init(void)
 {
@@ -54,12 +55,16 @@ _PG_init(void)
 		launcher_register();
 }
 
+/* Return the version of the library that this process has loaded. */
 Datum
 replapply_library_version(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(library_version));
 }
 
+/*
+ * Store this transaction's positions and counters, so that SQL can read them.
+ */
 Datum
 replapply_flush(PG_FUNCTION_ARGS)
 {
@@ -67,6 +72,9 @@ replapply_flush(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/*
+ * Invalidate every backend's caches.  This is a trigger on the cached tables.
+ */
 Datum
 replapply_options_changed(PG_FUNCTION_ARGS)
 {
@@ -94,6 +102,7 @@ prepare_for_drop(void)
 	source_warn_of_all_slots();
 }
 
+/* Prepare the streams if DROP EXTENSION names us.  This is an event trigger. */
 Datum
 replapply_before_drop(PG_FUNCTION_ARGS)
 {

@@ -23,6 +23,7 @@ PG_FUNCTION_INFO_V1(repl_show_version);
 PG_FUNCTION_INFO_V1(replapply_keep_version);
 PG_FUNCTION_INFO_V1(replapply_guard_partitions);
 
+/* Give this database its name among the sites. */
 Datum
 repl_set_site(PG_FUNCTION_ARGS)
 {
@@ -36,6 +37,7 @@ repl_set_site(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Return this site's name, or NULL if it has none. */
 Datum
 repl_site(PG_FUNCTION_ARGS)
 {
@@ -64,6 +66,7 @@ delta_columns_argument(ArrayType *array)
 	return names;
 }
 
+/* Make a table a multiwriter table, or mend the set-up of one. */
 Datum
 repl_enable_multiwriter(PG_FUNCTION_ARGS)
 {
@@ -78,6 +81,7 @@ repl_enable_multiwriter(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Make a multiwriter table an ordinary one again. */
 Datum
 repl_disable_multiwriter(PG_FUNCTION_ARGS)
 {
@@ -113,6 +117,7 @@ show_entry(ReturnSetInfo *result, const char *kind, const VersionEntry *entry)
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+/* Return a row for each entry of a row's version. */
 Datum
 repl_show_version(PG_FUNCTION_ARGS)
 {
@@ -133,6 +138,9 @@ repl_show_version(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
+/*
+ * Keep versions and tombstones up to date.  This is a trigger on local writes.
+ */
 Datum
 replapply_keep_version(PG_FUNCTION_ARGS)
 {
@@ -142,6 +150,7 @@ replapply_keep_version(PG_FUNCTION_ARGS)
 	return PointerGetDatum(stamp_local_write((TriggerData *) fcinfo->context));
 }
 
+/* Check DDL on a multiwriter table's partitions.  This is an event trigger. */
 Datum
 replapply_guard_partitions(PG_FUNCTION_ARGS)
 {

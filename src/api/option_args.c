@@ -41,7 +41,9 @@ sql_type(OptionType type)
 	}
 }
 
-/* The options that this library knows, which the SQL objects must match. */
+/*
+ * List the options that this library knows, which the SQL objects must match.
+ */
 Datum
 replapply_option_list(PG_FUNCTION_ARGS)
 {
@@ -102,7 +104,7 @@ append_json_value(StringInfo json, OptionId id, Datum value)
 	}
 }
 
-/* Read the arguments that are named after options; NULL leaves one be. */
+/* Make an edit that sets each option whose argument is not NULL. */
 OptionEdit
 option_edit_from_arguments(FunctionCallInfo fcinfo, int scope)
 {
@@ -141,7 +143,10 @@ option_edit_from_arguments(FunctionCallInfo fcinfo, int scope)
 	return edit;
 }
 
-/* Argument n names the options to remove; NULL, all but the source's. */
+/*
+ * Make an edit that removes the options that argument n names.  If that is
+ * NULL, it removes all but conninfo, publication and slot.
+ */
 OptionEdit
 option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
 {
@@ -171,7 +176,10 @@ option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
 	return edit;
 }
 
-/* It is over once every partition that has a position has passed the bound. */
+/*
+ * Is collision handling still in effect?  With collisions_until, it ends once
+ * every partition that has a position has reached that bound.
+ */
 static bool
 handles_collisions(const char *stream, const Options *options)
 {
@@ -227,7 +235,7 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 									   unconstify(char *, choice_name(choice))}};
 }
 
-/* A stream's options, or a table's on it, with defaults filled in. */
+/* Return the options of a stream, or of a table on it, with their defaults. */
 Datum
 replapply_options_in_effect(PG_FUNCTION_ARGS)
 {

@@ -16,6 +16,7 @@
 
 PG_FUNCTION_INFO_V1(repl_purge);
 
+/* Delete the conflicts and tombstones that are older than an interval. */
 Datum
 repl_purge(PG_FUNCTION_ARGS)
 {

@@ -14,6 +14,7 @@
 
 PG_FUNCTION_INFO_V1(repl_sync_sequences);
 
+/* Move a stream's sequences past the used numbers, and return their values. */
 Datum
 repl_sync_sequences(PG_FUNCTION_ARGS)
 {

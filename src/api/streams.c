@@ -70,6 +70,7 @@ store_and_attach(const Stream *stream, Oid owner, const OptionEdit *edit)
 		source_attach(stream->name, &prepared);
 }
 
+/* Create a stream, and attach it if it is given a source. */
 Datum
 repl_create_stream(PG_FUNCTION_ARGS)
 {
@@ -92,6 +93,7 @@ repl_create_stream(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Set a stream's options or owner, and attach it if it is given a source. */
 Datum
 repl_alter_stream(PG_FUNCTION_ARGS)
 {
@@ -102,6 +104,7 @@ repl_alter_stream(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Remove a stream's options.  Removing conninfo detaches it. */
 Datum
 repl_reset_stream(PG_FUNCTION_ARGS)
 {
@@ -124,6 +127,7 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Drop a stream, with all that is stored for it and any slot made for it. */
 Datum
 repl_drop_stream(PG_FUNCTION_ARGS)
 {
@@ -158,19 +162,24 @@ set_grant(FunctionCallInfo fcinfo, bool granted)
 	PG_RETURN_VOID();
 }
 
+/* Let a role apply changes on a stream. */
 Datum
 repl_grant(PG_FUNCTION_ARGS)
 {
 	return set_grant(fcinfo, true);
 }
 
+/* Undo repl_grant(). */
 Datum
 repl_revoke(PG_FUNCTION_ARGS)
 {
 	return set_grant(fcinfo, false);
 }
 
-/* Whatever source transaction was under way is given up. */
+/*
+ * Set or clear the position of a stream's partition.  Any source transaction
+ * that was under way is given up.
+ */
 Datum
 repl_set_position(PG_FUNCTION_ARGS)
 {

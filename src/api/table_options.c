@@ -95,6 +95,7 @@ check_options(const Stream *stream, Oid relid, const Options *given)
 	check_source_is_free(stream, relid, given);
 }
 
+/* Set a table's options for one stream or for all, and check the result. */
 Datum
 repl_set_table(PG_FUNCTION_ARGS)
 {
@@ -118,6 +119,7 @@ repl_set_table(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Remove a table's options for one stream, or those that hold for all. */
 Datum
 repl_reset_table(PG_FUNCTION_ARGS)
 {

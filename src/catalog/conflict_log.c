@@ -52,6 +52,7 @@ struct ConflictLog
 	Oid sequence;
 };
 
+/* Open the log, to write any number of entries. */
 ConflictLog *
 conflict_log_open(void)
 {
@@ -127,6 +128,7 @@ add_large_row(ConflictLog *log, ItemPointer tid, int column, const List *pieces)
 	heap_freetuple(updated);
 }
 
+/* Add an entry to the log. */
 void
 conflict_log_write(ConflictLog *log, const LogEntry *entry)
 {
@@ -161,6 +163,7 @@ conflict_log_write(ConflictLog *log, const LogEntry *entry)
 			add_large_row(log, &tid, i, rows[i]);
 }
 
+/* Close the log.  Its lock is kept until the transaction ends. */
 void
 conflict_log_close(ConflictLog *log)
 {

@@ -73,6 +73,7 @@ flush_counters(const char *stream, uint64 relid, void *entry)
 
 static const PendingKind pending_counters = {sizeof(Counters), flush_counters};
 
+/* Add to a table's totals.  They are stored at commit; see pending.c. */
 void
 counters_add(const char *stream, Oid relid, const Counters *counters)
 {

@@ -52,12 +52,14 @@ id_text(int64 id)
 	return psprintf(INT64_FORMAT, id);
 }
 
+/* Draw the id for a change that is about to be queued. */
 int64
 failed_next_id(void)
 {
 	return nextval_internal(store_relid("failed_id_seq"), false);
 }
 
+/* Add a change to the queue. */
 void
 failed_insert(const FailedChange *failed)
 {
@@ -93,7 +95,7 @@ failed_insert(const FailedChange *failed)
 	store_scan_end(&scan);
 }
 
-/* Returns false if the change was not in the queue. */
+/* Remove a change from the queue.  Returns false if it was not there. */
 bool
 failed_delete(int64 id)
 {
@@ -102,6 +104,7 @@ failed_delete(int64 id)
 			   .nrows > 0;
 }
 
+/* Count a stream's queued changes. */
 int64
 failed_count(const char *stream)
 {
@@ -128,7 +131,7 @@ read_row(const StoreScan *scan, FailedChange *failed)
 	failed->sender = DatumGetObjectId(scan->values[COL_SENDER]);
 }
 
-/* The changes of one stream or, if that is NULL, to some tables. */
+/* List the changes of one stream or, if that is NULL, those to some tables. */
 static List *
 list_changes(const char *stream, const List *relids)
 {
@@ -230,7 +233,7 @@ failed_warn_of_drop(const char *stream)
 					"Roll back to keep the queue, or repair the tables with repl_refresh()."));
 }
 
-/* Make FailedChanges, as a listing has them, of rows with LISTED_COLUMNS. */
+/* Turn rows that have the LISTED_COLUMNS into a list of FailedChanges. */
 static List *
 list_result(SqlResult result)
 {
@@ -249,7 +252,7 @@ list_result(SqlResult result)
 	return listed;
 }
 
-/* Find a change by its id alone, as a listing has it; NULL if there is none. */
+/* Find a change by its id, without its large members; NULL if there is none. */
 FailedChange *
 failed_find(int64 id)
 {

@@ -125,6 +125,7 @@ static const char *const choice_names[CHOICE_COUNT] = {
 	[CHOICE_GOLDENGATE] = "goldengate",
 };
 
+/* Return the word for a choice. */
 const char *
 choice_name(Choice choice)
 {
@@ -137,6 +138,7 @@ append_item(StringInfo list, const char *item)
 	appendStringInfo(list, "%s%s", list->len > 0 ? ", " : "", item);
 }
 
+/* Find the option with that name in a scope, or raise an error. */
 OptionId
 option_named(const char *name, int scope)
 {
@@ -157,6 +159,7 @@ option_named(const char *name, int scope)
 			errhint("Valid options are: %s.", valid.data));
 }
 
+/* Find the choice that a word means for an option, or raise an error. */
 Choice
 option_parse_choice(OptionId id, const char *word)
 {
@@ -176,7 +179,7 @@ option_parse_choice(OptionId id, const char *word)
 			errhint("Valid values are: %s.", valid.data));
 }
 
-/* The one or two parts of a table's name, read as SQL reads them. */
+/* Split a table's name into its one or two parts, as SQL would. */
 List *
 parse_table_name(const char *name)
 {
@@ -279,7 +282,7 @@ parse_value(OptionId id, JsonbValue *stored)
 	return value;
 }
 
-/* The result points into stored. */
+/* Read options from their stored form.  The result points into stored. */
 void
 options_parse(Jsonb *stored, Options *options)
 {
@@ -294,7 +297,10 @@ options_parse(Jsonb *stored, Options *options)
 	}
 }
 
-/* These three say one thing, so they are set and inherited together. */
+/*
+ * Is this one of the three options that turn collision handling on and off?
+ * They are set and inherited together.
+ */
 bool
 option_bounds_collisions(OptionId id)
 {
@@ -302,6 +308,7 @@ option_bounds_collisions(OptionId id)
 		   id == OPT_COLLISIONS_FOR;
 }
 
+/* Replace each member of *options that is set in *nearer. */
 void
 options_override(Options *options, const Options *nearer)
 {

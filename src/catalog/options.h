@@ -57,7 +57,7 @@ typedef enum Choice
 
 /*
  * This is also the order of the functions' arguments and the views' columns,
- * so a new option goes last.  A conflict is known by its option.
+ * so a new option goes last.  The first six also name the kinds of conflict.
  */
 typedef enum OptionId
 {

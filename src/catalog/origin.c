@@ -93,7 +93,11 @@ clear_origin(void)
 	replorigin_session_reset();
 }
 
-/* Call before writing for any stream. */
+/*
+ * Begin a call that writes for a stream, and tag the transaction if the stream
+ * is two-way.  Every stream must call this, since a tagged transaction may
+ * hold no other writes.
+ */
 void
 origin_begin_writes(const char *stream, const char *partition, bool two_way)
 {
@@ -115,6 +119,7 @@ origin_begin_writes(const char *stream, const char *partition, bool two_way)
 		set_origin(stream, partition);
 }
 
+/* End the call that origin_begin_writes() has begun. */
 void
 origin_end_writes(void)
 {
@@ -122,13 +127,16 @@ origin_end_writes(void)
 		note_own_writes();
 }
 
+/* Is the current transaction tagged with one of our origins? */
 bool
 origin_is_set(void)
 {
 	return state.tagged_level != 0;
 }
 
-/* Run bookkeeping that does not count as another write. */
+/*
+ * Run a function that writes our bookkeeping, which a tagged transaction may.
+ */
 void
 origin_excuse_writes(void (*write)(void))
 {
@@ -176,6 +184,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId id,
 		clear_origin();
 }
 
+/* Register the callbacks that remove the tag when its transaction ends. */
 void
 origin_init(void)
 {
@@ -183,7 +192,10 @@ origin_init(void)
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 }
 
-/* pgoutput can name only an origin that exists, so keep one that it needs. */
+/*
+ * Drop a stream's origins.  Decoding can name only an origin that exists, so
+ * one is kept, with a warning, while a slot has yet to read its transactions.
+ */
 void
 origin_drop_all(const char *stream)
 {

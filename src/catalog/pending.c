@@ -81,7 +81,7 @@ modify(Pending *pending)
 	return pending->entry;
 }
 
-/* An entry, zeroed when new, that the current subtransaction may modify. */
+/* Return an entry for the current subtransaction to modify, zeroed if new. */
 void *
 pending_modify(const PendingKind *kind, const char *stream, uint64 id)
 {
@@ -89,6 +89,7 @@ pending_modify(const PendingKind *kind, const char *stream, uint64 id)
 	Pending *pending;
 	bool found;
 
+	Assert(strlen(stream) < NAMEDATALEN);
 	if (entries == NULL)
 	{
 		HASHCTL control = {.keysize = sizeof(PendingKey),
@@ -109,6 +110,7 @@ pending_modify(const PendingKind *kind, const char *stream, uint64 id)
 	return modify(pending);
 }
 
+/* Return an entry for reading, or NULL if this transaction has none. */
 const void *
 pending_peek(const PendingKind *kind, const char *stream, uint64 id)
 {
@@ -139,6 +141,9 @@ flush_rows(void)
 	flush_entries(false);
 }
 
+/*
+ * Store the entries in our tables now, except those that must wait for commit.
+ */
 void
 pending_flush(void)
 {
@@ -195,6 +200,9 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId id,
 	}
 }
 
+/*
+ * Register the callbacks that store entries at commit and undo them at abort.
+ */
 void
 pending_init(void)
 {

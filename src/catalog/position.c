@@ -15,7 +15,7 @@
 static const char *const kind_names[] = {"none", "LSN", "integer", "offset",
 										 "number"};
 
-/* An LSN, or a number of at most 19 digits. */
+/* Make a position of an LSN, or of a number that has at most 19 digits. */
 Position
 position_of_number(PositionKind kind, uint64 number)
 {
@@ -68,7 +68,7 @@ position_parse(Span text, PositionKind integer_kind)
 	return position;
 }
 
-/* NULL for no position. */
+/* Print a position.  Returns NULL for POSITION_NONE. */
 char *
 position_text(Position position)
 {
@@ -82,12 +82,14 @@ position_text(Position position)
 					HALF_DIGITS, (unsigned long long) position.low);
 }
 
+/* Return the name of a kind of position, as it is stored. */
 const char *
 position_kind_name(PositionKind kind)
 {
 	return kind_names[kind];
 }
 
+/* Find the kind of position that has that name, or raise an error. */
 PositionKind
 position_kind_named(const char *name)
 {
@@ -98,6 +100,10 @@ position_kind_named(const char *name)
 			errmsg("unrecognized kind of position \"%s\"", name));
 }
 
+/*
+ * Can two positions be compared?  Their kinds must be the same, except that
+ * POSITION_NUMBER matches any kind of integer.
+ */
 bool
 position_comparable(Position a, Position b)
 {
@@ -109,6 +115,7 @@ position_comparable(Position a, Position b)
 		   b.kind == POSITION_NUMBER;
 }
 
+/* Order two comparable positions, as strcmp() does. */
 int
 position_compare(Position a, Position b)
 {

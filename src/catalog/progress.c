@@ -12,13 +12,17 @@
 #include "catalog/progress.h"
 #include "compat.h"
 
+/* Show a figure of this backend's to the others. */
 void
 progress_set(ProgressSlot slot, int64 value)
 {
 	pgstat_progress_update_param(slot, value);
 }
 
-/* Returns false unless the process is showing figures of that kind. */
+/*
+ * Copy the PROGRESS_SLOTS figures of another process.  Returns false unless it
+ * is showing figures of that kind.
+ */
 bool
 progress_read(int pid, ProgressKind kind, int64 *values)
 {

@@ -20,7 +20,7 @@ enum
 	COL_DATABASE
 };
 
-/* NULL if there is none.  The next call may overwrite it. */
+/* Return this site's name, or NULL.  The next call may overwrite the string. */
 const char *
 site_name(void)
 {
@@ -46,7 +46,7 @@ site_name(void)
 	return name[0] ? name : NULL;
 }
 
-/* A copy, in the current memory context. */
+/* Return a copy of this site's name, or raise an error if it has none. */
 Span
 site_require(void)
 {
@@ -79,6 +79,7 @@ normal_name(const char *given)
 	return name;
 }
 
+/* Give this database a site name that it has never had, or its current one. */
 void
 site_set(const char *given)
 {

@@ -37,6 +37,7 @@ seek(StoreScan *scan, const SourceObjectKey *key, Datum *values,
 	return store_scan_next(scan);
 }
 
+/* Read the stored message that describes a source's table or type, if any. */
 SourceObject
 source_object_read(const SourceObjectKey *key)
 {
@@ -57,6 +58,7 @@ source_object_read(const SourceObjectKey *key)
 	return object;
 }
 
+/* Store the message that describes a source's table or type, over any other. */
 void
 source_object_write(const SourceObjectKey *key, const SourceObject *object)
 {

@@ -27,13 +27,14 @@
 
 #define MAX_SCAN_KEYS 4
 
-/* InvalidOid once the extension has been dropped. */
+/* Find one of our relations; InvalidOid once the extension has been dropped. */
 Oid
 store_relid(const char *table)
 {
 	return get_relname_relid(table, get_namespace_oid(PRIVATE_SCHEMA, true));
 }
 
+/* Open and lock one of our tables, or raise an error. */
 Relation
 store_open(const char *table, LOCKMODE lockmode)
 {
@@ -64,8 +65,8 @@ key_equality(Oid type)
 }
 
 /*
- * With a special snapshot, or NULL for the latest.  Indexed text columns are
- * declared COLLATE "C", as ScanKeyInit assumes.
+ * Begin a scan as store_scan_begin() does, under a snapshot of the caller's
+ * unless that is NULL.
  */
 void
 store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
@@ -97,6 +98,11 @@ store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 	memset(scan->nulls, true, sizeof(scan->nulls));
 }
 
+/*
+ * Begin a scan of the latest committed rows whose first nkeys columns equal
+ * the keys.  Indexed text columns are declared COLLATE "C", as ScanKeyInit()
+ * assumes.
+ */
 void
 store_scan_begin(StoreScan *scan, const char *table, LOCKMODE lockmode,
 				 int nkeys, const Datum *keys)
@@ -123,9 +129,9 @@ store_scan_next(StoreScan *scan)
 }
 
 /*
- * Scan a key's rows from the end of the table.  While an old snapshot keeps a
- * busy row's dead versions, that is where the live one is, and a scan that
- * stops there does not visit the others.
+ * Like store_scan_next(), but from the end of the table.  While an old
+ * snapshot keeps a busy row's dead versions, that is where the live one is,
+ * and a scan that stops there does not visit the others.
  */
 bool
 store_scan_next_from_end(StoreScan *scan)
@@ -198,6 +204,7 @@ store_scan_write(StoreScan *scan, Datum *values, bool *nulls)
 	HeapTuple tuple =
 		heap_form_tuple(RelationGetDescr(scan->rel), values, nulls);
 
+	Assert(scan->snapshot != NULL);		/* not begun with the caller's */
 	PushActiveSnapshot(scan->snapshot); /* for TOAST */
 	if (scan->tuple)
 		replace_row(scan, tuple, values, nulls);
@@ -207,6 +214,7 @@ store_scan_write(StoreScan *scan, Datum *values, bool *nulls)
 	CommandCounterIncrement();
 }
 
+/* End a scan.  The table's lock is kept until the transaction ends. */
 void
 store_scan_end(StoreScan *scan)
 {

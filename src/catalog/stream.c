@@ -93,7 +93,10 @@ load_row(Stream *stream)
 	return found;
 }
 
-/* The default stream has no row until something is set on it. */
+/*
+ * Read a stream and its tables; NULL if there is none.  The default stream
+ * always exists, though it has no row until something is set on it.
+ */
 static Stream *
 load_stream(const char *name)
 {
@@ -127,6 +130,10 @@ renew_cache(uint64 invalidations)
 	cached_at = invalidations;
 }
 
+/*
+ * Look up a stream in the cache, reading it if need be; NULL if there is none.
+ * Unlike stream_get(), this works with an older release's tables.
+ */
 const Stream *
 stream_find(const char *name)
 {
@@ -155,6 +162,7 @@ stream_find(const char *name)
 	return stream;
 }
 
+/* Look up a stream that is to be used, or raise an error. */
 const Stream *
 stream_get(const char *name)
 {
@@ -180,8 +188,8 @@ override_from_table(const Stream *stream, Oid relid, Options *options)
 }
 
 /*
- * The options in effect for a table.  Sources usually name the partition, so
- * it follows the rules of the tables above it.
+ * Work out the options that are in effect for a table on a stream.  Sources
+ * usually name the partition, so it inherits those of the tables above it.
  */
 void
 stream_table_options(const Stream *stream, Oid relid, Options *options)
@@ -209,6 +217,7 @@ stream_may_apply(const Stream *stream, Oid role)
 	return has_privs_of_role(role, stream->owner);
 }
 
+/* Raise an error unless the role may apply changes on the stream. */
 void
 stream_require_use_by(const Stream *stream, Oid role)
 {
@@ -221,12 +230,16 @@ stream_require_use_by(const Stream *stream, Oid role)
 							quote_identifier(GetUserNameFromId(role, false)))));
 }
 
+/* Raise an error unless the current user may apply changes on the stream. */
 void
 stream_require_use(const Stream *stream)
 {
 	stream_require_use_by(stream, GetUserId());
 }
 
+/*
+ * Raise an error unless the current user has the rights of the stream's owner.
+ */
 void
 stream_require_owner(const Stream *stream)
 {

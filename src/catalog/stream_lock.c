@@ -15,7 +15,10 @@
 #include "catalog/stream_lock.h"
 #include "compat.h"
 
-/* Among thousands of partitions, 32 bits would let two share a lock. */
+/*
+ * Hash a partition's name, for its locks.  Among thousands of partitions, 32
+ * bits would let two share a lock.
+ */
 uint64
 partition_id(const char *partition)
 {
@@ -47,19 +50,21 @@ acquire(LOCKTAG tag, LOCKMODE mode, bool session, bool wait)
 	return true;
 }
 
-/* Held until the transaction ends. */
+/* Take one of a stream's locks, until the transaction ends. */
 void
 stream_lock(const char *name, StreamLock lock, uint64 partition, LOCKMODE mode)
 {
 	(void) acquire(lock_tag(name, lock, partition), mode, false, true);
 }
 
+/* Like stream_lock(), but return false instead of waiting. */
 bool
 stream_try_lock(const char *name, StreamLock lock, LOCKMODE mode)
 {
 	return acquire(lock_tag(name, lock, 0), mode, false, false);
 }
 
+/* Release a lock before the transaction ends. */
 void
 stream_unlock(const char *name, StreamLock lock, LOCKMODE mode)
 {
@@ -68,13 +73,17 @@ stream_unlock(const char *name, StreamLock lock, LOCKMODE mode)
 	(void) LockRelease(&tag, mode, false);
 }
 
+/*
+ * Take a lock exclusively, for the session.  Returns false if that would mean
+ * waiting, and wait is false.
+ */
 bool
 stream_lock_session(const char *name, StreamLock lock, bool wait)
 {
 	return acquire(lock_tag(name, lock, 0), ExclusiveLock, true, wait);
 }
 
-/* Do we hold it exclusively? */
+/* Does this process hold the lock exclusively? */
 bool
 stream_lock_is_ours(const char *name, StreamLock lock)
 {
@@ -83,7 +92,7 @@ stream_lock_is_ours(const char *name, StreamLock lock)
 	return LockHeldByMe(&tag, ExclusiveLock SINCE_17(false));
 }
 
-/* It need not be held. */
+/* Release a session's lock, if this process holds it. */
 void
 stream_unlock_session(const char *name, StreamLock lock)
 {
@@ -93,7 +102,7 @@ stream_unlock_session(const char *name, StreamLock lock)
 		(void) LockRelease(&tag, ExclusiveLock, true);
 }
 
-/* By another process.  This works outside a transaction. */
+/* Does another process hold the lock?  This works outside a transaction. */
 bool
 stream_is_locked(const char *name, StreamLock lock)
 {
@@ -103,7 +112,7 @@ stream_is_locked(const char *name, StreamLock lock)
 	return false;
 }
 
-/* The process that holds the lock, or 0. */
+/* Return the ID of a process that holds the lock, or 0. */
 int
 stream_lock_holder(const char *name, StreamLock lock)
 {

@@ -7,7 +7,10 @@
 
 #include "storage/lockdefs.h"
 
-/* Taken in this order.  SQL's advisory locks have 1 or 2 in this place. */
+/*
+ * Locks are taken in this order.  The value is the last field of the lock's
+ * tag, where the advisory locks of SQL have 1 or 2.
+ */
 typedef enum StreamLock
 {
 	STREAM_LOCK_WORKER = 100, /* by its worker, for life */

@@ -46,6 +46,7 @@ typedef struct TableChecks
 	List *oids;
 } TableChecks;
 
+/* Is collision handling on, with nothing to end it? */
 static bool
 has_no_end(const Options *options)
 {
@@ -54,7 +55,10 @@ has_no_end(const Options *options)
 		   !options->value[OPT_COLLISIONS_FOR];
 }
 
-/* For a table, only what it does not simply take from the stream. */
+/*
+ * Check the policies of the stream, or with a valid relid those of a table.
+ * What a table merely inherits is reported once, for the stream.
+ */
 static void
 check_policies(Checker *checker, Oid relid, const Options *options)
 {
@@ -81,7 +85,11 @@ check_policies(Checker *checker, Oid relid, const Options *options)
 						  conflict_name(overwriting[i]));
 }
 
-/* Through partitions and views; Citus's tables are known by their catalog. */
+/*
+ * Are any of the table's rows on another server?  That is so for a table of
+ * Citus, and for a foreign table, even one under a view or a partitioned
+ * table.
+ */
 static bool
 commits_elsewhere(Target *target)
 {
@@ -181,14 +189,16 @@ check_table(void *arg)
 	workspace_close(&ws);
 }
 
-/* Rolling back frees the table's locks, of which there may be too many. */
+/* Check a table, then roll back, or many tables would fill the lock table. */
 static void
 check_table_and_unlock(void *arg)
 {
 	run_and_roll_back(check_table, arg);
 }
 
-/* An error that applying would meet is a finding. */
+/*
+ * Run a check, and report its error as a finding: applying would meet it too.
+ */
 static void
 check_or_report(Checker *checker, Oid relid, void (*check)(void *arg), void *arg)
 {

@@ -10,7 +10,10 @@
 #include "source/peer.h"
 #include "target/leaf.h"
 
-/* A partition's clone of a trigger is told of once, for its original. */
+/*
+ * Check one of a leaf's triggers.  Every partition has a clone of its parent's
+ * trigger, so a clone is reported only for the first leaf.
+ */
 static void
 check_trigger(Checker *checker, const Leaf *leaf, int index, bool is_first)
 {
@@ -38,6 +41,7 @@ check_trigger(Checker *checker, const Leaf *leaf, int index, bool is_first)
 					  trigger->tgname);
 }
 
+/* Check a multiwriter table's options, triggers and unique indexes. */
 void
 check_multiwriter(Checker *checker, Target *target, const Rules *rules)
 {
@@ -59,6 +63,7 @@ check_multiwriter(Checker *checker, Target *target, const Rules *rules)
 					  "two sites can each accept a value that a second unique index then refuses");
 }
 
+/* Check that the source has set a multiwriter table up as this site has. */
 void
 check_peer(Checker *checker, const PublishedTable *table, const Rules *rules)
 {

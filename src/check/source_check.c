@@ -76,6 +76,10 @@ check_slot(Checker *checker, Connection *connection, const SourceInfo *source)
 					  kept.rows[0][1]);
 }
 
+/*
+ * Check the stream's source and slot, and note in the Checker, which is the
+ * argument, what the source publishes.
+ */
 void
 check_source(void *arg)
 {
@@ -187,8 +191,9 @@ keeps_source_zone(const Column *column, Oid type)
 }
 
 /*
- * Marks the target's columns that the source sends, and logs old values of.
- * Returns the names of all source columns whose old values are logged.
+ * Check the source's columns against ours, and return the names of those whose
+ * old values it logs.  For each of the target's columns, sent[] is set if the
+ * source sends it, and logged[] if its old value too.
  */
 static List *
 check_columns(Checker *checker, const DescribedTable *source, Target *target,
@@ -265,7 +270,10 @@ found_unlogged(Checker *checker, const PublishedTable *table,
 				column, use);
 }
 
-/* A use says why the expression must be computed for the old row too. */
+/*
+ * Check that the source sends the columns that an expression reads.  Unless
+ * use is NULL, it says why their old values are needed too.
+ */
 static void
 check_inputs(Checker *checker, const PublishedTable *table,
 			 const List *identity, const Expression *expression, const char *use)
@@ -310,6 +318,7 @@ check_expressions(Checker *checker, const PublishedTable *table,
 						 NULL);
 }
 
+/* Check that a published table gives its target all that applying needs. */
 void
 check_source_table(Checker *checker, const DescribedTable *source,
 				   Target *target, const Rules *rules)

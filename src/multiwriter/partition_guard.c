@@ -139,7 +139,10 @@ after_create(const CreateStmt *statement)
 		multiwriter_adopt(find_table(statement->relation));
 }
 
-/* A stranger must not get to lock the table; the DROP itself refuses them. */
+/*
+ * Refuse to drop a partition that holds rows.  A table that the user does not
+ * own is left unlocked, since the DROP itself will refuse it.
+ */
 static void
 before_drop(const DropStmt *statement)
 {
@@ -167,7 +170,11 @@ before_drop(const DropStmt *statement)
 	}
 }
 
-/* Called before a statement and after it. */
+/*
+ * Refuse DDL that would move rows into or out of a multiwriter table, and set
+ * up a new partition.  This is called before each statement, and again with
+ * has_run after it.
+ */
 void
 guard_partitions(Node *statement, bool has_run)
 {

@@ -51,7 +51,10 @@ alter_table(Oid relid, const char *action)
 		psprintf("ALTER TABLE %s %s", qualified_name(relid), action));
 }
 
-/* The caller may not name our schema, so this is not done in SQL. */
+/*
+ * Create or replace one of our triggers.  This is not done in SQL, since the
+ * caller may lack the right to name our schema.
+ */
 static void
 create_trigger(Oid relid, OwnTrigger which, List *arguments, List *columns)
 {
@@ -94,7 +97,10 @@ append_name(List *names, const char *name)
 	return lappend(names, makeString(pstrdup(name)));
 }
 
-/* As String nodes; NIL if the table lacks the trigger. */
+/*
+ * List the arguments of one of our triggers as String nodes; NIL if it is
+ * absent.
+ */
 List *
 own_trigger_arguments(Oid relid, OwnTrigger which)
 {
@@ -108,7 +114,10 @@ own_trigger_arguments(Oid relid, OwnTrigger which)
 	return arguments;
 }
 
-/* How the table was before we came, as the arguments of OWN_TRUNCATE. */
+/*
+ * Describe the table as it was before enabling, as OWN_TRUNCATE's arguments
+ * do.
+ */
 static List *
 former_state(Oid relid)
 {
@@ -167,7 +176,10 @@ check_storage(Oid relid)
 	relation_close(rel, NoLock);
 }
 
-/* Partitions inherit neither a replica identity nor a TRUNCATE trigger. */
+/*
+ * Give a table and each of its partitions a full replica identity and our
+ * TRUNCATE trigger.  A partition inherits neither.
+ */
 void
 multiwriter_adopt(Oid relid)
 {
@@ -259,7 +271,10 @@ check_key(const Target *target)
 	}
 }
 
-/* Tombstones hold a key's values in the order of the first enabling. */
+/*
+ * List the key's columns.  If the table has been enabled before, they keep the
+ * order that they had then, which is that of the values in its tombstones.
+ */
 static void
 name_key(Columns *named, const Target *target)
 {
@@ -366,7 +381,10 @@ check_writes(Oid relid)
 	relation_close(rel, NoLock);
 }
 
-/* On a multiwriter table, this mends the set-up.  The names are String nodes. */
+/*
+ * Make a table a multiwriter table, or mend the set-up of one that already is.
+ * delta_columns is a list of String nodes.
+ */
 void
 multiwriter_enable(Oid relid, const List *delta_columns)
 {
@@ -397,6 +415,7 @@ multiwriter_enable(Oid relid, const List *delta_columns)
 		check_writes(lfirst_oid(cell));
 }
 
+/* Make a multiwriter table an ordinary one, without versions or tombstones. */
 void
 multiwriter_disable(Oid relid)
 {

@@ -2,6 +2,8 @@
  * tombstone.c
  *		The generations that have been deleted, by key.
  *
+ * A generation is one life of a key, from its insert to its delete.
+ *
  * No row may live at or below its key's tombstone, and there is no row to lock
  * while an insert races a delete. So each side writes first and looks second,
  * seeing uncommitted rows, and at least one meets the other: a delete writes
@@ -32,7 +34,10 @@ typedef struct Probe
 	Stamp generation; /* of that one */
 } Probe;
 
-/* This is stored, so it must never change.  Equal keys agree on it. */
+/*
+ * Hash a row's key, so that equal keys agree.  This is stored: never change
+ * it.
+ */
 static int64
 hash_key(Target *shape, const Row *row)
 {
@@ -56,7 +61,10 @@ hash_key(Target *shape, const Row *row)
 	return (int64) hash;
 }
 
-/* The usual keys, which spare an application's DELETE the fixing of settings. */
+/*
+ * Is this a common type of key whose text depends on no setting?  If so, an
+ * application's DELETE need not pay for fixing the settings.
+ */
 static bool
 ignores_settings(Oid type)
 {
@@ -160,14 +168,20 @@ probe_next(Probe *probe)
 	return false;
 }
 
-/* For a writer that cannot look second: no delete gets in until it commits. */
+/*
+ * Keep all deletes out of the table until this transaction ends.  This is for
+ * a writer that cannot call tombstone_check_race() after each write.
+ */
 void
 tombstones_hold_off(const Versioning *versioning)
 {
 	tombstones_lock(versioning->root, ShareRowExclusiveLock);
 }
 
-/* With no row, this raises the horizon. */
+/*
+ * Record that a generation of the row's key is deleted, unless a committed
+ * tombstone already says so.  With no row, raise the table's horizon.
+ */
 void
 tombstone_write(Versioning *versioning, const Row *row, Stamp generation)
 {
@@ -229,7 +243,7 @@ tombstone_horizon(const Versioning *versioning)
 	return tombstones_horizon(versioning->root);
 }
 
-/* The time that a new generation of the key must be above. */
+/* Return the time that a new generation of the row's key must be above. */
 TimestampTz
 tombstone_ceiling(Versioning *versioning, const Row *row)
 {
@@ -245,7 +259,11 @@ tombstone_ceiling(Versioning *versioning, const Row *row)
 	return Max(ceiling, horizon);
 }
 
-/* For a row just put under its key.  The deleter may be waiting for us. */
+/*
+ * Raise a serialization failure if another transaction has deleted this or a
+ * later generation of a row that was just written.  This must not wait, since
+ * the deleter may be waiting for us.
+ */
 void
 tombstone_check_race(Versioning *versioning, const Row *row)
 {
@@ -272,7 +290,10 @@ hash_stored_key(void *shape, Datum key)
 	return hash_key(shape, &row);
 }
 
-/* After a restore, a key may hash otherwise: an enum has new OIDs, say. */
+/*
+ * Compute the hash of every tombstone again.  After a restore a key may hash
+ * differently, as when an enum's labels have new OIDs.
+ */
 void
 tombstones_rehash(void)
 {

@@ -67,7 +67,7 @@ delta_columns_of(const Stream *stream, Oid relid)
 	return names;
 }
 
-/* With InvalidOid, in any table. */
+/* Does the stream add deltas to the table, or with InvalidOid to any table? */
 static bool
 stream_has_deltas(const Stream *stream, Oid relid)
 {
@@ -92,7 +92,10 @@ has_deltas(const DeltaGuard *guard, Oid relid)
 	return stream_has_deltas(guard->stream, relid);
 }
 
-/* Call before the snapshot is taken.  relid is InvalidOid for all tables. */
+/*
+ * Begin to watch the other writers of a table that is to be refreshed, or with
+ * InvalidOid of all tables.  Call this before the snapshot is taken.
+ */
 DeltaGuard *
 deltas_watch(const Stream *stream, Oid relid)
 {
@@ -249,7 +252,11 @@ require_settled(const DeltaGuard *guard, const SourceSnapshot *snapshot,
 	}
 }
 
-/* Call once the snapshot is taken.  Sets each TableLoad's foreign sums. */
+/*
+ * Raise an error if deltas of the tables are on their way between sites, and
+ * note in each TableLoad the sums that other streams add to.  Call this once
+ * the snapshot is taken.
+ */
 void
 deltas_check(const DeltaGuard *guard, const SourceSnapshot *snapshot,
 			 const List *loads)
@@ -306,7 +313,10 @@ deltas_check_row(Reconcile *r, const Pair *pair, Target *target,
 	}
 }
 
-/* This is raised outside the window, where it cannot be queued as a row's fault. */
+/*
+ * Raise the error for the sum that deltas_check_row() has noted.  Call this
+ * outside the window, where the error cannot be queued as the fault of a row.
+ */
 void
 deltas_report_row(const Reconcile *r)
 {

@@ -173,7 +173,10 @@ add_table(SequenceSearch *search, Oid relid)
 	return columns;
 }
 
-/* pg_sequences would hide one that we may not read, and one that was restarted. */
+/*
+ * Read where the source's sequences stand.  This does not use pg_sequences,
+ * which shows no value for one that we may not read or that was restarted.
+ */
 static void
 read_source_positions(Connection *connection, const List *sources)
 {
@@ -386,7 +389,7 @@ compare_sequences(const ListCell *a, const ListCell *b)
 				   &((const LocalSequence *) lfirst(b))->relid);
 }
 
-/* The LocalSequences of the stream's tables, in the order of their OIDs. */
+/* List the LocalSequences of a stream's tables, in the order of their OIDs. */
 List *
 stream_sequences(const Stream *stream)
 {

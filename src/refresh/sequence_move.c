@@ -291,7 +291,10 @@ pass_used_numbers(SequenceMove *move)
 	return used;
 }
 
-/* Returns false if the sequence has still drawn no number. */
+/*
+ * Move a sequence past the numbers that its columns hold and that its sources
+ * have drawn, and set *last_value.  Returns false if it has still drawn none.
+ */
 bool
 sequence_move(const LocalSequence *sequence, bool two_way, int64 *last_value)
 {

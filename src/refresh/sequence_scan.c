@@ -149,7 +149,7 @@ is_covered(const IdMap *columns_by_table, const SequenceColumn *column)
 	return false;
 }
 
-/* The furthest number from first to last that a column of the sequence holds. */
+/* Find the furthest number from first to last in any column of the sequence. */
 Mark
 sequence_scan_columns(const LocalSequence *sequence, bool ascending,
 					  int64 first, int64 last)

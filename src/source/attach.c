@@ -103,7 +103,10 @@ has_same_publications(const char *stream, const SourceInfo *source)
 	return stored && strcmp(stored, source->publications) == 0;
 }
 
-/* The source tells only whether a publication is surely older than the slot. */
+/*
+ * Warn if a publication that is new to the stream may be newer than its slot.
+ * The source can tell only when one is certainly older.
+ */
 static void
 warn_of_new_publication(Connection *connection, const Stream *stream,
 						const PreparedSource *prepared)
@@ -128,7 +131,11 @@ warn_of_new_publication(Connection *connection, const Stream *stream,
 					"Unless the stream had caught up since then, run repl_refresh_all(). Altering the old publication avoids this."));
 }
 
-/* Check the source, and make the slot.  This must come before any write. */
+/*
+ * Check a stream's source, and make its slot if it needs one.  Call this
+ * before the transaction writes, since making a slot waits for every writer
+ * there.
+ */
 PreparedSource
 source_prepare(const Stream *stream)
 {
@@ -177,6 +184,7 @@ warn_of_slot(const char *slot, const char *detail)
 					slot));
 }
 
+/* Store what source_prepare() has found, and mark the stream as attached. */
 void
 source_attach(const char *stream, const PreparedSource *prepared)
 {
@@ -227,7 +235,11 @@ drop_at_commit(const Stream *stream, const char *slot)
 					   slot);
 }
 
-/* A detached copy of a stream must not drop the slot of the original. */
+/*
+ * Detach a stream from its source.  With drop_slot, a slot that was made for
+ * it is dropped at commit.  A stream that is already detached leaves the slot,
+ * since it may be a copy whose original still uses that.
+ */
 void
 source_detach(const Stream *stream, bool drop_slot)
 {
@@ -240,7 +252,10 @@ source_detach(const Stream *stream, bool drop_slot)
 	attachment_delete(stream->name);
 }
 
-/* For DROP EXTENSION, which cannot reach the sources. */
+/*
+ * Warn of each slot that DROP EXTENSION leaves, as it cannot reach the
+ * sources.
+ */
 void
 source_warn_of_all_slots(void)
 {
@@ -251,6 +266,7 @@ source_warn_of_all_slots(void)
 					 "Its stream goes with the extension; repl_drop_stream() would have dropped the slot too.");
 }
 
+/* Raise an error unless the stream has a source, and is attached to it. */
 void
 source_require_attached(const Stream *stream)
 {

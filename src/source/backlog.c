@@ -109,7 +109,9 @@ backlog_keep(Connection *connection)
 	return backlog;
 }
 
-/* One of the tables, by qualified name, that the backlog changes; or NULL. */
+/*
+ * Return one of the qualified names whose table the backlog changes, or NULL.
+ */
 char *
 backlog_changed_table(const Backlog *backlog, const List *names)
 {
@@ -132,7 +134,7 @@ backlog_changed_table(const Backlog *backlog, const List *names)
 	return changed.nrows > 0 ? changed.rows[0][0] : NULL;
 }
 
-/* This closes the connection too. */
+/* Drop a backlog's copy of the slot, and close its connection. */
 void
 backlog_release(Backlog *backlog)
 {

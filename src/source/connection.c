@@ -67,6 +67,7 @@ set_up_session(Link *link)
 	return link_run_briefly(link, sql.data);
 }
 
+/* Close a connection now, before its memory context would. */
 void
 connection_close(Connection *connection)
 {
@@ -92,14 +93,17 @@ try_open_until(const Stream *stream, TimestampTz deadline, char **error)
 	return NULL;
 }
 
-/* Returns NULL, and the reason, if the source cannot be reached. */
+/* Connect to a stream's source, or return NULL and set *error to the reason. */
 Connection *
 connection_try_open(const Stream *stream, char **error)
 {
 	return try_open_until(stream, DT_NOEND, error);
 }
 
-/* Any wait on this connection that outlasts the deadline is an error. */
+/*
+ * Connect to a stream's source, or raise an error.  Any wait on the connection
+ * that outlasts the deadline is an error too.
+ */
 Connection *
 connection_open_until(const Stream *stream, TimestampTz deadline)
 {
@@ -117,6 +121,7 @@ connection_open_until(const Stream *stream, TimestampTz deadline)
 	return connection;
 }
 
+/* Connect to a stream's source with no deadline, or raise an error. */
 Connection *
 connection_open(const Stream *stream)
 {
@@ -173,7 +178,10 @@ connection_wait(Connection *connection, long milliseconds)
 	}
 }
 
-/* A cancel or a shutdown there must not pass for one here. */
+/*
+ * Choose the SQLSTATE for a failed command.  A cancel or a shutdown at the
+ * source becomes a connection failure, so as not to be taken for a local one.
+ */
 static int
 failure_code(const Connection *connection)
 {
@@ -285,7 +293,9 @@ connection_receive(Connection *connection, char **data)
 	return Max(len, -1);
 }
 
-/* Call once connection_receive() has returned -1, to raise any error. */
+/*
+ * Finish a COPY once connection_receive() has returned -1, raising any error.
+ */
 void
 connection_end_copy(Connection *connection)
 {
@@ -294,8 +304,8 @@ connection_end_copy(Connection *connection)
 }
 
 /*
- * Send a report that the next one supersedes, unless the source has yet to take
- * the last.  A failure shows in the next read.
+ * Send a status report, or skip it if the last one is still unsent; the next
+ * one will say as much.  A failure shows in the next read.
  */
 void
 connection_send(Connection *connection, const char *data, int len)
@@ -306,7 +316,10 @@ connection_send(Connection *connection, const char *data, int len)
 		(void) PQflush(conn);
 }
 
-/* The next line of a COPY, without its newline.  It lasts until the next call. */
+/*
+ * Read the next line of a COPY, without its newline.  Returns false at the
+ * end.  The line lasts until the next call.
+ */
 bool
 connection_next_line(Connection *connection, Span *line)
 {
@@ -321,6 +334,7 @@ connection_next_line(Connection *connection, Span *line)
 	return len > 0;
 }
 
+/* Read an LSN from a query's result; InvalidXLogRecPtr for NULL. */
 XLogRecPtr
 lsn_from_text(const char *text)
 {

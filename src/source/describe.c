@@ -12,8 +12,8 @@
  */
 /* clang-format off */
 #define EACH_TABLE_SQL \
-	"SELECT answer.*, listed.place" \
-	" FROM (VALUES %s) listed (place, nspname, relname)," \
+	"SELECT answer.*, listed.number" \
+	" FROM (VALUES %s) listed (number, nspname, relname)," \
 	" LATERAL (SELECT oid, relkind, relispartition FROM pg_class" \
 	"  WHERE relname = listed.relname::name AND relnamespace =" \
 	"   (SELECT oid FROM pg_namespace WHERE nspname = listed.nspname::name)" \

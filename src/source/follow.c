@@ -119,7 +119,10 @@ store_idle_position(Follower *follower)
 	follower_commit(follower, follower->applied);
 }
 
-/* The stream itself never tells how much more there is to come. */
+/*
+ * Now and then, ask a second connection where the source's WAL ends.  The
+ * replication protocol does not tell how much more there is to come.
+ */
 static void
 measure_backlog(Follower *follower)
 {
@@ -138,7 +141,7 @@ measure_backlog(Follower *follower)
 	follower->commit(follower);
 }
 
-/* Nothing is waiting to be applied, for the moment. */
+/* Note that no message is waiting.  Once caught up, clear any stored error. */
 static void
 note_quiet(Follower *follower)
 {
@@ -191,7 +194,7 @@ stream_changes(Follower *follower)
 	}
 }
 
-/* Leave the slot confirmed and idle by the time that the caller looks. */
+/* Store the last position, and leave the slot confirmed and idle. */
 static void
 finish(Follower *follower)
 {

@@ -21,8 +21,8 @@ struct Follower
 	void (*begin)(Follower *follower);
 	void (*commit)(Follower *follower);
 	void (*poll)(Follower *follower); /* called often; may be NULL */
-	bool once; /* stop at what the source had committed at the start */
-	XLogRecPtr goal;
+	bool once;		 /* stop at what the source had committed at the start */
+	XLogRecPtr goal; /* that position */
 
 	/* Of the current connection. */
 	MemoryContext context;

@@ -15,7 +15,7 @@
 
 #define LOCK_NAP_MS 50
 
-/* Describe the options that a connection depends on, for comparing. */
+/* Join the options that a connection depends on, so that a change shows. */
 char *
 connection_settings(const Stream *stream)
 {
@@ -61,7 +61,9 @@ follower_begin(Follower *follower)
 	return NULL;
 }
 
-/* Call in the transaction that has got further. */
+/*
+ * Note that the current transaction gets further, and clear any stored error.
+ */
 void
 follower_note_progress(Follower *follower)
 {
@@ -71,7 +73,10 @@ follower_note_progress(Follower *follower)
 	follower->progressed = true;
 }
 
-/* Call when moving the position: what it passes had committed when it was sent. */
+/*
+ * Bring a bookmark's newest commit time up to date as its position moves.  All
+ * that the position passes had committed by the time that the source sent it.
+ */
 void
 follower_note_commit_times(const Follower *follower, Bookmark *bookmark)
 {
@@ -80,10 +85,14 @@ follower_note_commit_times(const Follower *follower, Bookmark *bookmark)
 											follower->receiver.sent_at));
 }
 
-/* Commit a transaction that has stored the position. */
+/*
+ * Commit a transaction that has stored a position, and flush it.  Only then is
+ * the position confirmed to the slot.
+ */
 void
 follower_commit(Follower *follower, XLogRecPtr position)
 {
+	Assert(position >= follower->stored);
 	follower->commit(follower);
 	XLogFlush(XactLastCommitEnd);
 	follower->stored = follower->receiver.confirmed = position;

@@ -18,7 +18,10 @@
 #define LOST_CHANGES \
 	"source of stream \"%s\" has lost changes in a failover or restore"
 
-/* A refresh makes a table equal to one source, which suits only some streams. */
+/*
+ * Say how to recover.  That depends on the stream, since a refresh makes a
+ * table equal to one source.
+ */
 static char *
 recovery_hint(const char *stream)
 {
@@ -47,6 +50,7 @@ report_gap(const char *stream, const char *message, const char *detail)
 			errhint("%s", hint));
 }
 
+/* Raise a divergence as an error, unless it is empty. */
 void
 report_divergence(const char *stream, const Divergence *divergence)
 {
@@ -215,10 +219,7 @@ compare_positions(const Stream *stream, const SourceInfo *source)
 	return divergence;
 }
 
-/*
- * Raise an error if the stream could not go on from its position.  Read the
- * slot, then the position, then the source, since a worker may be moving them.
- */
+/* Raise an error if the stream could not go on from its position. */
 void
 source_check_continuity(const Stream *stream, const SourceInfo *source)
 {
@@ -228,7 +229,11 @@ source_check_continuity(const Stream *stream, const SourceInfo *source)
 	slot_check_continuity(stream, source);
 }
 
-/* The thorough search of a follower, which may read the slot. */
+/*
+ * Look for a divergence as source_check_continuity() does, and also in the
+ * slot's transactions.  Only a follower may call this, since it reads the
+ * slot.
+ */
 Divergence
 history_find_divergence(const Stream *stream, const SourceInfo *source)
 {
@@ -242,7 +247,10 @@ history_find_divergence(const Stream *stream, const SourceInfo *source)
 	return compare_commits(stream, source);
 }
 
-/* Keep the first one.  A boundary in the lost past would hide new changes. */
+/*
+ * Store a divergence, unless one is stored already.  Boundaries beyond the
+ * shared past are removed, since they would hide the source's new changes.
+ */
 void
 history_store_divergence(const char *stream, const Divergence *divergence)
 {

@@ -36,6 +36,9 @@
 #define SLOT_IDLE_TRIES 500
 #define SLOT_IDLE_NAP_MS 10
 
+/*
+ * List the names of a stream's publications, or raise an error if it has none.
+ */
 List *
 stream_publications(const Stream *stream)
 {
@@ -56,7 +59,7 @@ stream_publications(const Stream *stream)
 	return names;
 }
 
-/* As an SQL expression of type text[]. */
+/* Return a stream's publications as an SQL expression of type text[]. */
 char *
 publications_array(const Stream *stream)
 {
@@ -149,6 +152,9 @@ source_inspect(Connection *connection, const Stream *stream, SlotInfo slot)
 	return source;
 }
 
+/*
+ * Read the state of a slot at the source.  One that we cannot use is an error.
+ */
 SlotInfo
 slot_inspect(Connection *connection, const char *slot)
 {
@@ -174,6 +180,7 @@ slot_inspect(Connection *connection, const char *slot)
 					  row[0][0] == 't', lsn_from_text(row[1])};
 }
 
+/* Like slot_inspect(), but give an active slot a few seconds to become idle. */
 SlotInfo
 slot_await_idle(Connection *connection, const char *slot)
 {
@@ -201,7 +208,10 @@ slot_confirm(Connection *connection, const char *slot, XLogRecPtr position)
 								1);
 }
 
-/* From 18 on, a source leaves out what it did while a publication was absent. */
+/*
+ * Raise an error if a publication has been dropped and created again.  From
+ * PostgreSQL 18 on, a source silently leaves out what it did in between.
+ */
 void
 source_check_publications(const Stream *stream, const SourceInfo *source)
 {
@@ -216,6 +226,9 @@ source_check_publications(const Stream *stream, const SourceInfo *source)
 					"To start afresh, drop the stream, create it again, and run repl_refresh_all()."));
 }
 
+/*
+ * Return how far the source has flushed its WAL, or on a standby replayed it.
+ */
 XLogRecPtr
 source_flushed(Connection *connection)
 {
@@ -224,8 +237,9 @@ source_flushed(Connection *connection)
 }
 
 /*
- * A position past all that the source has committed.  Asynchronous commits may
- * not be flushed, and only flushed WAL is sent; a commit of ours flushes it.
+ * Return a position past all that the source has committed.  Only flushed WAL
+ * is sent, and an asynchronous commit may not be flushed yet; if so, we commit
+ * a message there, which flushes it.
  */
 XLogRecPtr
 source_committed(Connection *connection)
@@ -236,7 +250,10 @@ source_committed(Connection *connection)
 	return source_flushed(connection);
 }
 
-/* Many targets may follow one source under one stream name. */
+/*
+ * Make up a slot's name from a stream's.  It has a random part, since many
+ * targets may follow one source under the same stream name.
+ */
 char *
 random_slot_name(const char *stream)
 {
@@ -252,7 +269,11 @@ random_slot_name(const char *stream)
 	return psprintf("replapply_%s_%08x", name, suffix);
 }
 
-/* Returns where its changes begin.  use_snapshot starts a transaction there. */
+/*
+ * Create a temporary slot at the source, and return where its changes begin.
+ * With use_snapshot, the connection is left in a transaction that sees exactly
+ * what had committed before that.
+ */
 XLogRecPtr
 create_temporary_slot(Connection *connection, const SourceInfo *source,
 					  const char *name, bool use_snapshot)

@@ -28,11 +28,13 @@
 PGDLLEXPORT void replapply_launcher_main(Datum arg);
 PGDLLEXPORT void replapply_scout_main(Datum database);
 
+/* Have the postmaster start the launcher.  Call this only while preloading. */
 void
 launcher_register(void)
 {
 	BackgroundWorker description;
 
+	Assert(process_shared_preload_libraries_in_progress);
 	describe_worker(&description, "replapply_launcher_main",
 					"replapply launcher", InvalidOid);
 	RegisterBackgroundWorker(&description);
@@ -83,6 +85,10 @@ send_scout(Oid database)
 	(void) WaitForBackgroundWorkerShutdown(handle);
 }
 
+/*
+ * Send a scout into each database in turn.  This is the launcher's entry
+ * point.
+ */
 void
 replapply_launcher_main(Datum arg)
 {
@@ -98,6 +104,7 @@ replapply_launcher_main(Datum arg)
 		send_scout(lfirst_oid(cell));
 }
 
+/* Launch the workers of one database.  This is a scout's entry point. */
 void
 replapply_scout_main(Datum database)
 {

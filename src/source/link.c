@@ -23,6 +23,7 @@
 #define WAIT_MS 100
 #define TIMEOUT_MESSAGE "the source did not answer in time"
 
+/* Raise an error unless libpq can parse the connection string. */
 void
 check_conninfo(const char *conninfo)
 {
@@ -55,6 +56,7 @@ wait_for(int event, pgsocket socket, long milliseconds)
 	return happened & event;
 }
 
+/* Sleep until the time is up or the latch is set, and handle interrupts. */
 void
 nap(long milliseconds)
 {
@@ -100,12 +102,14 @@ answer_deadline(PGconn *conn)
 			   DT_NOEND;
 }
 
+/* Return a copy of libpq's last error message. */
 char *
 link_error(const Link *link)
 {
 	return pchomp(PQerrorMessage(link->conn));
 }
 
+/* Close a link, if it is open, and free what libpq holds for it. */
 void
 link_close(Link *link)
 {

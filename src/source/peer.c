@@ -116,7 +116,10 @@ check_published_whole(const PublishedTable *table)
 					"Publish its inserts, updates and deletes, with no row filter, and then refresh the table here."));
 }
 
-/* Refuse what no change would show. */
+/*
+ * Before following, refuse the faults of a multiwriter source that no change
+ * would reveal: a table that is only partly published, or our own site name.
+ */
 void
 peer_check_link(Connection *connection, const Stream *stream)
 {
@@ -139,7 +142,10 @@ peer_check_link(Connection *connection, const Stream *stream)
 		(void) check_site(connection, schema);
 }
 
-/* A source that cannot be a peer is an error. */
+/*
+ * Read how the source has set up a multiwriter table.  It is an error if the
+ * table is not one there, or if its tombstones cannot be read.
+ */
 Peer
 peer_inspect(Connection *connection, const PublishedTable *table)
 {

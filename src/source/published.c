@@ -51,7 +51,10 @@ enum
 	COLUMNS
 };
 
-/* With need_targets, a table that the stream would stop at is an error. */
+/*
+ * List a stream's PublishedTables, each with its target.  With need_targets, a
+ * table whose lack of a target would stop the stream is an error.
+ */
 List *
 published_tables(Connection *connection, const Stream *stream, bool need_targets)
 {

@@ -40,6 +40,7 @@ receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
 	receiver_reply(receiver, false);
 }
 
+/* Tell the source how far we are.  With ask_back, it is to answer at once. */
 void
 receiver_reply(Receiver *receiver, bool ask_back)
 {
@@ -58,6 +59,7 @@ receiver_reply(Receiver *receiver, bool ask_back)
 	pfree(reply.data);
 }
 
+/* Reply to the source, if the last reply was a while ago. */
 void
 receiver_keep_alive(Receiver *receiver)
 {
@@ -78,9 +80,10 @@ read_socket(Receiver *receiver, char **data)
 }
 
 /*
- * A socket holds only a few hundred messages.  Unless it is emptied while a
- * window is applied, the two servers take turns instead of working at once.
- * A slow window must not leave the source without replies either.
+ * Move waiting messages from the socket into memory, and keep the connection
+ * alive.  Call this often while a window is applied, with the Receiver.  A
+ * socket holds only a few hundred messages, and once it is full the source
+ * stops working until we read again.
  */
 void
 receiver_read_ahead(void *arg)
@@ -115,7 +118,10 @@ read_message(Receiver *receiver, char **data)
 	return len;
 }
 
-/* Returns false if none is waiting.  A message lasts until the next read. */
+/*
+ * Read the next data message, which lasts until the next read, and handle any
+ * keepalives before it.  Returns false if none is waiting.
+ */
 bool
 receiver_next(Receiver *receiver, Span *message)
 {

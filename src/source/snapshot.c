@@ -10,7 +10,10 @@
 #include "source/attach.h"
 #include "source/snapshot.h"
 
-/* The stream must be paused, so that its position stands still. */
+/*
+ * Connect to a stream's source, and check its history.  The stream must be
+ * paused, so that its position stands still.
+ */
 SourceSnapshot *
 snapshot_connect(const Stream *stream)
 {
@@ -45,6 +48,7 @@ drop_slot(SourceSnapshot *snapshot, const char *name)
 					psprintf("DROP_REPLICATION_SLOT %s", name));
 }
 
+/* Begin a transaction at the source, and set the boundary to what it sees. */
 void
 snapshot_take(SourceSnapshot *snapshot)
 {
@@ -75,6 +79,7 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 											 OPT_PUBLICATION))));
 }
 
+/* Drop any copy of the slot, and close the connection. */
 void
 snapshot_close(SourceSnapshot *snapshot)
 {

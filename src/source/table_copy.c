@@ -70,7 +70,10 @@ table_name(const PublishedTable *table)
 	return psprintf("%s.%s", quote_name(table->schema), quote_name(table->name));
 }
 
-/* first is a command to send ahead of the check, which saves a round trip. */
+/*
+ * Raise an error if DDL has changed the table since the snapshot.  first is a
+ * command to send ahead of the check, which saves a round trip.
+ */
 static void
 require_unchanged(Connection *connection, const PublishedTable *table,
 				  const char *first)
@@ -134,7 +137,10 @@ table_copy_begin(Connection *connection, const PublishedTable *table,
 	connection_exec(connection, copy_command(connection, table, order_by));
 }
 
-/* Call after the last line.  Only when this returns are the lines the table. */
+/*
+ * Finish reading a table, after its last line.  The lines cannot be trusted to
+ * be the whole table until this has returned.
+ */
 void
 table_copy_end(Connection *connection, const PublishedTable *table)
 {

@@ -50,6 +50,7 @@ typedef struct Worker
 
 static Worker worker;
 
+/* Fill in what the registrations of all our background workers share. */
 void
 describe_worker(BackgroundWorker *description, const char *function,
 				const char *name, Oid database)
@@ -68,7 +69,10 @@ describe_worker(BackgroundWorker *description, const char *function,
 	strlcpy(description->bgw_type, name, sizeof(description->bgw_type));
 }
 
-/* The caller holds STREAM_LOCK_EDIT. */
+/*
+ * Launch a stream's worker unless it has one, and wait for it to start.  The
+ * worker then waits for any editor of the stream to commit.
+ */
 void
 worker_start(const char *stream)
 {
@@ -92,10 +96,14 @@ worker_start(const char *stream)
 		nap(2);
 }
 
-/* Until this transaction ends.  The caller holds STREAM_LOCK_EDIT. */
+/*
+ * Keep a stream's follower from applying until this transaction ends, and
+ * cancel the worker if it is.  The caller holds STREAM_LOCK_EDIT.
+ */
 void
 worker_pause(const char *stream)
 {
+	Assert(stream_lock_is_ours(stream, STREAM_LOCK_EDIT));
 	while (!stream_try_lock(stream, STREAM_LOCK_FOLLOW, ExclusiveLock))
 	{
 		int pid = stream_lock_holder(stream, STREAM_LOCK_WORKER);
@@ -129,7 +137,10 @@ commit_transaction(Follower *follower)
 	pgstat_report_activity(STATE_IDLE, NULL);
 }
 
-/* DROP DATABASE locks the database, then waits a little for us to leave. */
+/*
+ * Reload the configuration, take in invalidations, and exit for DROP DATABASE.
+ * That command locks the database, and then waits a little for us to leave.
+ */
 static void
 attend_to_server(Follower *follower)
 {
@@ -222,7 +233,7 @@ back_off(void)
 	}
 }
 
-/* A cancel is how an editor of the stream gets our attention. */
+/* Is this error the cancel that worker_pause() sends? */
 static bool
 is_request_to_pause(const ErrorData *error)
 {
@@ -284,7 +295,11 @@ set_worker_options(void)
 							PGC_S_OVERRIDE);
 }
 
-/* It connects as a superuser, and is the stream's owner in each transaction. */
+/*
+ * Follow a stream until it is stopped, and try again after each error.  This
+ * is a worker's entry point.  It connects as a superuser, and becomes the
+ * stream's owner in each transaction.
+ */
 void
 replapply_worker_main(Datum database)
 {
