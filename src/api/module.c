@@ -6,7 +6,6 @@
 #include "postgres.h"
 
 #include "commands/event_trigger.h"
-#include "commands/trigger.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/guc.h"

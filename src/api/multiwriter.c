@@ -6,8 +6,7 @@
 
 #include "commands/event_trigger.h"
 #include "funcapi.h"
-#include "storage/lmgr.h"
-#include "tcop/utility.h"
+#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "api/args.h"

@@ -8,8 +8,6 @@
 #include "catalog/extension.h"
 #include "catalog/recheck.h"
 #include "miscadmin.h"
-#include "tcop/utility.h"
-#include "utils/acl.h"
 
 #include "api/option_args.h"
 #include "session/session.h"

@@ -21,7 +21,6 @@
 #include "catalog/conflict_log.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
-#include "compat.h"
 
 /* A row that is longer than this as JSON is written by itself. */
 #define LARGE_ROW_BYTES (1024 * 1024L)

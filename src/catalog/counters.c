@@ -98,10 +98,9 @@ bool
 counters_have_updates(const char *stream, Oid relid)
 {
 	pending_flush();
-	return sql_run("SELECT FROM replapply.counter WHERE stream = $1 AND updates > 0 AND relation = ANY (" PARTITION_TREE_SQL
+	return sql_any("SELECT FROM replapply.counter WHERE stream = $1 AND updates > 0 AND relation = ANY (" PARTITION_TREE_SQL
 				   ") LIMIT 1",
-				   stream, oid_text(relid))
-			   .nrows > 0;
+				   stream, oid_text(relid));
 }
 
 /* List the tables that the stream has applied changes to; some may be gone. */

@@ -99,9 +99,8 @@ failed_insert(const FailedChange *failed)
 bool
 failed_delete(int64 id)
 {
-	return sql_run("DELETE FROM replapply.failed WHERE id = $1::bigint",
-				   id_text(id))
-			   .nrows > 0;
+	return sql_any("DELETE FROM replapply.failed WHERE id = $1::bigint",
+				   id_text(id));
 }
 
 /* Count a stream's queued changes. */
@@ -113,8 +112,11 @@ failed_count(const char *stream)
 	StoreScan scan;
 
 	store_scan_begin(&scan, "failed", AccessShareLock, 1, &key);
-	while (store_scan_next(&scan))
+	while (systable_getnext(scan.scan)) /* no need for the values */
+	{
+		CHECK_FOR_INTERRUPTS();
 		count++;
+	}
 	store_scan_end(&scan);
 	return count;
 }
@@ -264,17 +266,17 @@ failed_find(int64 id)
 	return found ? linitial(found) : NULL;
 }
 
-/* Name a stream other than "except" that has queued a change to the table or
- * its partitions. */
+/*
+ * Name a stream other than "except" that has queued a change to the table or
+ * its partitions; NULL if there is none.
+ */
 char *
 failed_other_stream(const char *except, Oid relid)
 {
-	SqlResult other =
+	return sql_first_value(
 		sql_run("SELECT stream FROM replapply.failed WHERE stream <> $1 AND relation = ANY (" PARTITION_TREE_SQL
 				") LIMIT 1",
-				except, oid_text(relid));
-
-	return other.nrows > 0 ? other.rows[0][0] : NULL;
+				except, oid_text(relid)));
 }
 
 /* Tie a change to another table, such as the partition that it belongs in. */
@@ -308,22 +310,20 @@ failed_record_retry(int64 id, const ErrorData *error, int64 blocked_by,
 bool
 failed_edit(int64 id, const char *record, Oid relid)
 {
-	return sql_run("UPDATE replapply.failed SET original = coalesce(original, change), change = $2::json, sender = $3::oid,"
+	return sql_any("UPDATE replapply.failed SET original = coalesce(original, change), change = $2::json, sender = $3::oid,"
 				   " key = CASE WHEN relation = $4::oid AND (SELECT bool_and(value = coalesce($2::jsonb -> 'old', $2::jsonb -> 'new') -> k) FROM jsonb_each(replapply.as_jsonb(key)) e (k, value)) THEN key END,"
 				   " relation = nullif($4::oid, 0) WHERE id = $1::bigint",
-				   id_text(id), record, oid_text(GetUserId()), oid_text(relid))
-			   .nrows > 0;
+				   id_text(id), record, oid_text(GetUserId()), oid_text(relid));
 }
 
 /* Move a change to the conflict log.  Returns false if it was not queued. */
 bool
 failed_discard(int64 id)
 {
-	return sql_run("WITH f AS (DELETE FROM replapply.failed WHERE id = $1::bigint RETURNING *)"
+	return sql_any("WITH f AS (DELETE FROM replapply.failed WHERE id = $1::bigint RETURNING *)"
 				   " INSERT INTO replapply.conflict (logged_at, stream, relation, conflict, resolution, key, source_old, source_new, position, change, original)"
 				   " SELECT clock_timestamp(), stream, relation, 'failed', 'discard', key, change -> 'old', change -> 'new', position, change, original FROM f",
-				   id_text(id))
-			   .nrows > 0;
+				   id_text(id));
 }
 
 /*

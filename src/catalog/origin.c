@@ -17,7 +17,7 @@
 
 #include "catalog/origin.h"
 #include "catalog/sql.h"
-#include "catalog/stream.h"
+#include "catalog/stream_lock.h"
 #include "compat.h"
 
 /* Of the current transaction. */

@@ -5,7 +5,7 @@
 #include "postgres.h"
 
 #include "access/xlogdefs.h"
-#include "utils/builtins.h"
+#include "utils/fmgrprotos.h"
 #include "utils/pg_lsn.h"
 
 #include "catalog/position.h"

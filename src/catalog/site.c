@@ -90,7 +90,7 @@ site_set(const char *given)
 	current = site_name();
 	if (current && strcmp(current, name) == 0)
 		return;
-	if (sql_run("SELECT FROM replapply.site WHERE name = $1", name).nrows > 0)
+	if (sql_any("SELECT FROM replapply.site WHERE name = $1", name))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("site name \"%s\" has been used before", name),
 				errdetail(

@@ -47,11 +47,9 @@ source_owned_slots(void)
 char *
 source_slot_user(const char *system_id, const char *slot, const char *except)
 {
-	SqlResult other =
+	return sql_first_value(
 		sql_run("SELECT name FROM replapply.stream JOIN replapply.source ON stream = name WHERE name <> $1 AND system_id = $2 AND options ? 'conninfo' AND options ->> 'slot' = $3",
-				except, system_id, slot);
-
-	return other.nrows > 0 ? other.rows[0][0] : NULL;
+				except, system_id, slot));
 }
 
 /* Record the source that a stream is being attached to. */
@@ -76,9 +74,8 @@ bool
 source_set_divergence(const char *stream, const char *message,
 					  const char *detail)
 {
-	return sql_run("UPDATE replapply.source SET divergence = ARRAY[$2, $3] WHERE stream = $1 AND divergence IS NULL",
-				   stream, message, detail)
-			   .nrows > 0;
+	return sql_any("UPDATE replapply.source SET divergence = ARRAY[$2, $3] WHERE stream = $1 AND divergence IS NULL",
+				   stream, message, detail);
 }
 
 /* Forget the timeline and any divergence, when a user has set the position. */

@@ -12,7 +12,6 @@
 
 #include "catalog/source_schema.h"
 #include "catalog/store.h"
-#include "compat.h"
 
 enum
 {

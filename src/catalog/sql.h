@@ -27,6 +27,16 @@ extern char *quote_list(const List *strings, char *(*quote)(const char *string))
 	sql_run_array(sql, lengthof(((const char *const[]){__VA_ARGS__})), \
 				  (const char *const[]){__VA_ARGS__})
 
+/* Does a statement return or write any row? */
+#define sql_any(...) (sql_run(__VA_ARGS__).nrows > 0)
+
+/* The first value of a result; NULL if it has no row. */
+static inline char *
+sql_first_value(SqlResult result)
+{
+	return result.nrows > 0 ? result.rows[0][0] : NULL;
+}
+
 static inline char *
 oid_text(Oid oid)
 {

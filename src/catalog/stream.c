@@ -1,6 +1,6 @@
 /*
  * stream.c
- *		Streams and the options of their tables, with their rights.
+ *		Store streams, cache them with their tables' options, and check rights.
  */
 #include "postgres.h"
 
@@ -293,8 +293,8 @@ stream_store(const char *name, Oid owner, const char *removed, const char *added
 void
 stream_set_grant(const Stream *stream, Oid role, bool granted)
 {
-	stream_store(stream->name, stream->owner, "{}",
-				 "{}"); /* it may lack a row */
+	/* The default stream may have no row yet. */
+	stream_store(stream->name, stream->owner, "{}", "{}");
 	sql_run("UPDATE replapply.stream SET grantees = array_remove(grantees, $2::oid::regrole) || array(SELECT $2::oid::regrole WHERE $3::boolean) WHERE name = $1",
 			stream->name, oid_text(role), granted ? "true" : "false");
 }

@@ -1,7 +1,6 @@
 /*
  * stream.h
- *		Streams and the options of their tables, with their locks and
- *		rights.
+ *		Store streams, cache them with their tables' options, and check rights.
  */
 #ifndef REPLAPPLY_CATALOG_STREAM_H
 #define REPLAPPLY_CATALOG_STREAM_H

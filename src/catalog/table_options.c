@@ -3,7 +3,7 @@
  *		The options and the state of each table on each stream.
  *
  * These are the rows of replapply.table_options.  Every write to it makes each
- * session read all of its streams again; see stream.c.
+ * session read all of its streams again; see extension.c.
  */
 #include "postgres.h"
 

@@ -169,9 +169,8 @@ tombstones_set_hashes(Oid relid, int64 (*hash_of)(void *arg, Datum key),
 bool
 tombstones_exist(Oid relid)
 {
-	return sql_run("SELECT FROM replapply.tombstone WHERE relation = $1::oid LIMIT 1",
-				   oid_text(relid))
-			   .nrows > 0;
+	return sql_any("SELECT FROM replapply.tombstone WHERE relation = $1::oid LIMIT 1",
+				   oid_text(relid));
 }
 
 /* Delete all of a table's tombstones, and its horizon. */

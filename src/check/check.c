@@ -7,7 +7,6 @@
 #include "catalog/pg_type.h"
 #include "catalog/tombstones.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -98,7 +97,7 @@ commits_elsewhere(Target *target)
 	if (manager && strcmp(manager, "Citus") == 0)
 		return true;
 	return target_uses_sql(target) &&
-		   sql_run(FOREIGN_PARTS_SQL, oid_text(target->relid)).nrows > 0;
+		   sql_any(FOREIGN_PARTS_SQL, oid_text(target->relid));
 }
 
 static void

@@ -8,9 +8,7 @@
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
-#include "catalog/bookmark.h"
 #include "catalog/extension.h"
 #include "check/check.h"
 #include "source/attach.h"

@@ -15,7 +15,6 @@
 #include "catalog/pending.h"
 #include "catalog/position.h"
 #include "catalog/source.h"
-#include "compat.h"
 #include "source/attach.h"
 
 /* Commands for the source, to be sent just before we commit. */
@@ -111,20 +110,20 @@ static void
 warn_of_new_publication(Connection *connection, const Stream *stream,
 						const PreparedSource *prepared)
 {
-	SqlResult young;
+	const char *young;
 
 	if (has_same_publications(stream->name, &prepared->source))
 		return;
-	young =
+	young = sql_first_value(
 		connection_query(connection,
 						 psprintf("SELECT pubname FROM pg_publication p, pg_replication_slots WHERE slot_name = %s AND p.oid IN (%s) AND age(p.xmin) <= age(catalog_xmin)",
 								  quote_literal_cstr(prepared->slot),
 								  prepared->source.publications),
-						 1);
-	if (young.nrows > 0)
+						 1));
+	if (young)
 		ereport(WARNING,
 				errmsg("publication \"%s\" may be newer than the position of stream \"%s\"",
-					   young.rows[0][0], stream->name),
+					   young, stream->name),
 				errdetail(
 					"Changes from before it was created are left out by PostgreSQL 18, and stop the stream on earlier versions."),
 				errhint(

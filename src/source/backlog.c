@@ -115,8 +115,6 @@ backlog_keep(Connection *connection)
 char *
 backlog_changed_table(const Backlog *backlog, const List *names)
 {
-	SqlResult changed;
-
 	if (backlog->copy == NULL || names == NIL)
 		return NULL;
 
@@ -126,12 +124,11 @@ backlog_changed_table(const Backlog *backlog, const List *names)
 			ask(backlog,
 				"SELECT pg_logical_emit_message(false, 'replapply', '')", 1)
 				.rows[0][0]));
-	changed =
+	return sql_first_value(
 		ask(backlog,
 			psprintf(CHANGED_TABLE_SQL, quote_list(names, quote_literal_cstr),
 					 quote_literal_cstr(backlog->copy)),
-			1);
-	return changed.nrows > 0 ? changed.rows[0][0] : NULL;
+			1));
 }
 
 /* Drop a backlog's copy of the slot, and close its connection. */

@@ -7,13 +7,11 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
-#include "replication/walsender.h"
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
 #include "catalog/bookmark.h"
 #include "catalog/source.h"
-#include "compat.h"
 #include "source/inspect.h"
 
 #define FLUSHED_SQL \

@@ -16,11 +16,10 @@
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
 #include "catalog/attachment.h"
 #include "catalog/extension.h"
-#include "source/connection.h"
+#include "source/link.h"
 #include "source/worker.h"
 
 #define RETRY_MS 1000

@@ -71,13 +71,11 @@ describe_tombstones(const char *schema, const SqlResult *setup)
 	return table;
 }
 
-/* NULL if there is no row. */
+/* Ask the source for one value; NULL if there is no row. */
 static char *
 query_value(Connection *connection, const char *sql)
 {
-	SqlResult result = connection_query(connection, sql, 1);
-
-	return result.nrows > 0 ? result.rows[0][0] : NULL;
+	return sql_first_value(connection_query(connection, sql, 1));
 }
 
 /* Quoted; NULL if the source lacks the extension. */

@@ -7,7 +7,7 @@
  */
 #include "postgres.h"
 
-#include "source/attach.h"
+#include "source/history.h"
 #include "source/snapshot.h"
 
 /*

@@ -17,16 +17,15 @@
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
-#include "storage/lmgr.h"
+#include "storage/lock.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/attachment.h"
 #include "catalog/extension.h"
 #include "catalog/progress.h"
-#include "source/attach.h"
 #include "source/follow.h"
 #include "source/worker.h"
 
