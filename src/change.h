@@ -65,20 +65,8 @@ typedef enum ValueKind
 	VALUE_JSON		/* JSON text, as json_populate_record() reads it */
 } ValueKind;
 
-/* A format's own way to write values, which target/dialect.c reads. */
-typedef enum Dialect
-{
-	DIALECT_PLAIN,
-	DIALECT_WAL2JSON,	/* bytea may lack its \x */
-	DIALECT_GOLDENGATE, /* base64, and a colon between date and time */
-	DIALECT_DEBEZIUM,	/* VALUE_JSON, as sent without a schema */
-
-	/*
-	 * VALUE_JSON, decoded by a schema.  A string is the value's text form, and
-	 * an object says what could not be decoded.
-	 */
-	DIALECT_DEBEZIUM_DECODED
-} Dialect;
+/* What is peculiar to a format; see format/dialect.h. */
+typedef struct Dialect Dialect;
 
 typedef struct Field
 {
@@ -161,11 +149,11 @@ typedef struct Change
 	uint32 flags;
 	Span schema; /* no data if the record names none */
 	Span table;
-	Oid relid; /* the target, if the caller chose it */
+	Oid relid;			/* the target, if the caller chose it */
+	uint32 fingerprint; /* not 0 if another change may share its position */
 	Image old;
 	Image new;
-	Dialect dialect;
-	uint32 fingerprint; /* not 0 if another change may share its position */
+	const Dialect *dialect; /* NULL if the values are plain */
 
 	/*
 	 * Where the source transaction committed.  A BEGIN that knows only the
@@ -182,13 +170,6 @@ typedef struct Change
 	Oid sender;		/* whose rights count, if not the caller's */
 	Report *report; /* NULL if nobody asks */
 } Change;
-
-static inline bool
-change_is_debezium(const Change *change)
-{
-	return change->dialect == DIALECT_DEBEZIUM ||
-		   change->dialect == DIALECT_DEBEZIUM_DECODED;
-}
 
 static inline const char *
 change_kind_name(ChangeKind kind)

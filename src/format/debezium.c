@@ -180,8 +180,8 @@ read_image(const Event *event, EventKey key, const Change *change,
 
 	if (event->json[key].data == NULL)
 		report_missing_key("Debezium", key_names[key]);
-	image = native_image(event->json[key],
-						 key == KEY_BEFORE ? "\"before\"" : "\"after\"");
+	image = image_from_json(event->json[key],
+							key == KEY_BEFORE ? "\"before\"" : "\"after\"");
 	image.absence = ABSENT_LACKING;
 
 	/* A snapshot reads every value, so there a placeholder is data. */
@@ -197,7 +197,7 @@ read_image(const Event *event, EventKey key, const Change *change,
 		if (key == KEY_BEFORE)
 			image.absence = ABSENT_UNSENT;
 	}
-	if (change->dialect == DIALECT_DEBEZIUM_DECODED)
+	if (change->dialect == &debezium_decoded_dialect)
 		debezium_decode_image(&image, schema, key_names[key]);
 	return image;
 }
@@ -223,7 +223,7 @@ decode_event(Decoder *decoder, const Event *event, Span schema_json)
 
 	read_source(event->json[KEY_SOURCE], change);
 	change->dialect =
-		schema_json.data ? DIALECT_DEBEZIUM_DECODED : DIALECT_DEBEZIUM;
+		schema_json.data ? &debezium_decoded_dialect : &debezium_dialect;
 	schema = schema_json.data ? debezium_read_schema(schema_json) : NIL;
 	if (change->kind == CHANGE_DELETE ||
 		(change->kind == CHANGE_UPDATE && event->json[KEY_BEFORE].data))

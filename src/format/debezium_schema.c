@@ -3,7 +3,7 @@
  *		Decode the values of a Debezium record by the schema that came with
  *		it.
  *
- * The result is still JSON, in DIALECT_DEBEZIUM_DECODED.
+ * The result is still JSON, in debezium_decoded_dialect.
  */
 #include "postgres.h"
 

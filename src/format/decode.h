@@ -31,11 +31,11 @@ extern Change *decoder_next(Decoder *decoder);
 extern bool decoder_between_records(const Decoder *decoder);
 extern int64 decoder_record(const Decoder *decoder);
 
-/* native.c */
-extern Image native_image(Span json, const char *what);
-extern Change *native_read_change(Span json);
+/* The stored form of a change.  A decoder of this format reads a run of them. */
+#define SERIALIZED_FORMAT CHOICE_NATIVE
 
-/* native_writer.c */
-extern char *native_record(const Change *change);
+extern char *change_serialize(const Change *change);
+extern Change *change_deserialize(Span json);
+extern Image image_from_json(Span json, const char *what);
 
 #endif

@@ -6,6 +6,7 @@
 #define REPLAPPLY_FORMAT_FORMATS_H
 
 #include "format/decode.h"
+#include "format/dialect.h"
 #include "format/json_reader.h"
 #include "id_map.h"
 
@@ -62,7 +63,11 @@ extern bool test_decoding_is_logical_message(Span text);
 extern void test_decoding_decode(Decoder *decoder, Span *rest);
 
 extern const char *const native_absence_names[];
-extern const char *native_values_name(Dialect dialect, bool as_text);
+
+extern const Dialect wal2json_dialect;
+extern const Dialect goldengate_dialect;
+extern const Dialect debezium_dialect;
+extern const Dialect debezium_decoded_dialect;
 
 extern Change *change_create(ChangeKind kind, uint32 flags);
 extern void change_emit(Decoder *decoder, Change *change);

@@ -7,7 +7,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "utils/builtins.h"
 
 #include "catalog/position.h"
 #include "format/formats.h"
@@ -146,6 +148,50 @@ check_images(Change *change)
 		change->old = (Image){0};
 }
 
+/* As in 2017-12-06:17:27:04, which the server does not read. */
+static Span
+time_with_space(Span text)
+{
+	int colon = sizeof("YYYY-MM-DD") - 1;
+	char *copy;
+
+	if (text.len <= colon + 1 || text.data[4] != '-' || text.data[colon] != ':')
+		return text;
+	copy = span_cstring(text);
+	copy[colon] = ' ';
+	return (Span){copy, text.len};
+}
+
+static Span
+base64_as_hex(Span base64)
+{
+	Datum bytes = DirectFunctionCall2(binary_decode,
+									  PointerGetDatum(
+										  cstring_to_text_with_len(base64.data,
+																   base64.len)),
+									  CStringGetTextDatum("base64"));
+	Datum hex =
+		DirectFunctionCall2(binary_encode, bytes, CStringGetTextDatum("hex"));
+
+	return span_of(psprintf("\\x%s", TextDatumGetCString(hex)));
+}
+
+static void
+make_plain(const ValueType *as, Field *field)
+{
+	if (field->kind != VALUE_TEXT)
+		return;
+	if (as->type == BYTEAOID)
+		field->value = base64_as_hex(field->value);
+	else if (as->type == DATEOID || as->type == TIMEOID ||
+			 as->type == TIMETZOID || as->type == TIMESTAMPOID ||
+			 as->type == TIMESTAMPTZOID)
+		field->value = time_with_space(field->value);
+}
+
+const Dialect goldengate_dialect = {"goldengate", "GoldenGate", make_plain,
+									.uses_caller_zone = true};
+
 void
 goldengate_decode(Decoder *decoder, JsonReader *reader)
 {
@@ -176,7 +222,7 @@ goldengate_decode(Decoder *decoder, JsonReader *reader)
 	change->kind = parse_op_type(op);
 	parse_table(table, change);
 	check_images(change);
-	change->dialect = DIALECT_GOLDENGATE;
+	change->dialect = &goldengate_dialect;
 	change->fingerprint = fingerprint(change);
 	change_emit(decoder, change);
 }

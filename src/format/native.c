@@ -33,16 +33,6 @@ static const char *const key_names[KEY_COUNT] = {"op",		 "table",
 const char *const native_absence_names[] = {"unsent", "lacking", "toasted",
 											"null"};
 
-/* What "values" can say: a dialect's name, or "text". */
-static const char *const value_styles[] = {
-	"text",
-	[1 + DIALECT_PLAIN] = "json",
-	[1 + DIALECT_WAL2JSON] = "wal2json",
-	[1 + DIALECT_GOLDENGATE] = "goldengate",
-	[1 + DIALECT_DEBEZIUM] = "debezium",
-	[1 + DIALECT_DEBEZIUM_DECODED] = "debezium_decoded",
-};
-
 /* The keys that say how to read the images, which may come after them. */
 typedef struct Reading
 {
@@ -54,15 +44,6 @@ typedef struct Reading
 #define KEY_BIT(key) (1 << (key))
 
 static Change *read_record(Decoder *decoder, JsonReader *reader, bool nested);
-
-/* NULL where a record need not say. */
-const char *
-native_values_name(Dialect dialect, bool as_text)
-{
-	if (dialect == DIALECT_PLAIN)
-		return as_text ? value_styles[0] : NULL;
-	return value_styles[1 + dialect];
-}
 
 static bool
 is_word(Span text, const char *word)
@@ -141,7 +122,7 @@ read_image(JsonReader *reader, Image *image, const char *what)
 
 /* An image from a JSON object of its own. */
 Image
-native_image(Span json, const char *what)
+image_from_json(Span json, const char *what)
 {
 	Image image = {0};
 	JsonReader reader;
@@ -177,6 +158,28 @@ read_word(JsonReader *reader, NativeKey key, const char *const *words, int count
 			errhint("Valid values are: %s.", valid));
 }
 
+/* "values" is "text", "json", or the name of a dialect. */
+static void
+read_value_style(JsonReader *reader, Change *change, Reading *reading)
+{
+	static const Dialect *const dialects[] = {NULL,
+											  NULL,
+											  &wal2json_dialect,
+											  &goldengate_dialect,
+											  &debezium_dialect,
+											  &debezium_decoded_dialect};
+	const char *names[lengthof(dialects)] = {"text", "json"};
+	int style;
+
+	for (int i = 0; i < (int) lengthof(dialects); i++)
+		if (dialects[i])
+			names[i] = dialects[i]->name;
+	style = read_word(reader, KEY_VALUES, names, lengthof(names));
+	change->dialect = dialects[style];
+	reading->as_text =
+		change->dialect ? !change->dialect->has_json_values : style == 0;
+}
+
 static void
 read_reading_key(JsonReader *reader, NativeKey key, Change *change,
 				 Reading *reading)
@@ -185,13 +188,7 @@ read_reading_key(JsonReader *reader, NativeKey key, Change *change,
 	Span name;
 
 	if (key == KEY_VALUES)
-	{
-		int style = read_word(reader, key, value_styles, lengthof(value_styles));
-
-		change->dialect = style == 0 ? DIALECT_PLAIN : style - 1;
-		reading->as_text =
-			style != 1 + DIALECT_PLAIN && !change_is_debezium(change);
-	}
+		read_value_style(reader, change, reading);
 	else if (key == KEY_WITHHELD)
 	{
 		json_enter_array(reader, "\"withheld\"");
@@ -331,7 +328,7 @@ native_decode(Decoder *decoder, JsonReader *reader)
 
 /* A single row change, with no position. */
 Change *
-native_read_change(Span json)
+change_deserialize(Span json)
 {
 	JsonReader reader;
 

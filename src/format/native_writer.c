@@ -148,10 +148,9 @@ append_omitted(StringInfo out, const Change *change)
 
 /* Binary values are printed with the current settings. */
 char *
-native_record(const Change *change)
+change_serialize(const Change *change)
 {
 	StringInfoData out;
-	const char *values;
 	bool as_text;
 
 	initStringInfo(&out);
@@ -162,9 +161,9 @@ native_record(const Change *change)
 	as_text = append_image(&out, "old", &change->old);
 	as_text |= append_image(&out, "new", &change->new);
 
-	values = native_values_name(change->dialect, as_text);
-	if (values)
-		appendStringInfo(&out, ", \"values\": \"%s\"", values);
+	if (change->dialect || as_text)
+		appendStringInfo(&out, ", \"values\": \"%s\"",
+						 change->dialect ? change->dialect->name : "text");
 	append_withheld(&out, &change->new);
 	append_omitted(&out, change);
 	if (change->flags & CHANGE_RESTART_IDENTITY)

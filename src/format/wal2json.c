@@ -22,6 +22,35 @@ typedef struct Envelope
 	bool has_changes;
 } Envelope;
 
+/*
+ * Give a bytea back its \x.  wal2json drops the first two characters, whatever
+ * they are, except from a value of a domain.
+ */
+static void
+make_plain(const ValueType *as, Field *field)
+{
+	char *text;
+
+	if (as->type != BYTEAOID || field->kind != VALUE_TEXT)
+		return;
+	text = span_cstring(field->value);
+	if (text[0] == '\\' && (text[1] == 'x' || as->is_domain))
+		return;
+	if (field->value.len % 2 != 0 ||
+		text[strspn(text, "0123456789abcdefABCDEF")] != '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("bytea value from wal2json is not in hexadecimal"),
+				errdetail(
+					"Unless bytea_output is hex, wal2json drops part of each value."),
+				errhint(
+					"Read the slot with bytea_output set to hex. Other values that were read without it may be damaged too: check the table with repl_compare()."));
+	pfree(text);
+	field->value =
+		span_of(psprintf("\\x%.*s", field->value.len, field->value.data));
+}
+
+const Dialect wal2json_dialect = {"wal2json", "wal2json", make_plain};
+
 static Position
 read_lsn(Span text)
 {
@@ -80,7 +109,7 @@ emit_row(Decoder *decoder, Change *change, const char *old_key,
 		change->old.fields)
 		refuse_key(change, old_key);
 
-	change->dialect = DIALECT_WAL2JSON;
+	change->dialect = &wal2json_dialect;
 	change->new.absence =
 		change->kind == CHANGE_UPDATE ? ABSENT_TOASTED : ABSENT_LACKING;
 	change_emit(decoder, change);

@@ -213,8 +213,8 @@ read_local_time(Oid type, int32 typmod, const char *text)
 
 /* For a type that holds dates or intervals.  The field is as it was sent. */
 static Datum
-read_times(Target *target, Column *column, const Field *field, Dialect dialect,
-		   Reader read, char *text)
+read_times(Target *target, Column *column, const Field *field,
+		   const Dialect *dialect, Reader read, char *text)
 {
 	MemoryContext cache = target->ws->context;
 	TimeSettings settings = current_time_settings();
@@ -226,7 +226,7 @@ read_times(Target *target, Column *column, const Field *field, Dialect dialect,
 	if (is_printed && (column->holds & HOLDS_INTERVALS) &&
 		has_sql_standard_interval(text))
 		settings.interval_style = INTSTYLE_SQL_STANDARD;
-	if (dialect == DIALECT_GOLDENGATE)
+	if (dialect && dialect->uses_caller_zone)
 		settings.zone = target->ws->caller_zone;
 	else if (is_printed && (column->base_type == TIMESTAMPOID ||
 							column->base_type == DATEOID))
@@ -250,20 +250,57 @@ read_binary(const Column *column, const Field *field)
 	return field_receive(field, column->base_typmod);
 }
 
+/*
+ * An expression's input declares no typmod.  Return that of the column to which
+ * the same source column is written, if there is one of the same type.
+ */
+static int32
+input_typmod(const Target *target, const Column *input)
+{
+	int index = target_find_column(target, input->name);
+	const Column *column = index < 0 ? NULL : &target->columns[index];
+
+	if (column == NULL || !column->replicated || column->is_mapped ||
+		column->base_type != input->base_type ||
+		(strcmp(input->name, column->name) != 0 &&
+		 match_name(input->name,
+					option_names(target->options, OPT_IGNORE_COLUMNS)) >= 0))
+		return input->base_typmod;
+	return column->base_typmod;
+}
+
+/* Have the value's format rewrite it for the column's type. */
+static void
+make_plain(const Target *target, const Column *column, const Dialect *dialect,
+		   Field *field)
+{
+	ValueType as = {.type = column->base_type,
+					.typmod = column->base_typmod,
+					.is_domain = column->attr &&
+								 column->attr->atttypid != column->base_type,
+					.options = target->options,
+					.column = column->name,
+					.relid = target->relid};
+
+	if (column->attr == NULL && dialect->needs_typmod)
+		as.typmod = input_typmod(target, column);
+	dialect->make_plain(&as, field);
+}
+
 /* The value is not NULL, and comes back as the column's base type. */
 Datum
-value_read(Target *target, Column *column, const Field *field, Dialect dialect)
+value_read(Target *target, Column *column, const Field *field,
+		   const Dialect *dialect)
 {
 	MemoryContext cache = target->ws->context;
 	Reader read = read_text;
-	Field plain;
+	Field plain = *field;
 	Span text;
 
 	if (field->kind == VALUE_BINARY)
 		return read_binary(column, field);
-	plain = dialect == DIALECT_PLAIN ?
-				*field :
-				dialect_translate(target, column, field, dialect);
+	if (dialect)
+		make_plain(target, column, dialect, &plain);
 	text = plain.value;
 
 	if (plain.kind == VALUE_JSON && column->base_type != JSONOID &&

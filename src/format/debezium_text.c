@@ -3,7 +3,7 @@
  *		Turn a Debezium value into the text form of its column's type.
  *
  * Where no schema has told the encoding, the column's type must, with the help
- * of decimal_mode and time_unit.
+ * of decimal_mode and time_unit.  Throughout, "decoded" says that a schema has.
  */
 #include "postgres.h"
 
@@ -15,28 +15,26 @@
 #include "utils/lsyscache.h"
 
 #include "format/debezium.h"
-#include "target/target.h"
+#include "format/formats.h"
 
 #define MAX_SHOWN_BYTES 60
 
-/* A column, or an element of it. */
-typedef struct Place
-{
-	Target *target;
-	const char *name;
-	Oid type;
-	int32 typmod;
-	bool decoded; /* by a schema */
-} Place;
+static Span value_text(const ValueType *as, Span json, bool decoded);
 
-static Span value_text(const Place *place, Span json);
+static char *
+table_name(Oid relid)
+{
+	return quote_qualified_identifier(get_namespace_name(
+										  get_rel_namespace(relid)),
+									  get_rel_name(relid));
+}
 
 static void
-refuse(const Place *place, Span json, const char *why, const char *hint)
+refuse(const ValueType *as, Span json, const char *why, const char *hint)
 {
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("cannot decode Debezium value for column \"%s\" of table %s",
-				   place->name, target_name(place->target)),
+				   as->column, table_name(as->relid)),
 			errdetail("The value %.*s%s %s.",
 					  pg_mbcliplen(json.data, json.len, MAX_SHOWN_BYTES),
 					  json.data, json.len > MAX_SHOWN_BYTES ? "..." : "", why),
@@ -44,35 +42,35 @@ refuse(const Place *place, Span json, const char *why, const char *hint)
 }
 
 static void
-require_option(const Place *place, OptionId option, const char *hint)
+require_option(const ValueType *as, OptionId option, const char *hint)
 {
-	if (place->target->options->value[option] == NULL)
+	if (as->options->value[option] == NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("Debezium value for column \"%s\" of table %s is ambiguous without %s",
-					   place->name, target_name(place->target),
+					   as->column, table_name(as->relid),
 					   option_specs[option].name),
 				errdetail("The record has no schema to tell its encoding."),
 				errhint("%s", hint));
 }
 
 static Span
-checked(const Place *place, Span json, const char *text)
+checked(const ValueType *as, Span json, const char *text)
 {
 	if (text == NULL)
-		refuse(place, json,
+		refuse(as, json,
 			   psprintf("is damaged, out of range, or no encoding of type %s",
-						format_type_be(place->type)),
+						format_type_be(as->type)),
 			   "Check decimal_mode and time_unit, or send the schema (value.converter.schemas.enable=true).");
 	return span_of(text);
 }
 
 static void
-refuse_undecoded(const Place *place, Span json)
+refuse_undecoded(const ValueType *as, Span json)
 {
 	Span encoding = json_text(json_member(json, "encoding"));
 	Span value = json_member(json, "undecoded");
 
-	refuse(place, value.data ? value : json,
+	refuse(as, value.data ? value : json,
 		   encoding.len == 0 ?
 			   "is not described by the record's schema" :
 			   psprintf("is sent as %s, which is unknown or does not fit it",
@@ -81,11 +79,11 @@ refuse_undecoded(const Place *place, Span json)
 }
 
 static TimeUnit
-time_unit(const Place *place)
+time_unit(const ValueType *as)
 {
-	require_option(place, OPT_TIME_UNIT,
+	require_option(as, OPT_TIME_UNIT,
 				   "Set time_unit to 'ms', 'us' or 'ns' for the table or the stream, or send the schema.");
-	switch (option_choice(place->target->options, OPT_TIME_UNIT))
+	switch (option_choice(as->options, OPT_TIME_UNIT))
 	{
 		case CHOICE_MS:
 		case CHOICE_MILLISECONDS:
@@ -108,43 +106,41 @@ is_special_float(Span text)
 
 /* By choosing precise, the user says that the scales are the same. */
 static int
-declared_scale(const Place *place, Span json)
+declared_scale(const ValueType *as, Span json)
 {
-	if (place->type == INT2OID || place->type == INT4OID ||
-		place->type == INT8OID)
+	if (as->type == INT2OID || as->type == INT4OID || as->type == INT8OID)
 		return 0;
-	if (place->type != NUMERICOID || place->typmod < (int32) VARHDRSZ)
-		refuse(place, json, "has no scale, and the column declares none",
+	if (as->type != NUMERICOID || as->typmod < (int32) VARHDRSZ)
+		refuse(as, json, "has no scale, and the column declares none",
 			   "Send the schema, declare the column as numeric with the source's scale, or set the connector's decimal.handling.mode and decimal_mode to 'string'.");
 
 	/* Eleven bits with a sign; numeric.c does not export its reading. */
-	return (((place->typmod - VARHDRSZ) & 0x7ff) ^ 1024) - 1024;
+	return (((as->typmod - VARHDRSZ) & 0x7ff) ^ 1024) - 1024;
 }
 
 static Span
-number_text(const Place *place, Span json)
+number_text(const ValueType *as, Span json, bool decoded)
 {
 	Span text = json_text(json);
-	bool is_float = place->type == FLOAT4OID || place->type == FLOAT8OID;
+	bool is_float = as->type == FLOAT4OID || as->type == FLOAT8OID;
 
 	if (json.data[0] == '{')
-		return checked(place, json, debezium_variable_decimal(json));
+		return checked(as, json, debezium_variable_decimal(json));
 	if (span_is(text, "POSITIVE_INFINITY") || span_is(text, "NEGATIVE_INFINITY"))
 		return span_of(text.data[0] == 'P' ? "Infinity" : "-Infinity");
-	if (place->decoded || json.data[0] != '"' ||
-		(is_float && is_special_float(text)))
+	if (decoded || json.data[0] != '"' || (is_float && is_special_float(text)))
 		return text;
 
 	/* "1234" is base64 too. */
-	require_option(place, OPT_DECIMAL_MODE,
+	require_option(as, OPT_DECIMAL_MODE,
 				   "Set decimal_mode to the connector's decimal.handling.mode, or send the schema. With 'precise', the column must have the same scale as at the source.");
-	switch (option_choice(place->target->options, OPT_DECIMAL_MODE))
+	switch (option_choice(as->options, OPT_DECIMAL_MODE))
 	{
 		case CHOICE_PRECISE:
-			return checked(place, json,
-						   debezium_decimal(json, declared_scale(place, json)));
+			return checked(as, json,
+						   debezium_decimal(json, declared_scale(as, json)));
 		case CHOICE_DOUBLE:
-			return checked(place, json,
+			return checked(as, json,
 						   is_special_float(text) ? span_cstring(text) : NULL);
 		default:
 			return text;
@@ -178,56 +174,53 @@ with_era(Span text)
 }
 
 static Span
-time_text(const Place *place, Span json)
+time_text(const ValueType *as, Span json, bool decoded)
 {
-	if (place->decoded || json.data[0] == '"')
+	if (decoded || json.data[0] == '"')
 		return with_era(json_text(json));
-	switch (place->type)
+	switch (as->type)
 	{
 		case DATEOID:
-			return checked(place, json, debezium_date(json));
+			return checked(as, json, debezium_date(json));
 		case INTERVALOID:
-			return checked(place, json, debezium_time(json, UNIT_MICRO));
+			return checked(as, json, debezium_time(json, UNIT_MICRO));
 		case TIMEOID:
-			return checked(place, json, debezium_time(json, time_unit(place)));
+			return checked(as, json, debezium_time(json, time_unit(as)));
 		case TIMETZOID:
-			return checked(place, json, NULL);
+			return checked(as, json, NULL);
 		default:
-			return checked(place, json,
-						   debezium_timestamp(json, time_unit(place)));
+			return checked(as, json, debezium_timestamp(json, time_unit(as)));
 	}
 }
 
 static Span
-bytes_text(const Place *place, Span json)
+bytes_text(const ValueType *as, Span json, bool decoded)
 {
 	Span text;
 
-	if (!place->decoded)
-		return checked(place, json, debezium_bytes(json));
+	if (!decoded)
+		return checked(as, json, debezium_bytes(json));
 	text = json_text(json);
 	if (text.len < 2 || memcmp(text.data, "\\x", 2) != 0)
-		refuse(place, json,
-			   "is not sent as bytes, so may be text, hex or base64",
+		refuse(as, json, "is not sent as bytes, so may be text, hex or base64",
 			   "Set the connector's binary.handling.mode to bytes, or decode the value in column_map.");
 	return text;
 }
 
 static Span
-bits_text(const Place *place, Span json)
+bits_text(const ValueType *as, Span json, bool decoded)
 {
 	Span text = json_text(json);
 
 	if (span_is(json, "true") || span_is(json, "false"))
 		return span_of(span_is(json, "true") ? "1" : "0");
-	if (!place->decoded && place->typmod < 0)
-		refuse(place, json, "has no length, and the column declares none",
+	if (!decoded && as->typmod < 0)
+		refuse(as, json, "has no length, and the column declares none",
 			   "Send the schema (value.converter.schemas.enable=true).");
-	if (!place->decoded)
-		text = checked(place, json, debezium_bits(json, place->typmod));
-	if (place->type == VARBITOID && text.len > 1 &&
-		memcmp(text.data, "b0", 2) == 0)
-		refuse(place, json, "does not tell how many leading zeros it had",
+	if (!decoded)
+		text = checked(as, json, debezium_bits(json, as->typmod));
+	if (as->type == VARBITOID && text.len > 1 && memcmp(text.data, "b0", 2) == 0)
+		refuse(as, json, "does not tell how many leading zeros it had",
 			   "Declare the column as bit(n). To stop replicating it, name it in ignore_columns.");
 	return text;
 }
@@ -248,7 +241,8 @@ append_quoted(StringInfo out, Span text)
 }
 
 static void
-append_array(StringInfo out, const Place *element, JsonReader *reader)
+append_array(StringInfo out, const ValueType *element, JsonReader *reader,
+			 bool decoded)
 {
 	check_stack_depth();
 	json_enter_array(reader, "");
@@ -260,25 +254,25 @@ append_array(StringInfo out, const Place *element, JsonReader *reader)
 		if (json_take_null(reader))
 			appendStringInfoString(out, "NULL");
 		else if (json_token(reader) == JSON_TOKEN_ARRAY_START)
-			append_array(out, element, reader);
+			append_array(out, element, reader, decoded);
 		else
-			append_quoted(out, value_text(element, json_raw(reader)));
+			append_quoted(out, value_text(element, json_raw(reader), decoded));
 	}
 	appendStringInfoChar(out, '}');
 }
 
 static Span
-array_text(const Place *place, Span json)
+array_text(const ValueType *as, Span json, bool decoded)
 {
-	Place element = *place;
+	ValueType element = *as;
 	StringInfoData out;
 	JsonReader reader;
 
 	element.type =
-		getBaseTypeAndTypmod(get_element_type(place->type), &element.typmod);
+		getBaseTypeAndTypmod(get_element_type(as->type), &element.typmod);
 	initStringInfo(&out);
 	json_open(&reader, json);
-	append_array(&out, &element, &reader);
+	append_array(&out, &element, &reader, decoded);
 	return (Span){out.data, out.len};
 }
 
@@ -296,7 +290,7 @@ is_hstore(Oid type)
 }
 
 static Span
-hstore_text(const Place *place, Span json)
+hstore_text(const ValueType *as, Span json)
 {
 	StringInfoData out;
 	JsonReader reader;
@@ -315,32 +309,32 @@ hstore_text(const Place *place, Span json)
 		else
 			append_quoted(&out, json_scalar(&reader, "a value of an hstore"));
 	}
-	return checked(place, json,
+	return checked(as, json,
 				   json_token(&reader) == JSON_TOKEN_END ? out.data : NULL);
 }
 
 static Span
-other_text(const Place *place, Span json)
+other_text(const ValueType *as, Span json, bool decoded)
 {
 	Span text = json_text(json);
 
-	if (json.data[0] == '[' && type_is_array(place->type))
-		return array_text(place, json);
-	if (text.len > 0 && text.data[0] == '{' && is_hstore(place->type))
-		return hstore_text(place, text);
-	if (json.data[0] == '{' && place->type == POINTOID)
-		return checked(place, json, debezium_point(json));
-	if (json.data[0] == '{' && place->type != JSONOID && place->type != JSONBOID)
-		return checked(place, json, debezium_variable_decimal(json));
+	if (json.data[0] == '[' && type_is_array(as->type))
+		return array_text(as, json, decoded);
+	if (text.len > 0 && text.data[0] == '{' && is_hstore(as->type))
+		return hstore_text(as, text);
+	if (json.data[0] == '{' && as->type == POINTOID)
+		return checked(as, json, debezium_point(json));
+	if (json.data[0] == '{' && as->type != JSONOID && as->type != JSONBOID)
+		return checked(as, json, debezium_variable_decimal(json));
 	return text;
 }
 
 static Span
-value_text(const Place *place, Span json)
+value_text(const ValueType *as, Span json, bool decoded)
 {
-	if (place->decoded && json.data[0] == '{')
-		refuse_undecoded(place, json);
-	switch (place->type)
+	if (decoded && json.data[0] == '{')
+		refuse_undecoded(as, json);
+	switch (as->type)
 	{
 		case INT2OID:
 		case INT4OID:
@@ -348,39 +342,51 @@ value_text(const Place *place, Span json)
 		case FLOAT4OID:
 		case FLOAT8OID:
 		case NUMERICOID:
-			return number_text(place, json);
+			return number_text(as, json, decoded);
 		case MONEYOID:
-			return without_exponent(number_text(place, json));
+			return without_exponent(number_text(as, json, decoded));
 		case DATEOID:
 		case TIMEOID:
 		case TIMETZOID:
 		case TIMESTAMPOID:
 		case TIMESTAMPTZOID:
 		case INTERVALOID:
-			return time_text(place, json);
+			return time_text(as, json, decoded);
 		case BYTEAOID:
-			return bytes_text(place, json);
+			return bytes_text(as, json, decoded);
 		case BITOID:
 		case VARBITOID:
-			return bits_text(place, json);
+			return bits_text(as, json, decoded);
 		default:
-			return other_text(place, json);
+			return other_text(as, json, decoded);
 	}
 }
 
-Span
-debezium_text(Target *target, const Column *column, Span json, bool decoded)
+static void
+make_raw_plain(const ValueType *as, Field *field)
 {
-	Place place = {target, column->name, column->base_type, column->base_typmod,
-				   decoded};
-
-	/* An expression's input has the scale of the column that it is copied to. */
-	if (column->attr == NULL && !decoded)
-	{
-		int copy = bind_find_column(target, column->name);
-
-		if (copy >= 0 && target->columns[copy].base_type == place.type)
-			place.typmod = target->columns[copy].base_typmod;
-	}
-	return value_text(&place, json);
+	field_set_text(field, value_text(as, field->value, false));
 }
+
+static void
+make_decoded_plain(const ValueType *as, Field *field)
+{
+	field_set_text(field, value_text(as, field->value, true));
+}
+
+/* Values as they were sent, without a schema. */
+const Dialect debezium_dialect = {"debezium",			"Debezium",
+								  make_raw_plain,		.has_json_values = true,
+								  .needs_typmod = true, .pads_old_image = true,
+								  .redelivers = true};
+
+/*
+ * Values that debezium_schema.c has decoded.  A string is the value's text
+ * form, and an object says what could not be decoded.
+ */
+const Dialect debezium_decoded_dialect = {"debezium_decoded",
+										  "Debezium",
+										  make_decoded_plain,
+										  .has_json_values = true,
+										  .pads_old_image = true,
+										  .redelivers = true};
