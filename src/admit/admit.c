@@ -15,6 +15,7 @@
 
 #include "admit/admit.h"
 #include "catalog/position.h"
+#include "format/hints.h"
 
 #define RESEND_HINT "Send the transaction again from its BEGIN."
 
@@ -92,8 +93,7 @@ admit_unless_echo(Admission *admission, Change *change)
 				errmsg("stream \"%s\" is two-way, but the change does not show its origin",
 					   admission->stream->name),
 				errdetail("It may be the echo of a change that was made here."),
-				errhint(
-					"Use pgoutput, or wal2json with include-origin. If echoes are dropped before they get here, set filtered_at_source => true."));
+				errhint(SHOW_ORIGIN_HINT));
 	if (two_way && (change->flags & CHANGE_ECHO))
 		count_outcome(&admission->counts, change, OUTCOME_FILTERED);
 	else
@@ -263,8 +263,7 @@ report_cut_transaction(void)
 			errmsg("a call with lsns must hold whole source transactions"),
 			errdetail(
 				"Only the LSN of a COMMIT is a position, so every row needs its BEGIN and COMMIT in the same call."),
-			errhint(
-				"Cut batches after a COMMIT, or send positions in the records (wal2json's include-lsn, a native record's \"position\") and leave lsns out."));
+			errhint(WHOLE_TRANSACTIONS_HINT));
 }
 
 /* A second transaction with the same LSN would pass for a duplicate. */

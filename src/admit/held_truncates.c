@@ -30,7 +30,7 @@ hold_truncates(Window *window, Bookmark *bookmark)
 	initStringInfo(&records);
 	for (int i = first; i < window->length; i++)
 	{
-		char *record = native_record(window->changes[i]);
+		char *record = change_serialize(window->changes[i]);
 
 		CHECK_FOR_INTERRUPTS();
 		appendStringInfoString(&records, record);
@@ -48,7 +48,7 @@ List *
 resume_truncates(Bookmark *bookmark, int64 record)
 {
 	Decoder *decoder =
-		decoder_create(CHOICE_NATIVE, NULL, "", GetDatabaseEncoding());
+		decoder_create(SERIALIZED_FORMAT, NULL, "", GetDatabaseEncoding());
 	List *truncates = NIL;
 	Change *change;
 

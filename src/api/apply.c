@@ -262,8 +262,8 @@ image_argument(FunctionCallInfo fcinfo, int n, const char *name, bool required)
 	Image image = {0};
 
 	if (!PG_ARGISNULL(n))
-		image = native_image(jsonb_span(PG_GETARG_DATUM(n)),
-							 psprintf("argument \"%s\"", name));
+		image = image_from_json(jsonb_span(PG_GETARG_DATUM(n)),
+								psprintf("argument \"%s\"", name));
 	if (required && image.fields == NULL)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("argument \"%s\" must not be null", name));

@@ -212,7 +212,7 @@ table_after_edit(const Stream *stream, int64 id, const Change *edited)
 
 	if (failed && failed_read(failed) && get_rel_name(failed->relid))
 	{
-		const Change *stored = native_read_change(span_of(failed->record));
+		const Change *stored = change_deserialize(span_of(failed->record));
 
 		if (span_equal(edited->table, stored->table) &&
 			(edited->schema.data == NULL ||
@@ -236,7 +236,7 @@ repl_edit_failed(PG_FUNCTION_ARGS)
 	stream = claim_change(PG_GETARG_INT64(0), true);
 	record = JsonbToCString(NULL, &PG_GETARG_JSONB_P(1)->root, 0);
 	relid = table_after_edit(stream, PG_GETARG_INT64(0),
-							 native_read_change(span_of(record)));
+							 change_deserialize(span_of(record)));
 
 	if (!failed_edit(PG_GETARG_INT64(0), record, relid))
 		report_no_such_change(PG_GETARG_INT64(0));

@@ -46,7 +46,7 @@ typedef struct Bookmark
 	bool has_rechecks;			/* rows in replapply.recheck */
 	int64 failed_unit;			/* the queue holds the transaction's start */
 	Oid last_relation;			/* of a Relation message just before */
-	const char *held_truncates; /* native records */
+	const char *held_truncates; /* serialized changes */
 } Bookmark;
 
 /* bookmark.c */

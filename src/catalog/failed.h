@@ -19,7 +19,7 @@ typedef struct FailedChange
 
 	/* A listing leaves these out, since they can be large; see failed_read(). */
 	const char *key;		  /* JSON */
-	const char *record;		  /* native */
+	const char *record;		  /* serialized */
 	const char *source_names; /* JSON: the first name of each renamed field */
 	Position position;
 	bool had_table; /* at some time, or an edit has named one */

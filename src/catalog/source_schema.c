@@ -1,6 +1,6 @@
 /*
  * source_schema.c
- *		The Relation and Type messages that a pgoutput source has sent.
+ *		The Relation and Type messages that a source has sent.
  *
  * They are rows, not memory, so that they roll back with the batch that held
  * them and outlive the connection. The bookmark's lock covers them.

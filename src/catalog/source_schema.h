@@ -1,6 +1,6 @@
 /*
  * source_schema.h
- *		The Relation and Type messages that a pgoutput source has sent.
+ *		The Relation and Type messages that a source has sent.
  */
 #ifndef REPLAPPLY_CATALOG_SOURCE_SCHEMA_H
 #define REPLAPPLY_CATALOG_SOURCE_SCHEMA_H

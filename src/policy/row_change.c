@@ -74,8 +74,7 @@ require_old_value(const RowChange *c, int column, OptionId option)
 				change_has_padding(c->change, c->rules->options) ?
 					errhint(FULL_IMAGES_HINT) :
 				c->change->old.absence == ABSENT_NULL ?
-					errhint(
-						"Set REPLICA IDENTITY FULL on the source table. If it is set, the old value was NULL, which test_decoding and wal2json's format-version 1 leave out.") :
+					errhint(OMITTED_NULL_HINT) :
 					errhint(
 						"Set REPLICA IDENTITY FULL on the source table, or send the column's old value."));
 }
@@ -84,11 +83,11 @@ require_old_value(const RowChange *c, int column, OptionId option)
 static void
 refuse_redelivery(const RowChange *c, int column)
 {
-	if (change_is_debezium(c->change) &&
-		!option_bool(c->rules->options, OPT_ACCEPT_REDELIVERY))
+	if (change_may_be_redelivered(c->change, c->rules->options))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("Debezium update of table %s could be added twice to delta column \"%s\"",
-					   target_name(c->target), c->target->columns[column].name),
+				errmsg("%s update of table %s could be added twice to delta column \"%s\"",
+					   c->change->dialect->sender, target_name(c->target),
+					   c->target->columns[column].name),
 				errdetail(
 					"A connector that restarts sends changes again, under new offsets."),
 				errhint(
@@ -228,7 +227,7 @@ row_change_bind(RowChange *c)
 {
 	static const AclMode modes[] = {ACL_INSERT, ACL_UPDATE, ACL_DELETE};
 
-	c->change = dialect_drop_padding(c->target, unconstify(Change *, c->change));
+	c->change = change_drop_padding(c->target, unconstify(Change *, c->change));
 	if (c->rules->options->value[OPT_FILTER])
 		c->change = filter_change(c->target, c->change);
 	if (c->change == NULL)

@@ -11,7 +11,7 @@
 #include "catalog/site.h"
 #include "policy/policy.h"
 
-/* What GoldenGate's HANDLECOLLISIONS does. */
+/* How handle_collisions resolves each conflict. */
 static const Choice collision_resolutions[CONFLICT_COUNT] = {
 	[OPT_INSERT_EXISTS] = CHOICE_OVERWRITE,
 	[OPT_UPDATE_DIFFERS] = CHOICE_OVERWRITE,

@@ -30,7 +30,7 @@ queue_decode(const FailedChange *listed, LOCKMODE mode)
 	if (!failed_read(&failed))
 		return NULL;
 
-	change = native_read_change(span_of(failed.record));
+	change = change_deserialize(span_of(failed.record));
 	change->queue_id = failed.id;
 	change->sender = failed.sender;
 	change->position = failed.position;
@@ -267,7 +267,7 @@ record_for(const Change *change)
 	if (named.schema.data == NULL && get_rel_relkind(named.relid) != '\0')
 		named.schema =
 			span_of(get_namespace_name(get_rel_namespace(named.relid)));
-	return native_record(&named);
+	return change_serialize(&named);
 }
 
 static void

@@ -58,7 +58,7 @@ rename_field(Image *image, const Rename *rename)
 	return former;
 }
 
-/* The JSON object that native_image() read, with one more member if given. */
+/* The JSON object that image_from_json() read, with one more member if given. */
 static char *
 object_text(const Image *image, const char *name, const char *value)
 {
@@ -90,7 +90,7 @@ object_text(const Image *image, const char *name, const char *value)
 static Image
 object_image(const char *json)
 {
-	return json ? native_image(span_of(json), "a queued change") : (Image){0};
+	return json ? image_from_json(span_of(json), "a queued change") : (Image){0};
 }
 
 static bool
@@ -102,7 +102,7 @@ is_named_in(const Options *options, OptionId option, const char *name)
 static void
 rename_in_record(FailedChange *failed, const Rename *rename)
 {
-	Change *change = native_read_change(span_of(failed->record));
+	Change *change = change_deserialize(span_of(failed->record));
 	Image source_names = object_image(failed->source_names);
 	Image key = object_image(failed->key);
 	bool changed = rename_field(&key, rename).data != NULL;
@@ -124,7 +124,7 @@ rename_in_record(FailedChange *failed, const Rename *rename)
 
 			failed->source_names =
 				object_text(&source_names, known ? NULL : rename->to, former);
-			failed->record = native_record(change);
+			failed->record = change_serialize(change);
 			changed = true;
 		}
 	}

@@ -4,7 +4,7 @@
  *
  * They are those that the source made after the position that the local rows
  * stand at, and before the snapshot. We read them once from a copy of the
- * slot, and spool them as native records, in the order of the load's tables.
+ * slot, and spool them serialized, in the order of the load's tables.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 
 #include "apply/route.h"
 #include "catalog/position.h"
+#include "format/plugin.h"
 #include "refresh/load.h"
 
 /* Where the changes to one source table go. */
@@ -94,7 +95,7 @@ spool_change(Reader *reader, const Change *change)
 
 		if (!table->needs_in_flight)
 			continue;
-		record.value = span_of(native_record(change));
+		record.value = span_of(change_serialize(change));
 		spool_put(reader->spool, &(Pair){.change.new = {&record, 1},
 										 .leaf = destination->target,
 										 .order = table->number,
@@ -134,7 +135,7 @@ in_flight_read(const Load *load, bool with_echoes)
 		AllocSetContextCreate(reader.context, "replapply change in flight",
 							  ALLOCSET_DEFAULT_SIZES);
 	Decoder *decoder =
-		decoder_create(CHOICE_PGOUTPUT, NULL, NULL, GetDatabaseEncoding());
+		decoder_create(PLUGIN_FORMAT, NULL, NULL, GetDatabaseEncoding());
 	Span line;
 
 	snapshot_copy_changes(snapshot);
@@ -176,7 +177,7 @@ next_in_flight(Reconcile *r)
 	if (!has_in_flight(r))
 		return NULL;
 	(void) spool_take(r->in_flight, &pair);
-	change = native_read_change(pair.change.new.fields[0].value);
+	change = change_deserialize(pair.change.new.fields[0].value);
 	change->relid = pair.leaf;
 	return change;
 }

@@ -13,6 +13,7 @@
 #include "replication/slot.h"
 
 #include "catalog/origin.h"
+#include "format/plugin.h"
 #include "source/backlog.h"
 #include "source/inspect.h"
 
@@ -23,13 +24,10 @@
 /* clang-format off */
 #define SLOTS_SQL \
 	"SELECT slot_name, bool_or(active AND confirmed_flush_lsn < '%X/%X') OVER () FROM pg_replication_slots" \
-	" WHERE database = current_database() AND plugin = 'pgoutput' AND NOT temporary" \
+	" WHERE database = current_database() AND plugin = '" PLUGIN_NAME "' AND NOT temporary" \
 	"  AND wal_status <> 'lost' AND confirmed_flush_lsn IS NOT NULL ORDER BY confirmed_flush_lsn"
 
-/*
- * In pgoutput, a row's message is I, U or D and then the table's OID.  An
- * origin's message is O, an LSN and then the name, which shows an echo.
- */
+/* A transaction whose origin is one of ours is an echo, and does not count. */
 #define CHANGED_TABLE_SQL \
 	"WITH tables AS (SELECT name, relid::oid FROM unnest(ARRAY[%s]::text[]) name, LATERAL (SELECT name::regclass" \
 	"  UNION SELECT relid FROM pg_partition_tree(name::regclass)" \
@@ -37,10 +35,10 @@
 	" SELECT min(name) FROM (SELECT string_agg(DISTINCT quote_ident(pubname), ',') AS publications" \
 	"  FROM pg_publication, pg_get_publication_tables(pubname::text)" \
 	"  WHERE relid IN (SELECT relid FROM tables) HAVING count(*) > 0) p" \
-	" CROSS JOIN pg_logical_slot_peek_binary_changes(%s, NULL, NULL, 'proto_version', '1', 'publication_names', publications)" \
-	" LEFT JOIN tables ON substr(data, 1, 1) IN ('I', 'U', 'D') AND substr(data, 2, 4) = oidsend(relid)" \
+	" CROSS JOIN pg_logical_slot_peek_binary_changes(%s, NULL, NULL, " PLUGIN_SQL_OPTIONS "publications)" \
+	" LEFT JOIN tables ON " PLUGIN_SQL_IS_ROW_OF("relid") \
 	" GROUP BY xid::text HAVING min(name) IS NOT NULL" \
-	"  AND NOT bool_or(substr(data, 1, 1) = 'O' AND position('" ORIGIN_PREFIX "' IN substr(data, 10)) = 1) LIMIT 1"
+	"  AND NOT bool_or(" PLUGIN_SQL_IS_ORIGIN(ORIGIN_PREFIX) ") LIMIT 1"
 /* clang-format on */
 
 static SqlResult

@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/progress.h"
+#include "format/plugin.h"
 #include "session/session.h"
 #include "source/attach.h"
 #include "source/follow.h"
@@ -163,7 +164,7 @@ apply_batch(void *arg)
 										   follower->same_database,
 									   .keep_alive = receiver_read_ahead,
 									   .keep_alive_arg = &follower->receiver},
-							  .format = CHOICE_PGOUTPUT, .follows = true};
+							  .format = PLUGIN_FORMAT, .follows = true};
 	Session *session = batch->session = session_begin(&request);
 	Bookmark *bookmark = admission_bookmark(session->admission);
 	Bookmark before = *bookmark;

@@ -13,6 +13,7 @@
 #include "catalog/position.h"
 #include "catalog/site.h"
 #include "catalog/source.h"
+#include "format/plugin.h"
 #include "source/history.h"
 
 #define LOST_CHANGES \
@@ -132,9 +133,11 @@ compare_commits(const Stream *stream, const SourceInfo *source)
 		return (Divergence){0};
 	error = connection_try_exec(
 		source->connection,
-		psprintf("SELECT FROM (SELECT lsn, ('x' || encode(substr(data, 19, 8), 'hex'))::bit(64)::bigint AS committed_at"
-				 "  FROM pg_logical_slot_peek_binary_changes(%1$s, '%2$s', NULL, 'proto_version', '1', 'publication_names', %3$s)"
-				 "  WHERE get_byte(data, 0) = ascii('C') AND lsn <= '%2$s') commits"
+		psprintf("SELECT FROM (SELECT lsn, " PLUGIN_SQL_COMMIT_TIME
+				 " AS committed_at"
+				 "  FROM pg_logical_slot_peek_binary_changes(%1$s, '%2$s', NULL, " PLUGIN_SQL_OPTIONS
+				 "%3$s)"
+				 "  WHERE " PLUGIN_SQL_IS_COMMIT " AND lsn <= '%2$s') commits"
 				 " HAVING bool_or(committed_at > %4$lld) OR %5$s AND bool_or(lsn = '%6$X/%7$X' AND committed_at = %8$lld) IS NOT TRUE",
 				 quote_literal_cstr(stream_slot(stream)),
 				 position_text(bookmark.position),

@@ -12,6 +12,7 @@
 
 #include "catalog/bookmark.h"
 #include "catalog/source.h"
+#include "format/plugin.h"
 #include "source/inspect.h"
 
 #define FLUSHED_SQL \
@@ -158,7 +159,8 @@ slot_inspect(Connection *connection, const char *slot)
 {
 	SqlResult result =
 		connection_query(connection,
-						 psprintf("SELECT active, confirmed_flush_lsn, plugin = 'pgoutput' AND database = current_database() AND NOT two_phase AND NOT temporary, wal_status"
+						 psprintf("SELECT active, confirmed_flush_lsn, plugin = '" PLUGIN_NAME
+								  "' AND database = current_database() AND NOT two_phase AND NOT temporary, wal_status"
 								  " FROM pg_replication_slots WHERE slot_name = %s",
 								  quote_literal_cstr(slot)),
 						 4);
@@ -171,7 +173,8 @@ slot_inspect(Connection *connection, const char *slot)
 				errmsg("slot \"%s\" cannot be used for stream \"%s\"", slot,
 					   connection->stream),
 				errhint(
-					"Use a lasting pgoutput slot, without two_phase, in the database that conninfo names; or leave slot out."));
+					"Use a lasting " PLUGIN_NAME
+					" slot, without two_phase, in the database that conninfo names; or leave slot out."));
 
 	/* One that has lost its WAL is as good as gone. */
 	return (SlotInfo){row[3] == NULL || strcmp(row[3], "lost") != 0,
@@ -304,7 +307,8 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 								1); /* starts that timer */
 	return lsn_from_text(
 		connection_query(connection,
-						 psprintf("CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL pgoutput (SNAPSHOT '%s')",
+						 psprintf("CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL " PLUGIN_NAME
+								  " (SNAPSHOT '%s')",
 								  quote_identifier(name),
 								  use_snapshot ? "use" : "nothing"),
 						 4)

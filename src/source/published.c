@@ -87,7 +87,7 @@ published_tables(Connection *connection, const Stream *stream, bool need_targets
 	return tables;
 }
 
-/* Refuse a table that pgoutput cannot send: its first change stops the stream. */
+/* Refuse a table that a slot cannot send: its first change stops the stream. */
 void
 published_check_columns(const Stream *stream, const PublishedTable *table)
 {

@@ -5,10 +5,10 @@
 #include "postgres.h"
 
 #include "libpq/pqformat.h"
-#include "replication/logicalproto.h"
 #include "replication/walreceiver.h"
 #include "utils/timestamp.h"
 
+#include "format/plugin.h"
 #include "format/wire.h"
 #include "source/receiver.h"
 
@@ -25,9 +25,10 @@ receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
 
 	initStringInfo(&command);
 	appendStringInfo(&command,
-					 "START_REPLICATION SLOT \"%s\" LOGICAL %X/%X (proto_version '%d', publication_names '",
-					 stream_slot(stream), LSN_FORMAT_ARGS(start),
-					 LOGICALREP_PROTO_VERSION_NUM);
+					 "START_REPLICATION SLOT \"%s\" LOGICAL %X/%X (" PLUGIN_START_OPTIONS
+					 "'",
+					 stream_slot(stream),
+					 LSN_FORMAT_ARGS(start));
 
 	/* The replication grammar has no E'' strings, so quote_literal() won't do. */
 	for (const char *c = option_text(&stream->options, OPT_PUBLICATION); *c; c++)

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "format/plugin.h"
 #include "source/history.h"
 #include "source/snapshot.h"
 
@@ -62,7 +63,7 @@ snapshot_take(SourceSnapshot *snapshot)
 }
 
 /*
- * Start a COPY with a line for each pgoutput message up to the boundary, in
+ * Start a COPY with a line for each message up to the boundary, in
  * hexadecimal.  The slot must have been copied, or the stream still be paused.
  */
 void
@@ -71,7 +72,8 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 	if (snapshot->slot_copy == NULL)
 		snapshot_copy_slot(snapshot);
 	connection_exec(snapshot->connection,
-					psprintf("COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, 'proto_version', '1', 'publication_names', %s)) TO STDOUT",
+					psprintf("COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, " PLUGIN_SQL_OPTIONS
+							 "%s)) TO STDOUT",
 							 quote_literal_cstr(snapshot->slot_copy),
 							 LSN_FORMAT_ARGS(snapshot->boundary),
 							 quote_literal_cstr(

@@ -26,7 +26,7 @@ typedef struct Inputs
 	const Image *image;
 	const Image *unchanged; /* may be NULL */
 	const Row *local;		/* may be NULL */
-	Dialect dialect;
+	const Dialect *dialect;
 } Inputs;
 
 typedef enum Availability

@@ -16,6 +16,8 @@
 #include "utils/typcache.h"
 
 #include "catalog/options.h"
+#include "format/dialect.h"
+#include "format/hints.h"
 #include "target/workspace.h"
 
 /* What the text of a type's values may hold. */
@@ -282,27 +284,11 @@ extern void bind_change(Target *target, const Change *change, Row *old,
 
 /* value.c */
 extern Datum value_read(Target *target, Column *column, const Field *field,
-						Dialect dialect);
+						const Dialect *dialect);
 extern Datum read_local_time(Oid type, int32 typmod, const char *text);
 
-/* dialect.c */
-extern Field dialect_translate(Target *target, const Column *column,
-							   const Field *field, Dialect dialect);
-extern Change *dialect_drop_padding(Target *target, Change *change);
-
-#define FULL_IMAGES_HINT \
-	"Have the source log whole rows (REPLICA IDENTITY FULL, binlog_row_image = FULL), and set full_images => true once the changes logged before that have been applied."
-
-/* May the old image hold values that the source never had? */
-static inline bool
-change_has_padding(const Change *change, const Options *options)
-{
-	return change_is_debezium(change) && !option_bool(options, OPT_FULL_IMAGES);
-}
-
-/* debezium_text.c */
-extern Span debezium_text(Target *target, const Column *column, Span json,
-						  bool decoded);
+/* padding.c */
+extern Change *change_drop_padding(Target *target, Change *change);
 
 /* find.c */
 extern Found *target_find(Target *target, const Row *sought, bool expected);
