@@ -1,6 +1,6 @@
 /*
  * change.h
- *		The one record that every layer speaks.
+ *		A change, in the form that every layer passes on.
  *
  * A Change names its table and columns as the source did, and points into the
  * message that it was read from. It knows nothing of the target.
@@ -10,7 +10,7 @@
 
 #include "datatype/timestamp.h"
 
-/* Bytes that belong to someone else; not terminated.  No data, no value. */
+/* Bytes that are not owned and not terminated.  data is NULL for no value. */
 typedef struct Span
 {
 	const char *data;
@@ -85,7 +85,7 @@ typedef enum Absence
 	ABSENT_NULL		/* NULL, unless the listed columns cover a key */
 } Absence;
 
-/* A row before or after a change.  No image has fields == NULL. */
+/* A row before or after a change.  fields is NULL if there is no image. */
 typedef struct Image
 {
 	Field *fields;
@@ -93,6 +93,7 @@ typedef struct Image
 	Absence absence;
 } Image;
 
+/* The order matters: row changes, then TRUNCATE, then transaction control. */
 typedef enum ChangeKind
 {
 	CHANGE_INSERT,
@@ -108,9 +109,9 @@ typedef enum ChangeKind
 #define CHANGE_FRAMED 0x0001
 /* The change cannot stand outside a transaction. */
 #define CHANGE_NEEDS_BEGIN 0x0002
-/* The change shows a row's LSN, so its sender expects exactly-once. */
+/* The row's record has an LSN, so its sender expects exactly-once. */
 #define CHANGE_SHOWS_LSN 0x0004
-/* A value that its column rounds or cuts is to match no local one. */
+/* A value that its column would round or cut must not match a local value. */
 #define CHANGE_EXACT 0x0008
 /* TRUNCATE ... RESTART IDENTITY */
 #define CHANGE_RESTART_IDENTITY 0x0010
@@ -120,7 +121,7 @@ typedef enum ChangeKind
 #define CHANGE_STANDALONE 0x0040
 /* The format says whether the change has a replication origin. */
 #define CHANGE_SHOWS_ORIGIN 0x0080
-/* The origin says that the source had it from another site. */
+/* The change has an origin: the source received it from another site. */
 #define CHANGE_ECHO 0x0100
 /* A row of a load: an insert that overwrites. */
 #define CHANGE_LOAD 0x0200
@@ -128,7 +129,7 @@ typedef enum ChangeKind
 #define CHANGE_KEYS_ONLY 0x0400
 /* An update that has become an insert by entering a filter. */
 #define CHANGE_WAS_UPDATE 0x0800
-/* A queued change that has had a table: unknown_tables cannot skip it. */
+/* A queued change whose table existed once; unknown_tables cannot skip it. */
 #define CHANGE_NEEDS_TABLE 0x1000
 
 /* What became of a change, for a caller that asks about each. */

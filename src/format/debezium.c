@@ -85,9 +85,9 @@ read_event(JsonReader *reader, const char *what)
 }
 
 /*
- * Is it a heartbeat, a transaction's marker or a schema change?  A row that a
- * transform has taken out of its envelope has no "op" either, and must not
- * pass for one.
+ * Is an event with no "op" a heartbeat, a transaction's marker or a schema
+ * change? These are skipped.  A row that a transform has taken out of its
+ * envelope has no "op" either, and must not be mistaken for one.
  */
 static bool
 is_notice(const Event *event)
@@ -104,7 +104,10 @@ is_notice(const Event *event)
 	return event->seen && !(event->seen & ~HEARTBEAT_KEYS);
 }
 
-/* NULL for a logical decoding message. */
+/*
+ * Create the change that an "op" stands for, or return NULL for a logical
+ * decoding message.
+ */
 static Change *
 change_for_op(Span op)
 {
@@ -130,6 +133,7 @@ change_for_op(Span op)
 	}
 }
 
+/* Take the table's name and the commit time from the event's "source". */
 static void
 read_source(Span json, Change *change)
 {
@@ -155,7 +159,7 @@ read_source(Span json, Change *change)
 		{
 			int64 ms;
 
-			/* Only for the lag.  Some snapshots have 0. */
+			/* Some snapshots send 0, which leaves the time unknown. */
 			if (debezium_integer(json_raw(&reader), &ms) && ms > 0 &&
 				ms < PG_INT64_MAX / 1000)
 				change->committed_at =
@@ -172,6 +176,7 @@ read_source(Span json, Change *change)
 		change->schema = database.len > 0 ? database : (Span){0};
 }
 
+/* Read "before" or "after", and mark the values that were withheld. */
 static Image
 read_image(const Event *event, EventKey key, const Change *change,
 		   const List *schema)
@@ -193,7 +198,7 @@ read_image(const Event *event, EventKey key, const Change *change,
 			continue;
 		*field = (Field){field->name, .kind = VALUE_WITHHELD};
 
-		/* The queue keeps such an old value by leaving it out. */
+		/* change_serialize() omits it, which must then mean "unknown". */
 		if (key == KEY_BEFORE)
 			image.absence = ABSENT_UNSENT;
 	}
@@ -233,7 +238,10 @@ decode_event(Decoder *decoder, const Event *event, Span schema_json)
 	change_emit(decoder, change);
 }
 
-/* A null, bare or as the payload, is a tombstone. */
+/*
+ * Read one event, and emit its change if it has one.  A null, whether bare or
+ * as the payload, is a Kafka tombstone and has none.
+ */
 void
 debezium_decode(Decoder *decoder, JsonReader *reader)
 {

@@ -9,7 +9,7 @@
 
 #include "format/json_reader.h"
 
-/* Each is the number of them in a second. */
+/* A unit's value is how many of it make a second. */
 typedef enum TimeUnit
 {
 	UNIT_NONE = 0,
@@ -31,6 +31,7 @@ extern char *debezium_time(Span json, TimeUnit unit);
 extern char *debezium_timestamp(Span json, TimeUnit unit);
 extern char *debezium_point(Span json);
 
+extern char *debezium_without_exponent(const char *number);
 extern bool debezium_integer(Span text, int64 *result);
 extern bool debezium_is_placeholder(Span json);
 

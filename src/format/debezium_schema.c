@@ -39,7 +39,7 @@ typedef struct NamedEncoding
 #define DEBEZIUM "io.debezium."
 #define CONNECT "org.apache.kafka.connect.data."
 
-/* By a schema's name or, if it has none, by its type. */
+/* Encodings by a schema's name or, if it has none, by its type. */
 static const NamedEncoding encodings[] = {
 	{"string", ENCODING_PLAIN},
 	{"int32", ENCODING_PLAIN},
@@ -85,7 +85,7 @@ static const NamedEncoding encodings[] = {
 	{DEBEZIUM "data.geometry.Point", ENCODING_POINT},
 };
 
-/* Of the envelope, an image, a column or an element. */
+/* The schema of the envelope, an image, a column or an array's element. */
 typedef struct Schema
 {
 	Span field;
@@ -141,7 +141,9 @@ read_schema(JsonReader *reader)
 	return schema;
 }
 
-/* Returns the envelope's fields. */
+/*
+ * Parse a record's "schema", and return the schemas of the envelope's fields.
+ */
 List *
 debezium_read_schema(Span json)
 {
@@ -151,14 +153,17 @@ debezium_read_schema(Span json)
 	return read_schema(&reader)->fields;
 }
 
-/* The search starts where the field is likely to be. */
+/*
+ * Find a field's schema by name.  Values usually come in the schema's order, so
+ * the search starts at the value's own index.
+ */
 static const Schema *
-find_field(const List *fields, Span name, int likely_place)
+find_field(const List *fields, Span name, int first)
 {
 	for (int i = 0; i < list_length(fields); i++)
 	{
 		const Schema *schema =
-			list_nth(fields, (likely_place + i) % list_length(fields));
+			list_nth(fields, (first + i) % list_length(fields));
 
 		CHECK_FOR_INTERRUPTS();
 		if (span_equal(schema->field, name))
@@ -176,7 +181,10 @@ encoding_of(const Schema *schema)
 	return (NamedEncoding){NULL, ENCODING_UNKNOWN};
 }
 
-/* NULL if the encoding is unknown, or the value is not in it. */
+/*
+ * Return a value's text form, or NULL if its encoding is unknown or it is not
+ * in that encoding.
+ */
 static char *
 decode_scalar(const Schema *schema, NamedEncoding named, Span json)
 {
@@ -214,6 +222,7 @@ decode_scalar(const Schema *schema, NamedEncoding named, Span json)
 	}
 }
 
+/* Is the value already what decoding would give? */
 static bool
 is_plain(NamedEncoding named, Span json)
 {
@@ -221,13 +230,31 @@ is_plain(NamedEncoding named, Span json)
 									 json.data[0] != '{' && json.data[0] != '[');
 }
 
-/* These return false, having appended a part, if it cannot be decoded. */
+/* Decode the next value.  On failure, returns false with only part appended. */
 static bool
-append_scalar(StringInfo out, const Schema *schema, NamedEncoding named,
-			  Span json)
+append_decoded(StringInfo out, const Schema *schema, JsonReader *reader)
 {
+	NamedEncoding named = encoding_of(schema);
+	Span json;
 	char *text;
 
+	check_stack_depth();
+	if (named.encoding == ENCODING_ARRAY &&
+		json_token(reader) == JSON_TOKEN_ARRAY_START)
+	{
+		json_enter_array(reader, "");
+		appendStringInfoChar(out, '[');
+		for (const char *comma = ""; json_next_element(reader); comma = ",")
+		{
+			appendStringInfoString(out, comma);
+			if (!append_decoded(out, schema->items, reader))
+				return false;
+		}
+		appendStringInfoChar(out, ']');
+		return true;
+	}
+
+	json = json_raw(reader);
 	if (is_plain(named, json))
 	{
 		appendBinaryStringInfo(out, json.data, json.len);
@@ -241,28 +268,10 @@ append_scalar(StringInfo out, const Schema *schema, NamedEncoding named,
 	return true;
 }
 
-static bool
-append_decoded(StringInfo out, const Schema *schema, JsonReader *reader)
-{
-	NamedEncoding named = encoding_of(schema);
-
-	check_stack_depth();
-	if (named.encoding != ENCODING_ARRAY ||
-		json_token(reader) != JSON_TOKEN_ARRAY_START)
-		return append_scalar(out, schema, named, json_raw(reader));
-
-	json_enter_array(reader, "");
-	appendStringInfoChar(out, '[');
-	for (const char *comma = ""; json_next_element(reader); comma = ",")
-	{
-		appendStringInfoString(out, comma);
-		if (!append_decoded(out, schema->items, reader))
-			return false;
-	}
-	appendStringInfoChar(out, ']');
-	return true;
-}
-
+/*
+ * Return a value as decoded JSON.  One that cannot be decoded becomes an object
+ * that says so, and is an error only if its column is read.
+ */
 static Span
 decode_value(const Schema *schema, Span json)
 {
@@ -287,7 +296,10 @@ decode_value(const Schema *schema, Span json)
 	return (Span){out.data, out.len};
 }
 
-/* The image is the envelope's field of that name. */
+/*
+ * Decode an image's values in place, by the schema of the envelope's field of
+ * that name.
+ */
 void
 debezium_decode_image(Image *image, const List *envelope, const char *name)
 {

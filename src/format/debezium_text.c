@@ -29,6 +29,7 @@ table_name(Oid relid)
 									  get_rel_name(relid));
 }
 
+/* Raise the error for a value that cannot be converted. */
 static void
 refuse(const ValueType *as, Span json, const char *why, const char *hint)
 {
@@ -53,6 +54,7 @@ require_option(const ValueType *as, OptionId option, const char *hint)
 				errhint("%s", hint));
 }
 
+/* Return the result of a conversion, or raise an error if that was NULL. */
 static Span
 checked(const ValueType *as, Span json, const char *text)
 {
@@ -64,6 +66,7 @@ checked(const ValueType *as, Span json, const char *text)
 	return span_of(text);
 }
 
+/* Raise the error for a value that debezium_schema.c could not decode. */
 static void
 refuse_undecoded(const ValueType *as, Span json)
 {
@@ -96,7 +99,7 @@ time_unit(const ValueType *as)
 	}
 }
 
-/* As JSON has a double that is no number. */
+/* Is this one of the strings that stand for a double that JSON cannot write? */
 static bool
 is_special_float(Span text)
 {
@@ -104,7 +107,10 @@ is_special_float(Span text)
 		   span_is(text, "-Infinity");
 }
 
-/* By choosing precise, the user says that the scales are the same. */
+/*
+ * Return the column's scale.  By setting decimal_mode to 'precise', the user
+ * has said that the source's is the same.
+ */
 static int
 declared_scale(const ValueType *as, Span json)
 {
@@ -131,7 +137,7 @@ number_text(const ValueType *as, Span json, bool decoded)
 	if (decoded || json.data[0] != '"' || (is_float && is_special_float(text)))
 		return text;
 
-	/* "1234" is base64 too. */
+	/* A string such as "1234" could be either a number or base64. */
 	require_option(as, OPT_DECIMAL_MODE,
 				   "Set decimal_mode to the connector's decimal.handling.mode, or send the schema. With 'precise', the column must have the same scale as at the source.");
 	switch (option_choice(as->options, OPT_DECIMAL_MODE))
@@ -147,18 +153,10 @@ number_text(const ValueType *as, Span json, bool decoded)
 	}
 }
 
-/* Java writes 1.0E7, which money does not read. */
-static Span
-without_exponent(Span number)
-{
-	Datum value =
-		DirectFunctionCall3(numeric_in, CStringGetDatum(span_cstring(number)),
-							InvalidOid, Int32GetDatum(-1));
-
-	return span_of(DatumGetCString(DirectFunctionCall1(numeric_out, value)));
-}
-
-/* In ISO 8601 a long year has a sign, and year 0 is 1 BC. */
+/*
+ * Rewrite an ISO 8601 year for the server.  There a long year has a sign, and
+ * year 0 is 1 BC.
+ */
 static Span
 with_era(Span text)
 {
@@ -225,7 +223,7 @@ bits_text(const ValueType *as, Span json, bool decoded)
 	return text;
 }
 
-/* As arrays and hstore quote. */
+/* Append text in quotes, as an element of an array or an hstore. */
 static void
 append_quoted(StringInfo out, Span text)
 {
@@ -276,7 +274,7 @@ array_text(const ValueType *as, Span json, bool decoded)
 	return (Span){out.data, out.len};
 }
 
-/* An extension's type has no fixed OID. */
+/* Is this hstore? It has no fixed OID, so go by its input function. */
 static bool
 is_hstore(Oid type)
 {
@@ -329,6 +327,7 @@ other_text(const ValueType *as, Span json, bool decoded)
 	return text;
 }
 
+/* Return the text that the type's input function reads as this value. */
 static Span
 value_text(const ValueType *as, Span json, bool decoded)
 {
@@ -344,7 +343,9 @@ value_text(const ValueType *as, Span json, bool decoded)
 		case NUMERICOID:
 			return number_text(as, json, decoded);
 		case MONEYOID:
-			return without_exponent(number_text(as, json, decoded));
+			/* Java writes 1.0E7, which money does not read. */
+			return span_of(debezium_without_exponent(
+				span_cstring(number_text(as, json, decoded))));
 		case DATEOID:
 		case TIMEOID:
 		case TIMETZOID:

@@ -42,6 +42,7 @@
 	"5f5f646562657a69756d5f756e617661696c61626c655f76616c7565"
 #define PLACEHOLDER_UUID "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
 
+/* Parse a 64-bit integer.  Returns false if the text is anything else. */
 bool
 debezium_integer(Span text, int64 *result)
 {
@@ -57,7 +58,7 @@ debezium_integer(Span text, int64 *result)
 	return errno == 0 && *end == '\0';
 }
 
-/* No data if it is not a string in base64. */
+/* Decode a JSON string in base64.  The result has no data if it is not one. */
 static Span
 read_base64(Span json)
 {
@@ -73,6 +74,7 @@ read_base64(Span json)
 	return len < 0 ? (Span){0} : (Span){bytes, len};
 }
 
+/* Convert base64 to the text of a bytea. */
 char *
 debezium_bytes(Span json)
 {
@@ -88,7 +90,10 @@ debezium_bytes(Span json)
 	return text;
 }
 
-/* Little-endian.  The "b" keeps a column of numbers from reading 101 as such. */
+/*
+ * Convert little-endian bytes in base64 to a bit string of the given length.
+ * It starts with "b", so that a numeric column does not read 101 as a number.
+ */
 char *
 debezium_bits(Span json, int64 length)
 {
@@ -112,7 +117,20 @@ debezium_bits(Span json, int64 length)
 	return text;
 }
 
-/* Frees its operands, since a long number takes thousands of steps. */
+/* Write out a number such as 1.0E7.  Raises an error if it is no number. */
+char *
+debezium_without_exponent(const char *number)
+{
+	Datum value = DirectFunctionCall3(numeric_in, CStringGetDatum(number),
+									  InvalidOid, Int32GetDatum(-1));
+
+	return DatumGetCString(DirectFunctionCall1(numeric_out, value));
+}
+
+/*
+ * Apply an operator and free its operands, since a long number takes thousands
+ * of steps.
+ */
 static Numeric
 combine(PGFunction operation, Numeric a, Numeric b)
 {
@@ -124,13 +142,15 @@ combine(PGFunction operation, Numeric a, Numeric b)
 	return DatumGetNumeric(result);
 }
 
-/* The digits without their point, as a big-endian two's complement number. */
+/*
+ * Convert a decimal of the given scale.  It is sent without its point, as a
+ * big-endian two's complement integer in base64.
+ */
 char *
 debezium_decimal(Span json, int64 scale)
 {
 	Span bytes = read_base64(json);
 	Numeric sum;
-	Datum text;
 
 	if (bytes.len == 0 || bytes.len > MAX_DECIMAL_BYTES ||
 		scale < MIN_DECIMAL_SCALE || scale > MAX_DECIMAL_SCALE)
@@ -147,14 +167,11 @@ debezium_decimal(Span json, int64 scale)
 		sum = combine(numeric_mul, sum, int64_to_numeric(weight));
 		sum = combine(numeric_add, sum, int64_to_numeric(chunk));
 	}
-	text =
-		CStringGetDatum(psprintf("%se%d", numeric_normalize(sum), (int) -scale));
-	return DatumGetCString(
-		DirectFunctionCall1(numeric_out,
-							DirectFunctionCall3(numeric_in, text, InvalidOid,
-												Int32GetDatum(-1))));
+	return debezium_without_exponent(
+		psprintf("%se%d", numeric_normalize(sum), (int) -scale));
 }
 
+/* Convert a decimal that is sent as an object with its own scale. */
 char *
 debezium_variable_decimal(Span json)
 {
@@ -165,7 +182,7 @@ debezium_variable_decimal(Span json)
 			   NULL;
 }
 
-/* Days since 1970. */
+/* Convert a count of days since 1970 to a date. */
 char *
 debezium_date(Span json)
 {
@@ -182,7 +199,10 @@ debezium_date(Span json)
 							  NULL);
 }
 
-/* Nanoseconds are kept: it is for the column's type to round them. */
+/*
+ * Print a fraction of a second, or nothing for zero.  Nanoseconds are kept, for
+ * the column's type to round.
+ */
 static char *
 fraction_text(int64 count, TimeUnit unit)
 {
@@ -194,7 +214,10 @@ fraction_text(int64 count, TimeUnit unit)
 	return text;
 }
 
-/* A time of day or a duration; MySQL's TIME is either. */
+/*
+ * Convert a count of units to a time of day or a duration; MySQL's TIME can be
+ * either.
+ */
 char *
 debezium_time(Span json, TimeUnit unit)
 {
@@ -211,7 +234,10 @@ debezium_time(Span json, TimeUnit unit)
 					fraction_text(llabs(count % (int64) unit), unit));
 }
 
-/* Since 1970.  With the zone, no reader depends on the caller's TimeZone. */
+/*
+ * Convert a count of units since 1970 to a timestamp.  The text shows the zone,
+ * so that its meaning does not depend on TimeZone.
+ */
 char *
 debezium_timestamp(Span json, TimeUnit unit)
 {
@@ -242,6 +268,7 @@ debezium_timestamp(Span json, TimeUnit unit)
 					tm.tm_year > 0 ? "" : " BC");
 }
 
+/* Convert an object with "x" and "y" to a point. */
 char *
 debezium_point(Span json)
 {
@@ -255,8 +282,9 @@ debezium_point(Span json)
 }
 
 /*
- * Long values are not worth unescaping.  A NUL, which MySQL allows, cannot be,
- * and is an error only if its column is read.
+ * Is the value worth unescaping to see if it is a placeholder? A long one is
+ * not.  One with a NUL, which MySQL allows, cannot be unescaped, and must raise
+ * an error only if its column is read.
  */
 static bool
 may_be_placeholder(Span json)
@@ -266,7 +294,10 @@ may_be_placeholder(Span json)
 			!strstr(span_cstring(json), "\\u0000"));
 }
 
-/* Is it that byte, as a number of any type?  A decimal's scale is not known. */
+/*
+ * Is this number equal to the byte, in any of the encodings of numbers? A
+ * decimal's scale is not known here, so trailing zeros are allowed.
+ */
 static bool
 stands_for_byte(Span json, char byte)
 {
@@ -296,7 +327,10 @@ is_placeholder_text(Span text)
 		   span_is(text, "{\"" PLACEHOLDER "\":\"" PLACEHOLDER "\"}");
 }
 
-/* It is the only element, or there is an element for each of its bytes. */
+/*
+ * Is this the placeholder for an array? That is either the array's only
+ * element, or is spelled out with an element for each of its bytes.
+ */
 static bool
 is_placeholder_array(Span json)
 {

@@ -15,20 +15,16 @@
 #define FIRST_CHANGES 8
 #define UTF8_BOM "\xef\xbb\xbf"
 
-typedef struct JsonFormat
+/* The formats whose records are JSON, and the keys that only each has. */
+static const struct
 {
 	Choice format;
-	void (*decode)(Decoder *decoder, JsonReader *reader);
-	const char *own_keys[5]; /* that no other format has */
-} JsonFormat;
-
-static const JsonFormat json_formats[] = {
-	{CHOICE_NATIVE, native_decode, {"new", "old", "changes"}},
-	{CHOICE_WAL2JSON, wal2json_decode, {"action", "change"}},
-	{CHOICE_GOLDENGATE, goldengate_decode, {"op_type"}},
-	{CHOICE_DEBEZIUM,
-	 debezium_decode,
-	 {"source", "payload", "ts_ms", "event_count"}},
+	const char *keys[5];
+} json_formats[] = {
+	{CHOICE_NATIVE, {"new", "old", "changes"}},
+	{CHOICE_WAL2JSON, {"action", "change"}},
+	{CHOICE_GOLDENGATE, {"op_type"}},
+	{CHOICE_DEBEZIUM, {"source", "payload", "ts_ms", "event_count"}},
 };
 
 /*
@@ -58,38 +54,43 @@ decoder_create(Choice format, const char *stream, const char *partition,
 	return decoder;
 }
 
-/* A record with no telling key is native, whose errors are the most useful. */
-static const JsonFormat *
+/*
+ * Tell a record's format from its keys.  If none tells, it is taken for native,
+ * whose errors are the most useful.
+ */
+static Choice
 detect_json_format(JsonReader reader)
 {
-	static const JsonFormat tombstone = {CHOICE_DEBEZIUM, debezium_decode};
 	Span key;
 
 	if (json_token(&reader) == JSON_TOKEN_NULL)
-		return &tombstone;
+		return CHOICE_DEBEZIUM; /* a tombstone */
 	json_enter_object(&reader, "a change record");
 	while (json_next_key(&reader, &key))
 	{
 		for (int i = 0; i < (int) lengthof(json_formats); i++)
-			for (const char *const *own = json_formats[i].own_keys; *own; own++)
+			for (const char *const *own = json_formats[i].keys; *own; own++)
 				if (span_equal(key, span_of(*own)))
-					return &json_formats[i];
+					return json_formats[i].format;
 		(void) json_raw(&reader);
 	}
-	return &json_formats[0];
+	return CHOICE_NATIVE;
 }
 
 static void
 decode_json_record(Decoder *decoder, JsonReader *reader)
 {
-	const JsonFormat *format = NULL;
+	static void (*const decode[CHOICE_COUNT])(Decoder *, JsonReader *) =
+		{[CHOICE_NATIVE] = native_decode,
+		 [CHOICE_WAL2JSON] = wal2json_decode,
+		 [CHOICE_GOLDENGATE] = goldengate_decode,
+		 [CHOICE_DEBEZIUM] = debezium_decode};
+	Choice format = decoder->format == CHOICE_AUTO ?
+						detect_json_format(*reader) :
+						decoder->format;
 
-	for (int i = 0; i < (int) lengthof(json_formats); i++)
-		if (json_formats[i].format == decoder->format)
-			format = &json_formats[i];
-	if (format == NULL)
-		format = detect_json_format(*reader);
-	format->decode(decoder, reader);
+	Assert(decode[format] != NULL);
+	decode[format](decoder, reader);
 }
 
 static Span
@@ -100,28 +101,6 @@ skip_bom(Span text)
 	if (text.len >= len && memcmp(text.data, UTF8_BOM, len) == 0)
 		return (Span){text.data + len, text.len - len};
 	return text;
-}
-
-static bool
-allows(const Decoder *decoder, Choice format)
-{
-	return decoder->format == CHOICE_AUTO || decoder->format == format;
-}
-
-/* Such a message may hold any bytes, so it is never converted or parsed. */
-static bool
-is_logical_message(const Decoder *decoder, Span message)
-{
-	return allows(decoder, CHOICE_TEST_DECODING) &&
-		   test_decoding_is_logical_message(message);
-}
-
-static bool
-is_test_decoding(const Decoder *decoder, Span text)
-{
-	if (decoder->format != CHOICE_AUTO)
-		return decoder->format == CHOICE_TEST_DECODING;
-	return test_decoding_recognizes(text) || test_decoding_is_tabulated(text);
 }
 
 /* Text holds one record, an array of them, or one after another. */
@@ -137,9 +116,11 @@ open_text(Decoder *decoder, Span message)
 				errhint("Cast the argument to bytea or bytea[]."));
 
 	decoder->rest = message = skip_bom(message);
-	if (is_test_decoding(decoder, message))
-		return is_logical_message(decoder, message) ? INPUT_IGNORED :
-													  INPUT_LINES;
+	if (decoder->format == CHOICE_TEST_DECODING ||
+		(decoder->format == CHOICE_AUTO && (test_decoding_recognizes(message) ||
+											test_decoding_is_tabulated(message))))
+		return test_decoding_is_logical_message(message) ? INPUT_IGNORED :
+														   INPUT_LINES;
 	json_open(&decoder->json, message);
 	return INPUT_JSON;
 }
@@ -158,7 +139,11 @@ open_bytes(Decoder *decoder, Span message)
 		(decoder->format == CHOICE_AUTO && message.data[0] >= 'A' &&
 		 !strchr("{[", message.data[0]) && !test_decoding_recognizes(message)))
 		return INPUT_PGOUTPUT;
-	if (is_logical_message(decoder, message))
+
+	/* A logical message may hold any bytes, so it is never converted. */
+	if ((decoder->format == CHOICE_AUTO ||
+		 decoder->format == CHOICE_TEST_DECODING) &&
+		test_decoding_is_logical_message(message))
 		return INPUT_IGNORED;
 
 	previous = MemoryContextSwitchTo(decoder->context);
@@ -229,27 +214,24 @@ seek_json_record(Decoder *decoder)
 static bool
 parse_record(Decoder *decoder)
 {
-	switch (decoder->input)
+	if (decoder->input == INPUT_JSON)
 	{
-		case INPUT_NONE:
+		if (!seek_json_record(decoder))
 			return false;
-		case INPUT_IGNORED:
-			decoder->input = INPUT_NONE;
-			break;
-		case INPUT_PGOUTPUT:
-			decoder->input = INPUT_NONE;
+		decode_json_record(decoder, &decoder->json);
+	}
+	else if (decoder->input == INPUT_LINES)
+	{
+		if (decoder->rest.len == 0)
+			return false;
+		test_decoding_decode(decoder, &decoder->rest);
+	}
+	else
+	{
+		/* The message is one record.  The driver may free it after this. */
+		if (decoder->input == INPUT_PGOUTPUT)
 			pgoutput_decode(decoder, decoder->rest);
-			break;
-		case INPUT_LINES:
-			if (decoder->rest.len == 0)
-				return false;
-			test_decoding_decode(decoder, &decoder->rest);
-			break;
-		case INPUT_JSON:
-			if (!seek_json_record(decoder))
-				return false;
-			decode_json_record(decoder, &decoder->json);
-			break;
+		decoder->input = INPUT_NONE;
 	}
 	return true;
 }
@@ -263,21 +245,19 @@ decoder_next(Decoder *decoder)
 {
 	Assert(!decoder_needs_bookmark(decoder));
 
+	CHECK_FOR_INTERRUPTS();
 	while (decoder_between_records(decoder))
 	{
-		bool found;
-
-		CHECK_FOR_INTERRUPTS();
+		if (decoder->input == INPUT_NONE)
+			return NULL;
 		decoder->nchanges = decoder->nreturned = 0;
 		decoder->parsing = true;
-		found = parse_record(decoder);
-		decoder->parsing = false;
-		if (!found)
-		{
+		if (parse_record(decoder))
+			decoder->nrecords++;
+		else
 			decoder->input = INPUT_NONE;
-			return NULL;
-		}
-		decoder->nrecords++;
+		decoder->parsing = false;
+		CHECK_FOR_INTERRUPTS();
 	}
 	return decoder->changes[decoder->nreturned++];
 }

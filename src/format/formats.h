@@ -50,6 +50,7 @@ struct Decoder
 	int nreturned;
 };
 
+/* The formats. */
 extern void native_decode(Decoder *decoder, JsonReader *reader);
 extern void wal2json_decode(Decoder *decoder, JsonReader *reader);
 extern void debezium_decode(Decoder *decoder, JsonReader *reader);
@@ -69,16 +70,21 @@ extern const Dialect goldengate_dialect;
 extern const Dialect debezium_dialect;
 extern const Dialect debezium_decoded_dialect;
 
+/* record.c */
 extern Change *change_create(ChangeKind kind, uint32 flags);
-extern void change_emit(Decoder *decoder, Change *change);
+extern Change *change_emit(Decoder *decoder, Change *change);
 extern void check_column_count(int count);
 extern void check_table_count(uint32 count);
 extern void image_begin(Image *image, Absence absence);
 extern Field *image_add(Image *image);
+extern void image_read(JsonReader *reader, Image *image, const char *what,
+					   bool scalars_as_text);
 extern void field_set_text(Field *field, Span text);
 extern TimestampTz parse_commit_time(Span text);
 extern void refuse_uncommitted(const char *what,
 							   const char *option) pg_attribute_cold;
+extern void refuse_key(const char *format, const Change *change,
+					   const char *key) pg_attribute_cold;
 extern void report_missing_key(const char *format,
 							   const char *key) pg_attribute_cold;
 

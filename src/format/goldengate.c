@@ -3,7 +3,8 @@
  *		The records of GoldenGate's JSON formatter, one for each operation.
  *
  * Its settings add keys, so unknown keys are passed over.  So is "op_ts": with
- * no time zone, it says nothing certain about the lag.
+ * no time zone, it says nothing certain about the lag.  An image leaves out a
+ * column that the trail lacks, and has null for one that is NULL.
  */
 #include "postgres.h"
 
@@ -29,7 +30,7 @@ parse_op_type(Span op)
 			errhint("Valid values are: I, U, D, T."));
 }
 
-/* [[CATALOG.]SCHEMA.]TABLE.  Unlike a name in SQL, it keeps its case. */
+/* Parse [[CATALOG.]SCHEMA.]TABLE.  Unlike a name in SQL, it keeps its case. */
 static void
 parse_table(Span name, Change *change)
 {
@@ -74,32 +75,6 @@ parse_pos(Span text)
 	return position;
 }
 
-/* A column that the trail lacks is left out, and one that is NULL is null. */
-static void
-read_image(JsonReader *reader, Image *image, const char *what)
-{
-	Span name;
-
-	if (json_take_null(reader))
-		return;
-	json_enter_object(reader, what);
-	image_begin(image, ABSENT_UNSENT);
-	while (json_next_key(reader, &name))
-	{
-		Field *field = image_add(image);
-
-		field->name = name;
-		if (json_token(reader) == JSON_TOKEN_OBJECT_START ||
-			json_token(reader) == JSON_TOKEN_ARRAY_START)
-		{
-			field->kind = VALUE_JSON;
-			field->value = json_raw(reader);
-		}
-		else
-			field_set_text(field, json_scalar(reader, "a column's value"));
-	}
-}
-
 static uint32
 hash_span(Span text)
 {
@@ -107,7 +82,10 @@ hash_span(Span text)
 					   0;
 }
 
-/* A sum, because a trip through jsonb changes the order of the columns. */
+/*
+ * Hash an image without regard to the order of its columns, which a trip
+ * through jsonb changes.
+ */
 static uint32
 hash_image(const Image *image)
 {
@@ -119,7 +97,10 @@ hash_image(const Image *image)
 	return sum;
 }
 
-/* Leaves out what a replay of the trail changes, such as "current_ts". */
+/*
+ * Hash a change, to tell it from another at the same position.  What a replay
+ * of the trail alters, such as "current_ts", is left out.
+ */
 static uint32
 fingerprint(const Change *change)
 {
@@ -130,6 +111,7 @@ fingerprint(const Change *change)
 	return hash ? hash : 1;
 }
 
+/* Require the image that the change needs, and drop any that it cannot have. */
 static void
 check_images(Change *change)
 {
@@ -148,7 +130,10 @@ check_images(Change *change)
 		change->old = (Image){0};
 }
 
-/* As in 2017-12-06:17:27:04, which the server does not read. */
+/*
+ * Replace the colon after the date in 2017-12-06:17:27:04, which the server
+ * does not read.
+ */
 static Span
 time_with_space(Span text)
 {
@@ -176,6 +161,7 @@ base64_as_hex(Span base64)
 	return span_of(psprintf("\\x%s", TextDatumGetCString(hex)));
 }
 
+/* Rewrite times, and bytes, which are sent in base64. */
 static void
 make_plain(const ValueType *as, Field *field)
 {
@@ -192,6 +178,7 @@ make_plain(const ValueType *as, Field *field)
 const Dialect goldengate_dialect = {"goldengate", "GoldenGate", make_plain,
 									.uses_caller_zone = true};
 
+/* Read one record, and emit its change. */
 void
 goldengate_decode(Decoder *decoder, JsonReader *reader)
 {
@@ -210,9 +197,9 @@ goldengate_decode(Decoder *decoder, JsonReader *reader)
 		else if (span_is(key, "pos"))
 			change->position = parse_pos(json_scalar(reader, "\"pos\""));
 		else if (span_is(key, "before"))
-			read_image(reader, &change->old, "\"before\"");
+			image_read(reader, &change->old, "\"before\"", true);
 		else if (span_is(key, "after"))
-			read_image(reader, &change->new, "\"after\"");
+			image_read(reader, &change->new, "\"after\"", true);
 		else
 			(void) json_raw(reader);
 	}

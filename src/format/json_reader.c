@@ -15,7 +15,10 @@
 
 #define MAX_JSON_DEPTH 1000
 
-/* wal2json does not escape the quotes in a type's name, as in "A b".size. */
+/*
+ * Could the error come from a type's name such as "A b".size, whose quotes
+ * wal2json does not escape?
+ */
 static bool
 follows_quoted_schema(const JsonLexContext *lex)
 {
@@ -38,7 +41,10 @@ report_syntax(JsonLexContext *lex, JsonParseErrorType error)
 				0);
 }
 
-/* A bad token is reported when it is read, as part of its own record. */
+/*
+ * Move to the next token.  A bad one raises no error until it is read, so that
+ * the error names the record that it belongs to.
+ */
 inline void
 json_advance(JsonReader *reader)
 {
@@ -57,6 +63,7 @@ report_unexpected(JsonReader *reader, JsonParseErrorType expected)
 				  reader->error != JSON_SUCCESS ? reader->error : expected);
 }
 
+/* Start reading a text, which must outlive the reader and what it returns. */
 void
 json_open(JsonReader *reader, Span text)
 {
@@ -96,6 +103,7 @@ report_type(JsonReader *reader, const char *what, const char *expected)
 					  found.data));
 }
 
+/* Step into an object.  "what" names the value if it is not one. */
 void
 json_enter_object(JsonReader *reader, const char *what)
 {
@@ -105,6 +113,7 @@ json_enter_object(JsonReader *reader, const char *what)
 	reader->at_first = true;
 }
 
+/* Step into an array.  "what" names the value if it is not one. */
 void
 json_enter_array(JsonReader *reader, const char *what)
 {
@@ -136,6 +145,10 @@ next_item(JsonReader *reader, JsonTokenType end, JsonParseErrorType error)
 	return true;
 }
 
+/*
+ * Read an object's next key; the caller must then read its value.  At the
+ * object's end, steps out and returns false.
+ */
 bool
 json_next_key(JsonReader *reader, Span *key)
 {
@@ -151,12 +164,17 @@ json_next_key(JsonReader *reader, Span *key)
 	return true;
 }
 
+/*
+ * Move to an array's next element, which the caller must read.  At the array's
+ * end, steps out and returns false.
+ */
 bool
 json_next_element(JsonReader *reader)
 {
 	return next_item(reader, JSON_TOKEN_ARRAY_END, JSON_EXPECTED_ARRAY_NEXT);
 }
 
+/* Step over a null if that is next, and return whether it was. */
 bool
 json_take_null(JsonReader *reader)
 {
@@ -167,8 +185,10 @@ json_take_null(JsonReader *reader)
 }
 
 /*
- * The lexer takes a kilobyte for the shortest string.  Even if freed, that
- * would stay in the window's context for as long as its neighbours do.
+ * Return the contents of a string token that has escapes.
+ *
+ * The lexer allocates a kilobyte for even the shortest string.  The caller's
+ * context may not reuse freed memory, so that is done in a context of its own.
  */
 static Span
 unescape(Span token)
@@ -201,7 +221,7 @@ unescape(Span token)
 	return contents;
 }
 
-/* The contents of a string token. */
+/* Return the contents of a string token, unescaped. */
 Span
 json_unquote(Span token)
 {
@@ -212,6 +232,7 @@ json_unquote(Span token)
 			   unescape(token);
 }
 
+/* Read a string, and return its contents.  Anything else is an error. */
 Span
 json_string(JsonReader *reader, const char *what)
 {
@@ -220,7 +241,10 @@ json_string(JsonReader *reader, const char *what)
 	return json_scalar(reader, what);
 }
 
-/* A string's contents, or a number or boolean as written.  No data for null. */
+/*
+ * Read a scalar, and return a string's contents, or a number or boolean as
+ * written.  The result has no data for null.
+ */
 Span
 json_scalar(JsonReader *reader, const char *what)
 {
@@ -294,14 +318,20 @@ json_raw(JsonReader *reader)
 	return (Span){start, (int) (reader->last_end - start)};
 }
 
-/* Given a value's JSON text: a string's contents, or anything else as it is. */
+/*
+ * Given a value's JSON text, return a string's contents, or anything else as it
+ * is.
+ */
 Span
 json_text(Span json)
 {
 	return json.len > 0 && json.data[0] == '"' ? json_unquote(json) : json;
 }
 
-/* The JSON text of an object's member.  No data if there is no such thing. */
+/*
+ * Return the JSON text of an object's member.  The result has no data if there
+ * is no such member, or the value is no object.
+ */
 Span
 json_member(Span json, const char *name)
 {

@@ -9,7 +9,7 @@
 
 #include "change.h"
 
-/* May be copied, to come back to a place. */
+/* A reader may be copied, to look ahead without moving the original. */
 typedef struct JsonReader
 {
 	JsonLexContext lex;

@@ -34,12 +34,12 @@ const char *const native_absence_names[] = {"unsent", "lacking", "toasted",
 											"null"};
 
 /* The keys that say how to read the images, which may come after them. */
-typedef struct Reading
+typedef struct ImageStyle
 {
 	bool as_text;
 	Absence absence[2]; /* of the old and the new image */
 	List *withheld;
-} Reading;
+} ImageStyle;
 
 #define KEY_BIT(key) (1 << (key))
 
@@ -99,40 +99,6 @@ read_table(JsonReader *reader, Change *change)
 }
 
 static void
-read_image(JsonReader *reader, Image *image, const char *what)
-{
-	Span name;
-
-	if (json_take_null(reader))
-		return;
-	json_enter_object(reader, what);
-	image_begin(image, ABSENT_UNSENT);
-	while (json_next_key(reader, &name))
-	{
-		Field *field = image_add(image);
-
-		field->name = name;
-		if (!json_take_null(reader))
-		{
-			field->kind = VALUE_JSON;
-			field->value = json_raw(reader);
-		}
-	}
-}
-
-/* An image from a JSON object of its own. */
-Image
-image_from_json(Span json, const char *what)
-{
-	Image image = {0};
-	JsonReader reader;
-
-	json_open(&reader, json);
-	read_image(&reader, &image, what);
-	return image;
-}
-
-static void
 read_changes(Decoder *decoder, JsonReader *reader)
 {
 	json_enter_array(reader, "\"changes\"");
@@ -141,6 +107,7 @@ read_changes(Decoder *decoder, JsonReader *reader)
 		change_emit(decoder, read_record(decoder, reader, true));
 }
 
+/* Read one of the given words, and return its index. */
 static int
 read_word(JsonReader *reader, NativeKey key, const char *const *words, int count)
 {
@@ -160,7 +127,7 @@ read_word(JsonReader *reader, NativeKey key, const char *const *words, int count
 
 /* "values" is "text", "json", or the name of a dialect. */
 static void
-read_value_style(JsonReader *reader, Change *change, Reading *reading)
+read_value_style(JsonReader *reader, Change *change, ImageStyle *style)
 {
 	static const Dialect *const dialects[] = {NULL,
 											  NULL,
@@ -169,35 +136,35 @@ read_value_style(JsonReader *reader, Change *change, Reading *reading)
 											  &debezium_dialect,
 											  &debezium_decoded_dialect};
 	const char *names[lengthof(dialects)] = {"text", "json"};
-	int style;
+	int index;
 
 	for (int i = 0; i < (int) lengthof(dialects); i++)
 		if (dialects[i])
 			names[i] = dialects[i]->name;
-	style = read_word(reader, KEY_VALUES, names, lengthof(names));
-	change->dialect = dialects[style];
-	reading->as_text =
-		change->dialect ? !change->dialect->has_json_values : style == 0;
+	index = read_word(reader, KEY_VALUES, names, lengthof(names));
+	change->dialect = dialects[index];
+	style->as_text =
+		change->dialect ? !change->dialect->has_json_values : index == 0;
 }
 
 static void
-read_reading_key(JsonReader *reader, NativeKey key, Change *change,
-				 Reading *reading)
+read_style_key(JsonReader *reader, NativeKey key, Change *change,
+			   ImageStyle *style)
 {
 	static const char *const booleans[] = {"false", "true"};
 	Span name;
 
 	if (key == KEY_VALUES)
-		read_value_style(reader, change, reading);
+		read_value_style(reader, change, style);
 	else if (key == KEY_WITHHELD)
 	{
 		json_enter_array(reader, "\"withheld\"");
 		while (json_next_element(reader))
 		{
-			reading->withheld =
-				lappend(reading->withheld,
+			style->withheld =
+				lappend(style->withheld,
 						span_cstring(json_string(reader, "a column's name")));
-			check_column_count(list_length(reading->withheld));
+			check_column_count(list_length(style->withheld));
 		}
 	}
 	else if (key == KEY_OMITTED)
@@ -209,7 +176,7 @@ read_reading_key(JsonReader *reader, NativeKey key, Change *change,
 				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg(
 							"\"omitted\" can have only the keys \"old\" and \"new\""));
-			reading->absence[span_is(name, "new")] =
+			style->absence[span_is(name, "new")] =
 				read_word(reader, key, native_absence_names,
 						  span_is(name, "new") ? ABSENT_NULL : ABSENT_NULL + 1);
 		}
@@ -218,16 +185,17 @@ read_reading_key(JsonReader *reader, NativeKey key, Change *change,
 		change->flags |= key == KEY_LOAD ? CHANGE_LOAD : CHANGE_RESTART_IDENTITY;
 }
 
+/* Adjust the images to what the other keys have said about them. */
 static void
-apply_reading(Change *change, const Reading *reading)
+apply_style(Change *change, const ImageStyle *style)
 {
 	Image *images[] = {&change->old, &change->new};
 	ListCell *cell;
 
 	for (int i = 0; i < 2; i++)
 	{
-		images[i]->absence = reading->absence[i];
-		for (int f = 0; reading->as_text && f < images[i]->nfields; f++)
+		images[i]->absence = style->absence[i];
+		for (int f = 0; style->as_text && f < images[i]->nfields; f++)
 		{
 			Field *field = &images[i]->fields[f];
 
@@ -239,7 +207,7 @@ apply_reading(Change *change, const Reading *reading)
 				field->kind = VALUE_TEXT; /* written bare only to be readable */
 		}
 	}
-	foreach (cell, change->new.fields ? reading->withheld : NIL)
+	foreach (cell, change->new.fields ? style->withheld : NIL)
 		*image_add(&change->new) =
 			(Field){span_of(lfirst(cell)), .kind = VALUE_WITHHELD};
 }
@@ -249,30 +217,32 @@ check_images(const Change *change)
 {
 	bool takes_old =
 		change->kind == CHANGE_UPDATE || change->kind == CHANGE_DELETE;
-	bool takes_new =
-		change->kind == CHANGE_INSERT || change->kind == CHANGE_UPDATE;
+	bool takes_new = change->kind <= CHANGE_UPDATE;
 
 	if (takes_new && !change->new.fields)
 		report_missing_key("native", "new");
 	if (change->kind == CHANGE_DELETE && !change->old.fields)
 		report_missing_key("native", "old");
-	if ((!takes_old && change->old.nfields > 0) ||
-		(!takes_new && change->new.nfields > 0))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("native %s record cannot have \"%s\"",
-					   change_kind_name(change->kind),
-					   !takes_old && change->old.nfields > 0 ? "old" : "new"));
+	if (!takes_old && change->old.nfields > 0)
+		refuse_key("native", change, "old");
+	if (!takes_new && change->new.nfields > 0)
+		refuse_key("native", change, "new");
 }
 
-/* For a transaction, this emits all but the COMMIT that it returns. */
+/*
+ * Read a record and return its change.  For a transaction, emit the BEGIN and
+ * the rows, and return the COMMIT.  A nested record cannot be a transaction, so
+ * it needs no decoder.
+ */
 static Change *
 read_record(Decoder *decoder, JsonReader *reader, bool nested)
 {
 	Change *change = change_create(CHANGE_COMMIT, 0);
-	Reading reading = {0};
+	ImageStyle style = {0};
 	int seen = 0;
 	Span name;
 
+	Assert(decoder != NULL || nested);
 	json_enter_object(reader, "a change record");
 	while (json_next_key(reader, &name))
 	{
@@ -290,13 +260,13 @@ read_record(Decoder *decoder, JsonReader *reader, bool nested)
 		else if (key == KEY_TABLE)
 			read_table(reader, change);
 		else if (key == KEY_OLD)
-			read_image(reader, &change->old, "\"old\"");
+			image_read(reader, &change->old, "\"old\"", false);
 		else if (key == KEY_NEW)
-			read_image(reader, &change->new, "\"new\"");
+			image_read(reader, &change->new, "\"new\"", false);
 		else if (key == KEY_CHANGES)
 			read_changes(decoder, reader);
 		else if (key != KEY_POSITION)
-			read_reading_key(reader, key, change, &reading);
+			read_style_key(reader, key, change, &style);
 		else if (!json_take_null(reader))
 			change->position =
 				position_parse(json_scalar(reader, "\"position\""),
@@ -316,17 +286,21 @@ read_record(Decoder *decoder, JsonReader *reader, bool nested)
 		report_missing_key("native", "table");
 	else
 		check_images(change);
-	apply_reading(change, &reading);
+	apply_style(change, &style);
 	return change;
 }
 
+/* Read one record, and emit its change or its transaction. */
 void
 native_decode(Decoder *decoder, JsonReader *reader)
 {
 	change_emit(decoder, read_record(decoder, reader, false));
 }
 
-/* A single row change, with no position. */
+/*
+ * Read back what change_serialize() wrote, or a user's edit of it: one row
+ * change with no position.  The result points into the JSON.
+ */
 Change *
 change_deserialize(Span json)
 {

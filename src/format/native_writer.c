@@ -18,7 +18,10 @@ append_span(StringInfo out, Span text)
 	escape_json(out, span_cstring(text));
 }
 
-/* Would it come through jsonb, and back, as it is? */
+/*
+ * Can the value be written as a bare number? It must come back unaltered from a
+ * trip through jsonb.
+ */
 static bool
 is_plain_number(const Field *field, Span text)
 {
@@ -37,7 +40,10 @@ describe_conversion(void *field)
 			   span_cstring(((const Field *) field)->name));
 }
 
-/* Some types take values in binary that their own text would not give back. */
+/*
+ * Print a binary value.  Some types accept values in binary that their own text
+ * would not give back, and those are refused.
+ */
 static Span
 binary_as_text(const Field *field)
 {
@@ -84,7 +90,7 @@ append_value(StringInfo out, const Field *field)
 		append_span(out, text);
 }
 
-/* Returns whether any value is in its type's text form. */
+/* Append an image, and return whether any value is in its type's text form. */
 static bool
 append_image(StringInfo out, const char *key, const Image *image)
 {
@@ -146,7 +152,10 @@ append_omitted(StringInfo out, const Change *change)
 	appendStringInfoChar(out, '}');
 }
 
-/* Binary values are printed with the current settings. */
+/*
+ * Write a row change as a native record, for change_deserialize().  Its
+ * position is left out.  Binary values are printed with the current settings.
+ */
 char *
 change_serialize(const Change *change)
 {

@@ -18,7 +18,10 @@
 #define ROW_FLAGS (CHANGE_FRAMED | CHANGE_NEEDS_BEGIN | CHANGE_SHOWS_ORIGIN)
 #define TRUNCATE_RESTART_IDENTITY 0x02
 
-/* With skip_nulls, a NULL stands for a column that was not logged. */
+/*
+ * Read a row into an image.  With skip_nulls, a NULL stands for a column that
+ * was not logged, and is left out.
+ */
 static void
 read_tuple(Decoder *decoder, Wire *wire, const SourceRelation *relation,
 		   bool skip_nulls, Image *image)
@@ -71,16 +74,13 @@ read_tuple(Decoder *decoder, Wire *wire, const SourceRelation *relation,
 static void
 decode_row(Decoder *decoder, Wire *wire, ChangeKind kind)
 {
-	Change *change = change_create(kind, ROW_FLAGS);
+	Change *change = change_emit(decoder, change_create(kind, ROW_FLAGS));
 	const SourceRelation *relation;
 	int marker;
 
-	/* Its Relation message may since have been replaced. */
+	/* A repeated row may not fit the Relation message that is stored now. */
 	if (decoder->repeated)
-	{
-		change_emit(decoder, change);
 		return;
-	}
 
 	relation = pgoutput_relation(decoder, wire_integer(wire, 4), true);
 	change->schema = relation->schema;
@@ -100,10 +100,12 @@ decode_row(Decoder *decoder, Wire *wire, ChangeKind kind)
 	if (kind != CHANGE_DELETE)
 		read_tuple(decoder, wire, relation, false, &change->new);
 	wire_end(wire);
-	change_emit(decoder, change);
 }
 
-/* The source lists what it cascaded to, so its CASCADE flag is not needed. */
+/*
+ * Emit a change for each table.  The source lists the tables that it cascaded
+ * to, so its CASCADE flag is not needed.
+ */
 static void
 decode_truncate(Decoder *decoder, Wire *wire)
 {
@@ -114,8 +116,11 @@ decode_truncate(Decoder *decoder, Wire *wire)
 	for (uint32 i = 0; i < ntables; i++)
 	{
 		Change *change =
-			change_create(CHANGE_TRUNCATE,
-						  ROW_FLAGS | (restart ? CHANGE_RESTART_IDENTITY : 0));
+			change_emit(decoder,
+						change_create(CHANGE_TRUNCATE,
+									  ROW_FLAGS |
+										  (restart ? CHANGE_RESTART_IDENTITY :
+													 0)));
 		Oid id = wire_integer(wire, 4);
 
 		CHECK_FOR_INTERRUPTS();
@@ -127,7 +132,6 @@ decode_truncate(Decoder *decoder, Wire *wire)
 			change->schema = relation->schema;
 			change->table = relation->name;
 		}
-		change_emit(decoder, change);
 	}
 	wire_end(wire);
 }
@@ -145,63 +149,53 @@ read_time(Wire *wire)
 static void
 decode_begin(Decoder *decoder, Wire *wire)
 {
-	Change *change = change_create(CHANGE_BEGIN, CHANGE_FRAMED);
+	Change *change =
+		change_emit(decoder, change_create(CHANGE_BEGIN, CHANGE_FRAMED));
 
 	change->position =
 		position_of_number(POSITION_LSN, wire_integer(wire, 8) + 1);
 	change->committed_at = read_time(wire);
 	(void) wire_integer(wire, 4); /* XID */
 	wire_end(wire);
-	change_emit(decoder, change);
 }
 
 static void
 decode_commit(Decoder *decoder, Wire *wire)
 {
-	Change *change = change_create(CHANGE_COMMIT, CHANGE_FRAMED);
+	Change *change =
+		change_emit(decoder, change_create(CHANGE_COMMIT, CHANGE_FRAMED));
 
 	(void) wire_integer(wire, 1); /* flags */
 	change->begun = wire_integer(wire, 8) + 1;
 	change->position = position_of_number(POSITION_LSN, wire_integer(wire, 8));
 	change->committed_at = read_time(wire);
 	wire_end(wire);
-	change_emit(decoder, change);
 }
 
 static void
 decode_origin(Decoder *decoder, Wire *wire)
 {
+	Change *change =
+		change_emit(decoder, change_create(CHANGE_ORIGIN, CHANGE_FRAMED));
 	Span name;
 
 	(void) wire_integer(wire, 8); /* the LSN at the origin */
 	name = wire_string(wire);
 	wire_end(wire);
 	name.len = Min(name.len, (int) strlen(ORIGIN_PREFIX));
-	change_emit(decoder,
-				change_create(CHANGE_ORIGIN,
-							  CHANGE_FRAMED |
-								  (span_is(name, ORIGIN_PREFIX) ? CHANGE_ECHO :
-																  0)));
+	if (span_is(name, ORIGIN_PREFIX))
+		change->flags |= CHANGE_ECHO;
 }
 
 /* Does this message describe a table or a type, or need such a description? */
 bool
 pgoutput_uses_schema(Span message)
 {
-	switch (message.data[0])
-	{
-		case LOGICAL_REP_MSG_INSERT:
-		case LOGICAL_REP_MSG_UPDATE:
-		case LOGICAL_REP_MSG_DELETE:
-		case LOGICAL_REP_MSG_TRUNCATE:
-		case LOGICAL_REP_MSG_RELATION:
-		case LOGICAL_REP_MSG_TYPE:
-			return true;
-		default:
-			return false;
-	}
+	/* Relation, Type, Insert, Update, Delete and Truncate */
+	return memchr("RYIUDT", message.data[0], 6) != NULL;
 }
 
+/* Read one message, and emit its changes or learn what it describes. */
 void
 pgoutput_decode(Decoder *decoder, Span message)
 {

@@ -25,7 +25,7 @@ object_key(Decoder *decoder, const char *kind, Oid id)
 	return (SourceObjectKey){decoder->stream, decoder->partition, kind, id};
 }
 
-/* Relation and Type messages both start with an OID, a schema and a name. */
+/* Read the OID, schema and name that start a Relation or Type message. */
 static Oid
 read_header(Wire *wire, const Decoder *decoder, Span message, Span *schema,
 			Span *name)
@@ -67,6 +67,7 @@ parse_relation(const Decoder *decoder, SourceObject stored)
 	return relation;
 }
 
+/* Return a table's description from memory or else from storage, or NULL. */
 static SourceRelation *
 find_relation(Decoder *decoder, Oid id)
 {
@@ -95,6 +96,7 @@ store_relation(Decoder *decoder, SourceRelation *relation)
 	id_map_put(&decoder->relations, relation->id, relation);
 }
 
+/* Remember and store a Relation message. */
 void
 pgoutput_learn_relation(Decoder *decoder, Span message)
 {
@@ -132,6 +134,8 @@ same_column_names(const SourceRelation *a, const SourceRelation *b)
 }
 
 /*
+ * Record whether a partition of this root logs only its key.
+ *
  * A Relation message is followed at once by a row of that relation, unless it
  * describes a partition that is published as its root.  If such a partition
  * logs only its key, the root's "full" old images are padded with NULLs.
@@ -154,6 +158,10 @@ note_partition(Decoder *decoder, SourceRelation *root,
 	store_relation(decoder, root);
 }
 
+/*
+ * Return the description of a source table, or raise an error if none has come.
+ * for_row is false for a TRUNCATE.
+ */
 const SourceRelation *
 pgoutput_relation(Decoder *decoder, Oid id, bool for_row)
 {
@@ -173,6 +181,7 @@ pgoutput_relation(Decoder *decoder, Oid id, bool for_row)
 	return relation;
 }
 
+/* Store a Type message, and forget which local type that OID stood for. */
 void
 pgoutput_learn_type(Decoder *decoder, Span message)
 {
@@ -191,7 +200,10 @@ pgoutput_learn_type(Decoder *decoder, Span message)
 	}
 }
 
-/* Our type of the same name, if any.  A domain is sent as its base type. */
+/*
+ * Return the local type with the same name as the source's, or InvalidOid.  A
+ * domain is sent as its base type.
+ */
 Oid
 pgoutput_local_type(Decoder *decoder, Oid source_type)
 {

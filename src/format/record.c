@@ -14,6 +14,7 @@
 #define FIRST_FIELDS 8
 #define MAX_TRUNCATED_TABLES 100000
 
+/* Allocate a change in the current memory context, with nothing else set. */
 Change *
 change_create(ChangeKind kind, uint32 flags)
 {
@@ -23,9 +24,14 @@ change_create(ChangeKind kind, uint32 flags)
 	return change;
 }
 
-void
+/*
+ * Add a change to those of the current record, and return it.  The driver sees
+ * none of them until the whole record is parsed, so it may still be filled in.
+ */
+Change *
 change_emit(Decoder *decoder, Change *change)
 {
+	Assert(decoder->parsing && decoder->nreturned == 0);
 	if (unlikely(decoder->nchanges == decoder->capacity))
 	{
 		decoder->capacity *= 2;
@@ -34,8 +40,10 @@ change_emit(Decoder *decoder, Change *change)
 	}
 	change->record = decoder->nrecords + 1;
 	decoder->changes[decoder->nchanges++] = change;
+	return change;
 }
 
+/* Refuse a row with more columns than any table can have. */
 void
 check_column_count(int count)
 {
@@ -45,7 +53,10 @@ check_column_count(int count)
 					   MaxHeapAttributeNumber));
 }
 
-/* Each table takes a few bytes of the message, and a whole Change. */
+/*
+ * Refuse a TRUNCATE of too many tables.  Each takes only a few bytes of the
+ * message, but a whole Change in memory.
+ */
 void
 check_table_count(uint32 count)
 {
@@ -55,18 +66,24 @@ check_table_count(uint32 count)
 					   MAX_TRUNCATED_TABLES));
 }
 
+/* Start an image that has no fields yet, for image_add(). */
 void
 image_begin(Image *image, Absence absence)
 {
 	*image = (Image){palloc(FIRST_FIELDS * sizeof(Field)), 0, absence};
 }
 
-/* Append a field that is NULL and has no name. */
+/*
+ * Append a field that is NULL and has no name, and return it.  Pointers to
+ * earlier fields may become invalid.
+ */
 Field *
 image_add(Image *image)
 {
 	int n = image->nfields++;
 
+	/* The array's size is a power of two, so it is full when n is one. */
+	Assert(image->fields != NULL);
 	if (n >= FIRST_FIELDS && (n & (n - 1)) == 0)
 		image->fields = repalloc(image->fields, 2 * sizeof(Field) * n);
 	check_column_count(image->nfields);
@@ -74,6 +91,47 @@ image_add(Image *image)
 	return &image->fields[n];
 }
 
+/*
+ * Read an image from a JSON object with a member for each column, or leave it
+ * alone if the JSON is null.  "what" names it in errors.  The values stay JSON,
+ * except that scalars_as_text makes text of all but objects and arrays.
+ */
+void
+image_read(JsonReader *reader, Image *image, const char *what,
+		   bool scalars_as_text)
+{
+	Span name;
+
+	if (json_take_null(reader))
+		return;
+	json_enter_object(reader, what);
+	image_begin(image, ABSENT_UNSENT);
+	while (json_next_key(reader, &name))
+	{
+		Field *field = image_add(image);
+
+		field->name = name;
+		if (scalars_as_text && json_token(reader) != JSON_TOKEN_OBJECT_START &&
+			json_token(reader) != JSON_TOKEN_ARRAY_START)
+			field_set_text(field, json_scalar(reader, "a column's value"));
+		else if (!json_take_null(reader))
+			*field = (Field){name, json_raw(reader), VALUE_JSON};
+	}
+}
+
+/* Return the image that a JSON object stands for.  It points into the JSON. */
+Image
+image_from_json(Span json, const char *what)
+{
+	Image image = {0};
+	JsonReader reader;
+
+	json_open(&reader, json);
+	image_read(&reader, &image, what, false);
+	return image;
+}
+
+/* Give a field a value in text form, or NULL if the text has no data. */
 void
 field_set_text(Field *field, Span text)
 {
@@ -81,7 +139,10 @@ field_set_text(Field *field, Span text)
 	field->value = text;
 }
 
-/* A time whose meaning would depend on our settings counts as unknown: 0. */
+/*
+ * Parse a commit time.  Returns 0, for unknown, if there is none or its meaning
+ * would depend on our settings.
+ */
 TimestampTz
 parse_commit_time(Span text)
 {
@@ -94,6 +155,7 @@ parse_commit_time(Span text)
 							Int32GetDatum(-1)));
 }
 
+/* Raise an error for a key that a record must have. */
 void
 report_missing_key(const char *format, const char *key)
 {
@@ -101,6 +163,18 @@ report_missing_key(const char *format, const char *key)
 			errmsg("%s record has no \"%s\"", format, key));
 }
 
+/* Raise an error for a key that this kind of change cannot have. */
+void
+refuse_key(const char *format, const Change *change, const char *key)
+{
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("%s %s record cannot have \"%s\"", format,
+				   change_kind_name(change->kind), key));
+}
+
+/*
+ * Refuse a streamed or prepared transaction, naming the option that sends it.
+ */
 void
 refuse_uncommitted(const char *what, const char *option)
 {

@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 
 #include "format/formats.h"
+#include "format/time_text.h"
 
 #define EXCERPT_BYTES 40
 #define NO_TUPLE " (no-tuple-data)"
@@ -28,7 +29,7 @@ typedef enum MessageKind
 	MESSAGE_UNKNOWN
 } MessageKind;
 
-/* An opening comes before any that is a prefix of it. */
+/* How messages start.  The first match counts, so longer ones come first. */
 static const struct
 {
 	const char *words;
@@ -58,6 +59,7 @@ take_bytes(Span *rest, int len)
 	return taken;
 }
 
+/* Step over these words, in any letter case, if the text starts with them. */
 static inline bool
 take(Span *rest, const char *words)
 {
@@ -95,12 +97,6 @@ static bool
 is_space(char c)
 {
 	return is_blank(c) || !is_within_line(c);
-}
-
-static bool
-is_digit(char c)
-{
-	return c >= '0' && c <= '9';
 }
 
 static bool
@@ -164,7 +160,7 @@ undouble_quotes(Span text, char quote)
 	return (Span){plain, len};
 }
 
-/* Reads up to the closing quote.  A doubled quote stands for one. */
+/* Read up to the closing quote.  A doubled quote stands for one. */
 static Span
 read_quoted(Span *rest, char quote)
 {
@@ -204,7 +200,7 @@ read_name(Span *rest, const char *what)
 	return name;
 }
 
-/* Such as [integer[]]: or ["odd]:name"]: */
+/* Step over a column's type, such as [integer[]]: or ["odd]:name"]: */
 static void
 skip_type(Span *rest)
 {
@@ -240,7 +236,7 @@ read_value(Span *rest, Field *field, bool may_withhold)
 		report_expected(start, "a column's value");
 }
 
-/* An old image lacks its NULLs. */
+/* Read a row's columns.  The plugin leaves NULLs out of an old image. */
 static void
 read_image(Span *rest, Image *image, bool is_old)
 {
@@ -292,14 +288,13 @@ read_row(Span *rest, Change *change)
 	read_image(rest, &change->new, false);
 }
 
-/* Returns one change, or one for each table of a TRUNCATE. */
-static List *
-read_table_message(Span *rest)
+/* Emit one change, or one for each table of a TRUNCATE. */
+static void
+read_table_message(Decoder *decoder, Span *rest)
 {
-	List *changes = NIL;
 	bool restart;
-	ListCell *cell;
 
+	Assert(decoder->nchanges == 0);
 	do
 	{
 		Change *change = change_create(CHANGE_INSERT, CHANGE_FRAMED);
@@ -307,31 +302,28 @@ read_table_message(Span *rest)
 		change->schema = read_name(rest, "a schema's name");
 		expect(rest, ".");
 		change->table = read_name(rest, "a table's name");
-		changes = lappend(changes, change);
-		check_table_count(list_length(changes));
+		change_emit(decoder, change);
+		check_table_count(decoder->nchanges);
 	} while (take(rest, ", "));
 	expect(rest, ": ");
 
 	if (!take(rest, "TRUNCATE:"))
 	{
-		if (list_length(changes) > 1)
+		if (decoder->nchanges > 1)
 			report_expected(*rest, "TRUNCATE after several tables");
-		read_row(rest, linitial(changes));
-		return changes;
+		read_row(rest, decoder->changes[0]);
+		return;
 	}
 
 	/* The source lists what it cascaded to, so that flag is not needed. */
 	restart = take(rest, " restart_seqs");
 	if (!take(rest, " cascade") && !restart)
 		expect(rest, " (no-flags)");
-	foreach (cell, changes)
+	for (int i = 0; i < decoder->nchanges; i++)
 	{
-		Change *change = lfirst(cell);
-
-		change->kind = CHANGE_TRUNCATE;
-		change->flags |= restart ? CHANGE_RESTART_IDENTITY : 0;
+		decoder->changes[i]->kind = CHANGE_TRUNCATE;
+		decoder->changes[i]->flags |= restart ? CHANGE_RESTART_IDENTITY : 0;
 	}
-	return changes;
 }
 
 static Change *
@@ -362,13 +354,17 @@ read_opening(Span *rest)
 	return MESSAGE_UNKNOWN;
 }
 
+/* Does the text start as one of the plugin's messages does? */
 bool
 test_decoding_recognizes(Span text)
 {
 	return read_opening(&text) != MESSAGE_UNKNOWN;
 }
 
-/* Does a message start after a heading, or after other columns of a table? */
+/*
+ * Is this the plugin's output as psql prints it, with a heading or other
+ * columns before the first message? It is then sent here for a useful error.
+ */
 bool
 test_decoding_is_tabulated(Span text)
 {
@@ -431,23 +427,23 @@ test_decoding_is_logical_message(Span text)
 	return false;
 }
 
-/* Reads the message that the text starts with, and the space after it. */
+/*
+ * Read the message that the text starts with, and emit its changes.  *rest
+ * moves past it and the space after it.
+ */
 void
 test_decoding_decode(Decoder *decoder, Span *rest)
 {
-	List *changes = NIL;
-	ListCell *cell;
-
 	switch (read_opening(rest))
 	{
 		case MESSAGE_TABLE:
-			changes = read_table_message(rest);
+			read_table_message(decoder, rest);
 			break;
 		case MESSAGE_BEGIN:
-			changes = list_make1(read_boundary(rest, CHANGE_BEGIN));
+			change_emit(decoder, read_boundary(rest, CHANGE_BEGIN));
 			break;
 		case MESSAGE_COMMIT:
-			changes = list_make1(read_boundary(rest, CHANGE_COMMIT));
+			change_emit(decoder, read_boundary(rest, CHANGE_COMMIT));
 			break;
 		case MESSAGE_LOGICAL:
 			ereport(ERROR, errcode(ERRCODE_INVALID_TEXT_REPRESENTATION),
@@ -476,10 +472,4 @@ test_decoding_decode(Decoder *decoder, Span *rest)
 	if (!at_line_end(*rest))
 		report_expected(*rest, "the end of the line");
 	(void) take_while(rest, is_space);
-
-	foreach (cell, changes)
-	{
-		CHECK_FOR_INTERRUPTS();
-		change_emit(decoder, lfirst(cell));
-	}
 }

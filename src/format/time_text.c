@@ -13,12 +13,6 @@
 #define DIGITS "0123456789"
 
 static inline bool
-is_digit(char c)
-{
-	return c >= '0' && c <= '9';
-}
-
-static inline bool
 is_capital(char c)
 {
 	return c >= 'A' && c <= 'Z';
@@ -30,7 +24,9 @@ separates_date(char c)
 	return c == '/' || c == '.' || c == '-';
 }
 
-/* Is there something like 04/03/2024, whose order only DateStyle tells? */
+/*
+ * Does the text hold a date like 04/03/2024, whose order only DateStyle tells?
+ */
 bool
 has_unordered_date(const char *text)
 {
@@ -88,7 +84,7 @@ count_zone_abbreviations(const char *text)
 	return count;
 }
 
-/* Is it one timestamp like "2031-02-19 20:00:00+08"? */
+/* Is the text one timestamp with an offset, like "2031-02-19 20:00:00+08"? */
 bool
 is_iso_with_offset(const char *text)
 {
@@ -99,7 +95,10 @@ is_iso_with_offset(const char *text)
 	return *zone == '+' || *zone == '-' || strcmp(zone, "Z") == 0;
 }
 
-/* Is there something like "-3 4:00:00", whose sign is that of the hours too? */
+/*
+ * Does the text hold an interval like "-3 4:00:00"? Only IntervalStyle
+ * sql_standard prints that, and there the sign applies to the hours too.
+ */
 bool
 has_sql_standard_interval(const char *text)
 {

@@ -10,4 +10,10 @@ extern int count_zone_abbreviations(const char *text);
 extern bool is_iso_with_offset(const char *text);
 extern bool has_sql_standard_interval(const char *text);
 
+static inline bool
+is_digit(char c)
+{
+	return c >= '0' && c <= '9';
+}
+
 #endif

@@ -20,7 +20,10 @@ blame_value(void *sqlstate)
 		errcode(*(const int *) sqlstate);
 }
 
-/* The function is a type's input function, or one that calls such. */
+/*
+ * Call a type's input function, or a function that calls one, so that a bad
+ * value is always reported as a data error.
+ */
 Datum
 type_input_call(FmgrInfo *function, Datum arg1, Datum arg2, Datum arg3)
 {
@@ -34,7 +37,10 @@ type_input_call(FmgrInfo *function, Datum arg1, Datum arg2, Datum arg3)
 	return value;
 }
 
-/* A binary value, as the type that it was sent as. */
+/*
+ * Read a binary value with the receive function of the type that it was sent
+ * as.
+ */
 Datum
 field_receive(const Field *field, int32 typmod)
 {
@@ -45,6 +51,7 @@ field_receive(const Field *field, int32 typmod)
 	Oid param;
 	Datum value;
 
+	Assert(field->kind == VALUE_BINARY);
 	initStringInfo(&buffer);
 	appendBinaryStringInfo(&buffer, field->value.data, field->value.len);
 	getTypeBinaryInputInfo(field->type, &function, &param);

@@ -86,14 +86,6 @@ read_value(JsonReader *reader, Field *field)
 }
 
 static void
-refuse_key(const Change *change, const char *key)
-{
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("wal2json %s record cannot have \"%s\"",
-				   change_kind_name(change->kind), key));
-}
-
-static void
 emit_row(Decoder *decoder, Change *change, const char *old_key,
 		 const char *new_key)
 {
@@ -104,10 +96,10 @@ emit_row(Decoder *decoder, Change *change, const char *old_key,
 	if (change->kind == CHANGE_DELETE && !change->old.fields)
 		report_missing_key("wal2json", old_key);
 	if (change->kind > CHANGE_UPDATE && change->new.fields)
-		refuse_key(change, new_key);
+		refuse_key("wal2json", change, new_key);
 	if ((change->kind == CHANGE_INSERT || change->kind == CHANGE_TRUNCATE) &&
 		change->old.fields)
-		refuse_key(change, old_key);
+		refuse_key("wal2json", change, old_key);
 
 	change->dialect = &wal2json_dialect;
 	change->new.absence =
@@ -115,7 +107,10 @@ emit_row(Decoder *decoder, Change *change, const char *old_key,
 	change_emit(decoder, change);
 }
 
-/* Version 1 lists names and values apart.  Returns the list's length. */
+/*
+ * Read a list of names or of values, which version 1 sends apart, into an
+ * image.  Returns the list's length.
+ */
 static int
 read_parallel_list(JsonReader *reader, Image *image, bool names)
 {
@@ -293,6 +288,10 @@ emit_version2(Decoder *decoder, Change *change, const Envelope *envelope)
 	change_emit(decoder, change);
 }
 
+/*
+ * Read one record and emit its changes: a whole transaction in version 1, and
+ * at most one change in version 2.
+ */
 void
 wal2json_decode(Decoder *decoder, JsonReader *reader)
 {

@@ -20,7 +20,7 @@
 #include "format/type_input.h"
 #include "target/target.h"
 
-/* The HOLDS_ flags of a type. */
+/* Return the HOLDS_ flags of a type. */
 static int
 type_holds(Oid type)
 {
@@ -51,47 +51,47 @@ type_holds(Oid type)
 }
 
 static Datum
-read_text(Column *column, char *text, MemoryContext cache)
+read_text(Column *column, char *text)
 {
 	return type_input_call(&column->input, CStringGetDatum(text),
 						   ObjectIdGetDatum(column->input_param),
 						   Int32GetDatum(column->base_typmod));
 }
 
+/* Set up read_nested_json() for a column, in a context that lasts as long. */
+static void
+prepare_nested_json(Column *column, MemoryContext cache)
+{
+	MemoryContext previous = MemoryContextSwitchTo(cache);
+	List *args = list_make1(makeNullConst(RECORDOID, -1, InvalidOid));
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, "v", column->base_type, column->base_typmod, 0);
+	column->from_json_desc = BlessTupleDesc(desc);
+	fmgr_info(F_JSON_POPULATE_RECORD, &column->from_json);
+	fmgr_info_set_expr((Node *) makeFuncExpr(F_JSON_POPULATE_RECORD, RECORDOID,
+											 args, InvalidOid, InvalidOid,
+											 COERCE_EXPLICIT_CALL),
+					   &column->from_json);
+	MemoryContextSwitchTo(previous);
+}
+
 /* Let json_populate_record() build an array or a composite value. */
 static Datum
-read_nested_json(Column *column, char *json, MemoryContext cache)
+read_nested_json(Column *column, char *json)
 {
 	Datum value = (Datum) 0;
 	bool isnull = true;
-	Datum record;
-
-	if (column->from_json_desc == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(cache);
-		List *args = list_make1(makeNullConst(RECORDOID, -1, InvalidOid));
-		TupleDesc desc = CreateTemplateTupleDesc(1);
-
-		TupleDescInitEntry(desc, 1, "v", column->base_type, column->base_typmod,
-						   0);
-		column->from_json_desc = BlessTupleDesc(desc);
-		fmgr_info(F_JSON_POPULATE_RECORD, &column->from_json);
-		fmgr_info_set_expr((Node *) makeFuncExpr(F_JSON_POPULATE_RECORD,
-												 RECORDOID, args, InvalidOid,
-												 InvalidOid,
-												 COERCE_EXPLICIT_CALL),
-						   &column->from_json);
-		MemoryContextSwitchTo(previous);
-	}
-	record = HeapTupleGetDatum(
+	Datum record = HeapTupleGetDatum(
 		heap_form_tuple(column->from_json_desc, &value, &isnull));
+
 	record = type_input_call(&column->from_json, record,
 							 CStringGetTextDatum(psprintf("{\"v\":%s}", json)),
 							 BoolGetDatum(false));
 	return GetAttributeByNum(DatumGetHeapTupleHeader(record), 1, &isnull);
 }
 
-typedef Datum (*Reader)(Column *column, char *text, MemoryContext cache);
+typedef Datum (*Reader)(Column *column, char *text);
 
 /* The settings that give a time's text its meaning. */
 typedef struct TimeSettings
@@ -117,8 +117,7 @@ assign_time_settings(TimeSettings settings)
 
 /* Read one value under other settings, without the cost of SET. */
 static Datum
-read_under(TimeSettings settings, Column *column, Reader read, char *text,
-		   MemoryContext cache)
+read_under(TimeSettings settings, Column *column, Reader read, char *text)
 {
 	TimeSettings pinned = current_time_settings();
 	volatile Datum value;
@@ -126,7 +125,7 @@ read_under(TimeSettings settings, Column *column, Reader read, char *text,
 	assign_time_settings(settings);
 	PG_TRY();
 	{
-		value = read(column, text, cache);
+		value = read(column, text);
 	}
 	PG_FINALLY();
 	{
@@ -136,10 +135,12 @@ read_under(TimeSettings settings, Column *column, Reader read, char *text,
 	return value;
 }
 
-/* In a composite value, what looks like a date may be in a text field. */
+/*
+ * Would the value differ if days came before months? In a composite value, what
+ * looks like a date may be in a text field, so read it both ways.
+ */
 static bool
-depends_on_date_order(Column *column, Reader read, char *text,
-					  MemoryContext cache)
+depends_on_date_order(Column *column, Reader read, char *text)
 {
 	TimeSettings day_first = current_time_settings();
 
@@ -147,15 +148,17 @@ depends_on_date_order(Column *column, Reader read, char *text,
 		return false;
 	day_first.date_order = DATEORDER_DMY;
 	return !(column->holds & HOLDS_FIELDS) ||
-		   !datum_image_eq(read(column, text, cache),
-						   read_under(day_first, column, read, text, cache),
-						   false, -1);
+		   !datum_image_eq(read(column, text),
+						   read_under(day_first, column, read, text), false, -1);
 }
 
-/* What looks like a zone in a text field is still there when printed again. */
+/*
+ * Does the value have a time with an abbreviated zone? In a composite value,
+ * what looks like one may be in a text field.  If so, it is still there when
+ * the value is printed again.
+ */
 static bool
-depends_on_zone_abbreviation(Column *column, Reader read, char *text,
-							 MemoryContext cache)
+depends_on_zone_abbreviation(Column *column, Reader read, char *text)
 {
 	int count = count_zone_abbreviations(text);
 	Oid output;
@@ -165,21 +168,20 @@ depends_on_zone_abbreviation(Column *column, Reader read, char *text,
 		return count > 0;
 	getTypeOutputInfo(column->base_type, &output, &varlena);
 	return count_zone_abbreviations(
-			   OidOutputFunctionCall(output, read(column, text, cache))) < count;
+			   OidOutputFunctionCall(output, read(column, text))) < count;
 }
 
 static void
-refuse_ambiguous_times(Column *column, Reader read, char *text,
-					   MemoryContext cache)
+refuse_ambiguous_times(Column *column, Reader read, char *text)
 {
-	if (depends_on_date_order(column, read, text, cache))
+	if (depends_on_date_order(column, read, text))
 		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
 				errmsg("date in \"%s\" is ambiguous", text),
 				errdetail(
 					"The order of day and month depends on the sender's DateStyle, which is not sent."),
 				errhint(
 					"Write dates as YYYY-MM-DD. Read the slot with DateStyle set to ISO."));
-	if (depends_on_zone_abbreviation(column, read, text, cache))
+	if (depends_on_zone_abbreviation(column, read, text))
 		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
 				errmsg("time zone in \"%s\" is ambiguous", text),
 				errdetail(
@@ -211,17 +213,19 @@ read_local_time(Oid type, int32 typmod, const char *text)
 							   value);
 }
 
-/* For a type that holds dates or intervals.  The field is as it was sent. */
+/*
+ * Read a value of a type that holds dates or intervals, under the settings that
+ * its text implies.  The field is as it was sent, and text is its plain form.
+ */
 static Datum
-read_times(Target *target, Column *column, const Field *field,
+read_times(const Target *target, Column *column, const Field *field,
 		   const Dialect *dialect, Reader read, char *text)
 {
-	MemoryContext cache = target->ws->context;
 	TimeSettings settings = current_time_settings();
 	bool is_printed = field->kind == VALUE_TEXT; /* and not written as JSON */
 
 	if (column->holds & HOLDS_DATES)
-		refuse_ambiguous_times(column, read, text, cache);
+		refuse_ambiguous_times(column, read, text);
 
 	if (is_printed && (column->holds & HOLDS_INTERVALS) &&
 		has_sql_standard_interval(text))
@@ -234,8 +238,8 @@ read_times(Target *target, Column *column, const Field *field,
 
 	if (settings.interval_style == IntervalStyle &&
 		settings.zone == session_timezone)
-		return read(column, text, cache);
-	return read_under(settings, column, read, text, cache);
+		return read(column, text);
+	return read_under(settings, column, read, text);
 }
 
 static Datum
@@ -287,7 +291,10 @@ make_plain(const Target *target, const Column *column, const Dialect *dialect,
 	dialect->make_plain(&as, field);
 }
 
-/* The value is not NULL, and comes back as the column's base type. */
+/*
+ * Convert a field to a Datum of the column's base type.  The field must have a
+ * value.  The caller checks any domain's constraints.
+ */
 Datum
 value_read(Target *target, Column *column, const Field *field,
 		   const Dialect *dialect)
@@ -297,6 +304,7 @@ value_read(Target *target, Column *column, const Field *field,
 	Field plain = *field;
 	Span text;
 
+	Assert(field->kind != VALUE_NULL && field->kind != VALUE_WITHHELD);
 	if (field->kind == VALUE_BINARY)
 		return read_binary(column, field);
 	if (dialect)
@@ -324,8 +332,10 @@ value_read(Target *target, Column *column, const Field *field,
 		fmgr_info_cxt(function, &column->input, cache);
 		column->holds = type_holds(column->base_type);
 	}
+	if (read == read_nested_json && column->from_json_desc == NULL)
+		prepare_nested_json(column, cache);
 	if (column->holds & (HOLDS_DATES | HOLDS_INTERVALS))
 		return read_times(target, column, field, dialect, read,
 						  span_cstring(text));
-	return read(column, span_cstring(text), cache);
+	return read(column, span_cstring(text));
 }
