@@ -100,19 +100,17 @@ store_relation(Decoder *decoder, SourceRelation *relation)
 void
 pgoutput_learn_relation(Decoder *decoder, Span message)
 {
-	SourceObject stored = {message};
-	Oid id = parse_relation(decoder, stored)->id;
+	Oid id = parse_relation(decoder, (SourceObject){message})->id;
 	const SourceRelation *known = find_relation(decoder, id);
 
 	if (known == NULL || !span_equal(known->stored.message, message))
 	{
 		MemoryContext previous = MemoryContextSwitchTo(decoder->context);
-		SourceRelation *relation;
+		char *copy = memcpy(palloc(message.len), message.data, message.len);
+		SourceObject stored = {{copy, message.len},
+							   known ? known->stored.partial_leaves : NIL};
+		SourceRelation *relation = parse_relation(decoder, stored);
 
-		stored.message.data =
-			memcpy(palloc(message.len), message.data, message.len);
-		stored.partial_leaves = known ? known->stored.partial_leaves : NIL;
-		relation = parse_relation(decoder, stored);
 		MemoryContextSwitchTo(previous);
 		store_relation(decoder, relation);
 	}
@@ -151,9 +149,9 @@ note_partition(Decoder *decoder, SourceRelation *root,
 		list_member_oid(leaves, leaf->id) != leaf->full_identity)
 		return;
 	previous = MemoryContextSwitchTo(decoder->context);
-	root->stored.partial_leaves = leaf->full_identity ?
-									  list_delete_oid(leaves, leaf->id) :
-									  lappend_oid(leaves, leaf->id);
+	leaves = leaf->full_identity ? list_delete_oid(leaves, leaf->id) :
+								   lappend_oid(leaves, leaf->id);
+	root->stored = (SourceObject){root->stored.message, leaves};
 	MemoryContextSwitchTo(previous);
 	store_relation(decoder, root);
 }

@@ -278,16 +278,17 @@ static void
 make_plain(const Target *target, const Column *column, const Dialect *dialect,
 		   Field *field)
 {
+	bool is_input = column->attr == NULL;
 	ValueType as = {.type = column->base_type,
-					.typmod = column->base_typmod,
-					.is_domain = column->attr &&
+					.typmod = is_input && dialect->needs_typmod ?
+								  input_typmod(target, column) :
+								  column->base_typmod,
+					.is_domain = !is_input &&
 								 column->attr->atttypid != column->base_type,
 					.options = target->options,
 					.column = column->name,
 					.relid = target->relid};
 
-	if (column->attr == NULL && dialect->needs_typmod)
-		as.typmod = input_typmod(target, column);
 	dialect->make_plain(&as, field);
 }
 
