@@ -101,13 +101,13 @@ check_pairing(Merge *merge, Pairing *pairing)
 	if (pairing->order <= 0)
 		return;
 	check_not_ours(merge->target, incoming->site);
-	if (pairing->column >= 0 && merge->versioning->is_delta[pairing->column] !=
-									entry_is_tally(incoming))
+	if (pairing->column >= 0 &&
+		merge->versioning->is_delta[pairing->column] != entry_is_sum(incoming))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("sites disagree on whether \"%s\" is a delta column of table %s",
 					   merge->target->columns[pairing->column].name,
 					   target_name(merge->target)),
-				entry_is_tally(incoming) ?
+				entry_is_sum(incoming) ?
 					errdetail("It is one at site \"%s\", but not here.",
 							  span_cstring(incoming->site)) :
 					errdetail("It is one here, but not at site \"%s\".",
@@ -165,7 +165,7 @@ amount_in(const Merge *merge, const Row *row, int column)
 						   row->nulls[column]);
 }
 
-/* Either row, given what it lacks of the other's tallies, must come to the same. */
+/* Either row, given what it lacks of the other's sums, must come to the same. */
 static void
 merge_delta(Merge *merge, int index, const Pairing *pairings, int count)
 {
@@ -182,7 +182,7 @@ merge_delta(Merge *merge, int index, const Pairing *pairings, int count)
 		Amount theirs;
 
 		if (pairing->column != index || pairing->order == 0 ||
-			!entry_is_tally(later_of(pairing)))
+			!entry_is_sum(later_of(pairing)))
 			continue;
 		ours = amount_of_sum(column, pairing->local.sum);
 		theirs = amount_of_sum(column, pairing->incoming.sum);
@@ -213,12 +213,12 @@ merge_deltas(Merge *merge, const bool *explained, const Pairing *pairings,
 	{
 		if (!explained[i] || !merge->versioning->is_delta[i])
 			continue;
-		merge->target->ws->reading_column = merge->target->columns[i].name;
+		target_set_error_column(merge->target, merge->target->columns[i].name);
 		if (follows && !differs_from_old(merge, i, merge->local))
 			row_take(&merge->row, i, merge->incoming);
 		else
 			merge_delta(merge, i, pairings, count);
-		merge->target->ws->reading_column = NULL;
+		target_set_error_column(merge->target, NULL);
 	}
 }
 
@@ -259,10 +259,10 @@ merge_pairing(Merge *merge, Pairing *pairing)
 	check_pairing(merge, pairing);
 	merge->gains |= pairing->order > 0;
 	if (pairing->order == 0 || pairing->column < 0 ||
-		merge->versioning->is_delta[column] != entry_is_tally(later))
+		merge->versioning->is_delta[column] != entry_is_sum(later))
 		return false;
 
-	if (entry_is_tally(later))
+	if (entry_is_sum(later))
 		merge->keeps_deltas |= pairing->order < 0;
 	else
 		merge_column(merge, pairing);

@@ -8,7 +8,7 @@
 #include "commands/trigger.h"
 
 #include "multiwriter/row_version.h"
-#include "target/target.h"
+#include "storage/storage.h"
 
 #define VERSION_COLUMN "repl_version"
 
@@ -30,11 +30,12 @@ typedef struct Label
 /* How one table or partition keeps versions. */
 typedef struct Versioning
 {
-	Target shape; /* only its relation, columns and key */
-	Oid root;	  /* which the tombstones belong to */
-	int version;  /* the column */
+	Relation rel;
+	Target *table; /* with no options, and the key that the triggers name */
+	Oid root;	   /* which the tombstones belong to */
+	int version;   /* the column */
 	bool *is_delta;
-	Label *labels; /* sorted; of the columns that get stamps or tallies */
+	Label *labels; /* sorted; of the columns that get stamps or sums */
 	int nlabels;
 } Versioning;
 

@@ -52,8 +52,8 @@ entry_compare_subjects(const VersionEntry *a, const VersionEntry *b)
 	int order = span_compare(a->label, b->label);
 
 	if (order == 0)
-		order = entry_is_tally(a) - entry_is_tally(b);
-	if (order == 0 && entry_is_tally(a))
+		order = entry_is_sum(a) - entry_is_sum(b);
+	if (order == 0 && entry_is_sum(a))
 		order = span_compare(a->site, b->site);
 	return order;
 }
@@ -228,14 +228,14 @@ static VersionEntry
 read_entry(Reader *reader)
 {
 	Span label = read_label(reader);
-	bool is_tally = take(reader, '+');
+	bool is_sum = take(reader, '+');
 	Stamp stamp;
 
-	require(reader, is_tally || take(reader, '='), "\"=\" or \"+\"");
+	require(reader, is_sum || take(reader, '='), "\"=\" or \"+\"");
 	stamp = read_stamp(reader);
-	require(reader, !is_tally || take(reader, ':'), "\":\"");
+	require(reader, !is_sum || take(reader, ':'), "\":\"");
 	return (VersionEntry){label, stamp.time, stamp.site,
-						  is_tally ? read_sum(reader) : (Span){0}};
+						  is_sum ? read_sum(reader) : (Span){0}};
 }
 
 static void
@@ -368,9 +368,9 @@ row_version_write(const RowVersion *version)
 
 		*out++ = ' ';
 		out = write_span(out, entry->label);
-		*out++ = entry_is_tally(entry) ? '+' : '=';
+		*out++ = entry_is_sum(entry) ? '+' : '=';
 		out = write_stamp(out, entry->rank, entry->site);
-		if (entry_is_tally(entry))
+		if (entry_is_sum(entry))
 		{
 			*out++ = ':';
 			out = write_span(out, entry->sum);

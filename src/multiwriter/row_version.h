@@ -14,7 +14,7 @@ typedef struct Stamp
 	Span site;
 } Stamp;
 
-/* A column's last change or, with a sum, one site's tally of a delta column. */
+/* A column's last change or, with a sum, what one site added to a delta column. */
 typedef struct VersionEntry
 {
 	Span label; /* the column's name, escaped */
@@ -44,7 +44,7 @@ extern VersionEntry *row_version_entry(RowVersion *version,
 									   VersionEntry subject);
 
 static inline bool
-entry_is_tally(const VersionEntry *entry)
+entry_is_sum(const VersionEntry *entry)
 {
 	return entry->sum.data != NULL;
 }

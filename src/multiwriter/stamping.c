@@ -38,10 +38,10 @@ stamp_now(void)
 static Row
 read_tuple(const Versioning *versioning, HeapTuple tuple)
 {
-	Row row = row_create(&versioning->shape);
+	Row row = row_create(versioning->table);
 
-	heap_deform_tuple(tuple, RelationGetDescr(versioning->shape.rel),
-					  row.values, row.nulls);
+	heap_deform_tuple(tuple, RelationGetDescr(versioning->rel), row.values,
+					  row.nulls);
 	return row;
 }
 
@@ -70,27 +70,27 @@ end_generation(Versioning *versioning, const Row *row)
 
 /* Equal TOAST pointers spare reading the values. */
 static bool
-is_changed(const Target *shape, int column, const Row *old, const Row *new)
+is_changed(const Target *table, int column, const Row *old, const Row *new)
 {
-	Form_pg_attribute attr = shape->columns[column].attr;
+	Form_pg_attribute attr = table->columns[column].attr;
 
 	if (!old->nulls[column] && !new->nulls[column] &&
 		datumIsEqual(old->values[column], new->values[column], attr->attbyval,
 					 attr->attlen))
 		return false;
-	return !row_same_image(shape, column, old, new);
+	return !row_same_image(table, column, old, new);
 }
 
 static void
-add_to_tally(VersionEntry *tally, const Column *column, int index,
-			 const Row *old, Row *new)
+add_to_sum(VersionEntry *entry, const Column *column, int index, const Row *old,
+		   Row *new)
 {
 	Amount from = amount_of_value(column, old->values[index], old->nulls[index]);
 	Amount to = amount_of_value(column, new->values[index], new->nulls[index]);
 
-	tally->rank++;
-	tally->sum =
-		amount_as_sum(amount_moved(amount_of_sum(column, tally->sum), from, to));
+	entry->rank++;
+	entry->sum =
+		amount_as_sum(amount_moved(amount_of_sum(column, entry->sum), from, to));
 
 	/* The other sites get there by adding, which never lowers the scale. */
 	if (column->base_type == NUMERICOID)
@@ -110,14 +110,14 @@ stamp_columns(Versioning *versioning, const Row *old, Row *new)
 		VersionEntry subject = {versioning->labels[i].text, .site = now.site};
 		VersionEntry *entry;
 
-		if (!is_changed(&versioning->shape, column, old, new))
+		if (!is_changed(versioning->table, column, old, new))
 			continue;
 		any = true;
 		if (versioning->is_delta[column])
 		{
 			subject.sum = span_of("");
-			add_to_tally(row_version_entry(&version, subject),
-						 &versioning->shape.columns[column], column, old, new);
+			add_to_sum(row_version_entry(&version, subject),
+					   &versioning->table->columns[column], column, old, new);
 			continue;
 		}
 		subject.rank = version.generation.time;
@@ -152,10 +152,10 @@ leaves_partition(const TriggerData *trigger)
 }
 
 static bool
-sets_key(const TriggerData *trigger, const Target *shape)
+sets_key(const TriggerData *trigger, const Target *table)
 {
-	for (int i = 0; i < shape->nkey; i++)
-		if (bms_is_member(shape->key[i] + 1 - FirstLowInvalidHeapAttributeNumber,
+	for (int i = 0; i < table->nkey; i++)
+		if (bms_is_member(table->key[i] + 1 - FirstLowInvalidHeapAttributeNumber,
 						  trigger->tg_updatedcols))
 			return true;
 	return false;
@@ -165,7 +165,7 @@ static void
 stamp_update(const TriggerData *trigger, Versioning *versioning, const Row *old,
 			 Row *new)
 {
-	if (row_same_key(&versioning->shape, old, new))
+	if (row_same_key(versioning->table, old, new))
 	{
 		stamp_columns(versioning, old, new);
 		return;
@@ -176,7 +176,7 @@ stamp_update(const TriggerData *trigger, Versioning *versioning, const Row *old,
 		return;
 
 	/* A key that only a trigger changes is not checked after the write. */
-	if (!sets_key(trigger, &versioning->shape))
+	if (!sets_key(trigger, versioning->table))
 		tombstones_hold_off(versioning);
 	end_generation(versioning, old);
 	start_generation(versioning, new);
@@ -226,7 +226,7 @@ stamp_local_write(const TriggerData *trigger)
 
 	if (TRIGGER_FIRED_AFTER(event))
 	{
-		if (!old.cells || !row_same_key(&versioning->shape, &old, &row))
+		if (!old.cells || !row_same_key(versioning->table, &old, &row))
 			tombstone_check_race(versioning, &row);
 		return NULL;
 	}

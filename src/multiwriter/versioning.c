@@ -81,7 +81,7 @@ report_damage(const Versioning *versioning, const char *detail)
 {
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("multiwriter table %s cannot keep its versions",
-				   target_name(&versioning->shape)),
+				   target_name(versioning->table)),
 			errdetail_internal("%s", detail),
 			errhint(
 				"Undo that, or call repl_enable_multiwriter() again. If the table was written meanwhile, check it with repl_compare()."));
@@ -90,7 +90,7 @@ report_damage(const Versioning *versioning, const char *detail)
 static const Trigger *
 require_trigger(const Versioning *versioning, OwnTrigger which)
 {
-	const Trigger *trigger = own_trigger(versioning->shape.rel, which);
+	const Trigger *trigger = own_trigger(versioning->rel, which);
 
 	if (trigger == NULL || (which == OWN_KEY && trigger->tgnattr < 2))
 		report_damage(versioning, "One of its triggers has been dropped.");
@@ -100,9 +100,9 @@ require_trigger(const Versioning *versioning, OwnTrigger which)
 static int
 require_column(const Versioning *versioning, const char *name)
 {
-	for (int i = 0; i < versioning->shape.ncolumns; i++)
-		if (versioning->shape.columns[i].name &&
-			strcmp(versioning->shape.columns[i].name, name) == 0)
+	for (int i = 0; i < versioning->table->ncolumns; i++)
+		if (versioning->table->columns[i].name &&
+			strcmp(versioning->table->columns[i].name, name) == 0)
 			return i;
 	report_damage(versioning,
 				  psprintf("Column \"%s\" has been renamed or dropped.", name));
@@ -137,14 +137,8 @@ static void
 read_key(Versioning *versioning)
 {
 	const Trigger *trigger = require_trigger(versioning, OWN_KEY);
-	Target *shape = &versioning->shape;
 
-	shape->key = palloc(trigger->tgnattr * sizeof(int));
-	for (shape->nkey = 0; shape->nkey < trigger->tgnattr - 1; shape->nkey++)
-	{
-		shape->key[shape->nkey] = trigger->tgattr[shape->nkey] - 1;
-		shape->columns[shape->key[shape->nkey]].is_key = true;
-	}
+	target_set_key(versioning->table, trigger->tgattr, trigger->tgnattr - 1);
 }
 
 static void
@@ -152,12 +146,12 @@ read_deltas(Versioning *versioning)
 {
 	const Trigger *trigger = require_trigger(versioning, OWN_STAMP);
 
-	versioning->is_delta = palloc0(versioning->shape.ncolumns);
+	versioning->is_delta = palloc0(versioning->table->ncolumns);
 	for (int i = 0; i < trigger->tgnargs; i++)
 	{
 		int column = require_column(versioning, trigger->tgargs[i]);
 
-		check_delta_column(&versioning->shape.columns[column]);
+		check_delta_column(&versioning->table->columns[column]);
 		versioning->is_delta[column] = true;
 	}
 }
@@ -171,13 +165,13 @@ compare_labels(const void *a, const void *b)
 static void
 make_labels(Versioning *versioning)
 {
-	const Target *shape = &versioning->shape;
+	const Target *table = versioning->table;
 
-	versioning->labels = palloc(shape->ncolumns * sizeof(Label));
-	for (int i = 0; i < shape->ncolumns; i++)
-		if (shape->columns[i].replicated && i != versioning->version)
+	versioning->labels = palloc(table->ncolumns * sizeof(Label));
+	for (int i = 0; i < table->ncolumns; i++)
+		if (table->columns[i].replicated && i != versioning->version)
 			versioning->labels[versioning->nlabels++] =
-				(Label){label_of_name(shape->columns[i].name), i};
+				(Label){label_of_name(table->columns[i].name), i};
 	qsort(versioning->labels, versioning->nlabels, sizeof(Label),
 		  compare_labels);
 }
@@ -199,11 +193,11 @@ versioning_build(Relation rel)
 {
 	Versioning *versioning = palloc0(sizeof(Versioning));
 
-	versioning->shape.rel = rel;
+	versioning->rel = rel;
 	versioning->root = root_of(rel);
-	target_describe_columns(&versioning->shape);
+	versioning->table = target_describe_columns(rel);
 	versioning->version = require_column(versioning, VERSION_COLUMN);
-	if (versioning->shape.columns[versioning->version].attr->atttypid != TEXTOID)
+	if (versioning->table->columns[versioning->version].attr->atttypid != TEXTOID)
 		report_damage(versioning,
 					  "Column \"" VERSION_COLUMN "\" is not of type text.");
 	read_key(versioning);
@@ -216,7 +210,7 @@ versioning_build(Relation rel)
 void
 versioning_check_writes(const Versioning *versioning)
 {
-	Relation rel = versioning->shape.rel;
+	Relation rel = versioning->rel;
 	const Trigger *ours;
 
 	if (rel->rd_rel->relreplident != REPLICA_IDENTITY_FULL)
@@ -289,6 +283,6 @@ versioning_for_writes(Relation rel)
 					   MemoryContextAllocZero(cache.context, sizeof(Cached)));
 	if (unlikely(cached->versioning == NULL || cached->epoch != epoch))
 		return build_cached(cached, rel);
-	cached->versioning->shape.rel = rel;
+	cached->versioning->rel = rel;
 	return cached->versioning;
 }

@@ -1,24 +1,19 @@
 /*
  * access.c
- *		The checks that SQL would make before a write, and the executor does
- *		not.
+ *		Tell whether a relation can be written, and whether that takes SQL.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaddress.h"
 #include "catalog/pg_namespace.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/store.h"
 #include "compat.h"
 #include "target/target.h"
-
-bool always_use_sql = false;
 
 bool
 is_own_table(Oid relid)
@@ -120,49 +115,4 @@ check_writable(Relation rel)
 	if (RELATION_IS_OTHER_TEMP(rel))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot access temporary tables of other sessions"));
-}
-
-void
-target_check_access(const Target *target)
-{
-	Oid schema = RelationGetNamespace(target->rel);
-	AclResult usage =
-		compat_schema_aclcheck(schema, target->ws->caller, ACL_USAGE);
-
-	if (usage != ACLCHECK_OK)
-		aclcheck_error(usage, OBJECT_SCHEMA, get_namespace_name(schema));
-	if (target->rel->rd_rel->relrowsecurity &&
-		check_enable_rls(target->relid, target->ws->caller, true) == RLS_ENABLED)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("cannot apply changes to table %s, because row-level security applies to role \"%s\"",
-					   target_name(target),
-					   GetUserNameFromId(target->ws->caller, false)),
-				errhint("Use a role that bypasses row-level security."));
-}
-
-/* Does the caller hold one privilege on the whole table? */
-bool
-target_may(Target *target, AclMode mode)
-{
-	if (!(target->granted & mode))
-		target->granted |= pg_class_aclmask(target->relid, target->ws->caller,
-											mode, ACLMASK_ANY);
-	return target->granted & mode;
-}
-
-void
-target_require(Target *target, AclMode mode, int column)
-{
-	Oid caller = target->ws->caller;
-
-	if (likely(target_may(target, mode)))
-		return;
-	if ((mode & ACL_ALL_RIGHTS_COLUMN) &&
-		(column == ANY_COLUMN ?
-			 pg_attribute_aclcheck_all(target->relid, caller, mode, ACLMASK_ANY) :
-			 pg_attribute_aclcheck(target->relid, column + 1, caller, mode)) ==
-			ACLCHECK_OK)
-		return;
-	aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE,
-				   RelationGetRelationName(target->rel));
 }

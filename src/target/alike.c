@@ -51,6 +51,17 @@ typedef struct Parts
 	Oid *types; /* of each */
 } Parts;
 
+TypeCacheEntry *
+column_type(Column *column)
+{
+	if (column->type == NULL)
+		column->type =
+			lookup_type_cache(column->base_type,
+							  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_CMP_PROC_FINFO |
+								  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
+	return column->type;
+}
+
 static inline bool
 bytes_tell_equality(Oid type, bool byval)
 {

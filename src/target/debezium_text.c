@@ -377,7 +377,7 @@ debezium_text(Target *target, const Column *column, Span json, bool decoded)
 	/* An expression's input has the scale of the column that it is copied to. */
 	if (column->attr == NULL && !decoded)
 	{
-		int copy = bind_find_column(target, column->name);
+		int copy = target_map_field(target, column->name);
 
 		if (copy >= 0 && target->columns[copy].base_type == place.type)
 			place.typmod = target->columns[copy].base_typmod;

@@ -112,7 +112,7 @@ dialect_translate(Target *target, const Column *column, const Field *field,
 static bool
 tells_key(Target *target, const char *name)
 {
-	int column = bind_find_column(target, name);
+	int column = target_map_field(target, name);
 
 	if (column >= 0 && target->columns[column].is_key)
 		return true;

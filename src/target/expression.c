@@ -1,6 +1,6 @@
 /*
  * expression.c
- *		An SQL expression over the source's columns.
+ *		Compile column_map and filter, which are SQL over the source's columns.
  *
  * Most formats do not say what type a source column has. So each mention of
  * one becomes a parameter, whose type is the target column's if there is one,
@@ -21,14 +21,6 @@
 #include "utils/lsyscache.h"
 
 #include "target/expression.h"
-
-typedef struct Input
-{
-	Column column; /* for reading the value */
-	Param *param;
-	int local;		 /* the target's column that holds the same, or -1 */
-	bool heeds_cast; /* one would change the type that it is read as */
-} Input;
 
 typedef struct Compiler
 {
@@ -270,11 +262,11 @@ varies_by_itself(Node *node, void *arg)
 }
 
 /* In the owner's scope.  With no result column, it is a condition. */
-Expression *
+static Expression *
 expression_compile(Target *target, const char *text, const Column *result,
 				   const char *what)
 {
-	MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
+	MemoryContext previous = MemoryContextSwitchTo(target->open_context);
 	Expression *expression = palloc0(sizeof(Expression));
 	Compiler compiler = {target, expression};
 	ErrorContextCallback context = {error_context_stack, describe_expression,
@@ -312,6 +304,43 @@ expression_compile(Target *target, const char *text, const Column *result,
 	return expression;
 }
 
+/* Compile the expressions, if that has not been done.  In the owner's scope. */
+void
+mapping_prepare(Target *target)
+{
+	const OptionValue *map = target->options->value[OPT_COLUMN_MAP];
+	const char *filter = option_text(target->options, OPT_FILTER);
+
+	if (target->mapping_prepared)
+		return;
+	for (int i = 0; map && i < list_length(map->names); i++)
+	{
+		Column *column =
+			&target->columns[target_option_column(target, OPT_COLUMN_MAP,
+												  list_nth(map->names, i))];
+
+		if (!column->replicated || column->attr->attgenerated)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("column \"%s\" cannot be used in column_map",
+						   column->name),
+					errdetail("It is generated, local or ignored."));
+		column->mapping =
+			expression_compile(target, list_nth(map->values, i), column,
+							   psprintf("column_map for column \"%s\"",
+										column->name));
+		column->is_constant =
+			column->mapping->inputs == NIL && column->mapping->is_immutable;
+
+		/* If it alone carries an input, to pass over it would hide a change. */
+		column->is_uncompared = column->mapping->varies_by_itself &&
+								!column->is_key &&
+								expression_reads_only_local(column->mapping);
+	}
+	if (filter)
+		target->filter = expression_compile(target, filter, NULL, "filter");
+	target->mapping_prepared = true;
+}
+
 List *
 expression_input_names(const Expression *expression)
 {
@@ -345,164 +374,4 @@ expression_reads_only_local(const Expression *expression)
 		if (((Input *) lfirst(cell))->local < 0)
 			return false;
 	return true;
-}
-
-/* The field of that name, if the image has it; it may be withheld. */
-static const Field *
-find_field(const Image *image, const char *name)
-{
-	Span wanted = span_of(name);
-	List *names = NIL;
-	int match;
-
-	for (int i = 0; image && i < image->nfields; i++)
-		if (span_equal(image->fields[i].name, wanted))
-			return &image->fields[i];
-	for (int i = 0; image && i < image->nfields; i++)
-		names = lappend(names, span_cstring(image->fields[i].name));
-	match = match_name(name, names);
-	return match < 0 ? NULL : &image->fields[match];
-}
-
-/* The field that an expression hands on as it is, or NULL if it computes. */
-const Field *
-expression_copied_field(const Expression *expression, const Image *image)
-{
-	return expression->is_copy ?
-			   find_field(image,
-						  ((Input *) linitial(expression->inputs))->column.name) :
-			   NULL;
-}
-
-/* Do an update's images show that it leaves every input as it was? */
-bool
-expression_inputs_unchanged(const Expression *expression, const Change *change)
-{
-	ListCell *cell;
-
-	foreach (cell, expression->inputs)
-	{
-		const char *name = ((Input *) lfirst(cell))->column.name;
-		const Field *old = find_field(&change->old, name);
-		const Field *new = find_field(&change->new, name);
-
-		if (new &&new->kind != VALUE_WITHHELD &&
-			!(old && old->kind == new->kind &&span_equal(old->value, new->value)))
-			return false;
-	}
-	return true;
-}
-
-typedef struct Reading
-{
-	const Expression *expression;
-	const Input *input;
-} Reading;
-
-static void
-suggest_cast(void *arg)
-{
-	const Reading *reading = arg;
-	const Column *column = &reading->input->column;
-
-	if (reading->input->heeds_cast &&
-		ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_DATA_EXCEPTION)
-		errhint("The %s reads source column \"%s\" as %s. If it has another type, cast it there, as in %s::numeric.",
-				reading->expression->what, column->name,
-				format_type_be(column->base_type),
-				quote_identifier(column->name));
-}
-
-static bool
-read_input(Target *target, const Expression *expression, Input *input,
-		   const Inputs *inputs, ParamExternData *param, Evaluation *evaluation)
-{
-	const Field *field = find_field(inputs->image, input->column.name);
-	bool omitted_null = field == NULL && inputs->image->absence == ABSENT_NULL &&
-						target->nkey == 0;
-	bool lacking = field == NULL && inputs->image->absence == ABSENT_LACKING;
-
-	if (field && field->kind != VALUE_WITHHELD)
-		evaluation->available = INPUTS_SOME;
-	else
-		field = find_field(inputs->unchanged, input->column.name);
-
-	if (field && field->kind != VALUE_WITHHELD)
-	{
-		Reading reading = {expression, input};
-		ErrorContextCallback context = {error_context_stack, suggest_cast,
-										&reading};
-
-		error_context_stack = &context;
-		target->ws->reading_column = input->column.name;
-		param->isnull = field->kind == VALUE_NULL;
-		param->value = param->isnull ? (Datum) 0 :
-									   value_read(target, &input->column, field,
-												  inputs->dialect);
-		target->ws->reading_column = NULL;
-		error_context_stack = context.previous;
-	}
-	else if (omitted_null)
-		param->isnull = true;
-	else if (inputs->local && input->local >= 0 && !lacking)
-		*param = (ParamExternData){inputs->local->values[input->local],
-								   inputs->local->nulls[input->local], 0,
-								   param->ptype};
-	else
-	{
-		evaluation->missing = input->column.name;
-		evaluation->missing_is_lacking |= lacking;
-		return false;
-	}
-	return true;
-}
-
-Evaluation
-expression_evaluate(Target *target, Expression *expression, const Inputs *inputs)
-{
-	Evaluation evaluation = {INPUTS_NONE};
-	ExprContext *context;
-	bool complete = true;
-	ListCell *cell;
-
-	foreach (cell, expression->inputs)
-		complete &=
-			read_input(target, expression, lfirst(cell), inputs,
-					   &expression->params->params[foreach_current_index(cell)],
-					   &evaluation);
-	if (!complete)
-		return evaluation;
-
-	if (expression->is_volatile)
-		shortcuts_end(target->ws);
-	context = target_expressions(target, NULL);
-	context->ecxt_param_list_info = expression->params;
-	evaluation.available = INPUTS_ALL;
-	evaluation.value =
-		ExecEvalExpr(expression->state, context, &evaluation.isnull);
-	return evaluation;
-}
-
-void
-report_missing_input(const Target *target, const Evaluation *evaluation,
-					 const Change *change, const char *what)
-{
-	const char *hint =
-		"Correct the name with repl_set_table() if it is wrong. Otherwise send the column, or set REPLICA IDENTITY FULL on the source table.";
-
-	if (evaluation->missing_is_lacking)
-		hint =
-			"The source has no such column. Correct the expression with repl_set_table().";
-	else if (change->kind != CHANGE_INSERT &&
-			 change_has_padding(change, target->options))
-		hint = FULL_IMAGES_HINT;
-	else if (change->kind == CHANGE_INSERT &&
-			 !(change->flags & CHANGE_WAS_UPDATE) &&
-			 !find_field(&change->new, evaluation->missing))
-		hint =
-			"Correct the name with repl_set_table() if it is wrong. Otherwise send the column.";
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-			errmsg("change has no value for source column \"%s\", which the %s of table %s reads",
-				   evaluation->missing, what, target_name(target)),
-			errhint("%s", hint));
 }

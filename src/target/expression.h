@@ -5,6 +5,8 @@
 #ifndef REPLAPPLY_TARGET_EXPRESSION_H
 #define REPLAPPLY_TARGET_EXPRESSION_H
 
+#include "nodes/execnodes.h"
+
 #include "target/target.h"
 
 typedef struct Expression
@@ -20,47 +22,20 @@ typedef struct Expression
 	bool varies_by_itself; /* a part does that reads no input, such as now() */
 } Expression;
 
-/* Where an expression's inputs are looked for, in this order. */
-typedef struct Inputs
+/* One mention of a source column; the n-th is the n-th parameter. */
+typedef struct Input
 {
-	const Image *image;
-	const Image *unchanged; /* may be NULL */
-	const Row *local;		/* may be NULL */
-	Dialect dialect;
-} Inputs;
-
-typedef enum Availability
-{
-	INPUTS_NONE, /* the change says nothing of them */
-	INPUTS_SOME,
-	INPUTS_ALL
-} Availability;
-
-typedef struct Evaluation
-{
-	Availability available;
-	Datum value;
-	bool isnull;
-	const char *missing; /* an input that was not found */
-	bool missing_is_lacking;
-} Evaluation;
+	Column column; /* for reading the value */
+	Param *param;
+	int local;		 /* the target's column that holds the same, or -1 */
+	bool heeds_cast; /* a cast would change the type that it is read as */
+} Input;
 
 /* expression.c */
-extern Expression *expression_compile(Target *target, const char *text,
-									  const Column *result, const char *what);
+extern void mapping_prepare(Target *target);
 extern List *expression_input_names(const Expression *expression);
-extern bool expression_inputs_unchanged(const Expression *expression,
-										const Change *change);
-extern const Field *expression_copied_field(const Expression *expression,
-											const Image *image);
 extern bool expression_reads(const Expression *expression, const char *name);
 extern bool expression_reads_only_local(const Expression *expression);
-extern Evaluation expression_evaluate(Target *target, Expression *expression,
-									  const Inputs *inputs);
-extern void report_missing_input(const Target *target,
-								 const Evaluation *evaluation,
-								 const Change *change,
-								 const char *what) pg_attribute_cold;
 
 /* guess.c */
 extern bool refuse_guesses(Node *node, void *untyped);

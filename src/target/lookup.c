@@ -18,6 +18,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "id_map.h"
 #include "target/target.h"
 
 /* The objects whose schema and folded name have one hash. */

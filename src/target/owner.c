@@ -14,25 +14,34 @@
 
 #include "catalog/store.h"
 #include "compat.h"
-#include "target/workspace.h"
+#include "target/owner.h"
+
+/* Start outside any owner's scope, acting for the current user. */
+void
+owner_scope_init(OwnerScope *scope)
+{
+	*scope = (OwnerScope){.caller = GetUserId()};
+	GetUserIdAndSecContext(&scope->user, &scope->user_security);
+}
 
 /* A caller that may not act as the owner runs the code itself, as in SQL. */
 void
-owner_enter(Workspace *ws, Oid owner, Oid schema)
+owner_enter(OwnerScope *scope, Oid owner, Oid schema)
 {
-	if (likely(ws->guc_level != 0 && ws->scope_owner == owner &&
-			   ws->scope_schema == schema))
+	if (likely(scope->guc_level != 0 && scope->owner == owner &&
+			   scope->schema == schema))
 		return;
-	owner_leave(ws);
+	owner_leave(scope);
 
-	SetUserIdAndSecContext(compat_can_set_role(ws->caller, owner) ? owner :
-																	ws->caller,
-						   ws->user_security | SECURITY_LOCAL_USERID_CHANGE |
+	SetUserIdAndSecContext(compat_can_set_role(scope->caller, owner) ?
+							   owner :
+							   scope->caller,
+						   scope->user_security | SECURITY_LOCAL_USERID_CHANGE |
 							   SECURITY_RESTRICTED_OPERATION);
-	ws->guc_level = NewGUCNestLevel();
-	ws->scope_owner = owner;
-	ws->scope_schema = schema;
-	ws->caller_zone = session_timezone;
+	scope->guc_level = NewGUCNestLevel();
+	scope->owner = owner;
+	scope->schema = schema;
+	scope->caller_zone = session_timezone;
 	pin_settings_with_path(
 		psprintf("pg_catalog, %s, %s, pg_temp",
 				 quote_identifier(get_namespace_name(store_public_schema())),
@@ -40,32 +49,35 @@ owner_enter(Workspace *ws, Oid owner, Oid schema)
 }
 
 void
-owner_leave(Workspace *ws)
+owner_leave(OwnerScope *scope)
 {
-	if (ws->guc_level == 0)
+	if (scope->guc_level == 0)
 		return;
-	AtEOXact_GUC(false, ws->guc_level);
-	SetUserIdAndSecContext(ws->user, ws->user_security);
-	ws->guc_level = 0;
+	AtEOXact_GUC(false, scope->guc_level);
+	SetUserIdAndSecContext(scope->user, scope->user_security);
+	scope->guc_level = 0;
 }
 
 void
-owner_set_caller(Workspace *ws, Oid caller)
+owner_set_caller(OwnerScope *scope, Oid caller)
 {
-	if (caller != ws->caller)
-		owner_leave(ws);
-	ws->caller = caller;
+	if (caller != scope->caller)
+		owner_leave(scope);
+	scope->caller = caller;
 }
 
-/*
- * We choose which triggers fire ourselves, but the writes that they make must
- * see the replica role.  Setting it resets every cached plan, so wait till now.
- */
+/* Go back to the owner that a copy of the scope had entered, if any. */
 void
-owner_prepare_triggers(Workspace *ws)
+owner_restore(OwnerScope *scope, const OwnerScope *saved)
 {
-	Assert(ws->guc_level != 0);
-	if (!ws->fire_all &&
-		SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA)
-		pin_setting("session_replication_role", "replica");
+	if (saved->guc_level != 0)
+		owner_enter(scope, saved->owner, saved->schema);
+}
+
+/* Note that aborting a subtransaction has restored the user and settings. */
+void
+owner_scope_aborted(OwnerScope *scope)
+{
+	scope->guc_level = 0;
+	scope->caller = scope->user;
 }

@@ -1,14 +1,9 @@
 /*
  * row.c
- *		Rows in the target's layout: compare them, complete them, check
- *		them.
+ *		Create, compare and hash rows in the target's layout.
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
-#include "utils/builtins.h"
 #include "utils/datum.h"
 
 #include "compat.h"
@@ -61,17 +56,6 @@ row_overlay(const Target *target, const Row *base, const Row *top)
 		if (row_sent(top, i) && target->columns[i].replicated)
 			row_take(&row, i, top);
 	return row;
-}
-
-TypeCacheEntry *
-column_type(Column *column)
-{
-	if (column->type == NULL)
-		column->type =
-			lookup_type_cache(column->base_type,
-							  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_CMP_PROC_FINFO |
-								  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
-	return column->type;
 }
 
 /* Do the values print alike?  So 1.0 is not 1.00, and NULL matches NULL. */
@@ -169,93 +153,4 @@ row_has_key(const Target *target, const Row *row)
 		if (row->cells[target->key[i]] < CELL_DEFAULT)
 			return false;
 	return target->nkey > 0;
-}
-
-static ExprState *
-column_default(Target *target, int index)
-{
-	Column *column = &target->columns[index];
-
-	if (!column->default_known)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
-		Expr *expression = (Expr *) build_column_default(target->rel, index + 1);
-
-		if (expression)
-			column->default_value =
-				ExecInitExpr(expression_planner(expression), NULL);
-		column->default_is_volatile =
-			contain_volatile_functions((Node *) expression);
-		column->default_known = true;
-		MemoryContextSwitchTo(previous);
-	}
-	return column->default_value;
-}
-
-/* Give each column that has no value its default. */
-void
-row_fill_defaults(Target *target, Row *row, bool key_only)
-{
-	for (int i = 0; i < target->ncolumns; i++)
-	{
-		const Column *column = &target->columns[i];
-		ExprState *expression;
-
-		if (row->cells[i] >= CELL_DEFAULT || !column->name ||
-			column->attr->attgenerated || (key_only && !column->is_key))
-			continue;
-		expression = column_default(target, i);
-		if (column->default_is_volatile)
-			shortcuts_end(target->ws);
-		if (expression)
-			row->values[i] =
-				ExecEvalExpr(expression, target_expressions(target, NULL),
-							 &row->nulls[i]);
-		row->cells[i] = CELL_DEFAULT;
-	}
-}
-
-static bool
-domain_is_volatile(Target *target, Column *column)
-{
-	if (!column->domain_known)
-	{
-		DomainConstraintRef *domain =
-			MemoryContextAlloc(target->ws->context, sizeof(DomainConstraintRef));
-		ListCell *cell;
-
-		InitDomainConstraintRef(column->attr->atttypid, domain,
-								target->ws->context, false);
-		foreach (cell, domain->constraints)
-			column->domain_is_volatile |= contain_volatile_functions(
-				(Node *) ((DomainConstraintState *) lfirst(cell))->check_expr);
-		column->domain_known = true;
-	}
-	return column->domain_is_volatile;
-}
-
-/*
- * Values are read as their base types, since an old image need not satisfy a
- * domain.  Check those that are about to be written, NULLs included.
- */
-void
-row_check_domains(Target *target, const Row *row, const Row *before)
-{
-	if (!target->has_domains)
-		return;
-	for (int i = 0; i < target->ncolumns; i++)
-	{
-		Column *column = &target->columns[i];
-
-		if (!column->name || column->attr->attgenerated ||
-			column->base_type == column->attr->atttypid ||
-			(before && row_same_image(target, i, row, before)))
-			continue;
-		if (target->ws->shortcuts && domain_is_volatile(target, column))
-			shortcuts_end(target->ws);
-		target->ws->reading_column = column->name;
-		domain_check(row->values[i], row->nulls[i], column->attr->atttypid,
-					 &column->domain_cache, target->ws->context);
-		target->ws->reading_column = NULL;
-	}
 }

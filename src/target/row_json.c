@@ -22,7 +22,7 @@ value_json(Target *target, Column *column, Datum value)
 
 	if (!OidIsValid(column->to_json.fn_oid))
 	{
-		MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
+		MemoryContext previous = MemoryContextSwitchTo(target->open_context);
 		List *args =
 			list_make1(makeNullConst(column->base_type, -1, InvalidOid));
 

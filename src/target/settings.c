@@ -25,7 +25,7 @@
 #include "utils/xml.h"
 
 #include "compat.h"
-#include "target/workspace.h"
+#include "target/owner.h"
 
 typedef struct DatabaseSetting
 {

@@ -4,15 +4,15 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
+#include "access/genam.h"
+#include "access/htup_details.h"
 #include "catalog/pg_index.h"
-#include "partitioning/partdesc.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "target/target.h"
 
 char *
 qualified_name(Oid relid)
@@ -28,7 +28,7 @@ qualified_name(Oid relid)
 char *
 target_name(const Target *target)
 {
-	return qualified_name(RelationGetRelid(target->rel));
+	return qualified_name(target->relid);
 }
 
 /* -1 if there is none. */
@@ -61,11 +61,14 @@ target_option_column(const Target *target, OptionId option, const char *name)
 }
 
 /* As the table has them, whatever the options say. */
-void
-target_describe_columns(Target *target)
+Target *
+target_describe_columns(Relation rel)
 {
-	TupleDesc desc = RelationGetDescr(target->rel);
+	TupleDesc desc = RelationGetDescr(rel);
+	Target *target = palloc0(sizeof(Target));
 
+	target->context = CurrentMemoryContext;
+	target->relid = RelationGetRelid(rel);
 	target->ncolumns = desc->natts;
 	target->columns = palloc0(desc->natts * sizeof(Column));
 	for (int i = 0; i < desc->natts; i++)
@@ -86,6 +89,21 @@ target_describe_columns(Target *target)
 			column->attr->attgenerated != ATTRIBUTE_GENERATED_VIRTUAL;
 		column->replicated = !column->attr->attgenerated;
 		target->has_domains |= column->base_type != column->attr->atttypid;
+	}
+	return target;
+}
+
+/* Give a description that has no key yet the key with these columns. */
+void
+target_set_key(Target *target, const int16 *attnums, int count)
+{
+	Assert(target->nkey == 0);
+	target->key = palloc(count * sizeof(int));
+	target->nkey = count;
+	for (int i = 0; i < count; i++)
+	{
+		target->key[i] = attnums[i] - 1;
+		target->columns[target->key[i]].is_key = true;
 	}
 }
 
@@ -146,12 +164,12 @@ rank_as_key(const Target *target, HeapTuple tuple)
 }
 
 static void
-choose_key_index(Target *target)
+choose_key_index(Target *target, Relation table)
 {
 	int best = 0;
 	ListCell *cell;
 
-	foreach (cell, RelationGetIndexList(target->rel))
+	foreach (cell, RelationGetIndexList(table))
 	{
 		HeapTuple tuple =
 			SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
@@ -176,12 +194,12 @@ choose_key_index(Target *target)
 
 /* Is a deferrable constraint all that keeps key_columns unique? */
 static bool
-is_key_deferrable(const Target *target)
+is_key_deferrable(const Target *target, Relation table)
 {
 	bool deferrable = false;
 	ListCell *cell;
 
-	foreach (cell, RelationGetIndexList(target->rel))
+	foreach (cell, RelationGetIndexList(table))
 	{
 		Relation rel = index_open(lfirst_oid(cell), AccessShareLock);
 		Form_pg_index index = rel->rd_index;
@@ -201,14 +219,14 @@ is_key_deferrable(const Target *target)
 }
 
 static void
-choose_key(Target *target)
+choose_key(Target *target, Relation table)
 {
 	List *names = option_names(target->options, OPT_KEY_COLUMNS);
 	ListCell *cell;
 
 	target->key = palloc(Max(INDEX_MAX_KEYS, list_length(names)) * sizeof(int));
 	if (target->options->value[OPT_KEY_COLUMNS] == NULL)
-		choose_key_index(target);
+		choose_key_index(target, table);
 	foreach (cell, names)
 	{
 		int column = target_option_column(target, OPT_KEY_COLUMNS, lfirst(cell));
@@ -225,79 +243,20 @@ choose_key(Target *target)
 		target->columns[target->key[i]].is_key =
 			target->columns[target->key[i]].replicated = true;
 	if (names != NIL)
-		target->key_deferrable = is_key_deferrable(target);
+		target->key_deferrable = is_key_deferrable(target, table);
 }
 
-/* The options must outlive the target.  Privileges are not checked here. */
 Target *
-target_open(Workspace *ws, Oid relid, const Options *options)
+target_acquire(Relation rel, const Options *options, const OwnerScope *scope,
+			   struct OpenTarget *open)
 {
-	MemoryContext previous = MemoryContextSwitchTo(ws->context);
-	Target *target = palloc0(sizeof(Target));
+	Target *target = target_describe_columns(rel);
 
-	target->ws = ws;
-	target->relid = relid;
+	target->open = open;
+	target->open_context = CurrentMemoryContext;
+	target->scope = scope;
 	target->options = options;
-	target->rel = try_relation_open(relid, RowExclusiveLock);
-	if (target->rel == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relid));
-	check_writable(target->rel);
-	target_enter(target); /* reading an index or a partition key may run code */
-	target_describe_columns(target);
 	apply_column_options(target);
-	choose_key(target);
-	ws->targets = lappend(ws->targets, target);
-	MemoryContextSwitchTo(previous);
+	choose_key(target, rel);
 	return target;
-}
-
-void
-target_close(Target *target)
-{
-	if (target->root)
-		partition_close(target->root);
-	if (target->partitions)
-		DestroyPartitionDirectory(target->partitions);
-	if (target->slot)
-	{
-		FreeExprContext(target->expressions, true);
-		ExecDropSingleTupleTableSlot(target->slot);
-	}
-	relation_close(target->rel, NoLock);
-}
-
-/* Call this before anything that may run the owner's code. */
-void
-target_enter(const Target *target)
-{
-	owner_enter(target->ws, target->rel->rd_rel->relowner,
-				RelationGetNamespace(target->rel));
-}
-
-/* For ExecEvalExpr(), with the given row, if any, as the scan tuple. */
-ExprContext *
-target_expressions(Target *target, const Row *row)
-{
-	if (target->slot == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
-
-		target->expressions = CreateStandaloneExprContext();
-		target->slot = MakeSingleTupleTableSlot(RelationGetDescr(target->rel),
-												&TTSOpsVirtual);
-		target->expressions->ecxt_scantuple = target->slot;
-		MemoryContextSwitchTo(previous);
-	}
-	ResetExprContext(target->expressions);
-	if (row)
-	{
-		ExecClearTuple(target->slot);
-		memcpy(target->slot->tts_values, row->values,
-			   target->ncolumns * sizeof(Datum));
-		memcpy(target->slot->tts_isnull, row->nulls,
-			   target->ncolumns * sizeof(bool));
-		ExecStoreVirtualTuple(target->slot);
-	}
-	return target->expressions;
 }

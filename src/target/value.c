@@ -216,7 +216,7 @@ static Datum
 read_times(Target *target, Column *column, const Field *field, Dialect dialect,
 		   Reader read, char *text)
 {
-	MemoryContext cache = target->ws->context;
+	MemoryContext cache = target->open_context;
 	TimeSettings settings = current_time_settings();
 	bool is_printed = field->kind == VALUE_TEXT; /* and not written as JSON */
 
@@ -227,7 +227,7 @@ read_times(Target *target, Column *column, const Field *field, Dialect dialect,
 		has_sql_standard_interval(text))
 		settings.interval_style = INTSTYLE_SQL_STANDARD;
 	if (dialect == DIALECT_GOLDENGATE)
-		settings.zone = target->ws->caller_zone;
+		settings.zone = target->scope->caller_zone;
 	else if (is_printed && (column->base_type == TIMESTAMPOID ||
 							column->base_type == DATEOID))
 		return read_local_time(column->base_type, column->base_typmod, text);
@@ -254,7 +254,7 @@ read_binary(const Column *column, const Field *field)
 Datum
 value_read(Target *target, Column *column, const Field *field, Dialect dialect)
 {
-	MemoryContext cache = target->ws->context;
+	MemoryContext cache = target->open_context;
 	Reader read = read_text;
 	Field plain;
 	Span text;

@@ -6,55 +6,7 @@
 
 #include "utils/builtins.h"
 
-#include "target/expression.h"
-
-/* Compile the expressions, if that has not been done.  In the owner's scope. */
-void
-mapping_prepare(Target *target)
-{
-	const OptionValue *map = target->options->value[OPT_COLUMN_MAP];
-	const char *filter = option_text(target->options, OPT_FILTER);
-
-	if (target->mapping_prepared)
-		return;
-	for (int i = 0; map && i < list_length(map->names); i++)
-	{
-		Column *column =
-			&target->columns[target_option_column(target, OPT_COLUMN_MAP,
-												  list_nth(map->names, i))];
-
-		if (!column->replicated || column->attr->attgenerated)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("column \"%s\" cannot be used in column_map",
-						   column->name),
-					errdetail("It is generated, local or ignored."));
-		column->mapping =
-			expression_compile(target, list_nth(map->values, i), column,
-							   psprintf("column_map for column \"%s\"",
-										column->name));
-		column->is_constant =
-			column->mapping->inputs == NIL && column->mapping->is_immutable;
-
-		/* If it alone carries an input, to pass over it would hide a change. */
-		column->is_stamp = column->mapping->varies_by_itself &&
-						   !column->is_key &&
-						   expression_reads_only_local(column->mapping);
-	}
-	if (filter)
-		target->filter = expression_compile(target, filter, NULL, "filter");
-	target->mapping_prepared = true;
-}
-
-bool
-mapping_reads(Target *target, const char *name)
-{
-	mapping_prepare(target);
-	for (int i = 0; i < target->ncolumns; i++)
-		if (target->columns[i].mapping &&
-			expression_reads(target->columns[i].mapping, name))
-			return true;
-	return target->filter && expression_reads(target->filter, name);
-}
+#include "bind/bind.h"
 
 static void
 map_column(Target *target, int index, const Change *change, bool is_new,
@@ -70,7 +22,7 @@ map_column(Target *target, int index, const Change *change, bool is_new,
 	if (!is_new && !column->mapping->is_immutable && !column->is_key &&
 		target->nkey > 0)
 		return;
-	if (!is_new && column->is_stamp)
+	if (!is_new && column->is_uncompared)
 	{
 		row->cells[index] = CELL_FOREIGN;
 		return;
@@ -112,7 +64,7 @@ mapping_fill(Target *target, const Change *change, bool is_new, Row *row)
 bool
 mapping_is_unchanged(const Column *column, const Change *change)
 {
-	return column->is_stamp ||
+	return column->is_uncompared ||
 		   (column->mapping && !column->mapping->is_immutable &&
 			expression_inputs_unchanged(column->mapping, change));
 }

@@ -2,13 +2,13 @@
  * deferred_list.h
  *		Where deferred checks and triggers wait, in bounded memory.
  */
-#ifndef REPLAPPLY_TARGET_DEFERRED_LIST_H
-#define REPLAPPLY_TARGET_DEFERRED_LIST_H
+#ifndef REPLAPPLY_STORAGE_DEFERRED_LIST_H
+#define REPLAPPLY_STORAGE_DEFERRED_LIST_H
 
 #include "storage/itemptr.h"
 
 #include "change.h"
-#include "target/workspace.h"
+#include "storage/workspace.h"
 
 /* What is left to do about one write. */
 typedef struct Deferred

@@ -8,27 +8,36 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/xact.h"
+#include "executor/executor.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/memutils.h"
 
 #include "subtransaction.h"
-#include "target/deferred_list.h"
-#include "target/leaf.h"
-#include "target/target.h"
+#include "storage/deferred_list.h"
+#include "storage/partition.h"
 
-/* The caller's privileges are those of the current user. */
+/* Set up an empty workspace, which lasts as long as the current context. */
 void
-workspace_init(Workspace *ws, bool fire_all)
+workspace_init(Workspace *ws, WorkspaceArgs args)
 {
-	*ws = (Workspace){.fire_all = fire_all,
+	*ws = (Workspace){.args = args,
 					  .parent = CurrentMemoryContext,
-					  .caller_resources = CurrentResourceOwner};
-	ws->deferred.context = CurrentMemoryContext;
-	ws->deferred.resources = CurrentResourceOwner;
-	GetUserIdAndSecContext(&ws->user, &ws->user_security);
-	ws->caller = ws->user;
+					  .caller_resources = CurrentResourceOwner,
+					  .deferred = {CurrentMemoryContext, CurrentResourceOwner}};
+	ws->row_context = AllocSetContextCreate(ws->parent, "replapply row",
+											ALLOCSET_DEFAULT_SIZES);
+	owner_scope_init(&ws->scope);
+}
+
+/* Start or stop treating every unique index as deferrable. */
+void
+workspace_defer_uniqueness(Workspace *ws, bool defer)
+{
+	Assert(!ws->buffer.active);
+	ws->defers_uniqueness = defer;
 }
 
 /* Tables may be opened and used only between enter and leave. */
@@ -37,10 +46,13 @@ workspace_enter(Workspace *ws)
 {
 	if (ws->context == NULL)
 	{
+		MemoryContext previous;
+
 		ws->context = AllocSetContextCreate(ws->parent, "replapply tables",
 											ALLOCSET_DEFAULT_SIZES);
-		ws->row_context = AllocSetContextCreate(ws->context, "replapply row",
-												ALLOCSET_DEFAULT_SIZES);
+		previous = MemoryContextSwitchTo(ws->context);
+		ws->econtext = CreateStandaloneExprContext();
+		MemoryContextSwitchTo(previous);
 		ws->leaves_by_oid = ws->prepared_sql = (IdMap){ws->context};
 	}
 	if (ws->resources == NULL)
@@ -51,17 +63,57 @@ workspace_enter(Workspace *ws)
 void
 workspace_leave(Workspace *ws)
 {
-	owner_leave(ws);
+	write_barrier(ws);
+	owner_leave(&ws->scope);
 	CurrentResourceOwner = ws->caller_resources;
+}
+
+/*
+ * Open and lock a table until the workspace is closed, and enter its owner's
+ * scope.  The options must last that long.  Privileges are not checked here.
+ */
+Target *
+target_open(Workspace *ws, Oid relid, const Options *options)
+{
+	MemoryContext previous = MemoryContextSwitchTo(ws->context);
+	Relation rel = try_relation_open(relid, RowExclusiveLock);
+	OpenTarget *open = palloc(sizeof(OpenTarget));
+	Target *target;
+
+	Assert(CurrentResourceOwner == ws->resources);
+	if (rel == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid));
+	check_writable(rel);
+	*open = (OpenTarget){ws, rel};
+
+	/* Reading an index or a partition key may run the owner's code. */
+	owner_enter(&ws->scope, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	target = target_acquire(rel, options, &ws->scope, open);
+	ws->targets = lappend(ws->targets, target);
+	MemoryContextSwitchTo(previous);
+	return target;
+}
+
+static void
+target_close(Target *target)
+{
+	const OpenTarget *open = target->open;
+
+	if (open->root)
+		partition_close(open->root);
+	if (open->partitions)
+		DestroyPartitionDirectory(open->partitions);
+	relation_close(open->rel, NoLock);
 }
 
 static void
 forget_tables(Workspace *ws)
 {
 	MemoryContextDelete(ws->context);
-	ws->context = ws->row_context = ws->held_context = NULL;
-	ws->targets = ws->leaves = ws->holding = NIL;
-	ws->shortcuts = false;
+	ws->context = NULL;
+	ws->targets = ws->leaves = NIL;
+	ws->buffer = (WriteBuffer){0};
 }
 
 /* Close every table, keeping its lock.  The workspace can be entered again. */
@@ -75,9 +127,11 @@ workspace_close(Workspace *ws)
 		deferred_list_release(&ws->deferred);
 	if (ws->context == NULL)
 		return;
+	Assert(!ws->buffer.active);
 	workspace_enter(ws);
 	foreach (cell, ws->targets)
 		target_close(lfirst(cell));
+	FreeExprContext(ws->econtext, true);
 	foreach (cell, ws->leaves)
 		leaf_close(lfirst(cell));
 	workspace_leave(ws);
@@ -137,10 +191,8 @@ workspace_try(Workspace *ws, void (*work)(void *arg), void *arg)
 	if (ws->context)
 		forget_tables(ws);
 	ws->resources = NULL;
-	ws->guc_level = 0;
-	ws->caller = ws->user;
+	owner_scope_aborted(&ws->scope);
 	ws->reading_column = NULL;
-	ws->deferred.count = deferred.count;
-	ws->deferred.done = deferred.done;
+	deferred_list_set_pending(&ws->deferred, deferred.done, deferred.count);
 	return error;
 }

@@ -9,7 +9,7 @@
 
 #include "storage/buffile.h"
 
-#include "target/deferred_list.h"
+#include "storage/deferred_list.h"
 
 #define ITEMS_IN_MEMORY 16384
 
@@ -97,4 +97,13 @@ deferred_list_release(DeferredList *list)
 	BufFileClose(list->file);
 	list->file = NULL;
 	list->done = list->count = 0;
+}
+
+/* Make exactly the items from first up to end pending, whether done or not. */
+void
+deferred_list_set_pending(DeferredList *list, int64 first, int64 end)
+{
+	Assert(0 <= first && first <= end);
+	list->done = first;
+	list->count = end;
 }

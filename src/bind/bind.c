@@ -6,29 +6,7 @@
 
 #include "utils/builtins.h"
 
-#include "target/target.h"
-
-/* The target's column that a source column is written to, if any. */
-int
-bind_find_column(Target *target, const char *name)
-{
-	int column = target_find_column(target, name);
-	bool exact = column >= 0 && strcmp(name, target->columns[column].name) == 0;
-
-	/* Where the target has an ignored column too, it is not replicated. */
-	if (!exact &&
-		match_name(name, option_names(target->options, OPT_IGNORE_COLUMNS)) >= 0)
-		return DROPPED_FIELD;
-	if (column >= 0)
-		return target->columns[column].replicated &&
-					   !target->columns[column].is_mapped ?
-				   column :
-				   DROPPED_FIELD;
-	if (option_choice(target->options, OPT_UNKNOWN_COLUMNS) == CHOICE_IGNORE ||
-		mapping_reads(target, name))
-		return DROPPED_FIELD;
-	return UNKNOWN_FIELD;
-}
+#include "bind/bind.h"
 
 static void
 report_unknown_column(const Target *target, Span name)
@@ -37,28 +15,6 @@ report_unknown_column(const Target *target, Span name)
 			errmsg("column \"%s\" does not exist in table %s",
 				   span_cstring(name), target_name(target)),
 			errhint(UNKNOWN_COLUMN_HINT));
-}
-
-static inline int
-field_column(Target *target, List **memos, int place, Span name)
-{
-	NameMemo *memo =
-		place < list_length(*memos) ? list_nth(*memos, place) : NULL;
-	MemoryContext previous;
-	int column;
-
-	if (likely(memo && span_equal(memo->name, name)))
-		return memo->column;
-
-	column = bind_find_column(target, span_cstring(name));
-	previous = MemoryContextSwitchTo(target->ws->context);
-	if (memo)
-		pfree(unconstify(char *, memo->name.data));
-	else
-		*memos = lappend(*memos, memo = palloc(sizeof(NameMemo)));
-	*memo = (NameMemo){{span_cstring(name), name.len}, column};
-	MemoryContextSwitchTo(previous);
-	return column;
 }
 
 static bool
@@ -98,15 +54,13 @@ bind_image(Target *target, const Change *change, const Row *old,
 		   const Field **sources)
 {
 	const Image *image = old ? &change->new : &change->old;
-	Workspace *ws = target->ws;
 	bool keys_only = (change->flags & CHANGE_KEYS_ONLY) && target->nkey > 0;
 	Row row = row_create(target);
 
 	for (int i = 0; i < image->nfields; i++)
 	{
 		const Field *field = &image->fields[i];
-		int column = field_column(target, &target->name_memos[old != NULL], i,
-								  field->name);
+		int column = target_map_nth_field(target, old != NULL, i, field->name);
 
 		if (column == UNKNOWN_FIELD && !keys_only)
 			report_unknown_column(target, field->name);
@@ -126,12 +80,12 @@ bind_image(Target *target, const Change *change, const Row *old,
 			row.values[column] = old->values[column];
 		else
 		{
-			ws->reading_column = target->columns[column].name;
+			target_set_error_column(target, target->columns[column].name);
 			row.values[column] = value_read(target, &target->columns[column],
 											field, change->dialect);
 			if (unlikely(change->flags & CHANGE_EXACT))
 				row_note_cut(target, &row, column, field);
-			ws->reading_column = NULL;
+			target_set_error_column(target, NULL);
 			if (!old && sources)
 				sources[column] = field;
 		}

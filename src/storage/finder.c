@@ -8,7 +8,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "target/partition.h"
+#include "storage/partition.h"
 
 /* Is it the GiST index of a key WITHOUT OVERLAPS? */
 static bool
@@ -108,7 +108,7 @@ finder_of(Partition *partition)
 	if (likely(finder != NULL))
 		return finder;
 
-	previous = MemoryContextSwitchTo(partition->target->ws->context);
+	previous = MemoryContextSwitchTo(partition->target->open->ws->context);
 	finder = palloc0(sizeof(Finder));
 	InitDirtySnapshot(finder->dirty);
 	choose_index(partition, finder);

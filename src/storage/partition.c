@@ -17,26 +17,31 @@
 #include "utils/partcache.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 static void
 prepare_routing(Partition *partition)
 {
 	Target *target = partition->target;
 	PartitionKey key = RelationGetPartitionKey(partition->rel);
-	List *expressions = map_partition_varattnos(copyObject(key->partexprs), 1,
-												target->rel, partition->rel);
+	List *expressions =
+		map_partition_varattnos(copyObject(key->partexprs), 1,
+								target->open->rel, partition->rel);
 	Bitmapset *attnums = NULL;
 	int member = -1;
 
-	if (target->partitions == NULL)
-		target->partitions =
+	if (target->open->partitions == NULL)
+		target->open->partitions =
 			CreatePartitionDirectory(CurrentMemoryContext,
 									 !IsolationUsesXactSnapshot());
 	partition->desc =
-		PartitionDirectoryLookup(target->partitions, partition->rel);
+		PartitionDirectoryLookup(target->open->partitions, partition->rel);
 	partition->children = palloc0(partition->desc->nparts * sizeof(Partition *));
 	partition->key_expressions = ExecInitExprList(expressions, NULL);
+	if (expressions != NIL)
+		partition->key_slot =
+			MakeSingleTupleTableSlot(RelationGetDescr(target->open->rel),
+									 &TTSOpsVirtual);
 
 	for (int i = 0; i < key->partnatts; i++)
 		if (key->partattrs[i] != InvalidAttrNumber)
@@ -55,7 +60,7 @@ prepare_routing(Partition *partition)
 static Partition *
 open_partition(Target *target, Oid relid, bool needs_check)
 {
-	MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
+	MemoryContext previous = MemoryContextSwitchTo(target->open->ws->context);
 	Partition *partition = palloc0(sizeof(Partition));
 
 	partition->target = target;
@@ -66,7 +71,7 @@ open_partition(Target *target, Oid relid, bool needs_check)
 	{
 		check_writable(partition->rel);
 		partition->map =
-			build_attrmap_by_name_if_req(RelationGetDescr(target->rel),
+			build_attrmap_by_name_if_req(RelationGetDescr(target->open->rel),
 										 RelationGetDescr(partition->rel)
 											 SINCE_16(false));
 	}
@@ -74,8 +79,8 @@ open_partition(Target *target, Oid relid, bool needs_check)
 		!needs_sql(partition->rel))
 		prepare_routing(partition);
 	else
-		partition->leaf =
-			leaf_open(target->ws, relid, RelationGetNamespace(target->rel));
+		partition->leaf = leaf_open(target->open->ws, relid,
+									RelationGetNamespace(target->open->rel));
 	MemoryContextSwitchTo(previous);
 	return partition;
 }
@@ -83,10 +88,11 @@ open_partition(Target *target, Oid relid, bool needs_check)
 Partition *
 partition_root(Target *target)
 {
-	if (unlikely(target->root == NULL))
-		target->root = open_partition(target, target->relid,
-									  target->rel->rd_rel->relispartition);
-	return target->root;
+	if (unlikely(target->open->root == NULL))
+		target->open->root =
+			open_partition(target, target->relid,
+						   target->open->rel->rd_rel->relispartition);
+	return target->open->root;
 }
 
 Partition *
@@ -115,9 +121,33 @@ partition_close(Partition *partition)
 	for (int i = 0; partition->desc && i < partition->desc->nparts; i++)
 		if (partition->children[i])
 			partition_close(partition->children[i]);
+	if (partition->key_slot)
+		ExecDropSingleTupleTableSlot(partition->key_slot);
 	if (partition->finder)
 		finder_close(partition->finder);
 	table_close(partition->rel, NoLock);
+}
+
+/* Evaluate the n-th expression of a partition key, as that table's owner. */
+static Datum
+evaluate_key_expression(const Partition *parent, int n, const Row *row,
+						bool *isnull)
+{
+	const Target *target = parent->target;
+	Workspace *ws = target->open->ws;
+	TupleTableSlot *slot = ExecClearTuple(parent->key_slot);
+	Datum value;
+
+	memcpy(slot->tts_values, row->values, target->ncolumns * sizeof(Datum));
+	memcpy(slot->tts_isnull, row->nulls, target->ncolumns * sizeof(bool));
+	ResetExprContext(ws->econtext);
+	ws->econtext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+	owner_enter(&ws->scope, parent->rel->rd_rel->relowner,
+				RelationGetNamespace(target->open->rel));
+	value = ExecEvalExpr(list_nth(parent->key_expressions, n), ws->econtext,
+						 isnull);
+	target_enter(target);
+	return value;
 }
 
 /* Returns whether any of the values is NULL. */
@@ -125,21 +155,14 @@ static bool
 form_partition_key(Partition *parent, PartitionKey key, const Row *row,
 				   Datum *values, bool *nulls)
 {
-	Target *target = parent->target;
 	int next_expression = 0;
 	bool any_null = false;
 
 	for (int i = 0; i < key->partnatts; i++)
 	{
 		if (key->partattrs[i] == InvalidAttrNumber)
-		{
-			owner_enter(target->ws, parent->rel->rd_rel->relowner,
-						RelationGetNamespace(target->rel));
-			values[i] = ExecEvalExpr(list_nth(parent->key_expressions,
-											  next_expression++),
-									 target_expressions(target, row), &nulls[i]);
-			target_enter(target);
-		}
+			values[i] = evaluate_key_expression(parent, next_expression++, row,
+												&nulls[i]);
 		else
 		{
 			int column = partition_column(parent, key->partattrs[i] - 1);

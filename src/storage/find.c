@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 /* With more tables open than this, idle scans let go of their buffers. */
 #define MAX_PINNING_LEAVES 8
@@ -24,7 +24,7 @@ typedef struct Search
 {
 	Target *target;
 	const Row *sought;
-	bool expected;
+	FindMode mode;
 	Snapshot snapshot; /* NULL to see the latest of everything */
 	Found *found;
 	int nfound;
@@ -174,7 +174,7 @@ next_in_index(IndexScanDesc scan, TupleTableSlot *slot, MemoryContext context)
 static void
 scan_index(Search *search, Partition *partition, bool any_null)
 {
-	Workspace *ws = search->target->ws;
+	Workspace *ws = search->target->open->ws;
 	Finder *finder = partition->finder;
 	TupleTableSlot *slot = partition->leaf->read_slot;
 	bool only = finder->is_key && finder->index->rd_index->indimmediate &&
@@ -216,7 +216,7 @@ scan_table(Search *search, Partition *partition)
 	TableScanDesc scan;
 
 	while (!search->done && !search->snapshot &&
-		   wanted_next_candidate(partition, search->sought, snapshot))
+		   shared_scan_next_candidate(partition, search->sought, snapshot))
 		if (slot_matches(search, partition, slot))
 			take_match(search, partition, slot, false);
 	if (search->done)
@@ -250,12 +250,12 @@ search_held_writes(Search *search, Partition *partition)
 	Leaf *leaf = partition->leaf;
 	bool by_key = index_guards_key(partition, search->sought);
 
-	if (by_key && leaf->held.folds != NIL && partition->routed_by_key &&
+	if (by_key && leaf->buffer.folds != NIL && partition->routed_by_key &&
 		(search->found = find_folded(partition, search->sought)) != NULL)
 		return true;
 
 	/* A held insert of an unexpected key is left to collide later. */
-	if (search->expected || !by_key)
+	if (search->mode != FIND_BEFORE_INSERT || !by_key)
 		flush_inserts(leaf);
 	if (!by_key)
 		flush_folds(leaf);
@@ -299,7 +299,7 @@ index_is_too_new(const Search *search, Relation index)
 static void
 search_leaf(Search *search, Partition *partition)
 {
-	const HeldWrites *held = &partition->leaf->held;
+	const LeafBuffer *held = &partition->leaf->buffer;
 	bool any_null = false;
 
 	if ((held->inserts != NIL || held->folds != NIL) &&
@@ -357,11 +357,11 @@ visible_to_snapshot(Target *target, const Row *sought)
  * If the row is expected, take the trouble to be sure that it is missing.
  */
 Found *
-target_find(Target *target, const Row *sought, bool expected)
+target_find(Target *target, const Row *sought, FindMode mode)
 {
 	for (;;)
 	{
-		Search search = {target, sought, expected};
+		Search search = {target, sought, mode};
 
 		CHECK_FOR_INTERRUPTS();
 		search_partition(&search, partition_root(target));
@@ -375,7 +375,7 @@ target_find(Target *target, const Row *sought, bool expected)
 							  row_json(target, sought, ROW_KEY), search.nfound),
 					errhint(
 						"Remove the extra rows, or set key_columns to columns that are unique."));
-		else if (search.found || !expected ||
+		else if (search.found || mode != FIND_EXPECTED ||
 				 !visible_to_snapshot(target, sought))
 			return search.found;
 	}
@@ -411,4 +411,10 @@ found_same(const Found *a, const Found *b)
 	return a->partition == b->partition && !a->partition->leaf->by_sql &&
 		   ItemPointerEquals(unconstify(ItemPointerData *, &a->tid),
 							 unconstify(ItemPointerData *, &b->tid));
+}
+
+Oid
+found_leaf(const Found *found)
+{
+	return RelationGetRelid(found->partition->rel);
 }

@@ -1,5 +1,5 @@
 /*
- * shortcut.c
+ * buffer.c
  *		Hold writes back while nothing could tell, and make them in bulk.
  *
  * Shortcuts are taken only inside a subtransaction. Whatever fails there is
@@ -14,7 +14,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 #define INSERTS_PER_CALL 256
 
@@ -27,7 +27,7 @@ static int runs_left_to_probe;
 
 /* Where one insert has collided, more are likely to. */
 void
-shortcuts_note_collision(void)
+write_buffer_note_collision(void)
 {
 	runs_left_to_probe = RUNS_OF_PROBING;
 }
@@ -39,15 +39,15 @@ shortcuts_expect_collisions(void)
 }
 
 void
-shortcuts_begin(Workspace *ws)
+write_buffer_begin(Workspace *ws)
 {
-	if (ws->held_context == NULL)
-		ws->held_context =
+	if (ws->buffer.context == NULL)
+		ws->buffer.context =
 			AllocSetContextCreate(ws->context, "replapply held writes",
 								  ALLOCSET_DEFAULT_SIZES);
-	MemoryContextReset(ws->held_context);
-	ws->shortcuts = true;
-	ws->shortcut_run++;
+	MemoryContextReset(ws->buffer.context);
+	ws->buffer.active = true;
+	ws->buffer.epoch++;
 	runs_left_to_probe = Max(0, runs_left_to_probe - 1);
 }
 
@@ -79,16 +79,16 @@ is_quiet(const Leaf *leaf)
 bool
 shortcuts_allow(Leaf *leaf)
 {
-	if (!leaf->ws->shortcuts)
+	if (!leaf->ws->buffer.active)
 		return false;
-	if (unlikely(!leaf->held.examined))
+	if (unlikely(!leaf->buffer.examined))
 	{
-		leaf->held.quiet = is_quiet(leaf);
-		leaf->held.examined = true;
+		leaf->buffer.quiet = is_quiet(leaf);
+		leaf->buffer.examined = true;
 	}
-	if (!leaf->held.quiet)
-		shortcuts_end(leaf->ws);
-	return leaf->held.quiet;
+	if (!leaf->buffer.quiet)
+		write_barrier(leaf->ws);
+	return leaf->buffer.quiet;
 }
 
 void
@@ -97,13 +97,13 @@ list_as_holding(Leaf *leaf)
 	Workspace *ws = leaf->ws;
 	MemoryContext previous;
 
-	if (likely(leaf->held.listed))
+	if (likely(leaf->buffer.listed))
 		return;
-	previous = MemoryContextSwitchTo(ws->held_context);
-	ws->holding = lappend(ws->holding, leaf);
-	leaf->held.listed = true;
-	leaf->held.folds_by_tid = leaf->held.folds_by_key =
-		(IdMap){ws->held_context};
+	previous = MemoryContextSwitchTo(ws->buffer.context);
+	ws->buffer.leaves = lappend(ws->buffer.leaves, leaf);
+	leaf->buffer.listed = true;
+	leaf->buffer.folds_by_tid = leaf->buffer.folds_by_key =
+		(IdMap){ws->buffer.context};
 	MemoryContextSwitchTo(previous);
 }
 
@@ -111,18 +111,18 @@ list_as_holding(Leaf *leaf)
 void
 hold_insert(Leaf *leaf)
 {
-	MemoryContext previous = MemoryContextSwitchTo(leaf->ws->held_context);
+	MemoryContext previous = MemoryContextSwitchTo(leaf->ws->buffer.context);
 
 	list_as_holding(leaf);
-	leaf->held.inserts =
-		lappend(leaf->held.inserts, ExecCopySlotHeapTuple(leaf->write_slot));
+	leaf->buffer.inserts =
+		lappend(leaf->buffer.inserts, ExecCopySlotHeapTuple(leaf->write_slot));
 	MemoryContextSwitchTo(previous);
 }
 
 TupleTableSlot **
 bulk_slots(Leaf *leaf, int count)
 {
-	HeldWrites *held = &leaf->held;
+	LeafBuffer *held = &leaf->buffer;
 	MemoryContext previous = MemoryContextSwitchTo(leaf->ws->context);
 
 	if (held->slots == NULL)
@@ -144,7 +144,7 @@ insert_in_bulk(Leaf *leaf, int first, int count)
 	ResetPerTupleExprContext(leaf->estate);
 	previous = MemoryContextSwitchTo(GetPerTupleMemoryContext(leaf->estate));
 	for (int i = 0; i < count; i++)
-		ExecStoreHeapTuple(list_nth(leaf->held.inserts, first + i), slots[i],
+		ExecStoreHeapTuple(list_nth(leaf->buffer.inserts, first + i), slots[i],
 						   true);
 	table_multi_insert(leaf->rel, slots, count, GetCurrentCommandId(true), 0,
 					   NULL);
@@ -153,7 +153,7 @@ insert_in_bulk(Leaf *leaf, int first, int count)
 		if (leaf->info->ri_NumIndices > 0)
 			(void) compat_insert_index_tuples(leaf->info, slots[i],
 											  leaf->estate, NULL, NIL);
-		wanted_note_write(leaf, slots[i]);
+		shared_scan_note_write(leaf, slots[i]);
 		workspace_step(leaf->ws);
 		ExecClearTuple(slots[i]);
 	}
@@ -164,44 +164,41 @@ insert_in_bulk(Leaf *leaf, int first, int count)
 void
 flush_inserts(Leaf *leaf)
 {
-	int count = list_length(leaf->held.inserts);
+	int count = list_length(leaf->buffer.inserts);
 
 	if (count == 0)
 		return;
 	leaf_enter(leaf);
 	for (int first = 0; first < count; first += INSERTS_PER_CALL)
 		insert_in_bulk(leaf, first, Min(count - first, INSERTS_PER_CALL));
-	leaf->held.inserts = NIL;
+	leaf->buffer.inserts = NIL;
 }
 
 /* Make every write that is held. */
 void
-shortcuts_flush(Workspace *ws)
+write_buffer_flush(Workspace *ws)
 {
-	Oid owner = ws->scope_owner;
-	Oid schema = ws->scope_schema;
-	bool in_scope = ws->guc_level != 0;
+	OwnerScope outer = ws->scope;
 	ListCell *cell;
 
-	if (ws->holding == NIL)
+	if (ws->buffer.leaves == NIL)
 		return;
-	foreach (cell, ws->holding)
+	foreach (cell, ws->buffer.leaves)
 	{
 		Leaf *leaf = lfirst(cell);
 
 		flush_inserts(leaf);
 		flush_folds(leaf);
-		leaf->held.listed = false;
-		leaf->held.folds_by_tid = leaf->held.folds_by_key = (IdMap){0};
+		leaf->buffer.listed = false;
+		leaf->buffer.folds_by_tid = leaf->buffer.folds_by_key = (IdMap){0};
 	}
-	ws->holding = NIL;
-	if (in_scope)
-		owner_enter(ws, owner, schema);
+	ws->buffer.leaves = NIL;
+	owner_restore(&ws->scope, &outer);
 }
 
 void
-shortcuts_end(Workspace *ws)
+write_barrier(Workspace *ws)
 {
-	shortcuts_flush(ws);
-	ws->shortcuts = false;
+	write_buffer_flush(ws);
+	ws->buffer.active = false;
 }

@@ -2,15 +2,15 @@
  * partition.h
  *		The tree of a target's partitions. A plain table is a tree of one.
  */
-#ifndef REPLAPPLY_TARGET_PARTITION_H
-#define REPLAPPLY_TARGET_PARTITION_H
+#ifndef REPLAPPLY_STORAGE_PARTITION_H
+#define REPLAPPLY_STORAGE_PARTITION_H
 
 #include "access/attmap.h"
+#include "access/genam.h"
 #include "partitioning/partdesc.h"
 #include "utils/snapshot.h"
 
-#include "target/leaf.h"
-#include "target/target.h"
+#include "storage/leaf.h"
 
 /* How one leaf is searched. */
 typedef struct Finder
@@ -37,7 +37,8 @@ typedef struct Partition
 	PartitionDesc desc;
 	struct Partition **children;
 	List *key_expressions;
-	Bitmapset *key_columns; /* the target's, that routing reads */
+	TupleTableSlot *key_slot; /* what they read, in the target's layout */
+	Bitmapset *key_columns;	  /* the target's, that routing reads */
 
 	/* Any other has a leaf. */
 	Leaf *leaf;
@@ -67,9 +68,9 @@ extern WriteResult sql_write(Partition *partition, ChangeKind kind,
 							 const Found *found, Row *row);
 extern void sql_delete_all(Workspace *ws, Relation rel);
 
-/* wanted.c */
-extern bool wanted_next_candidate(Partition *partition, const Row *sought,
-								  Snapshot snapshot);
+/* shared_scan.c */
+extern bool shared_scan_next_candidate(Partition *partition, const Row *sought,
+									   Snapshot snapshot);
 
 /* find.c */
 extern Found *found_create(Partition *partition, HeapTuple tuple,

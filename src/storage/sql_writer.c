@@ -18,7 +18,7 @@
 #include "utils/plancache.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 /* Lets one row of several pass, where a view has nothing to tell them by. */
 #define ONLY_ONCE \
@@ -169,7 +169,7 @@ check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
 	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
 	ListCell *cell;
 
-	foreach (cell, ws->fire_all ? NIL : source->query_list)
+	foreach (cell, ws->args.fire_all ? NIL : source->query_list)
 	{
 		const Query *query = lfirst(cell);
 		const RangeTblEntry *written =
@@ -197,7 +197,7 @@ check_owners(const Workspace *ws, SPIPlanPtr plan)
 	{
 		Relation rel = relation_open(lfirst_oid(cell), AccessShareLock);
 
-		if (compat_can_set_role(ws->caller, rel->rd_rel->relowner) &&
+		if (compat_can_set_role(ws->scope.caller, rel->rd_rel->relowner) &&
 			!compat_can_set_role(rel->rd_rel->relowner, GetUserId()))
 			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					errmsg("cannot reach %s through a view that has another owner",
@@ -283,7 +283,7 @@ execute(Workspace *ws, const Statement *statement, Row **rows)
 	int status;
 	uint64 count;
 
-	owner_prepare_triggers(ws);
+	use_replica_role(ws);
 	guc_level = NewGUCNestLevel();
 	SPI_connect();
 	status = SPI_execute_plan(prepare(ws, statement), statement->values,
@@ -319,9 +319,9 @@ sql_select(Partition *partition, const Row *sought, Row **rows)
 	append_where(&statement, sought);
 	appendStringInfoString(&statement.sql, " FOR UPDATE");
 
-	shortcuts_end(partition->target->ws);
+	write_barrier(partition->target->open->ws);
 	leaf_enter(partition->leaf);
-	count = (int) execute(partition->target->ws, &statement, rows);
+	count = (int) execute(partition->target->open->ws, &statement, rows);
 	target_enter(partition->target);
 	return count;
 }
@@ -412,7 +412,7 @@ sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
 		append_visible_columns(&statement);
 	}
 
-	count = execute(partition->target->ws, &statement, &written);
+	count = execute(partition->target->open->ws, &statement, &written);
 	if (found && count > 1)
 		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 				errmsg("%s of one row of %s has reached %llu rows",
@@ -437,6 +437,6 @@ sql_delete_all(Workspace *ws, Relation rel)
 
 	initStringInfo(&statement.sql);
 	appendStringInfo(&statement.sql, "DELETE FROM %s", table_reference(rel));
-	owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	owner_enter(&ws->scope, rel->rd_rel->relowner, RelationGetNamespace(rel));
 	(void) execute(ws, &statement, NULL);
 }

@@ -15,7 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 typedef struct Fold
 {
@@ -43,8 +43,8 @@ live_fold(const IdMap *folds, uint64 id)
 HeapTuple
 folded_tuple(const Leaf *leaf, const ItemPointerData *tid)
 {
-	const Fold *fold = leaf->held.folds != NIL ?
-						   live_fold(&leaf->held.folds_by_tid, tid_id(tid)) :
+	const Fold *fold = leaf->buffer.folds != NIL ?
+						   live_fold(&leaf->buffer.folds_by_tid, tid_id(tid)) :
 						   NULL;
 
 	return fold ? fold->latest : NULL;
@@ -54,7 +54,7 @@ folded_tuple(const Leaf *leaf, const ItemPointerData *tid)
 Found *
 find_folded(Partition *partition, const Row *sought)
 {
-	const Fold *fold = live_fold(&partition->leaf->held.folds_by_key,
+	const Fold *fold = live_fold(&partition->leaf->buffer.folds_by_key,
 								 row_hash_key(partition->target, sought));
 	Found *found;
 
@@ -73,14 +73,14 @@ changes_indexed_column(const Found *found, const Row *row)
 	Leaf *leaf = partition->leaf;
 	int member = -1;
 
-	if (leaf->held.indexed_columns == NULL)
+	if (leaf->buffer.indexed_columns == NULL)
 	{
 		MemoryContext previous = MemoryContextSwitchTo(leaf->ws->context);
 
-		leaf->held.indexed_columns = compat_indexed_columns(leaf->rel);
+		leaf->buffer.indexed_columns = compat_indexed_columns(leaf->rel);
 		MemoryContextSwitchTo(previous);
 	}
-	while ((member = bms_next_member(leaf->held.indexed_columns, member)) >= 0)
+	while ((member = bms_next_member(leaf->buffer.indexed_columns, member)) >= 0)
 	{
 		int attnum = member + FirstLowInvalidHeapAttributeNumber;
 
@@ -98,8 +98,8 @@ void
 fold_forget(const Found *found)
 {
 	Leaf *leaf = found->partition->leaf;
-	Fold *fold = leaf->held.folds != NIL ?
-					 live_fold(&leaf->held.folds_by_tid, tid_id(&found->tid)) :
+	Fold *fold = leaf->buffer.folds != NIL ?
+					 live_fold(&leaf->buffer.folds_by_tid, tid_id(&found->tid)) :
 					 NULL;
 
 	if (fold)
@@ -112,7 +112,7 @@ fold_update(const Found *found, const Row *row)
 {
 	Partition *partition = found->partition;
 	Leaf *leaf = partition->leaf;
-	HeldWrites *held = &leaf->held;
+	LeafBuffer *held = &leaf->buffer;
 	MemoryContext previous;
 	HeapTuple tuple;
 	Fold *fold;
@@ -121,7 +121,7 @@ fold_update(const Found *found, const Row *row)
 		!index_guards_key(partition, row) || changes_indexed_column(found, row))
 		return false;
 
-	previous = MemoryContextSwitchTo(leaf->ws->held_context);
+	previous = MemoryContextSwitchTo(leaf->ws->buffer.context);
 	tuple = ExecCopySlotHeapTuple(leaf->write_slot);
 	MemoryContextSwitchTo(previous);
 
@@ -138,7 +138,7 @@ fold_update(const Found *found, const Row *row)
 	else
 	{
 		list_as_holding(leaf);
-		MemoryContextSwitchTo(leaf->ws->held_context);
+		MemoryContextSwitchTo(leaf->ws->buffer.context);
 		fold = palloc(sizeof(Fold));
 		*fold = (Fold){found->tid, found->command};
 		held->folds = lappend(held->folds, fold);
@@ -157,7 +157,7 @@ flush_folds(Leaf *leaf)
 {
 	ListCell *cell;
 
-	foreach (cell, leaf->held.folds)
+	foreach (cell, leaf->buffer.folds)
 	{
 		Fold *fold = lfirst(cell);
 		TupleTableSlot *slot = bulk_slots(leaf, 1)[0];
@@ -175,5 +175,5 @@ flush_folds(Leaf *leaf)
 		ExecClearTuple(slot);
 		fold->latest = NULL;
 	}
-	leaf->held.folds = NIL;
+	leaf->buffer.folds = NIL;
 }

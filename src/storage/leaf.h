@@ -2,13 +2,12 @@
  * leaf.h
  *		The executor's state for one table that holds rows.
  */
-#ifndef REPLAPPLY_TARGET_LEAF_H
-#define REPLAPPLY_TARGET_LEAF_H
+#ifndef REPLAPPLY_STORAGE_LEAF_H
+#define REPLAPPLY_STORAGE_LEAF_H
 
 #include "nodes/execnodes.h"
 
-#include "change.h"
-#include "target/workspace.h"
+#include "storage/write.h"
 
 /* When one of a table's row triggers fires. */
 typedef enum TriggerTime
@@ -20,8 +19,8 @@ typedef enum TriggerTime
 	TRIGGER_TIMES
 } TriggerTime;
 
-/* See shortcut.c. */
-typedef struct HeldWrites
+/* See buffer.c. */
+typedef struct LeafBuffer
 {
 	bool examined;
 	bool quiet;
@@ -34,7 +33,7 @@ typedef struct HeldWrites
 	struct Partition *scanned_for; /* its wanted rows */
 	TupleTableSlot **slots;
 	int nslots;
-} HeldWrites;
+} LeafBuffer;
 
 typedef struct Leaf
 {
@@ -53,7 +52,7 @@ typedef struct Leaf
 	bool fires[TRIGGER_TIMES];
 	bool has_triggers;
 	bool identity_checked[CHANGE_DELETE + 1];
-	HeldWrites held;
+	LeafBuffer buffer;
 } Leaf;
 
 extern Leaf *leaf_open(Workspace *ws, Oid relid, Oid schema);
@@ -63,11 +62,13 @@ extern void leaf_begin_triggers(Leaf *leaf, TriggerTime time);
 extern void leaf_end_triggers(Leaf *leaf);
 extern void leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind,
 									  ItemPointer old_tid, TupleTableSlot *slot);
-extern bool trigger_fires(const Workspace *ws, const Trigger *trigger);
+extern void use_replica_role(const Workspace *ws);
 extern bool foreign_key_is_suspended(const Workspace *ws,
 									 const Trigger *trigger);
 
-/* shortcut.c */
+/* buffer.c */
+extern void write_barrier(Workspace *ws);
+extern bool shortcuts_expect_collisions(void);
 extern bool shortcuts_allow(Leaf *leaf);
 extern void list_as_holding(Leaf *leaf);
 extern TupleTableSlot **bulk_slots(Leaf *leaf, int count);
@@ -78,11 +79,15 @@ extern void flush_inserts(Leaf *leaf);
 extern HeapTuple folded_tuple(const Leaf *leaf, const ItemPointerData *tid);
 extern void flush_folds(Leaf *leaf);
 
-/* wanted.c */
-extern void wanted_note_write(Leaf *leaf, TupleTableSlot *slot);
+/* shared_scan.c */
+extern void shared_scan_note_write(Leaf *leaf, TupleTableSlot *slot);
 
 /* write.c */
 extern bool leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot);
+
+/* nested.c */
+extern void nested_writes_begin(Workspace *ws);
+extern void nested_writes_end(Workspace *ws);
 
 /* deferred.c */
 extern void defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid);

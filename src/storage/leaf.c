@@ -21,8 +21,9 @@
 
 #include "catalog/store.h"
 #include "compat.h"
-#include "target/leaf.h"
-#include "target/target.h"
+#include "storage/leaf.h"
+
+bool always_use_sql = false;
 
 static bool
 calls_in_conflict(Node *node, void *context)
@@ -40,11 +41,11 @@ calls_in_conflict(Node *node, void *context)
 	return expression_tree_walker(node, calls_in_conflict, context);
 }
 
-bool
+static bool
 trigger_fires(const Workspace *ws, const Trigger *trigger)
 {
 	return trigger->tgenabled != TRIGGER_DISABLED &&
-		   (ws->fire_all || trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN);
+		   (ws->args.fire_all || trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN);
 }
 
 /*
@@ -56,7 +57,7 @@ bool
 foreign_key_is_suspended(const Workspace *ws, const Trigger *trigger)
 {
 	return RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE &&
-		   table_lead(ws, trigger->tgconstrrelid) != LEAD_NONE;
+		   table_is_loaded_ahead(ws, trigger->tgconstrrelid);
 }
 
 /*
@@ -124,15 +125,11 @@ classify_triggers(Leaf *leaf)
 static void
 open_indexes(Leaf *leaf)
 {
-	Workspace *ws = leaf->ws;
-	bool entered = ws->guc_level != 0;
-	Oid owner = ws->scope_owner;
-	Oid schema = ws->scope_schema;
+	OwnerScope outer = leaf->ws->scope;
 
 	leaf_enter(leaf);
 	ExecOpenIndices(leaf->info, false);
-	if (entered)
-		owner_enter(ws, owner, schema);
+	owner_restore(&leaf->ws->scope, &outer);
 }
 
 Leaf *
@@ -194,8 +191,23 @@ leaf_close(Leaf *leaf)
 void
 leaf_enter(Leaf *leaf)
 {
-	owner_enter(leaf->ws, leaf->rel->rd_rel->relowner, leaf->schema);
+	owner_enter(&leaf->ws->scope, leaf->rel->rd_rel->relowner, leaf->schema);
 	ResetPerTupleExprContext(leaf->estate);
+}
+
+/*
+ * Switch to the replica role, if the stream asks for it, until the owner's
+ * scope ends.  We choose which triggers fire ourselves, but the writes that
+ * they make must see the role.  Setting it resets every cached plan, so it is
+ * set only before triggers or SQL run.
+ */
+void
+use_replica_role(const Workspace *ws)
+{
+	Assert(ws->scope.guc_level != 0);
+	if (!ws->args.fire_all &&
+		SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA)
+		pin_setting("session_replication_role", "replica");
 }
 
 /* Start what the trigger manager sees as one statement. */
@@ -210,7 +222,7 @@ leaf_begin_triggers(Leaf *leaf, TriggerTime time)
 					!foreign_key_is_suspended(leaf->ws, &triggers->triggers[i]) ?
 				TRIGGER_FIRES_ALWAYS :
 				TRIGGER_DISABLED;
-	owner_prepare_triggers(leaf->ws);
+	use_replica_role(leaf->ws);
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	UpdateActiveSnapshotCommandId();
@@ -230,8 +242,8 @@ leaf_end_triggers(Leaf *leaf)
 	CommandCounterIncrement();
 
 	/* A trigger's SET must not reach the next change. */
-	owner_leave(leaf->ws);
-	owner_enter(leaf->ws, leaf->rel->rd_rel->relowner, leaf->schema);
+	owner_leave(&leaf->ws->scope);
+	owner_enter(&leaf->ws->scope, leaf->rel->rd_rel->relowner, leaf->schema);
 }
 
 void

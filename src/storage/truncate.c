@@ -28,7 +28,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 typedef struct Member
 {
@@ -69,7 +69,7 @@ add_tree(TableGroup *group, Oid root)
 		Member *member;
 
 		if (id_map_get(&group->by_oid, relid) ||
-			table_lead(group->ws, relid) != LEAD_NONE)
+			table_is_loaded_ahead(group->ws, relid))
 			continue;
 		member = palloc(sizeof(Member));
 		*member = (Member){relid};
@@ -153,7 +153,7 @@ check_referrer(TableGroup *group, Oid referrer)
 			continue;
 		group->leaves_referrer_out = true;
 		rel = table_open(relid, NoLock);
-		if (table_lead(group->ws, relid) == LEAD_NONE &&
+		if (!table_is_loaded_ahead(group->ws, relid) &&
 			(RELATION_IS_OTHER_TEMP(rel) || needs_sql(rel) ||
 			 scan_rows(rel, false)))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -213,7 +213,7 @@ lock_sequences(const TableGroup *group)
 	foreach (cell, sequences)
 	{
 		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
-		if (!compat_owns_table(lfirst_oid(cell), group->ws->caller))
+		if (!compat_owns_table(lfirst_oid(cell), group->ws->scope.caller))
 			aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SEQUENCE,
 						   get_rel_name(lfirst_oid(cell)));
 	}
@@ -238,8 +238,9 @@ fire_triggers(const TableGroup *group,
 			!(rel->trigdesc->trig_truncate_before_statement ||
 			  rel->trigdesc->trig_truncate_after_statement))
 			continue;
-		owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
-		owner_prepare_triggers(ws);
+		owner_enter(&ws->scope, rel->rd_rel->relowner,
+					RelationGetNamespace(rel));
+		use_replica_role(ws);
 		estate = CreateExecutorState();
 		InitResultRelInfo(&info, rel, 0, NULL, 0);
 		estate->es_opened_result_relations = list_make1(&info);
@@ -251,7 +252,7 @@ fire_triggers(const TableGroup *group,
 		nested_writes_end(ws);
 
 		FreeExecutorState(estate);
-		owner_leave(ws);
+		owner_leave(&ws->scope);
 		CommandCounterIncrement();
 	}
 }
@@ -306,12 +307,13 @@ empty_member(const TableGroup *group, Member *member)
 		return;
 
 	/* Rebuilding an index evaluates the constant parts of its expressions. */
-	owner_enter(group->ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	owner_enter(&group->ws->scope, rel->rd_rel->relowner,
+				RelationGetNamespace(rel));
 	if (member->by_delete)
 		(void) scan_rows(rel, true);
 	else
 		replace_storage(rel);
-	owner_leave(group->ws);
+	owner_leave(&group->ws->scope);
 }
 
 /* Write the WAL record that logical decoding reports as one TRUNCATE. */

@@ -18,7 +18,7 @@
 #include "utils/fmgroids.h"
 
 #include "compat.h"
-#include "target/leaf.h"
+#include "storage/leaf.h"
 
 /* The WHEN clause of one trigger in one statement. */
 typedef struct Diversion

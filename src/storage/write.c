@@ -12,7 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 /* One write to one leaf. */
 typedef struct Write
@@ -128,7 +128,7 @@ insert_tuple(const Write *write)
 	Oid arbiter = write->probed ? finder_arbiter(write->partition) : InvalidOid;
 	bool ignored;
 
-	if (leaf->ws->shortcuts)
+	if (leaf->ws->buffer.active)
 	{
 		hold_insert(leaf);
 		return true;
@@ -188,7 +188,7 @@ leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot)
 													  NULL,
 												  indexes),
 					   &slot->tts_tid);
-	wanted_note_write(leaf, slot);
+	shared_scan_note_write(leaf, slot);
 	return true;
 }
 
@@ -197,7 +197,7 @@ update_tuple(const Write *write)
 {
 	Leaf *leaf = write->partition->leaf;
 
-	if (leaf->ws->shortcuts &&
+	if (leaf->ws->buffer.active &&
 		(write->needless || fold_update(write->found, write->row)))
 		return true;
 	fold_forget(write->found);
@@ -313,12 +313,12 @@ route(Target *target, const Row *row)
 	if (partition == NULL)
 		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
 				errmsg("no partition of relation \"%s\" found for row",
-					   RelationGetRelationName(target->rel)),
+					   RelationGetRelationName(target->open->rel)),
 				target_may(target, ACL_SELECT) ?
 					errdetail("Failing row is %s.",
 							  row_json(target, row, ROW_WHOLE)) :
 					0,
-				errtable(target->rel));
+				errtable(target->open->rel));
 	return partition;
 }
 
@@ -331,7 +331,7 @@ target_can_insert_unprobed(Target *target, const Row *row)
 {
 	Partition *partition;
 
-	if (!target->ws->shortcuts || shortcuts_expect_collisions())
+	if (!target->open->ws->buffer.active || shortcuts_expect_collisions())
 		return false;
 	partition = partition_route(target, row);
 	return partition && partition->routed_by_key &&
@@ -429,7 +429,7 @@ target_overwrite(Target *target, const Found *found, Row *row)
 	for (int i = 0; i < target->nkey; i++)
 		target_require(target, ACL_SELECT, target->key[i]);
 	return update_row(target, found, row,
-					  target->ws->shortcuts &&
+					  target->open->ws->buffer.active &&
 						  row_same_sent(target, row, &found->row));
 }
 

@@ -10,7 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 static void
 collect_leaves(Partition *partition)
@@ -19,11 +19,12 @@ collect_leaves(Partition *partition)
 
 	if (partition->leaf)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
+		MemoryContext previous =
+			MemoryContextSwitchTo(target->open->ws->context);
 
-		target->leaves = lappend(target->leaves, partition);
-		id_map_put(&target->leaves_by_oid, RelationGetRelid(partition->rel),
-				   partition);
+		target->open->leaves = lappend(target->open->leaves, partition);
+		id_map_put(&target->open->leaves_by_oid,
+				   RelationGetRelid(partition->rel), partition);
 		MemoryContextSwitchTo(previous);
 		return;
 	}
@@ -34,12 +35,12 @@ collect_leaves(Partition *partition)
 static List *
 all_leaves(Target *target)
 {
-	if (target->leaves == NIL)
+	if (target->open->leaves == NIL)
 	{
-		target->leaves_by_oid = (IdMap){target->ws->context};
+		target->open->leaves_by_oid = (IdMap){target->open->ws->context};
 		collect_leaves(partition_root(target));
 	}
-	return target->leaves;
+	return target->open->leaves;
 }
 
 /* Foreign tables are few, where partitions may be many. */
@@ -65,16 +66,16 @@ has_foreign_partition(Oid relid)
 bool
 target_uses_sql(Target *target)
 {
-	if (unlikely(!target->sql_known))
+	if (unlikely(!target->open->sql_known))
 	{
 		const Leaf *only = partition_root(target)->leaf;
 
-		target->uses_sql =
+		target->open->uses_sql =
 			only ? only->by_sql :
 				   always_use_sql || has_foreign_partition(target->relid);
-		target->sql_known = true;
+		target->open->sql_known = true;
 	}
-	return target->uses_sql;
+	return target->open->uses_sql;
 }
 
 TargetLayout
@@ -130,7 +131,7 @@ leaf_partition(Target *target, Oid leaf)
 	Partition *partition;
 
 	(void) all_leaves(target);
-	partition = id_map_get(&target->leaves_by_oid, leaf);
+	partition = id_map_get(&target->open->leaves_by_oid, leaf);
 	if (partition == NULL)
 		report_changed_partitions(target);
 	return partition;
@@ -154,7 +155,7 @@ target_fetch(Target *target, Oid leaf, ItemPointerData tid)
 /* Copy the rows of a heap that come after last, and move last on. */
 int
 target_read_on(Target *target, Oid leaf, Snapshot snapshot, ItemPointer last,
-			   PlacedRow *rows, int limit)
+			   ScannedRow *rows, int limit)
 {
 	Partition *partition = leaf_partition(target, leaf);
 	TupleTableSlot *slot = partition->leaf->read_slot;
@@ -170,17 +171,11 @@ target_read_on(Target *target, Oid leaf, Snapshot snapshot, ItemPointer last,
 	{
 		*last = slot->tts_tid;
 		rows[count++] =
-			(PlacedRow){leaf, *last,
-						partition_read_tuple(partition,
-											 ExecCopySlotHeapTuple(slot))};
+			(ScannedRow){leaf, *last,
+						 partition_read_tuple(partition,
+											  ExecCopySlotHeapTuple(slot))};
 	}
 	ExecClearTuple(slot);
 	table_endscan(scan);
 	return count;
-}
-
-Oid
-found_leaf(const Found *found)
-{
-	return RelationGetRelid(found->partition->rel);
 }

@@ -18,8 +18,8 @@
 
 #include "catalog/store.h"
 #include "compat.h"
-#include "target/deferred_list.h"
-#include "target/leaf.h"
+#include "storage/deferred_list.h"
+#include "storage/leaf.h"
 
 #define RECHECKS_PER_INSERT 10000
 
@@ -28,7 +28,7 @@ new_item(const Workspace *ws, Relation rel)
 {
 	return (Deferred){.relid = RelationGetRelid(rel),
 					  .filenode = rel->rd_rel->relfilenode,
-					  .caller = ws->caller,
+					  .caller = ws->scope.caller,
 					  .change_number = ws->change_number};
 }
 
@@ -188,7 +188,7 @@ run_item(Workspace *ws, Deferred *item, bool truncating)
 	MemoryContextReset(ws->row_context);
 	previous = MemoryContextSwitchTo(ws->row_context);
 	ws->change_number = item->change_number;
-	owner_set_caller(ws, item->caller);
+	owner_set_caller(&ws->scope, item->caller);
 	leaf = leaf_open(ws, item->relid, get_rel_namespace(item->relid));
 	leaf_enter(leaf);
 	if (OidIsValid(item->index))
@@ -209,9 +209,10 @@ run_items(Workspace *ws, bool rechecks, const IdMap *truncated)
 {
 	DeferredList *list = &ws->deferred;
 	int64 change_number = ws->change_number;
-	Oid caller = ws->caller;
+	Oid caller = ws->scope.caller;
 	int64 kept;
 
+	write_barrier(ws);
 	do
 	{
 		int64 end = list->count;
@@ -233,7 +234,7 @@ run_items(Workspace *ws, bool rechecks, const IdMap *truncated)
 			}
 		}
 	} while (list->count - list->done > kept);
-	owner_set_caller(ws, caller);
+	owner_set_caller(&ws->scope, caller);
 	ws->change_number = change_number;
 }
 
@@ -317,7 +318,7 @@ deferred_load_rechecks(Workspace *ws, const char *stream, const char *partition)
 	{
 		Datum values[COLUMNS];
 		bool nulls[COLUMNS];
-		Deferred item = {.caller = ws->caller};
+		Deferred item = {.caller = ws->scope.caller};
 
 		store_scan_values(&scan, values, nulls);
 		if (!text_equals(values[COL_STREAM], stream) ||

@@ -1,0 +1,159 @@
+/*
+ * shared_scan.c
+ *		A shortcut: find the rows of a keyless table with one scan for many
+ *		changes.
+ *
+ * We note where the rows lie that the coming changes are about. These are only
+ * hints: each is checked, and without one the table is scanned as ever.
+ */
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "storage/partition.h"
+
+typedef struct Location
+{
+	Partition *partition;
+	ItemPointerData tid;
+} Location;
+
+/* Rows with one hash. */
+typedef struct Bucket
+{
+	int count; /* how many changes are about them */
+	List *locations;
+} Bucket;
+
+typedef struct SharedScan
+{
+	bool *columns; /* that are hashed */
+	IdMap by_hash;
+	List *scanned; /* partitions */
+} SharedScan;
+
+static SharedScan *
+current_scan(const Target *target)
+{
+	return target->open->ws->buffer.active && target->open->shared_scan &&
+				   target->open->shared_scan_epoch ==
+					   target->open->ws->buffer.epoch ?
+			   target->open->shared_scan :
+			   NULL;
+}
+
+/* Would it help to be told, by shared_scan_add_row(), what is coming? */
+bool
+shared_scan_needs_rows(const Target *target)
+{
+	return target->nkey == 0 && target->open->ws->buffer.active &&
+		   current_scan(target) == NULL;
+}
+
+void
+shared_scan_add_row(Target *target, const Row *row)
+{
+	MemoryContext context = target->open->ws->buffer.context;
+	SharedScan *rows = current_scan(target);
+	Bucket *bucket;
+	uint64 hash;
+
+	if (rows == NULL)
+	{
+		rows = target->open->shared_scan =
+			MemoryContextAllocZero(context, sizeof(SharedScan));
+		target->open->shared_scan_epoch = target->open->ws->buffer.epoch;
+		rows->by_hash.context = context;
+		rows->columns = MemoryContextAlloc(context, target->ncolumns);
+		for (int i = 0; i < target->ncolumns; i++)
+			rows->columns[i] = row_sent(row, i);
+	}
+	hash = row_hash_images(target, row, rows->columns);
+	bucket = id_map_get(&rows->by_hash, hash);
+	if (bucket == NULL)
+		id_map_put(&rows->by_hash, hash,
+				   bucket = MemoryContextAllocZero(context, sizeof(Bucket)));
+	bucket->count++;
+}
+
+static void
+note_row(SharedScan *rows, Partition *partition, TupleTableSlot *slot)
+{
+	Workspace *ws = partition->target->open->ws;
+	MemoryContext previous =
+		MemoryContextSwitchTo(GetPerTupleMemoryContext(partition->leaf->estate));
+	Row row = partition_view_row(partition, slot);
+	Bucket *bucket =
+		id_map_get(&rows->by_hash,
+				   row_hash_images(partition->target, &row, rows->columns));
+
+	MemoryContextSwitchTo(ws->buffer.context);
+	if (bucket && list_length(bucket->locations) < bucket->count)
+		bucket->locations = lappend(bucket->locations,
+									memcpy(palloc(sizeof(Location)),
+										   &(Location){partition, slot->tts_tid},
+										   sizeof(Location)));
+	MemoryContextSwitchTo(previous);
+}
+
+/* For a row version that we have just written. */
+void
+shared_scan_note_write(Leaf *leaf, TupleTableSlot *slot)
+{
+	Partition *partition = leaf->buffer.scanned_for;
+	SharedScan *rows = partition ? current_scan(partition->target) : NULL;
+
+	if (rows && list_member_ptr(rows->scanned, partition))
+		note_row(rows, partition, slot);
+}
+
+static void
+scan_partition(SharedScan *rows, Partition *partition, Snapshot snapshot)
+{
+	Leaf *leaf = partition->leaf;
+	TableScanDesc scan = table_beginscan(partition->rel, snapshot, 0, NULL);
+	MemoryContext previous;
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, leaf->read_slot))
+	{
+		ResetPerTupleExprContext(leaf->estate);
+		note_row(rows, partition, leaf->read_slot);
+	}
+	table_endscan(scan);
+
+	previous = MemoryContextSwitchTo(leaf->ws->buffer.context);
+	rows->scanned = lappend(rows->scanned, partition);
+	leaf->buffer.scanned_for = partition;
+	MemoryContextSwitchTo(previous);
+}
+
+/* Put the next row that may be the one sought in the leaf's read slot. */
+bool
+shared_scan_next_candidate(Partition *partition, const Row *sought,
+						   Snapshot snapshot)
+{
+	SharedScan *rows = current_scan(partition->target);
+	Bucket *bucket = rows ? id_map_get(&rows->by_hash,
+									   row_hash_images(partition->target,
+													   sought, rows->columns)) :
+							NULL;
+	ListCell *cell;
+
+	if (bucket == NULL)
+		return false;
+	if (!list_member_ptr(rows->scanned, partition))
+		scan_partition(rows, partition, snapshot);
+	foreach (cell, bucket->locations)
+	{
+		Location *location = lfirst(cell);
+
+		if (location->partition != partition)
+			continue;
+		bucket->locations = foreach_delete_current(bucket->locations, cell);
+		if (table_tuple_fetch_row_version(partition->rel, &location->tid,
+										  snapshot, partition->leaf->read_slot))
+			return true;
+	}
+	return false;
+}
