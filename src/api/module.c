@@ -20,7 +20,7 @@
 #include "catalog/store.h"
 #include "source/attach.h"
 #include "source/worker.h"
-#include "target/workspace.h"
+#include "storage/workspace.h"
 
 PG_MODULE_MAGIC;
 

@@ -102,8 +102,8 @@ show_entry(ReturnSetInfo *result, const char *kind, const VersionEntry *entry)
 	Datum values[COLUMNS] = {[COL_WRITTEN_AT] = TimestampTzGetDatum(entry->rank),
 							 [COL_CHANGES] = Int64GetDatum(entry->rank)};
 	bool nulls[COLUMNS] = {[COL_WRITTEN_AT] =
-							   entry_is_tally(entry) || entry->rank == 0,
-						   [COL_CHANGES] = !entry_is_tally(entry)};
+							   entry_is_sum(entry) || entry->rank == 0,
+						   [COL_CHANGES] = !entry_is_sum(entry)};
 
 	store_set_text(values, nulls, COL_KIND, kind);
 	store_set_text(values, nulls, COL_COLUMN,
@@ -127,7 +127,7 @@ repl_show_version(PG_FUNCTION_ARGS)
 	{
 		CHECK_FOR_INTERRUPTS();
 		show_entry(result,
-				   entry_is_tally(&version.entries[i]) ? "delta" : "update",
+				   entry_is_sum(&version.entries[i]) ? "delta" : "update",
 				   &version.entries[i]);
 	}
 	return (Datum) 0;

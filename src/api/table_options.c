@@ -104,7 +104,7 @@ check_options(const Stream *stream, Oid relid, const Options *given)
 	Rules rules;
 
 	stream_table_options(stream, relid, &options);
-	workspace_init(&ws, false);
+	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	(void) rules_open_table(&ws, relid, &options, stream, &rules);
 	workspace_close(&ws);

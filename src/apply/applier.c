@@ -32,10 +32,10 @@ applier_create(const Stream *stream, const ApplyMode *mode)
 		.blockers = {CurrentMemoryContext},
 	};
 	workspace_init(&applier->ws,
-				   option_choice(options, OPT_FIRE_TRIGGERS) == CHOICE_ALL);
-	applier->ws.meanwhile = mode->keep_alive;
-	applier->ws.meanwhile_arg = mode->keep_alive_arg;
-	boundaries_attach(applier);
+				   (WorkspaceArgs){option_choice(options, OPT_FIRE_TRIGGERS) ==
+									   CHOICE_ALL,
+								   boundaries_cover, boundaries_create(applier),
+								   mode->keep_alive, mode->keep_alive_arg});
 	return applier;
 }
 
@@ -45,12 +45,12 @@ applier_check_rights(const Applier *applier, Oid role)
 {
 	const Stream *stream = applier->stream;
 
-	if (role != applier->ws.user && GetUserNameFromId(role, true) == NULL)
+	if (role != applier->ws.scope.user && GetUserNameFromId(role, true) == NULL)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("the role that sent a failed change has been dropped"),
 				errhint("Take the change over with repl_edit_failed()."));
 	stream_require_use_by(stream, role);
-	if (applier->writes && !applier->ws.fire_all && !superuser_arg(role) &&
+	if (applier->writes && !applier->ws.args.fire_all && !superuser_arg(role) &&
 		pg_parameter_aclcheck("session_replication_role", role, ACL_SET) !=
 			ACLCHECK_OK)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -104,7 +104,7 @@ applier_leave(Applier *applier)
 	/* Within an attempt, a failure would bring finished checks back. */
 	if (applier->undo_floor < 0 &&
 		applier->ws.deferred.done == applier->ws.deferred.count)
-		applier->ws.deferred.done = applier->ws.deferred.count = 0;
+		deferred_list_set_pending(&applier->ws.deferred, 0, 0);
 }
 
 /* Count what became of a change. */

@@ -12,6 +12,7 @@
 #include "catalog/conflict_log.h"
 #include "catalog/counters.h"
 #include "policy/policy.h"
+#include "storage/write.h"
 
 typedef enum Purpose
 {
@@ -159,6 +160,7 @@ extern void blockers_add(Applier *applier, Change **changes, int count,
 extern int64 blocker_of(Applier *applier, const Change *change);
 
 /* boundaries.c */
-extern void boundaries_attach(Applier *applier);
+extern void *boundaries_create(const Applier *applier);
+extern bool boundaries_cover(void *arg, Oid relid);
 
 #endif

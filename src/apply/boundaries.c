@@ -1,6 +1,6 @@
 /*
  * boundaries.c
- *		Tell target/ which tables a refresh has loaded past the current change.
+ *		Tell storage/ which tables a refresh has loaded past the current change.
  *
  * The stream passes over such a table's changes, so nothing that is done to
  * another table may remove its rows, or be judged by them.
@@ -64,8 +64,12 @@ find_boundaries(KnownBoundaries *known, Oid relid)
 	return found;
 }
 
-static Lead
-lead_of(void *arg, Oid relid)
+/*
+ * Has a refresh loaded the table, or a partition of it, past the current
+ * change?
+ */
+bool
+boundaries_cover(void *arg, Oid relid)
 {
 	KnownBoundaries *known = arg;
 	const Applier *applier = known->applier;
@@ -77,22 +81,19 @@ lead_of(void *arg, Oid relid)
 	else if (applier->checking_deferred)
 		position = applier->ending;
 	if (position.kind == POSITION_NONE || applier->stream->ntables == 0)
-		return LEAD_NONE;
+		return false;
 
 	boundaries = find_boundaries(known, relid);
-	if (position_is_covered(position, boundaries->own))
-		return LEAD_WHOLE;
-	return position_is_covered(position, boundaries->latest) ? LEAD_PARTIAL :
-															   LEAD_NONE;
+	return position_is_covered(position, boundaries->own) ||
+		   position_is_covered(position, boundaries->latest);
 }
 
-/* Let the applier's workspace ask for boundaries.  Call in the applier's context. */
-void
-boundaries_attach(Applier *applier)
+/* Make the argument of boundaries_cover(). Call in the applier's context. */
+void *
+boundaries_create(const Applier *applier)
 {
 	KnownBoundaries *known = palloc(sizeof(KnownBoundaries));
 
 	*known = (KnownBoundaries){applier, {CurrentMemoryContext}};
-	applier->ws.lead_of = lead_of;
-	applier->ws.lead_arg = known;
+	return known;
 }

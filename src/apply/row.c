@@ -26,19 +26,17 @@ find_rows(RowChange *c)
 	Found *local = NULL;
 	Found *taken = NULL;
 
-	/* A buffered write may have the old key or the new one, so flush before
-	 * searching. */
-	if (c->moves)
-		shortcuts_flush(target->ws);
 	if (c->sought &&
 		!(inserting && target_can_insert_unprobed(target, c->sought)))
-		local = target_find(target, c->sought, !inserting);
+		local = target_find(target, c->sought,
+							inserting ? FIND_BEFORE_INSERT : FIND_EXPECTED);
 	if (inserting && local)
-		shortcuts_note_collision();
+		write_buffer_note_collision();
 
 	/* Two rows may share a deferrable key until the transaction ends. */
 	if (c->moves && !target->key_deferrable)
-		taken = target_find(target, &c->incoming, converges);
+		taken = target_find(target, &c->incoming,
+							converges ? FIND_EXPECTED : FIND_UNEXPECTED);
 	if (taken && local && found_same(taken, local))
 		taken = NULL;
 	row_change_meet(c, local, taken);
@@ -195,7 +193,7 @@ decide_and_write(Applier *applier, Table *table, const Policy *policy,
 			written = c->is_paired ? write_paired_row(c, &d) : write_rows(c, &d);
 		if (written == WRITE_DONE && d.takes_key)
 		{
-			shortcuts_flush(c->target->ws);
+			write_buffer_flush(c->target->open->ws);
 			tombstone_check_race(c->rules->versioning, &d.row);
 		}
 		if (written != WRITE_RETRY)
@@ -210,7 +208,7 @@ decide_and_write(Applier *applier, Table *table, const Policy *policy,
 static bool
 races_for_key(const RowChange *c)
 {
-	bool has_triggers = c->target->rel->rd_rel->relhastriggers;
+	bool has_triggers = c->target->open->rel->rd_rel->relhastriggers;
 	bool may_insert = c->change->kind == CHANGE_INSERT ||
 					  (c->change->kind == CHANGE_UPDATE &&
 					   (has_triggers || row_change_inserts_missing(c)));
@@ -245,7 +243,7 @@ announce_old_rows(Target *target, Change **changes, int count)
 		change.new = (Image){0};
 		bind_change(target, &change, &old, &new);
 		if (old.cells)
-			target_want_row(target, &old);
+			shared_scan_add_row(target, &old);
 	}
 }
 
@@ -262,7 +260,7 @@ apply_to_table(Applier *applier, Table *table, Change **changes, int count,
 	outcome = policy->prepare(policy, &c);
 	if (outcome == OUTCOME_UNDECIDED)
 	{
-		if (c.old.cells && target_needs_wanted_rows(c.target) &&
+		if (c.old.cells && shared_scan_needs_rows(c.target) &&
 			!table->options.value[OPT_COLUMN_MAP])
 			announce_old_rows(c.target, changes, count);
 		if (!may_race && races_for_key(&c))
@@ -292,7 +290,7 @@ apply_row_change(Applier *applier, Change **changes, int count, bool may_race)
 	Assert(changes[0]->kind < CHANGE_TRUNCATE);
 	MemoryContextReset(applier->ws.row_context);
 	previous = MemoryContextSwitchTo(applier->ws.row_context);
-	applier->ws.change_number = changes[0]->number;
+	workspace_set_change(&applier->ws, changes[0]->number);
 	table = table_for_change(applier, changes[0]);
 	done = table == NULL ||
 		   apply_to_table(applier, table, changes, count, may_race);

@@ -49,7 +49,6 @@ run_deferred(Attempt *attempt, void (*run)(Workspace *ws))
 
 	if (applier->ws.deferred.done == applier->ws.deferred.count)
 		return;
-	shortcuts_end(&applier->ws);
 	applier->checking_deferred = attempt->result.failed_deferred = true;
 	run(&applier->ws);
 	applier->checking_deferred = attempt->result.failed_deferred = false;
@@ -139,7 +138,6 @@ apply_next(Attempt *attempt)
 	else if ((*next)->kind == CHANGE_TRUNCATE)
 	{
 		count = count_truncates(next, left);
-		shortcuts_end(&applier->ws);
 		apply_truncates(applier, next, count);
 	}
 	else
@@ -147,7 +145,7 @@ apply_next(Attempt *attempt)
 		/* While writes are buffered, a lost race already leads to a second attempt. */
 		applier->current = *next;
 		if (!apply_row_change(applier, next, left,
-							  attempt->is_race || applier->ws.shortcuts))
+							  attempt->is_race || applier->ws.buffer.active))
 		{
 			applier_leave(applier);
 			(void) attempt_run(applier, &(Run){next, 1}, RISK_RACE);
@@ -175,12 +173,11 @@ apply_changes(void *arg)
 
 	applier_enter(applier);
 	if (attempt->risk == RISK_BUFFERING)
-		shortcuts_begin(&applier->ws);
+		write_buffer_begin(&applier->ws);
 	while (attempt->result.done < run->count &&
-		   (applier->ws.shortcuts || !only_while_buffering) &&
+		   (applier->ws.buffer.active || !only_while_buffering) &&
 		   !is_blocked(attempt))
 		apply_next(attempt);
-	shortcuts_end(&applier->ws);
 	if (attempt->catches &&
 		(attempt->result.blocker ? !run->leaves_checks : !run->goes_on))
 		run_deferred(attempt, deferred_run);
@@ -221,7 +218,7 @@ attempt_run(Applier *applier, const Run *run, Risk risk)
 		if (error_is_environmental(error) || (attempt.is_race && !collided))
 			ReThrowError(error);
 		if (collided)
-			shortcuts_note_collision();
+			write_buffer_note_collision();
 		if (attempt.risk == RISK_NONE)
 			return blame(&attempt, error);
 		attempt = plain;
@@ -257,8 +254,7 @@ RunResult
 apply_one_check(Applier *applier, int64 index)
 {
 	Assert(applier->keeps_failures && applier->undo_floor >= 0);
-	applier->ws.deferred.done = index;
-	applier->ws.deferred.count = index + 1;
+	deferred_list_set_pending(&applier->ws.deferred, index, index + 1);
 	return apply_run(applier, (Run){0});
 }
 

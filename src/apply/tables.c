@@ -97,7 +97,7 @@ make_route(Applier *applier, const Change *change)
 
 	/* A name with no schema is looked up in the caller's search path. */
 	if (route->schema.data == NULL)
-		owner_leave(&applier->ws);
+		owner_leave(&applier->ws.scope);
 	relid = lock_target(applier->stream, route->schema.data, route->name.data,
 						false);
 	if (OidIsValid(relid) && applier->mode.reads_this_database)
@@ -108,21 +108,14 @@ make_route(Applier *applier, const Change *change)
 	return route;
 }
 
-/* Reopen tables with another role's rights.  The row context is in use, so it stays. */
+/* Reopen tables with another role's rights. */
 static void
 switch_caller(Applier *applier, Oid role)
 {
-	MemoryContext row_context = applier->ws.row_context;
-
-	shortcuts_end(&applier->ws);
 	applier_leave(applier);
-	MemoryContextSetParent(row_context, applier->context);
 	workspace_close(&applier->ws);
-	owner_set_caller(&applier->ws, role);
+	owner_set_caller(&applier->ws.scope, role);
 	applier_enter(applier);
-	MemoryContextDelete(applier->ws.row_context);
-	MemoryContextSetParent(applier->ws.row_context = row_context,
-						   applier->ws.context);
 }
 
 static inline bool
@@ -136,13 +129,14 @@ is_route_of(const Route *route, const Change *change)
 Table *
 table_find(Applier *applier, const Change *change)
 {
-	Oid caller = OidIsValid(change->sender) ? change->sender : applier->ws.user;
+	Oid caller =
+		OidIsValid(change->sender) ? change->sender : applier->ws.scope.user;
 	Route *route = applier->last_route;
 	Route *first;
 	uint64 hash;
 
 	/* What is open was checked for one role. */
-	if (unlikely(caller != applier->ws.caller))
+	if (unlikely(caller != applier->ws.scope.caller))
 	{
 		switch_caller(applier, caller);
 		route = NULL;
@@ -177,7 +171,7 @@ table_route(Applier *applier, const Change *change)
 {
 	Oid relid = change->relid;
 
-	owner_leave(&applier->ws); /* for the caller's search path */
+	owner_leave(&applier->ws.scope); /* for the caller's search path */
 	if (!OidIsValid(relid))
 		relid = lock_target(applier->stream, span_cstring(change->schema),
 							span_cstring(change->table), true);

@@ -60,7 +60,7 @@ apply_truncates(Applier *applier, Change **changes, int count)
 
 	applier_leave(applier);
 	workspace_close(&applier->ws);
-	applier->ws.change_number = changes[0]->number;
+	workspace_set_change(&applier->ws, changes[0]->number);
 	truncate_tables(&applier->ws, relids,
 					changes[0]->flags & CHANGE_RESTART_IDENTITY);
 	applier_enter(applier);

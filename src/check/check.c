@@ -82,7 +82,7 @@ check_policies(Checker *checker, Oid relid, const Options *options)
 static bool
 commits_elsewhere(Target *target)
 {
-	const char *manager = storage_manager(target->rel);
+	const char *manager = storage_manager(target->open->rel);
 
 	if (manager && strcmp(manager, "Citus") == 0)
 		return true;
@@ -159,7 +159,7 @@ check_table(void *arg)
 	ListCell *cell;
 
 	stream_table_options(checker->stream, check->relid, &options);
-	workspace_init(&ws, false);
+	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target =
 		rules_open_table(&ws, check->relid, &options, checker->stream, &rules);

@@ -8,7 +8,7 @@
 
 #include "check/check.h"
 #include "source/peer.h"
-#include "target/leaf.h"
+#include "storage/leaf.h"
 
 /* A partition's clone of a trigger is told of once, for its original. */
 static void
@@ -47,7 +47,8 @@ check_multiwriter(Checker *checker, Target *target, const Rules *rules)
 	rules_check_convergence(rules, target);
 	foreach (cell, layout.leaves)
 	{
-		const Leaf *leaf = leaf_open(target->ws, lfirst_oid(cell), InvalidOid);
+		const Leaf *leaf =
+			leaf_open(target->open->ws, lfirst_oid(cell), InvalidOid);
 
 		versioning_check_writes(versioning_build(leaf->rel));
 		for (int i = 0; i < leaf->info->ri_TrigDesc->numtriggers; i++)
@@ -62,7 +63,7 @@ check_multiwriter(Checker *checker, Target *target, const Rules *rules)
 void
 check_peer(Checker *checker, const PublishedTable *table, const Rules *rules)
 {
-	const Target *shape = &rules->versioning->shape;
+	const Target *shape = rules->versioning->table;
 	Peer peer = peer_inspect(checker->connection, table);
 
 	if (peer.site == NULL)

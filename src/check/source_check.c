@@ -13,7 +13,7 @@
 #include "catalog/bookmark.h"
 #include "check/check.h"
 #include "source/attach.h"
-#include "target/expression.h"
+#include "bind/bind.h"
 
 /* clang-format off */
 
@@ -202,7 +202,7 @@ check_columns(Checker *checker, const DescribedTable *source, Target *target,
 	foreach (cell, source->rows)
 	{
 		char **row = lfirst(cell);
-		int column = bind_find_column(target, row[COL_NAME]);
+		int column = target_map_field(target, row[COL_NAME]);
 
 		if (row[COL_LOGGED][0] == 't')
 			identity = lappend(identity, row[COL_NAME]);
@@ -301,7 +301,7 @@ check_expressions(Checker *checker, const PublishedTable *table,
 	for (int i = 0; i < target->ncolumns; i++)
 		if (target->columns[i].mapping)
 			check_inputs(checker, table, identity, target->columns[i].mapping,
-						 changes_rows && !target->columns[i].is_stamp ?
+						 changes_rows && !target->columns[i].is_uncompared ?
 							 use_of_old_value(target, rules, i) :
 							 NULL);
 	if (target->filter)
@@ -335,7 +335,7 @@ check_source_table(Checker *checker, const DescribedTable *source,
 						"If it was renamed at the source, rename it here too. Otherwise set key_columns to columns that are unique at the source.",
 						"the source lacks key column \"%s\"", column->name);
 		else if (!sent[i] &&
-				 TupleDescAttr(RelationGetDescr(target->rel), i)->attnotnull &&
+				 TupleDescAttr(RelationGetDescr(target->open->rel), i)->attnotnull &&
 				 !column->attr->atthasdef && !column->attr->attidentity)
 			found_error(checker, target->relid,
 						"If it was renamed or dropped at the source, do the same here. If only this table has it, give it a default, or compute it with column_map.",

@@ -270,7 +270,7 @@ check_key(const Target *target)
 static void
 name_key(Columns *named, const Target *target)
 {
-	const Trigger *trigger = own_trigger(target->rel, OWN_KEY);
+	const Trigger *trigger = own_trigger(target->open->rel, OWN_KEY);
 	bool is_same = trigger ? trigger->tgnattr == target->nkey + 1 : true;
 
 	for (int i = 0; is_same && i < target->nkey; i++)
@@ -319,7 +319,7 @@ name_columns(Oid relid, const List *delta_columns)
 	Target *target;
 	ListCell *cell;
 
-	workspace_init(&ws, false);
+	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target = target_open(&ws, relid, &options);
 	check_key(target);

@@ -119,14 +119,14 @@ static void
 describe_reading(void *arg)
 {
 	errcontext("tombstone of table \"%s\", which repl_purge() can remove",
-			   RelationGetRelationName((Relation) arg));
+			   get_rel_name(((const Target *) arg)->relid));
 }
 
 static Row
 read_key(const Target *shape, Datum key)
 {
 	ErrorContextCallback context = {error_context_stack, describe_reading,
-									shape->rel};
+									unconstify(Target *, shape)};
 	Row row = row_create(shape);
 	int guc_level = NewGUCNestLevel();
 	Datum *texts;
@@ -156,7 +156,7 @@ read_key(const Target *shape, Datum key)
 static void
 probe_begin(Probe *probe, Versioning *versioning, const Row *row)
 {
-	probe->shape = &versioning->shape;
+	probe->shape = versioning->table;
 	probe->row = row;
 	probe->hash = row ? hash_key(probe->shape, row) : HORIZON_HASH;
 	InitDirtySnapshot(probe->dirty);
@@ -358,7 +358,7 @@ rehash_table(Workspace *ws, Oid relid)
 {
 	Options options = {0};
 	Versioning *versioning =
-		versioning_build(target_open(ws, relid, &options)->rel);
+		versioning_build(target_open(ws, relid, &options)->open->rel);
 	MemoryContext previous = CurrentMemoryContext;
 	StoreScan scan;
 
@@ -375,9 +375,9 @@ rehash_table(Workspace *ws, Oid relid)
 		store_scan_values(&scan, values, nulls);
 		if (!nulls[COL_KEY])
 		{
-			Row key = read_key(&versioning->shape, values[COL_KEY]);
+			Row key = read_key(versioning->table, values[COL_KEY]);
 
-			hash = hash_key(&versioning->shape, &key);
+			hash = hash_key(versioning->table, &key);
 		}
 		if (hash != DatumGetInt64(values[COL_HASH]))
 		{
@@ -404,7 +404,7 @@ tombstones_rehash(void)
 
 		if (multiwriter_root(relid) != relid)
 			continue;
-		workspace_init(&ws, false);
+		workspace_init(&ws, (WorkspaceArgs){0});
 		workspace_enter(&ws);
 		rehash_table(&ws, relid);
 		workspace_close(&ws);

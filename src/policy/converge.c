@@ -14,9 +14,9 @@ read_version(const RowChange *c, const Row *row)
 {
 	RowVersion version;
 
-	c->target->ws->reading_column = VERSION_COLUMN;
+	target_set_error_column(c->target, VERSION_COLUMN);
 	version = version_of_row(c->rules->versioning, row);
-	c->target->ws->reading_column = NULL;
+	target_set_error_column(c->target, NULL);
 	return version;
 }
 

@@ -151,9 +151,9 @@ compare_update(const RowChange *c)
 	{
 		if (comparison.added && c->rules->is_delta[i])
 		{
-			c->target->ws->reading_column = c->target->columns[i].name;
+			target_set_error_column(c->target, c->target->columns[i].name);
 			add_delta(c, i, &comparison);
-			c->target->ws->reading_column = NULL;
+			target_set_error_column(c->target, NULL);
 		}
 		else if (!comparison.differs)
 			comparison.differs = row_change_column_differs(c, i);

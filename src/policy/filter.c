@@ -6,7 +6,7 @@
 #include "postgres.h"
 
 #include "policy/policy.h"
-#include "target/expression.h"
+#include "bind/bind.h"
 
 static const Row *
 find_local_row(Target *target, const Change *change)
@@ -26,7 +26,7 @@ find_local_row(Target *target, const Change *change)
 					   change_kind_name(change->kind), target_name(target)),
 				errhint("Set REPLICA IDENTITY FULL on the source table."));
 	target_require(target, ACL_SELECT, ANY_COLUMN);
-	found = target_find(target, sought, true);
+	found = target_find(target, sought, FIND_EXPECTED);
 	return found ? &found->row : NULL;
 }
 

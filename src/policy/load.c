@@ -47,7 +47,7 @@ load_pair_tombstone(RowChange *c)
 {
 	(void) multiwriter_policy.prepare(&multiwriter_policy, c);
 	c->is_paired = c->merges = true;
-	c->local = target_find(c->target, &c->old, false);
+	c->local = target_find(c->target, &c->old, FIND_BEFORE_INSERT);
 }
 
 static void

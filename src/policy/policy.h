@@ -5,6 +5,7 @@
 #ifndef REPLAPPLY_POLICY_POLICY_H
 #define REPLAPPLY_POLICY_POLICY_H
 
+#include "bind/bind.h"
 #include "catalog/stream.h"
 #include "multiwriter/multiwriter.h"
 #include "outcome.h"

@@ -159,5 +159,5 @@ report_conflict(const RowChange *c, Conflict conflict, const Found *local,
 			errmsg("conflict %s on table %s", conflict_name(conflict),
 				   target_name(target)),
 			errdetail_internal("%s", detail.data), errhint("%s", hint),
-			errtable(target->rel));
+			errtable(target->open->rel));
 }

@@ -122,7 +122,7 @@ bind_versioning(Rules *rules, const Target *target)
 {
 	static const OptionId reshaping[] = {OPT_FILTER, OPT_COLUMN_MAP};
 	const Versioning *versioning = rules->versioning =
-		versioning_build(target->rel);
+		versioning_build(target->open->rel);
 
 	for (int i = 0; i < (int) lengthof(reshaping); i++)
 		if (rules->options->value[reshaping[i]])
@@ -133,7 +133,7 @@ bind_versioning(Rules *rules, const Target *target)
 	{
 		const Column *column = &target->columns[i];
 
-		if (column->is_key != versioning->shape.columns[i].is_key ||
+		if (column->is_key != versioning->table->columns[i].is_key ||
 			target->key_deferrable)
 			refuse_divergence(target,
 							  "Its key, or key_columns, is not the key that its tombstones are kept by.");
@@ -175,7 +175,7 @@ rules_build(Rules *rules, Target *target, const Stream *stream,
 	rules->is_compared = palloc(target->ncolumns);
 	bind_version(rules, target);
 	bind_deltas(rules, target);
-	if (rel_is_multiwriter(target->rel))
+	if (rel_is_multiwriter(target->open->rel))
 		bind_versioning(rules, target);
 
 	memset(rules->is_compared, options->value[OPT_COMPARE_COLUMNS] == NULL,
@@ -201,6 +201,6 @@ rules_open_table(Workspace *ws, Oid relid, const Options *options,
 	rules_build(rules, target, stream, COLLISIONS_AS_SET);
 	target_enter(target);
 	mapping_prepare(target);
-	owner_leave(ws);
+	owner_leave(&ws->scope);
 	return target;
 }

@@ -61,8 +61,8 @@ add_waiting(Queue *queue, List *waiting)
 		RowAddress found = {0};
 
 		/* Only the sender's search path speaks for a name with no schema. */
-		bool may_tie =
-			change->schema.data || change->sender == queue->applier->ws.user;
+		bool may_tie = change->schema.data ||
+					   change->sender == queue->applier->ws.scope.user;
 
 		/* A call can meet only the rows of tables that it may open. */
 		if (queue->applier->mode.purpose != PURPOSE_RETRY)
@@ -287,7 +287,7 @@ store_changes(const Keeping *keeping, Change **changes, int count,
 							   .relid = found[i].relid,
 							   .key = found[i].key,
 							   .record = record_for(changes[i]),
-							   .sender = queue->applier->ws.user,
+							   .sender = queue->applier->ws.scope.user,
 							   .position = changes[i]->position};
 
 		CHECK_FOR_INTERRUPTS();

@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 
 #include "refresh/rows.h"
-#include "target/workspace.h"
+#include "target/owner.h"
 
 #define ROWS_PER_FETCH 100
 

@@ -19,7 +19,7 @@
 typedef struct Lookahead
 {
 	/* A ring.  What is left at a refill is all of the batch before. */
-	PlacedRow rows[2 * BATCH_ROWS];
+	ScannedRow rows[2 * BATCH_ROWS];
 	MemoryContext batches[2];
 	uint64 head;
 	uint64 tail;
@@ -48,7 +48,7 @@ static void
 refill(Reconcile *r, Lookahead *lookahead, Target *target)
 {
 	int batch = (int) (lookahead->tail / BATCH_ROWS % 2);
-	PlacedRow *rows =
+	ScannedRow *rows =
 		&lookahead->rows[lookahead->tail % lengthof(lookahead->rows)];
 	MemoryContext previous = MemoryContextSwitchTo(lookahead->batches[batch]);
 	int count = 0;
@@ -87,7 +87,8 @@ lookahead_claim_twin(Reconcile *r, Pair *pair, Target *target, const Row *row)
 	for (uint64 i = lookahead->head;
 		 i < Min(lookahead->tail, lookahead->head + LOOKAHEAD); i++)
 	{
-		const PlacedRow *local = &lookahead->rows[i % lengthof(lookahead->rows)];
+		const ScannedRow *local =
+			&lookahead->rows[i % lengthof(lookahead->rows)];
 
 		if (row_same_sent(target, row, &local->row) &&
 			mapping_owns_row(target, &local->row) &&

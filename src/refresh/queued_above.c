@@ -14,7 +14,7 @@
 
 #include "queue/queue.h"
 #include "refresh/reconcile.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 /* The question whether a queued row belongs in the refreshed partition. */
 typedef struct Routing

@@ -73,10 +73,10 @@ static void
 write_postponed(Reconcile *r)
 {
 	r->postpones = false;
-	r->session->applier->ws.defers_uniqueness = true;
+	workspace_defer_uniqueness(&r->session->applier->ws, true);
 	run_stage(r, PHASE_WRITING, next_postponed_row, match_pair, NULL);
 	session_apply_window(r->session, false);
-	r->session->applier->ws.defers_uniqueness = false;
+	workspace_defer_uniqueness(&r->session->applier->ws, false);
 }
 
 static void

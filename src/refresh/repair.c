@@ -69,7 +69,7 @@ find_local(Reconcile *r, const Pair *pair, Target *target, const Row *row)
 	if (r->keyless || (r->by_hash && !pair->repeats) ||
 		(r->was_empty && target_can_insert_unprobed(target, row)))
 		return NULL;
-	return target_find(target, row, false);
+	return target_find(target, row, FIND_BEFORE_INSERT);
 }
 
 static bool

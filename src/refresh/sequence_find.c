@@ -14,7 +14,7 @@
 #include "refresh/sequences.h"
 #include "source/describe.h"
 #include "subtransaction.h"
-#include "target/expression.h"
+#include "bind/bind.h"
 
 /* clang-format off */
 
@@ -289,7 +289,7 @@ sources_of_column(TableMatch *match, Target *target, const SequenceColumn *ours)
 			expression_reads(column->mapping, row[SOURCE_COLUMN]))
 			source =
 				map_source(match, target, column, row[SOURCE_COLUMN], source);
-		else if (bind_find_column(target, row[SOURCE_COLUMN]) != index)
+		else if (target_map_field(target, row[SOURCE_COLUMN]) != index)
 			continue;
 		sources = lappend(sources, source);
 		if (strcmp(source->name, sequence_name) == 0)
@@ -310,7 +310,7 @@ match_table(void *arg)
 	ListCell *cell;
 
 	stream_table_options(match->search->stream, relid, &options);
-	workspace_init(&ws, false);
+	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target = target_open(&ws, relid, &options);
 	mapping_prepare(target);

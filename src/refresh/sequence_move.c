@@ -300,14 +300,14 @@ bool
 sequence_move(const LocalSequence *sequence, bool two_way, int64 *last_value)
 {
 	SequenceMove move = {sequence, two_way};
-	Workspace ws;
+	OwnerScope scope;
 	ListCell *cell;
 	bool may_be_cached;
 
-	sequence_enter_owner(&ws, sequence->relid);
+	sequence_enter_owner(&scope, sequence->relid);
 	read_settings(&move);
 	read_state(&move);
-	owner_leave(&ws);
+	owner_leave(&scope);
 
 	foreach (cell, sequence->sources)
 		exclude_source_range(&move, lfirst(cell));
@@ -316,13 +316,13 @@ sequence_move(const LocalSequence *sequence, bool two_way, int64 *last_value)
 	move.in_columns = sequence_scan_columns(sequence, move.ascending,
 											range_start(&move), move.range_end);
 
-	sequence_enter_owner(&ws, sequence->relid);
+	sequence_enter_owner(&scope, sequence->relid);
 	read_state(&move);
 	may_be_cached = move.is_called && move.settings.seqcache > 1;
 	if (pass_used_numbers(&move).is_set && may_be_cached)
 		discard_cached_numbers(&move);
 	read_state(&move);
-	owner_leave(&ws);
+	owner_leave(&scope);
 
 	*last_value = move.last_value;
 	return move.is_called;

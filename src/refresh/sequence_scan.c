@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/store.h"
+#include "id_map.h"
 #include "refresh/sequences.h"
 #include "subtransaction.h"
 #include "target/target.h"
@@ -32,14 +33,16 @@ typedef struct ColumnScan
  * expressions.  No policy may hide the furthest value.
  */
 void
-sequence_enter_owner(Workspace *ws, Oid relid)
+sequence_enter_owner(OwnerScope *scope, Oid relid)
 {
 	Relation rel = relation_open(relid, AccessShareLock);
+	Oid user;
+	int security;
 
-	workspace_init(ws, true);
-	ws->user_security |= SECURITY_NOFORCE_RLS;
-	owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
-	ws->user_security &= ~SECURITY_NOFORCE_RLS;
+	owner_scope_init(scope);
+	owner_enter(scope, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(user, security | SECURITY_NOFORCE_RLS);
 	relation_close(rel, NoLock);
 	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_SAVE, true, 0, false);
@@ -106,16 +109,16 @@ scan_column(void *arg)
 {
 	ColumnScan *scan = arg;
 	const SequenceColumn *column = scan->column;
-	Workspace ws;
+	OwnerScope scope;
 	Mark furthest = {0};
 	bool has_unreadable = false;
 
 	/* The caller need not be able to read a table that the stream never writes. */
-	sequence_enter_owner(&ws, column->relid);
+	sequence_enter_owner(&scope, column->relid);
 	if (column->in_stream || pg_class_aclcheck(column->relid, GetUserId(),
 											   ACL_SELECT) == ACLCHECK_OK)
 		furthest = sequence_query(scan_sql(scan), &has_unreadable);
-	owner_leave(&ws);
+	owner_leave(&scope);
 
 	if (furthest.is_set)
 	{

@@ -6,7 +6,7 @@
 #define REPLAPPLY_REFRESH_SEQUENCES_H
 
 #include "catalog/stream.h"
-#include "target/workspace.h"
+#include "target/owner.h"
 
 /* A number, or the lack of one. */
 typedef struct Mark
@@ -49,7 +49,7 @@ typedef struct LocalSequence
 extern List *stream_sequences(const Stream *stream);
 
 /* sequence_scan.c */
-extern void sequence_enter_owner(Workspace *ws, Oid relid);
+extern void sequence_enter_owner(OwnerScope *scope, Oid relid);
 extern Mark sequence_query(const char *sql, bool *flag);
 extern Mark sequence_scan_columns(const LocalSequence *sequence, bool ascending,
 								  int64 first, int64 last);
