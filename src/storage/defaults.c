@@ -11,7 +11,7 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
-#include "storage/partition.h"
+#include "storage/methods.h"
 
 /* One column's default and domain, compiled when first needed. */
 typedef struct ColumnCode

@@ -12,78 +12,15 @@
 #include "catalog/index.h"
 #include "catalog/pg_trigger.h"
 #include "storage/bufmgr.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/store.h"
 #include "compat.h"
 #include "storage/deferred_list.h"
-#include "storage/leaf.h"
+#include "storage/methods.h"
 
 #define RECHECKS_PER_INSERT 10000
-
-static Deferred
-new_item(const Workspace *ws, Relation rel)
-{
-	return (Deferred){.relid = RelationGetRelid(rel),
-					  .filenode = rel->rd_rel->relfilenode,
-					  .caller = ws->scope.caller,
-					  .change_number = ws->change_number};
-}
-
-void
-defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid)
-{
-	ListCell *cell;
-
-	foreach (cell, indexes)
-	{
-		Deferred item = new_item(leaf->ws, leaf->rel);
-
-		item.index = lfirst_oid(cell);
-		item.new_tid = *tid;
-		deferred_list_append(&leaf->ws->deferred, &item);
-	}
-}
-
-void
-defer_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
-			   ItemPointer new_tid)
-{
-	Deferred item = new_item(leaf->ws, leaf->rel);
-
-	item.kind = kind;
-	item.old_tid = *old_tid;
-	item.new_tid = *new_tid;
-	deferred_list_append(&leaf->ws->deferred, &item);
-}
-
-/*
- * Defer one trigger for a row that a cascade, a trigger or SQL has written.  It
- * will have the rights of the role that wrote the row, not those of our caller.
- */
-void
-defer_nested_event(Workspace *ws, Relation rel, const Trigger *trigger,
-				   TupleTableSlot *old, TupleTableSlot *new)
-{
-	Deferred item = new_item(ws, rel);
-
-	item.caller = GetUserId();
-	item.writer = GetCurrentTransactionId();
-	if (trigger->tgfoid == F_UNIQUE_KEY_RECHECK)
-		item.index = trigger->tgconstrindid;
-	else
-		item.trigger = trigger->tgoid;
-	item.kind = old == NULL ? CHANGE_INSERT :
-				new == NULL ? CHANGE_DELETE :
-							  CHANGE_UPDATE;
-	if (old)
-		item.old_tid = old->tts_tid;
-	if (new)
-		item.new_tid = new->tts_tid;
-	deferred_list_append(&ws->deferred, &item);
-}
 
 /* Fetch the live version of the row that an index entry was made for. */
 static bool

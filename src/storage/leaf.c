@@ -49,18 +49,6 @@ trigger_fires(const Workspace *ws, const Trigger *trigger)
 }
 
 /*
- * Does the trigger enforce a foreign key whose other table a refresh has loaded
- * past this change?  A check would compare rows of different times, and a
- * cascade would remove rows that the stream won't bring again.
- */
-bool
-foreign_key_is_suspended(const Workspace *ws, const Trigger *trigger)
-{
-	return RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE &&
-		   table_is_loaded_ahead(ws, trigger->tgconstrrelid);
-}
-
-/*
  * Does the trigger only check a foreign key?  The source checked it after each
  * statement, and does not tell where those end, so it waits as if deferrable.
  */
@@ -127,7 +115,7 @@ open_indexes(Leaf *leaf)
 {
 	OwnerScope outer = leaf->ws->scope;
 
-	leaf_enter(leaf);
+	owner_enter(&leaf->ws->scope, leaf->rel->rd_rel->relowner, leaf->schema);
 	ExecOpenIndices(leaf->info, false);
 	owner_restore(&leaf->ws->scope, &outer);
 }
@@ -187,14 +175,6 @@ leaf_close(Leaf *leaf)
 	table_close(leaf->rel, NoLock);
 }
 
-/* A partition may have another owner than its root. */
-void
-leaf_enter(Leaf *leaf)
-{
-	owner_enter(&leaf->ws->scope, leaf->rel->rd_rel->relowner, leaf->schema);
-	ResetPerTupleExprContext(leaf->estate);
-}
-
 /*
  * Switch to the replica role, if the stream asks for it, until the owner's
  * scope ends.  We choose which triggers fire ourselves, but the writes that
@@ -205,6 +185,7 @@ void
 use_replica_role(const Workspace *ws)
 {
 	Assert(ws->scope.guc_level != 0);
+	Assert(!ws->buffer.active);
 	if (!ws->args.fire_all &&
 		SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA)
 		pin_setting("session_replication_role", "replica");
@@ -263,4 +244,28 @@ leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 	else
 		ExecARDeleteTriggers(leaf->estate, leaf->info, old_tid, NULL, capture,
 							 false);
+}
+
+/* Returns false if the row has changed since it was found. */
+bool
+leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot)
+{
+	TM_FailureData failure;
+	LockTupleMode lockmode;
+	IndexesToUpdate indexes;
+	bool ignored;
+
+	if (table_tuple_update(leaf->rel, &tid, slot, GetCurrentCommandId(true),
+						   GetActiveSnapshot(), InvalidSnapshot, true, &failure,
+						   &lockmode, &indexes) != TM_Ok)
+		return false;
+	if (indexes && leaf->info->ri_NumIndices > 0)
+		defer_rechecks(leaf,
+					   compat_update_index_tuples(leaf->info, slot, leaf->estate,
+												  leaf->ws->defers_uniqueness ?
+													  &ignored :
+													  NULL,
+												  indexes),
+					   &slot->tts_tid);
+	return true;
 }

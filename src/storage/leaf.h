@@ -19,24 +19,27 @@ typedef enum TriggerTime
 	TRIGGER_TIMES
 } TriggerTime;
 
-/* See buffer.c. */
+/* One leaf's part of the write buffer. */
 typedef struct LeafBuffer
 {
+	/* Worked out when first needed. */
 	bool examined;
-	bool quiet;
-	bool listed; /* in the workspace's holding */
+	bool accepts; /* no write to the leaf can run code that would notice */
+	Bitmapset *indexed_columns;
+	TupleTableSlot **slots;
+	int nslots;
+
+	/* The writes, which last until the next flush. */
+	bool listed; /* in the WriteBuffer's leaves */
 	List *inserts;
 	List *folds;
 	IdMap folds_by_tid;
 	IdMap folds_by_key;
-	Bitmapset *indexed_columns;
-	struct Partition *scanned_for; /* its wanted rows */
-	TupleTableSlot **slots;
-	int nslots;
 } LeafBuffer;
 
 typedef struct Leaf
 {
+	/* These never change. */
 	Workspace *ws;
 	Relation rel;
 	Oid schema;	 /* for the search path */
@@ -47,49 +50,32 @@ typedef struct Leaf
 	EPQState epq; /* never used: rows are locked before triggers fire */
 	TupleTableSlot *read_slot;
 	TupleTableSlot *write_slot;
-
-	TriggerTime *trigger_times;
+	TriggerTime *trigger_times; /* for each trigger */
 	bool fires[TRIGGER_TIMES];
-	bool has_triggers;
+	bool has_triggers; /* that ever fire */
+
+	struct Partition *scanned_as; /* by the latest shared scan */
 	bool identity_checked[CHANGE_DELETE + 1];
 	LeafBuffer buffer;
 } Leaf;
 
+/* leaf.c */
 extern Leaf *leaf_open(Workspace *ws, Oid relid, Oid schema);
 extern void leaf_close(Leaf *leaf);
-extern void leaf_enter(Leaf *leaf);
 extern void leaf_begin_triggers(Leaf *leaf, TriggerTime time);
 extern void leaf_end_triggers(Leaf *leaf);
 extern void leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind,
 									  ItemPointer old_tid, TupleTableSlot *slot);
 extern void use_replica_role(const Workspace *ws);
-extern bool foreign_key_is_suspended(const Workspace *ws,
-									 const Trigger *trigger);
-
-/* buffer.c */
-extern void write_barrier(Workspace *ws);
-extern bool shortcuts_expect_collisions(void);
-extern bool shortcuts_allow(Leaf *leaf);
-extern void list_as_holding(Leaf *leaf);
-extern TupleTableSlot **bulk_slots(Leaf *leaf, int count);
-extern void hold_insert(Leaf *leaf);
-extern void flush_inserts(Leaf *leaf);
-
-/* fold.c */
-extern HeapTuple folded_tuple(const Leaf *leaf, const ItemPointerData *tid);
-extern void flush_folds(Leaf *leaf);
-
-/* shared_scan.c */
-extern void shared_scan_note_write(Leaf *leaf, TupleTableSlot *slot);
-
-/* write.c */
 extern bool leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot);
 
 /* nested.c */
+extern bool foreign_key_is_suspended(const Workspace *ws,
+									 const Trigger *trigger);
 extern void nested_writes_begin(Workspace *ws);
 extern void nested_writes_end(Workspace *ws);
 
-/* deferred.c */
+/* deferred_list.c */
 extern void defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid);
 extern void defer_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 						   ItemPointer new_tid);

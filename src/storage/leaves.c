@@ -10,7 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "storage/partition.h"
+#include "storage/methods.h"
 
 static void
 collect_leaves(Partition *partition)

@@ -42,6 +42,18 @@ typedef struct RoutedInsert
 static ExecutorStart_hook_type next_executor_start;
 static dlist_head routed_inserts = DLIST_STATIC_INIT(routed_inserts);
 
+/*
+ * Does the trigger enforce a foreign key whose other table a refresh has loaded
+ * past this change?  A check would compare rows of different times, and a
+ * cascade would remove rows that the stream won't bring again.
+ */
+bool
+foreign_key_is_suspended(const Workspace *ws, const Trigger *trigger)
+{
+	return RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE &&
+		   table_is_loaded_ahead(ws, trigger->tgconstrrelid);
+}
+
 static Datum
 divert_event(ExprState *clause, ExprContext *rows, bool *isnull)
 {
@@ -191,6 +203,7 @@ nested_writes_begin(Workspace *ws)
 		ExecutorStart_hook = start_statement;
 	}
 	Assert(running_workspace() != ws);
+	Assert(!ws->buffer.active && ws->buffer.leaves == NIL);
 	ws->nested_subxact = GetCurrentSubTransactionId();
 	ws->nested_frame =
 		(ErrorContextCallback){error_context_stack, mark_workspace, ws};

@@ -45,6 +45,7 @@ typedef struct Partition
 	Finder *finder;
 } Partition;
 
+/* partition.c */
 extern Partition *partition_root(Target *target);
 extern Partition *partition_child(Partition *parent, int index);
 extern int partition_choose_child(Partition *parent, const Row *row);
@@ -57,25 +58,10 @@ extern HeapTuple partition_form_tuple(const Partition *partition,
 extern Row partition_read_tuple(const Partition *partition, HeapTuple tuple);
 extern Row partition_view_row(const Partition *partition, TupleTableSlot *slot);
 
-/* fold.c */
-extern Found *find_folded(Partition *partition, const Row *sought);
-extern bool fold_update(const Found *found, const Row *row);
-extern void fold_forget(const Found *found);
-
-/* sql_writer.c */
-extern int sql_select(Partition *partition, const Row *sought, Row **rows);
-extern WriteResult sql_write(Partition *partition, ChangeKind kind,
-							 const Found *found, Row *row);
-extern void sql_delete_all(Workspace *ws, Relation rel);
-
 /* shared_scan.c */
+extern void shared_scan_note_write(Leaf *leaf, TupleTableSlot *slot);
 extern bool shared_scan_next_candidate(Partition *partition, const Row *sought,
 									   Snapshot snapshot);
-
-/* find.c */
-extern Found *found_create(Partition *partition, HeapTuple tuple,
-						   ItemPointerData tid, CommandId command);
-extern Found *found_copy(Partition *partition, TupleTableSlot *slot);
 
 /* finder.c */
 extern Finder *finder_of(Partition *partition);

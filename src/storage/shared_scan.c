@@ -101,7 +101,7 @@ note_row(SharedScan *rows, Partition *partition, TupleTableSlot *slot)
 void
 shared_scan_note_write(Leaf *leaf, TupleTableSlot *slot)
 {
-	Partition *partition = leaf->buffer.scanned_for;
+	Partition *partition = leaf->scanned_as;
 	SharedScan *rows = partition ? current_scan(partition->target) : NULL;
 
 	if (rows && list_member_ptr(rows->scanned, partition))
@@ -124,7 +124,7 @@ scan_partition(SharedScan *rows, Partition *partition, Snapshot snapshot)
 
 	previous = MemoryContextSwitchTo(leaf->ws->buffer.context);
 	rows->scanned = lappend(rows->scanned, partition);
-	leaf->buffer.scanned_for = partition;
+	leaf->scanned_as = partition;
 	MemoryContextSwitchTo(previous);
 }
 

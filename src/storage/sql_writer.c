@@ -18,7 +18,7 @@
 #include "utils/plancache.h"
 
 #include "compat.h"
-#include "storage/partition.h"
+#include "storage/methods.h"
 
 /* Lets one row of several pass, where a view has nothing to tell them by. */
 #define ONLY_ONCE \
@@ -305,25 +305,35 @@ execute(Workspace *ws, const Statement *statement, Row **rows)
 	return count;
 }
 
-/* Lock and return the rows that equal the one sought, by the types' equality. */
-int
-sql_select(Partition *partition, const Row *sought, Row **rows)
+/* Find and lock the rows that equal the one sought, by the types' equality. */
+static void
+search_by_sql(Search *search, Partition *partition)
 {
-	Statement statement = start_statement(partition);
-	int count;
+	Target *target = search->target;
+	Statement statement;
+	Row *rows = NULL;
+	uint64 count;
 
+	/* SQL searches through a snapshot, so a second look would add nothing. */
+	if (search->snapshot)
+		return;
+	statement = start_statement(partition);
 	appendStringInfoString(&statement.sql, "SELECT");
 	append_visible_columns(&statement);
 	appendStringInfo(&statement.sql, " FROM %s",
 					 table_reference(partition->rel));
-	append_where(&statement, sought);
+	append_where(&statement, search->sought);
 	appendStringInfoString(&statement.sql, " FOR UPDATE");
 
-	write_barrier(partition->target->open->ws);
 	leaf_enter(partition->leaf);
-	count = (int) execute(partition->target->open->ws, &statement, rows);
-	target_enter(partition->target);
-	return count;
+	count = execute(target->open->ws, &statement, &rows);
+	target_enter(target);
+	for (uint64 i = 0; i < count && !search->done; i++)
+		if (target->nkey > 0 || row_same_sent(target, search->sought, &rows[i]))
+			search_accept(search,
+						  found_create(partition, (ItemPointerData){0},
+									   InvalidCommandId, rows[i]),
+						  false);
 }
 
 /* A view's column that has no default of its own takes its table's. */
@@ -386,7 +396,7 @@ append_update(Statement *statement, const Found *found, const Row *row)
 }
 
 /* The row is updated to what was written, where code here may change it. */
-WriteResult
+static WriteResult
 sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
 {
 	Statement statement = start_statement(partition);
@@ -428,6 +438,31 @@ sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
 		*row = written[0];
 	return count > 0 ? WRITE_DONE : WRITE_SUPPRESSED;
 }
+
+static WriteResult
+write_by_sql(const Write *write)
+{
+	Leaf *leaf = write->partition->leaf;
+	WriteResult result;
+
+	/* SQL leaves a foreign partition's bounds for its server to check. */
+	if (write->row && leaf->rel->rd_rel->relispartition &&
+		write->partition->needs_check)
+	{
+		/* An error would show the columns that count as set, readable or not. */
+		*leaf->updated_columns = NULL;
+		ExecPartitionCheck(leaf->info, leaf->write_slot, leaf->estate, true);
+	}
+	nested_writes_begin(leaf->ws);
+	result = sql_write(write->partition, write->kind, write->found, write->row);
+	nested_writes_end(leaf->ws);
+	return result;
+}
+
+const LeafMethods sql_leaf_methods = {
+	.search = search_by_sql,
+	.write = write_by_sql,
+};
 
 /* For TRUNCATE, which a view does not have and a wrapper need not. */
 void

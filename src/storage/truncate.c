@@ -28,7 +28,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "storage/partition.h"
+#include "storage/methods.h"
 
 typedef struct Member
 {

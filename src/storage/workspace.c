@@ -17,7 +17,7 @@
 
 #include "subtransaction.h"
 #include "storage/deferred_list.h"
-#include "storage/partition.h"
+#include "storage/methods.h"
 
 /* Set up an empty workspace, which lasts as long as the current context. */
 void
