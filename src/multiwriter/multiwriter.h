@@ -30,7 +30,7 @@ typedef struct Label
 /* How one table or partition keeps versions. */
 typedef struct Versioning
 {
-	Relation rel;
+	Relation rel;  /* valid only while the versioning is in use */
 	Target *table; /* with no options, and the key that the triggers name */
 	Oid root;	   /* which the tombstones belong to */
 	int version;   /* the column */
@@ -45,7 +45,7 @@ extern bool rel_is_multiwriter(Relation rel);
 extern Oid multiwriter_root(Oid relid);
 extern Versioning *versioning_build(Relation rel);
 extern void versioning_check_writes(const Versioning *versioning);
-extern Versioning *versioning_for_writes(Relation rel);
+extern Versioning *versioning_for_writes(Relation rel, CacheLoan *loan);
 extern int versioning_find_column(const Versioning *versioning, Span label);
 extern void check_delta_column(const Column *column);
 

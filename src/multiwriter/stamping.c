@@ -203,21 +203,13 @@ refuse_tagged_write(Relation rel)
 				"The whole transaction is tagged as applied, so the write would never reach the other sites."));
 }
 
-HeapTuple
-stamp_local_write(const TriggerData *trigger)
+static HeapTuple
+stamp_row(const TriggerData *trigger, Versioning *versioning)
 {
 	TriggerEvent event = trigger->tg_event;
-	Relation rel = trigger->tg_relation;
-	Versioning *versioning;
 	Row old = {0};
-	Row row;
+	Row row = read_tuple(versioning, trigger->tg_trigtuple);
 
-	if (TRIGGER_FIRED_BY_TRUNCATE(event))
-		refuse_truncate(rel);
-	if (origin_is_set())
-		refuse_tagged_write(rel);
-	versioning = versioning_for_writes(rel);
-	row = read_tuple(versioning, trigger->tg_trigtuple);
 	if (TRIGGER_FIRED_BY_UPDATE(event))
 	{
 		old = row;
@@ -239,5 +231,25 @@ stamp_local_write(const TriggerData *trigger)
 		stamp_update(trigger, versioning, &old, &row);
 	else
 		start_generation(versioning, &row);
-	return heap_form_tuple(RelationGetDescr(rel), row.values, row.nulls);
+	return heap_form_tuple(RelationGetDescr(versioning->rel), row.values,
+						   row.nulls);
+}
+
+/* Do the work of any of our triggers, and return the trigger's result. */
+HeapTuple
+stamp_local_write(const TriggerData *trigger)
+{
+	Relation rel = trigger->tg_relation;
+	Versioning *versioning;
+	CacheLoan loan;
+	HeapTuple result;
+
+	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
+		refuse_truncate(rel);
+	if (origin_is_set())
+		refuse_tagged_write(rel);
+	versioning = versioning_for_writes(rel, &loan);
+	result = stamp_row(trigger, versioning);
+	table_cache_put(loan, versioning);
+	return result;
 }

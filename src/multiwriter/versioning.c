@@ -12,22 +12,9 @@
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "multiwriter/multiwriter.h"
-
-typedef struct Cached
-{
-	MemoryContext context;
-	Versioning *versioning; /* NULL once it is out of date */
-	uint64 epoch;
-} Cached;
-
-static IdMap cache;
-static uint64 epoch;		 /* of the whole cache */
-static uint64 invalidations; /* of any table */
 
 const Trigger *
 own_trigger(Relation rel, OwnTrigger which)
@@ -231,58 +218,25 @@ versioning_check_writes(const Versioning *versioning)
 							ours->tgname));
 }
 
-static void
-on_invalidation(Datum arg, Oid relid)
-{
-	Cached *cached = id_map_get(&cache, relid);
-
-	invalidations++;
-	if (cached)
-		cached->versioning = NULL;
-	if (!OidIsValid(relid))
-		epoch++;
-}
-
-static Versioning *
-build_cached(Cached *cached, Relation rel)
-{
-	uint64 seen = invalidations;
-	MemoryContext context =
-		AllocSetContextCreate(CurTransactionContext, "replapply versioning",
-							  ALLOCSET_SMALL_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
-	Versioning *versioning = versioning_build(rel);
-
-	versioning_check_writes(versioning);
-	MemoryContextSwitchTo(previous);
-
-	/* A write further up the stack may still be using the old one. */
-	if (cached->context)
-		MemoryContextSetParent(cached->context, TopTransactionContext);
-	MemoryContextSetParent(context, CacheMemoryContext);
-	*cached =
-		(Cached){context, seen == invalidations ? versioning : NULL, epoch};
-	return versioning;
-}
-
-/* Checked, and kept between statements, since many write only one row. */
+/*
+ * Get a table's versioning for a local write, checked as by
+ * versioning_check_writes().  It comes from the table cache, since many
+ * statements write only one row; return it with table_cache_put().
+ */
 Versioning *
-versioning_for_writes(Relation rel)
+versioning_for_writes(Relation rel, CacheLoan *loan)
 {
-	Cached *cached;
+	Versioning *versioning =
+		table_cache_take(RelationGetRelid(rel), CACHED_VERSIONING, loan);
 
-	if (unlikely(cache.context == NULL))
+	if (unlikely(versioning == NULL))
 	{
-		cache.context = CacheMemoryContext;
-		CacheRegisterRelcacheCallback(on_invalidation, (Datum) 0);
+		MemoryContext previous = MemoryContextSwitchTo(loan->context);
+
+		versioning = versioning_build(rel);
+		versioning_check_writes(versioning);
+		MemoryContextSwitchTo(previous);
 	}
-	cached = id_map_get(&cache, RelationGetRelid(rel));
-	if (unlikely(cached == NULL))
-		id_map_put(&cache, RelationGetRelid(rel),
-				   cached =
-					   MemoryContextAllocZero(cache.context, sizeof(Cached)));
-	if (unlikely(cached->versioning == NULL || cached->epoch != epoch))
-		return build_cached(cached, rel);
-	cached->versioning->rel = rel;
-	return cached->versioning;
+	versioning->rel = rel;
+	return versioning;
 }

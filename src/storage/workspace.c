@@ -105,6 +105,7 @@ target_close(Target *target)
 	if (open->partitions)
 		DestroyPartitionDirectory(open->partitions);
 	relation_close(open->rel, NoLock);
+	target_release(target);
 }
 
 static void

@@ -45,7 +45,7 @@ int
 target_memoize_field(Target *target, bool is_new, int n, Span name)
 {
 	int column = target_map_field(target, span_cstring(name));
-	MemoryContext previous = MemoryContextSwitchTo(target->context);
+	MemoryContext previous = MemoryContextSwitchTo(target->loan.context);
 	List **memos = &target->field_memos[is_new];
 	FieldMemo *memo;
 

@@ -1,14 +1,22 @@
 /*
  * target.c
- *		Open a target table: its columns and its key.
+ *		Describe a target table: its columns and its key, under given options.
+ *
+ * A description is cached between calls, and holds no open relation.  What is
+ * kept depends only on the table's own catalog rows, on the options, and on
+ * built-in types.  Whatever else is looked up or compiled lasts for one
+ *opening: an expression also depends on the role that compiles it, on settings
+ *and, through a literal such as 'now', on the transaction.
  */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_index.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
@@ -67,7 +75,6 @@ target_describe_columns(Relation rel)
 	TupleDesc desc = RelationGetDescr(rel);
 	Target *target = palloc0(sizeof(Target));
 
-	target->context = CurrentMemoryContext;
 	target->relid = RelationGetRelid(rel);
 	target->ncolumns = desc->natts;
 	target->columns = palloc0(desc->natts * sizeof(Column));
@@ -107,6 +114,16 @@ target_set_key(Target *target, const int16 *attnums, int count)
 	}
 }
 
+/* An ignored column that the table once had must not have been renamed. */
+static void
+check_ignored_columns(const Target *target)
+{
+	ListCell *cell;
+
+	foreach (cell, option_names(target->options, OPT_IGNORED_HERE))
+		(void) target_option_column(target, OPT_IGNORE_COLUMNS, lfirst(cell));
+}
+
 static void
 apply_column_options(Target *target)
 {
@@ -121,8 +138,7 @@ apply_column_options(Target *target)
 		target
 			->columns[target_option_column(target, OPT_COLUMN_MAP, lfirst(cell))]
 			.is_mapped = true;
-	foreach (cell, option_names(target->options, OPT_IGNORED_HERE))
-		(void) target_option_column(target, OPT_IGNORE_COLUMNS, lfirst(cell));
+	check_ignored_columns(target);
 	foreach (cell, ignored)
 	{
 		int column = target_find_column(target, lfirst(cell));
@@ -246,17 +262,104 @@ choose_key(Target *target, Relation table)
 		target->key_deferrable = is_key_deferrable(target, table);
 }
 
+static void
+summarize_strings(StringInfo summary, const List *strings)
+{
+	ListCell *cell;
+
+	foreach (cell, strings)
+		appendStringInfo(summary, "%zu:%s", strlen(lfirst(cell)),
+						 (char *) lfirst(cell));
+	appendStringInfoChar(summary, ';');
+}
+
+/* Spell out every option that a description, or its field memos, depend on. */
+static char *
+summarize_options(const Options *options)
+{
+	static const OptionId ids[] = {OPT_KEY_COLUMNS, OPT_LOCAL_COLUMNS,
+								   OPT_IGNORE_COLUMNS, OPT_COLUMN_MAP};
+	const char *filter = option_text(options, OPT_FILTER);
+	StringInfoData summary;
+
+	initStringInfo(&summary);
+	for (int i = 0; i < (int) lengthof(ids); i++)
+	{
+		const OptionValue *value = options->value[ids[i]];
+
+		appendStringInfoChar(&summary, value ? '+' : '-');
+		summarize_strings(&summary, value ? value->names : NIL);
+		summarize_strings(&summary, value ? value->values : NIL);
+	}
+	appendStringInfoString(&summary,
+						   choice_name(
+							   option_choice(options, OPT_UNKNOWN_COLUMNS)));
+	appendStringInfoString(&summary, filter ? filter : "");
+	return summary.data;
+}
+
+/* Forget what an earlier opening looked up, except built-in input functions. */
+static void
+reset_column(Column *column)
+{
+	Size kept = offsetof(Column, mapping);
+
+	memset((char *) column + kept, 0, sizeof(Column) - kept);
+	if (column->base_type >= FirstGenbkiObjectId)
+		column->input.fn_oid = InvalidOid;
+	column->input.fn_extra = NULL;
+	column->input.fn_mcxt = CurrentMemoryContext;
+}
+
+/*
+ * Get the description of a table that has just been opened, for the caller's
+ * sole use until target_release().  Call it in the owner's scope, and in a memory
+ * context that lasts as long as the table stays open; so must the options.
+ */
 Target *
 target_acquire(Relation rel, const Options *options, const OwnerScope *scope,
 			   struct OpenTarget *open)
 {
-	Target *target = target_describe_columns(rel);
+	MemoryContext context = CurrentMemoryContext;
+	char *summary = summarize_options(options);
+	CacheLoan loan;
+	Target *target =
+		table_cache_take(RelationGetRelid(rel), CACHED_TARGET, &loan);
 
+	if (target && strcmp(target->options_summary, summary) == 0)
+	{
+		Assert(target->ncolumns == RelationGetNumberOfAttributes(rel));
+		target->options = options;
+		check_ignored_columns(target);
+		for (int i = 0; i < target->ncolumns; i++)
+			reset_column(&target->columns[i]);
+	}
+	else
+	{
+		MemoryContextReset(loan.context);
+		MemoryContextSwitchTo(loan.context);
+		target = target_describe_columns(rel);
+		target->options = options;
+		target->options_summary = pstrdup(summary);
+		apply_column_options(target);
+		choose_key(target, rel);
+		MemoryContextSwitchTo(context);
+	}
+	pfree(summary);
 	target->open = open;
-	target->open_context = CurrentMemoryContext;
+	target->loan = loan;
+	target->open_context = context;
 	target->scope = scope;
-	target->options = options;
-	apply_column_options(target);
-	choose_key(target, rel);
 	return target;
+}
+
+/* Give a description back to the cache, when its table is closed. */
+void
+target_release(Target *target)
+{
+	CacheLoan loan = target->loan;
+	Size kept = offsetof(Target, open);
+
+	memset((char *) target + kept, 0, sizeof(Target) - kept);
+	table_cache_put(loan, target);
 }

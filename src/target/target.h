@@ -15,6 +15,7 @@
 #include "catalog/options.h"
 #include "row.h"
 #include "target/owner.h"
+#include "target/table_cache.h"
 
 /* What the text of a type's values may hold. */
 #define HOLDS_DATES 0x01
@@ -52,7 +53,6 @@ typedef struct Column
 typedef struct Target
 {
 	/* These never change. */
-	MemoryContext context; /* holds the description */
 	Oid relid;
 	int ncolumns;
 	Column *columns;
@@ -60,11 +60,13 @@ typedef struct Target
 	int nkey; /* with no key, the whole row is compared */
 	int *key;
 	bool key_deferrable;
+	const char *options_summary; /* of those that it was built from */
 
 	List *field_memos[2]; /* for old and new images; see fields.c */
 
 	/* From here on: valid only while the table is open. */
-	struct OpenTarget *open;	/* see storage/storage.h */
+	struct OpenTarget *open; /* see storage/storage.h */
+	CacheLoan loan;
 	MemoryContext open_context; /* lasts until the table is closed */
 	const OwnerScope *scope;
 	const Options *options;
@@ -75,6 +77,7 @@ typedef struct Target
 /* target.c */
 extern Target *target_acquire(Relation rel, const Options *options,
 							  const OwnerScope *scope, struct OpenTarget *open);
+extern void target_release(Target *target);
 extern Target *target_describe_columns(Relation rel);
 extern void target_set_key(Target *target, const int16 *attnums, int count);
 extern char *qualified_name(Oid relid);
