@@ -27,6 +27,7 @@ typedef struct IdEntry
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
+/* Return the value for a key, or NULL if there is none. */
 void *
 id_map_get(const IdMap *map, uint64 id)
 {
@@ -35,6 +36,7 @@ id_map_get(const IdMap *map, uint64 id)
 	return entry ? entry->value : NULL;
 }
 
+/* Set the value for a key. The table is allocated in the map's context. */
 void
 id_map_put(IdMap *map, uint64 id, void *value)
 {

@@ -23,6 +23,7 @@ same_field(const Field *a, const Field *b)
 	return a && a->kind == b->kind && span_equal(a->value, b->value);
 }
 
+/* Say what it means, for each column, that the image did not list it. */
 static void
 mark_absent_columns(const Target *target, Row *row, Absence absence)
 {
@@ -46,8 +47,9 @@ mark_absent_columns(const Target *target, Row *row, Absence absence)
 }
 
 /*
- * sources[] holds the field that each column of the old row came from.  The
- * new row shares a value whose text is the same, instead of converting it.
+ * Bind the old image or, if the old row is given, the new one. sources[] holds
+ * the field that each column of the old row came from, so that the new row can
+ * share a value whose text is the same, instead of converting it again.
  */
 static Row
 bind_image(Target *target, const Change *change, const Row *old,
@@ -96,6 +98,7 @@ bind_image(Target *target, const Change *change, const Row *old,
 	return row;
 }
 
+/* Convert a change's images to rows. One that it lacks gets no cells. */
 void
 bind_change(Target *target, const Change *change, Row *old, Row *new)
 {

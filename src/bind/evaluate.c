@@ -8,7 +8,9 @@
 
 #include "bind/bind.h"
 
-/* The field of that name, if the image has it; it may be withheld. */
+/*
+ * Find the field with that name, which may be withheld; NULL if there is none.
+ */
 static const Field *
 find_field(const Image *image, const char *name)
 {
@@ -25,7 +27,7 @@ find_field(const Image *image, const char *name)
 	return match < 0 ? NULL : &image->fields[match];
 }
 
-/* The field that an expression hands on as it is, or NULL if it computes. */
+/* Return the field that an expression merely copies, or NULL if it computes. */
 const Field *
 expression_copied_field(const Expression *expression, const Image *image)
 {
@@ -74,6 +76,7 @@ suggest_cast(void *arg)
 				quote_identifier(column->name));
 }
 
+/* Set one parameter from the first place that has it; false if none does. */
 static bool
 read_input(Target *target, const Expression *expression, Input *input,
 		   const Inputs *inputs, ParamExternData *param, Evaluation *evaluation)
@@ -118,6 +121,10 @@ read_input(Target *target, const Expression *expression, Input *input,
 	return true;
 }
 
+/*
+ * Evaluate an expression if all of its inputs can be found, and otherwise say
+ * what is missing.  Call it in the owner's scope.
+ */
 Evaluation
 expression_evaluate(Target *target, Expression *expression, const Inputs *inputs)
 {
@@ -140,6 +147,7 @@ expression_evaluate(Target *target, Expression *expression, const Inputs *inputs
 	return evaluation;
 }
 
+/* Raise the error for an expression that lacks an input. */
 void
 report_missing_input(const Target *target, const Evaluation *evaluation,
 					 const Change *change, const char *what)

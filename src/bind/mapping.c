@@ -17,7 +17,7 @@ map_column(Target *target, int index, const Change *change, bool is_new,
 					 is_new ? &change->old : NULL, NULL, change->dialect};
 	Evaluation result;
 
-	/* An old value that is computed anew need not be the one we stored. */
+	/* Unless it is immutable, computing it again may not give what we stored. */
 	row->cells[index] = CELL_UNSENT;
 	if (!is_new && !column->mapping->is_immutable && !column->is_key &&
 		target->nkey > 0)
@@ -50,6 +50,7 @@ map_column(Target *target, int index, const Change *change, bool is_new,
 		row->cells[index] = CELL_TOASTED;
 }
 
+/* Compute the mapped columns of a change's old or new row. */
 void
 mapping_fill(Target *target, const Change *change, bool is_new, Row *row)
 {
@@ -60,7 +61,10 @@ mapping_fill(Target *target, const Change *change, bool is_new, Row *row)
 			map_column(target, i, change, is_new, row);
 }
 
-/* For a column with no old value: does an update leave it nothing new? */
+/*
+ * Does an update leave a mapped column as it was?  This is for a column whose
+ * old value is not computed, because its expression is not immutable.
+ */
 bool
 mapping_is_unchanged(const Column *column, const Change *change)
 {
@@ -71,7 +75,7 @@ mapping_is_unchanged(const Column *column, const Change *change)
 
 /*
  * Does the row before or after a change pass the filter?  A local row, if one
- * is given, speaks for the columns that the change leaves out.
+ * is given, supplies the columns that the change leaves out.
  */
 Membership
 filter_test(Target *target, const Change *change, bool is_new, const Row *local)
@@ -94,7 +98,10 @@ filter_test(Target *target, const Change *change, bool is_new, const Row *local)
 											 MEMBERSHIP_PARTLY_TOLD;
 }
 
-/* Constants in the key tell one source's rows from another's. */
+/*
+ * Does a local row belong to this source?  It does unless a key column is
+ * mapped to a constant, and the row has another value there.
+ */
 bool
 mapping_owns_row(Target *target, const Row *local)
 {

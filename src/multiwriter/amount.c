@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "multiwriter/multiwriter.h"
 
+/* Can a delta column have this type? */
 bool
 amount_supports(Oid base_type)
 {
@@ -45,6 +46,7 @@ is_finite(const Column *column, Datum value)
 		   !INTERVAL_NOT_FINITE(DatumGetIntervalP(value));
 }
 
+/* Convert a delta column's value, which must be finite and not NULL. */
 Amount
 amount_of_value(const Column *column, Datum value, bool isnull)
 {
@@ -74,7 +76,7 @@ amount_of_value(const Column *column, Datum value, bool isnull)
 	}
 }
 
-/* The sum is that of a version's entry; an empty one is zero. */
+/* Read the sum of a version's entry. An empty one is zero. */
 Amount
 amount_of_sum(const Column *column, Span sum)
 {
@@ -101,7 +103,7 @@ amount_of_sum(const Column *column, Span sum)
 	return amount;
 }
 
-/* amount + (to - from) */
+/* Return amount + (to - from). */
 Amount
 amount_moved(Amount amount, Amount from, Amount to)
 {
@@ -113,6 +115,7 @@ amount_moved(Amount amount, Amount from, Amount to)
 	return amount;
 }
 
+/* Are two amounts of one column equal? */
 bool
 amount_equal(Amount a, Amount b)
 {
@@ -134,7 +137,9 @@ as_interval(const Datum *parts)
 	return IntervalPGetDatum(interval);
 }
 
-/* One that does not fit the column is an error. */
+/*
+ * Convert an amount to its column's type, or raise an error if it does not fit.
+ */
 Datum
 amount_as_value(Amount amount)
 {
@@ -155,6 +160,7 @@ amount_as_value(Amount amount)
 	}
 }
 
+/* Write an amount as the sum of a version's entry. */
 Span
 amount_as_sum(Amount amount)
 {

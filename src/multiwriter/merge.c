@@ -34,7 +34,10 @@ report_namesake(const Target *target, Span site)
 				"Give that site a new name with repl_set_site(). Then refresh its tables from every other site, and theirs from it."));
 }
 
-/* Nobody can know more of this site's changes than it does itself. */
+/*
+ * Raise an error if news comes under this site's name, since no other site can
+ * know of a change of ours that we lack.
+ */
 static void
 check_not_ours(const Target *target, Span site)
 {
@@ -44,7 +47,7 @@ check_not_ours(const Target *target, Span site)
 		report_namesake(target, site);
 }
 
-/* For a generation that is new here. */
+/* Raise an error if a generation that is new here bears this site's name. */
 void
 check_made_elsewhere(const Target *target, const RowVersion *version)
 {
@@ -90,7 +93,7 @@ check_pairing(Merge *merge, Pairing *pairing)
 {
 	const VersionEntry *incoming = &pairing->incoming;
 
-	/* Namesakes have made two sums under one count, and only one can stay. */
+	/* Two sums under one count mean that two sites have used one name. */
 	if (pairing->order == 0 && !span_equal(pairing->local.sum, incoming->sum))
 	{
 		if (!merge->trusts_incoming)
@@ -123,7 +126,10 @@ differs_from_old(const Merge *merge, int column, const Row *row)
 		   !row_same_image(merge->target, column, merge->old, row);
 }
 
-/* An edit loses only to another site's, and only one that had not seen it. */
+/*
+ * Take a column from the row that changed it later.  The other edit counts as
+ * lost only if another site made the later one without having seen it.
+ */
 static void
 merge_column(Merge *merge, const Pairing *pairing)
 {
@@ -165,7 +171,10 @@ amount_in(const Merge *merge, const Row *row, int column)
 						   row->nulls[column]);
 }
 
-/* Either row, given what it lacks of the other's sums, must come to the same. */
+/*
+ * Compute a delta column.  Adding to each row the sums that it lacks must give
+ * one result; if not, the column has drifted.
+ */
 static void
 merge_delta(Merge *merge, int index, const Pairing *pairings, int count)
 {
@@ -200,7 +209,10 @@ merge_delta(Merge *merge, int index, const Pairing *pairings, int count)
 	merge->row.values[index] = amount_as_value(from_local);
 }
 
-/* Mostly the change was made to our very row, and has done the adding. */
+/*
+ * Merge the delta columns.  Usually the change was made to a row identical to
+ * ours, and its value can be taken as it is.
+ */
 static void
 merge_deltas(Merge *merge, const bool *explained, const Pairing *pairings,
 			 int count)
@@ -269,6 +281,10 @@ merge_pairing(Merge *merge, Pairing *pairing)
 	return true;
 }
 
+/*
+ * Merge the local row with the incoming one, given their versions, and fill in
+ * the second part of the Merge.
+ */
 void
 merge_rows(Merge *merge, const RowVersion *local, const RowVersion *incoming)
 {

@@ -29,6 +29,7 @@ typedef struct Reader
 	int next;
 } Reader;
 
+/* Order two spans by their bytes. */
 int
 span_compare(Span a, Span b)
 {
@@ -37,6 +38,7 @@ span_compare(Span a, Span b)
 	return order ? order : a.len - b.len;
 }
 
+/* Order two stamps by time, and then by site. */
 int
 stamp_compare(Stamp a, Stamp b)
 {
@@ -45,7 +47,10 @@ stamp_compare(Stamp a, Stamp b)
 	return span_compare(a.site, b.site);
 }
 
-/* Zero if they tell of the same thing, so that one supersedes the other. */
+/*
+ * Order two entries by what they are about: a column or, for a sum, a column
+ * and a site.  Of two that compare equal, one supersedes the other.
+ */
 int
 entry_compare_subjects(const VersionEntry *a, const VersionEntry *b)
 {
@@ -64,6 +69,7 @@ needs_escape(char c)
 	return (unsigned char) c <= ' ' || c == '%' || c == '=' || c == '+';
 }
 
+/* Escape a column's name, as a version spells it. */
 Span
 label_of_name(const char *name)
 {
@@ -96,6 +102,7 @@ unescape(const char *pair)
 	return (char) (high < 8 && low < 16 ? 16 * high + low : 0);
 }
 
+/* Undo label_of_name(). */
 char *
 name_of_label(Span label)
 {
@@ -160,7 +167,7 @@ read_decimal_digits(Reader *reader, const char *expected)
 	return read_since(reader, start);
 }
 
-/* A count has the same shape as a stamp. */
+/* Read number@site. The number is a time or, for a sum, a count of changes. */
 static Stamp
 read_stamp(Reader *reader)
 {
@@ -288,6 +295,7 @@ read_format_number(Reader *reader)
 					"Install the release of replapply that the other sites have."));
 }
 
+/* Parse a stored version. NULL is the version that all sites start from. */
 RowVersion
 row_version_read(Datum value, bool isnull)
 {
@@ -343,6 +351,7 @@ write_stamp(char *out, int64 number, Span site)
 	return write_span(out, site);
 }
 
+/* Spell a version as the text that is stored. */
 Datum
 row_version_write(const RowVersion *version)
 {
@@ -380,7 +389,9 @@ row_version_write(const RowVersion *version)
 	return PointerGetDatum(result);
 }
 
-/* The entry on that subject.  If there is none, the subject is added as one. */
+/*
+ * Return the entry on the same subject, adding the given one if there is none.
+ */
 VersionEntry *
 row_version_entry(RowVersion *version, VersionEntry subject)
 {

@@ -68,7 +68,7 @@ end_generation(Versioning *versioning, const Row *row)
 	tombstone_write(versioning, row, version_of_row(versioning, row).generation);
 }
 
-/* Equal TOAST pointers spare reading the values. */
+/* Has the update changed a column? Equal TOAST pointers are not followed. */
 static bool
 is_changed(const Target *table, int column, const Row *old, const Row *new)
 {

@@ -16,6 +16,7 @@
 
 #include "multiwriter/multiwriter.h"
 
+/* Return one of our triggers on a table, or NULL if it lacks that one. */
 const Trigger *
 own_trigger(Relation rel, OwnTrigger which)
 {
@@ -33,6 +34,7 @@ own_trigger(Relation rel, OwnTrigger which)
 	return NULL;
 }
 
+/* Has multiwriter been enabled on the table? */
 bool
 rel_is_multiwriter(Relation rel)
 {
@@ -50,7 +52,10 @@ root_of(Relation rel)
 	return ancestors ? llast_oid(ancestors) : RelationGetRelid(rel);
 }
 
-/* The multiwriter table that this is, or is a partition of; or InvalidOid. */
+/*
+ * Return the multiwriter table that this is or is a partition of, or
+ * InvalidOid.
+ */
 Oid
 multiwriter_root(Oid relid)
 {
@@ -96,6 +101,7 @@ require_column(const Versioning *versioning, const char *name)
 	return -1;
 }
 
+/* Raise an error if the column cannot be a delta column. */
 void
 check_delta_column(const Column *column)
 {
@@ -163,7 +169,7 @@ make_labels(Versioning *versioning)
 		  compare_labels);
 }
 
-/* -1 if there is none. */
+/* Return the column that has a label, or -1 if there is none. */
 int
 versioning_find_column(const Versioning *versioning, Span label)
 {
@@ -174,7 +180,10 @@ versioning_find_column(const Versioning *versioning, Span label)
 	return found ? found->column : -1;
 }
 
-/* For a multiwriter table, which must stay open while the result is used. */
+/*
+ * Learn how a multiwriter table keeps versions.  The table must stay open while
+ * the result is used.
+ */
 Versioning *
 versioning_build(Relation rel)
 {
@@ -193,7 +202,7 @@ versioning_build(Relation rel)
 	return versioning;
 }
 
-/* Raise whatever would keep a local write from reaching other sites whole. */
+/* Raise an error if a local write would not reach the other sites intact. */
 void
 versioning_check_writes(const Versioning *versioning)
 {

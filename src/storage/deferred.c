@@ -39,6 +39,7 @@ fetch_indexed_row(Leaf *leaf, ItemPointer tid)
 	return live;
 }
 
+/* Check the row's entry in a deferrable index, if the row is still live. */
 static void
 recheck(Leaf *leaf, Deferred *item)
 {
@@ -72,7 +73,10 @@ recheck(Leaf *leaf, Deferred *item)
 	}
 }
 
-/* Foreign keys need no check for rows that are about to be truncated. */
+/*
+ * Fire an item's triggers, but not foreign keys if its table is being
+ * truncated.
+ */
 static void
 fire(Leaf *leaf, Deferred *item, bool truncating)
 {
@@ -175,27 +179,35 @@ run_items(Workspace *ws, bool rechecks, const IdMap *truncated)
 	ws->change_number = change_number;
 }
 
+/* Run all deferred checks and triggers, at the end of a source transaction. */
 void
 deferred_run(Workspace *ws)
 {
 	run_items(ws, true, NULL);
 }
 
-/* For when the source transaction goes on, but the triggers cannot wait. */
+/*
+ * Run only the triggers, when the call ends before the source transaction does.
+ */
 void
 deferred_run_triggers(Workspace *ws)
 {
 	run_items(ws, false, NULL);
 }
 
-/* Fire the triggers of the tables in the map, while their rows are there. */
+/*
+ * Fire the triggers of the tables in the map, while their rows are still there.
+ */
 void
 deferred_run_before_truncate(Workspace *ws, const IdMap *tables)
 {
 	run_items(ws, false, tables);
 }
 
-/* Hand the rechecks on to the call that ends the source transaction. */
+/*
+ * Store the pending rechecks for the call that ends the source transaction.
+ * Returns false if there were none.  The triggers must have been run.
+ */
 bool
 deferred_save_rechecks(Workspace *ws, const char *stream, const char *partition)
 {

@@ -16,7 +16,10 @@
 
 #define ITEMS_IN_MEMORY 16384
 
-/* The file must outlast the subtransaction that happens to make it grow. */
+/*
+ * Create the file under the list's own resource owner, since it must outlast
+ * the current subtransaction.
+ */
 static void
 create_file(DeferredList *list)
 {
@@ -53,6 +56,7 @@ append_to_file(DeferredList *list, Deferred item)
 	BufFileWrite(list->file, &item, sizeof(Deferred));
 }
 
+/* Add an item at the end of the list. */
 void
 deferred_list_append(DeferredList *list, const Deferred *item)
 {
@@ -120,6 +124,7 @@ new_item(const Workspace *ws, Relation rel)
 					  .change_number = ws->change_number};
 }
 
+/* Defer the rechecks that inserting a row's index entries has asked for. */
 void
 defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid)
 {
@@ -135,6 +140,7 @@ defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid)
 	}
 }
 
+/* Defer the deferrable triggers and foreign key checks of one write. */
 void
 defer_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 			   ItemPointer new_tid)

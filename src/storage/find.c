@@ -14,7 +14,10 @@
 
 #include "storage/methods.h"
 
-/* A column outside the key may have changed here, so it cannot route. */
+/*
+ * Can the sought row tell which child to search?  Not if routing reads a column
+ * outside the key, since that may have another value here.
+ */
 static bool
 can_route(const Search *search, const Partition *parent)
 {
@@ -47,8 +50,9 @@ search_partition(Search *search, Partition *partition)
 }
 
 /*
- * A scan that sees uncommitted rows can pass a row's new version before it is
- * written, and reach the old one after it has died.  A snapshot cannot.
+ * Look again for a row that a search has missed.  A scan that sees uncommitted
+ * rows can pass the place of a row's new version before it is written, and
+ * reach the old version after it has died.  A snapshot always sees one of them.
  */
 static bool
 visible_to_snapshot(Target *target, const Row *sought)
@@ -65,8 +69,8 @@ visible_to_snapshot(Target *target, const Row *sought)
 }
 
 /*
- * Find the row with sought's key or, on a keyless table, one with its image.
- * If the row is expected, take the trouble to be sure that it is missing.
+ * Find the row with sought's key or, on a keyless table, one with its values.
+ * Returns NULL if there is none.  Call it in the owner's scope.
  */
 Found *
 target_find(Target *target, const Row *sought, FindMode mode)
@@ -93,6 +97,7 @@ target_find(Target *target, const Row *sought, FindMode mode)
 	}
 }
 
+/* Lock a found row. Returns false if it has changed since it was found. */
 bool
 found_lock(const Found *found)
 {

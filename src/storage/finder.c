@@ -99,6 +99,7 @@ init_scan_key(ScanKey key, Relation index, int column)
 						   index->rd_indcollation[column], function, (Datum) 0);
 }
 
+/* Return a leaf's finder, choosing its index on first use. */
 Finder *
 finder_of(Partition *partition)
 {
@@ -125,6 +126,7 @@ finder_of(Partition *partition)
 	return partition->finder = finder;
 }
 
+/* End the finder's scan. */
 void
 finder_close(Finder *finder)
 {
@@ -132,7 +134,7 @@ finder_close(Finder *finder)
 		index_endscan(finder->scan);
 }
 
-/* The unique B-tree on exactly the key, if there is one. */
+/* Return the leaf's unique B-tree on exactly the key, or InvalidOid. */
 Oid
 finder_key_index(Partition *partition)
 {
@@ -141,7 +143,7 @@ finder_key_index(Partition *partition)
 	return finder->is_key ? RelationGetRelid(finder->index) : InvalidOid;
 }
 
-/* The index that catches a racing insert of the same key, if there is one. */
+/* Return the index that catches a racing insert of a key, or InvalidOid. */
 Oid
 finder_arbiter(Partition *partition)
 {
@@ -164,7 +166,7 @@ index_guards_key(Partition *partition, const Row *row)
 	return OidIsValid(finder_arbiter(partition));
 }
 
-/* Returns false if the index cannot be used for this row. */
+/* Set the scan keys for a row. Returns false if no index can be used for it. */
 bool
 finder_set_keys(Finder *finder, const Row *sought, bool *any_null)
 {

@@ -17,12 +17,16 @@ found_create(Partition *partition, ItemPointerData tid, CommandId command,
 	return found;
 }
 
+/* Does the row's leaf have triggers that can fire? */
 bool
 found_has_triggers(const Found *found)
 {
 	return found->partition->leaf->has_triggers;
 }
 
+/*
+ * Are they the same row version?  Rows that SQL found never count as the same.
+ */
 bool
 found_same(const Found *a, const Found *b)
 {
@@ -31,6 +35,7 @@ found_same(const Found *a, const Found *b)
 							 unconstify(ItemPointerData *, &b->tid));
 }
 
+/* Return the OID of the table or partition that holds the row. */
 Oid
 found_leaf(const Found *found)
 {
@@ -55,6 +60,7 @@ tells_twins_apart(const Target *target, const Row *sought)
 	return !lacks_some;
 }
 
+/* Count a row that matches. With only, no other row can, so the search ends. */
 void
 search_accept(Search *search, Found *found, bool only)
 {
@@ -62,7 +68,7 @@ search_accept(Search *search, Found *found, bool only)
 	search->nfound++;
 	search->done = only || search->target->nkey == 0;
 
-	/* Midway through a swap two rows have one key; the image tells which. */
+	/* While keys are being swapped two rows share one, and the image chooses. */
 	if (search->target->key_deferrable &&
 		tells_twins_apart(search->target, search->sought) &&
 		row_same_sent(search->target, search->sought, &found->row))

@@ -30,6 +30,9 @@ slot_matches(const Search *search, const Partition *partition,
 	return matches;
 }
 
+/*
+ * Raise the error for a row that the transaction's snapshot is too old to see.
+ */
 void
 report_concurrent_update(void)
 {
@@ -37,6 +40,7 @@ report_concurrent_update(void)
 			errmsg("could not serialize access due to concurrent update"));
 }
 
+/* Make sure that this transaction and command may write the row. */
 static void
 check_visibility(const Found *found, TupleTableSlot *slot)
 {
@@ -51,6 +55,7 @@ check_visibility(const Found *found, TupleTableSlot *slot)
 		CommandCounterIncrement(); /* a command cannot write its own rows */
 }
 
+/* Return the command that wrote the row, if this transaction did. */
 static CommandId
 writing_command(TupleTableSlot *slot)
 {
@@ -64,6 +69,7 @@ writing_command(TupleTableSlot *slot)
 	return HeapTupleHeaderGetCmin(((HeapTupleTableSlot *) slot)->tuple->t_data);
 }
 
+/* Copy the row in a slot, with its buffered updates applied. */
 Found *
 found_copy(Partition *partition, TupleTableSlot *slot)
 {
@@ -75,7 +81,7 @@ found_copy(Partition *partition, TupleTableSlot *slot)
 						partition_read_tuple(partition, copy));
 }
 
-/* The slot holds a row that matches.  With only, no other can. */
+/* Accept the matching row in the slot, or note whom to wait for first. */
 static void
 take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only)
 {
@@ -167,8 +173,8 @@ scan_table(Search *search, Partition *partition)
 }
 
 /*
- * An index that was built over updated rows knows only their latest keys.  That
- * is enough, unless we look through a snapshot that may be older than it is.
+ * Could the index miss a row that the snapshot sees?  An index that was built
+ * over updated rows knows only their latest keys.
  */
 static bool
 index_is_too_new(const Search *search, Relation index)
@@ -180,6 +186,7 @@ index_is_too_new(const Search *search, Relation index)
 								  TransactionXmin);
 }
 
+/* Search one leaf's buffered writes and its heap. */
 void
 search_heap(Search *search, Partition *partition)
 {
@@ -195,7 +202,10 @@ search_heap(Search *search, Partition *partition)
 	ExecClearTuple(partition->leaf->read_slot);
 }
 
-/* Returns false if the row has changed since it was found. */
+/*
+ * Lock a row by its TID.  Returns false if that version is no longer the
+ * latest.
+ */
 bool
 lock_heap_row(const Found *found)
 {

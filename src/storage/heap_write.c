@@ -12,6 +12,7 @@
 #include "compat.h"
 #include "storage/methods.h"
 
+/* Update the row to what is in the write slot. */
 static void
 read_back(const Write *write)
 {
@@ -20,7 +21,11 @@ read_back(const Write *write)
 										   write->partition->leaf->write_slot));
 }
 
-/* Returns false if a trigger returned NULL.  The row is locked. */
+/*
+ * Fire the BEFORE triggers that leaf_begin_triggers() has enabled, and update
+ * the row to what they return.  Returns false if one returned NULL.  An
+ * existing row must be locked.
+ */
 bool
 fire_before_triggers(const Write *write)
 {
@@ -61,6 +66,7 @@ fire_before_triggers(const Write *write)
 	return proceed;
 }
 
+/* Compute generated columns, and check constraints and partition bounds. */
 static void
 check_row(const Write *write)
 {
@@ -86,7 +92,7 @@ check_row(const Write *write)
 	*leaf->updated_columns = updated;
 }
 
-/* As ON CONFLICT does: take the row back if a racing insert has its key. */
+/* Insert as ON CONFLICT does. Returns false if a racing insert got the key. */
 static bool
 insert_speculatively(Leaf *leaf, Oid arbiter)
 {
@@ -115,6 +121,7 @@ insert_tuple(const Write *write)
 	Oid arbiter = write->probed ? finder_arbiter(write->partition) : InvalidOid;
 	bool ignored;
 
+	/* leaf_enter() has turned the buffer off if this leaf cannot use it. */
 	if (leaf->ws->buffer.active)
 	{
 		write_buffer_insert(leaf);
@@ -178,6 +185,7 @@ update_tuple(const Write *write)
 	return true;
 }
 
+/* Make or buffer the write. Returns false if another transaction was faster. */
 static bool
 write_tuple(const Write *write)
 {
@@ -198,7 +206,7 @@ write_tuple(const Write *write)
 							  &failure, write->moving) == TM_Ok;
 }
 
-/* The table may be published onwards, which takes a replica identity. */
+/* A table that is published onwards needs a replica identity. */
 static void
 check_replica_identity(Leaf *leaf, ChangeKind kind)
 {

@@ -50,7 +50,7 @@ trigger_fires(const Workspace *ws, const Trigger *trigger)
 
 /*
  * Does the trigger only check a foreign key?  The source checked it after each
- * statement, and does not tell where those end, so it waits as if deferrable.
+ * statement, but does not say where statements end, so we defer it.
  */
 static bool
 checks_foreign_key(const Trigger *trigger)
@@ -109,7 +109,10 @@ classify_triggers(Leaf *leaf)
 			InstrAlloc(triggers->numtriggers, INSTRUMENT_ROWS, false);
 }
 
-/* The server evaluates the constant parts of their expressions on the way. */
+/*
+ * Open the indexes as the owner, since that evaluates parts of their
+ * expressions.
+ */
 static void
 open_indexes(Leaf *leaf)
 {
@@ -120,6 +123,10 @@ open_indexes(Leaf *leaf)
 	owner_restore(&leaf->ws->scope, &outer);
 }
 
+/*
+ * Return the executor's state for a table that holds rows, opening it on first
+ * use.  Its code will run with the given schema in the search path.
+ */
 Leaf *
 leaf_open(Workspace *ws, Oid relid, Oid schema)
 {
@@ -160,10 +167,14 @@ leaf_open(Workspace *ws, Oid relid, Oid schema)
 	return leaf;
 }
 
+/* Close a leaf and its indexes, keeping their locks. */
 void
 leaf_close(Leaf *leaf)
 {
-	/* Closing unlocks them, and workspace_try() may have passed locks on. */
+	/*
+	 * Closing an index releases a lock of the current resource owner, and
+	 * workspace_try() may have given the first one to its parent.
+	 */
 	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
 		LockRelationOid(RelationGetRelid(leaf->info->ri_IndexRelationDescs[i]),
 						RowExclusiveLock);
@@ -191,7 +202,10 @@ use_replica_role(const Workspace *ws)
 		pin_setting("session_replication_role", "replica");
 }
 
-/* Start what the trigger manager sees as one statement. */
+/*
+ * Start what the trigger manager sees as one statement, with only the triggers
+ * of that time enabled.  The leaf must have been entered.
+ */
 void
 leaf_begin_triggers(Leaf *leaf, TriggerTime time)
 {
@@ -213,6 +227,7 @@ leaf_begin_triggers(Leaf *leaf, TriggerTime time)
 	nested_writes_begin(leaf->ws);
 }
 
+/* Fire the queued AFTER triggers, and end what leaf_begin_triggers() began. */
 void
 leaf_end_triggers(Leaf *leaf)
 {
@@ -227,6 +242,7 @@ leaf_end_triggers(Leaf *leaf)
 	owner_enter(&leaf->ws->scope, leaf->rel->rd_rel->relowner, leaf->schema);
 }
 
+/* Queue one write's AFTER triggers, for leaf_end_triggers() to fire. */
 void
 leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 						  TupleTableSlot *slot)
@@ -246,7 +262,9 @@ leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 							 false);
 }
 
-/* Returns false if the row has changed since it was found. */
+/*
+ * Update a row version and its indexes.  Returns false if it is not the latest.
+ */
 bool
 leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot)
 {

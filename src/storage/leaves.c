@@ -43,7 +43,7 @@ all_leaves(Target *target)
 	return target->open->leaves;
 }
 
-/* Foreign tables are few, where partitions may be many. */
+/* Is any partition a foreign table? Those are few, so start from them. */
 static bool
 has_foreign_partition(Oid relid)
 {
@@ -63,6 +63,7 @@ has_foreign_partition(Oid relid)
 	return found;
 }
 
+/* Is any leaf of the target searched and written through SQL? */
 bool
 target_uses_sql(Target *target)
 {
@@ -78,6 +79,7 @@ target_uses_sql(Target *target)
 	return target->open->uses_sql;
 }
 
+/* Sum up the indexes and triggers of all the target's leaves, opening each. */
 TargetLayout
 target_layout(Target *target)
 {
@@ -137,7 +139,10 @@ leaf_partition(Target *target, Oid leaf)
 	return partition;
 }
 
-/* The row version at a TID, which a snapshot that is still held has seen. */
+/*
+ * Fetch the row version at a TID.  The caller must still hold a snapshot that
+ * has seen it, so that it cannot have been vacuumed.
+ */
 Found *
 target_fetch(Target *target, Oid leaf, ItemPointerData tid)
 {
@@ -152,7 +157,10 @@ target_fetch(Target *target, Oid leaf, ItemPointerData tid)
 	return found;
 }
 
-/* Copy the rows of a heap that come after last, and move last on. */
+/*
+ * Copy up to limit rows of a leaf that come after the TID in last, and advance
+ * that.  Returns how many there were.
+ */
 int
 target_read_on(Target *target, Oid leaf, Snapshot snapshot, ItemPointer last,
 			   ScannedRow *rows, int limit)

@@ -65,7 +65,10 @@ divert_event(ExprState *clause, ExprContext *rows, bool *isnull)
 	return BoolGetDatum(false);
 }
 
-/* An exception handler expects to hear at once of what is initially immediate. */
+/*
+ * Is the trigger to be deferred?  One that is initially immediate is not,
+ * inside an exception block, whose handler expects its error at once.
+ */
 static bool
 should_wait(const Workspace *ws, const Trigger *trigger)
 {
@@ -74,6 +77,9 @@ should_wait(const Workspace *ws, const Trigger *trigger)
 			GetCurrentSubTransactionId() == ws->nested_subxact);
 }
 
+/*
+ * Divert the deferrable triggers in a statement's copy of a table's triggers.
+ */
 static void
 adjust_triggers(Workspace *ws, ResultRelInfo *info, EState *estate)
 {
@@ -159,7 +165,10 @@ watch_routing(Workspace *ws, PlanState *plan)
 	ExecSetExecProcNode(outerPlanState(plan), route_next_row);
 }
 
-/* It adds nothing to an error; its frame marks a workspace as running code. */
+/*
+ * This error callback does nothing.  Its frame on the stack names the workspace
+ * that is running code.
+ */
 static void
 mark_workspace(void *arg)
 {
@@ -192,7 +201,10 @@ start_statement(QueryDesc *query, int flags)
 		watch_routing(ws, lfirst(cell));
 }
 
-/* An error needs no nested_writes_end(), since it unwinds the frames. */
+/*
+ * Watch the statements that triggers or SQL run, until nested_writes_end().  An
+ * error needs no such call, since it unwinds the error context stack.
+ */
 void
 nested_writes_begin(Workspace *ws)
 {
@@ -210,6 +222,7 @@ nested_writes_begin(Workspace *ws)
 	error_context_stack = &ws->nested_frame;
 }
 
+/* Stop watching statements. */
 void
 nested_writes_end(Workspace *ws)
 {

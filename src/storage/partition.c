@@ -85,6 +85,7 @@ open_partition(Target *target, Oid relid, bool needs_check)
 	return partition;
 }
 
+/* Return the top of the target's partition tree, opening it on first use. */
 Partition *
 partition_root(Target *target)
 {
@@ -95,10 +96,11 @@ partition_root(Target *target)
 	return target->open->root;
 }
 
+/* Return a partitioned table's index-th child, opening it on first use. */
 Partition *
 partition_child(Partition *parent, int index)
 {
-	/* A default partition shrinks when another is attached meanwhile. */
+	/* A default partition shrinks when another is attached concurrently. */
 	if (parent->children[index] == NULL)
 	{
 		Partition *child =
@@ -115,6 +117,7 @@ partition_child(Partition *parent, int index)
 	return parent->children[index];
 }
 
+/* Close a partition and those below it. The workspace closes their leaves. */
 void
 partition_close(Partition *partition)
 {
@@ -150,7 +153,7 @@ evaluate_key_expression(const Partition *parent, int n, const Row *row,
 	return value;
 }
 
-/* Returns whether any of the values is NULL. */
+/* Compute the partition key of a row. Returns whether any value is NULL. */
 static bool
 form_partition_key(Partition *parent, PartitionKey key, const Row *row,
 				   Datum *values, bool *nulls)
@@ -175,7 +178,9 @@ form_partition_key(Partition *parent, PartitionKey key, const Row *row,
 	return any_null;
 }
 
-/* -1 if the row fits no child. */
+/*
+ * Return the index of the child that a row belongs in, or -1 if it fits none.
+ */
 int
 partition_choose_child(Partition *parent, const Row *row)
 {
@@ -217,7 +222,7 @@ partition_choose_child(Partition *parent, const Row *row)
 	return index >= 0 ? index : bounds->default_index;
 }
 
-/* The leaf that the row belongs in; NULL if there is none. */
+/* Return the leaf that a row belongs in, or NULL if there is none. */
 Partition *
 partition_route(Target *target, const Row *row)
 {
@@ -234,7 +239,7 @@ partition_route(Target *target, const Row *row)
 	return partition;
 }
 
-/* The slot is a virtual one, and shares the row's memory. */
+/* Put a row in a virtual slot of the partition's, sharing the row's memory. */
 void
 partition_store_row(const Partition *partition, const Row *row,
 					TupleTableSlot *slot)
@@ -251,6 +256,7 @@ partition_store_row(const Partition *partition, const Row *row,
 	slot->tts_tableOid = RelationGetRelid(partition->rel);
 }
 
+/* Make a heap tuple in the partition's layout from a row. */
 HeapTuple
 partition_form_tuple(const Partition *partition, const Row *row)
 {
@@ -284,7 +290,7 @@ partition_read_row(const Partition *partition, const Datum *values,
 	return row;
 }
 
-/* The row points into the tuple. */
+/* Make a row from one of the partition's tuples. It points into the tuple. */
 Row
 partition_read_tuple(const Partition *partition, HeapTuple tuple)
 {
@@ -310,7 +316,10 @@ partition_read_tuple(const Partition *partition, HeapTuple tuple)
 	return row;
 }
 
-/* Values and nulls only, valid while the slot is.  It allocates if mapped. */
+/*
+ * View a slot as a row, of which only values and nulls may be used, and only
+ * while the slot is unchanged.  This allocates only if the partition has a map.
+ */
 Row
 partition_view_row(const Partition *partition, TupleTableSlot *slot)
 {

@@ -11,6 +11,10 @@
 #include "compat.h"
 #include "storage/storage.h"
 
+/*
+ * Raise an error unless the caller may use the table's schema, and is free of
+ * row-level security on the table.
+ */
 void
 target_check_access(const Target *target)
 {
@@ -41,6 +45,10 @@ target_may(Target *target, AclMode mode)
 	return target->open->granted & mode;
 }
 
+/*
+ * Raise an error unless the caller holds one privilege on the whole table or on
+ * the column, which may be ANY_COLUMN.
+ */
 void
 target_require(Target *target, AclMode mode, int column)
 {

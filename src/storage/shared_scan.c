@@ -1,10 +1,11 @@
 /*
  * shared_scan.c
- *		A shortcut: find the rows of a keyless table with one scan for many
- *		changes.
+ *		Find the rows of a keyless table with one scan for many changes.
  *
- * We note where the rows lie that the coming changes are about. These are only
- * hints: each is checked, and without one the table is scanned as ever.
+ * The caller announces the old rows of the coming changes, and one scan notes
+ * where rows with their hashes lie.  These locations are only hints: each is
+ * checked, and a search that they fail scans the table by itself.  They are
+ *kept only while the write buffer is active, since no other code writes then.
  */
 #include "postgres.h"
 
@@ -19,7 +20,7 @@ typedef struct Location
 	ItemPointerData tid;
 } Location;
 
-/* Rows with one hash. */
+/* The announced rows that have one hash. */
 typedef struct Bucket
 {
 	int count; /* how many changes are about them */
@@ -33,6 +34,9 @@ typedef struct SharedScan
 	List *scanned; /* partitions */
 } SharedScan;
 
+/*
+ * Return the target's shared scan, unless it has none or the buffer has ended.
+ */
 static SharedScan *
 current_scan(const Target *target)
 {
@@ -43,7 +47,7 @@ current_scan(const Target *target)
 			   NULL;
 }
 
-/* Would it help to be told, by shared_scan_add_row(), what is coming? */
+/* Would it help to announce the coming old rows with shared_scan_add_row()? */
 bool
 shared_scan_needs_rows(const Target *target)
 {
@@ -51,6 +55,7 @@ shared_scan_needs_rows(const Target *target)
 		   current_scan(target) == NULL;
 }
 
+/* Announce a row that is going to be searched for. */
 void
 shared_scan_add_row(Target *target, const Row *row)
 {
@@ -59,6 +64,7 @@ shared_scan_add_row(Target *target, const Row *row)
 	Bucket *bucket;
 	uint64 hash;
 
+	Assert(target->open->ws->buffer.active);
 	if (rows == NULL)
 	{
 		rows = target->open->shared_scan =
@@ -97,7 +103,7 @@ note_row(SharedScan *rows, Partition *partition, TupleTableSlot *slot)
 	MemoryContextSwitchTo(previous);
 }
 
-/* For a row version that we have just written. */
+/* Note the location of a row version that we have just written. */
 void
 shared_scan_note_write(Leaf *leaf, TupleTableSlot *slot)
 {

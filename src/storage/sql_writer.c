@@ -20,7 +20,7 @@
 #include "compat.h"
 #include "storage/methods.h"
 
-/* Lets one row of several pass, where a view has nothing to tell them by. */
+/* True for only the first row, since a view has no TID to tell equal rows by. */
 #define ONLY_ONCE \
 	"set_config('replapply_sql.met', concat(current_setting('replapply_sql.met', true), 'x'), true) = 'x'"
 
@@ -79,7 +79,9 @@ relation_name(Relation rel)
 									  RelationGetRelationName(rel));
 }
 
-/* A change is about one table; but a hypertable's rows are in its children. */
+/*
+ * Name a table with ONLY, unless an extension keeps its rows in child tables.
+ */
 static char *
 table_reference(Relation rel)
 {
@@ -87,7 +89,7 @@ table_reference(Relation rel)
 					relation_name(rel));
 }
 
-/* Only for a value that was read from the table. */
+/* Make a condition on the bytes of a value, which was read from the table. */
 static char *
 same_bytes(Statement *statement, const Row *row, int column)
 {
@@ -110,7 +112,7 @@ prints_alike(Statement *statement, const Row *row, int column)
 					argument(statement, row, column));
 }
 
-/* In a form that an index, or a remote server, can search by. */
+/* Add an equality condition that an index or a remote server can search by. */
 static void
 append_same_value(Statement *statement, const Row *row, int index)
 {
@@ -145,7 +147,10 @@ append_where(Statement *statement, const Row *row)
 			append_same_value(statement, row, i);
 }
 
-/* Without a unique key, the row may have twins, which are locked too. */
+/*
+ * Add a WHERE clause for exactly one found row.  Without a unique key, other
+ * rows may be identical to it; the search has locked those too.
+ */
 static void
 append_where_found(Statement *statement, const Found *found)
 {
@@ -162,7 +167,10 @@ append_where_found(Statement *statement, const Found *found)
 	appendStringInfoString(&statement->sql, " THEN " ONLY_ONCE " END");
 }
 
-/* Under the replica role such a write would succeed, and do nothing. */
+/*
+ * Refuse to write a view whose INSTEAD OF trigger the replica role would skip.
+ * The write would succeed, and do nothing.
+ */
 static void
 check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
 {
@@ -186,7 +194,10 @@ check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
 	}
 }
 
-/* The code of the tables behind a view runs as whoever uses the view. */
+/*
+ * Refuse a view through which its tables' code would gain rights.  That code
+ * runs as whoever uses the view.
+ */
 static void
 check_owners(const Workspace *ws, SPIPlanPtr plan)
 {
@@ -215,7 +226,7 @@ release_plan(void *plan)
 	SPI_freeplan(plan);
 }
 
-/* A plan lasts as long as the workspace's tables stay open. */
+/* Return a statement's plan, which is kept until the workspace is closed. */
 static SPIPlanPtr
 prepare(Workspace *ws, const Statement *statement)
 {
@@ -274,7 +285,7 @@ append_visible_columns(Statement *statement)
 	}
 }
 
-/* Returns the number of rows.  The owner's scope must have been entered. */
+/* Run a statement in the owner's scope, and return the number of rows. */
 static uint64
 execute(Workspace *ws, const Statement *statement, Row **rows)
 {
@@ -395,7 +406,10 @@ append_update(Statement *statement, const Found *found, const Row *row)
 						 column_name(statement, settable));
 }
 
-/* The row is updated to what was written, where code here may change it. */
+/*
+ * Make one write, and update the row to what was written if local code may have
+ * changed it.
+ */
 static WriteResult
 sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
 {
@@ -464,7 +478,7 @@ const LeafMethods sql_leaf_methods = {
 	.write = write_by_sql,
 };
 
-/* For TRUNCATE, which a view does not have and a wrapper need not. */
+/* Delete all rows, in place of TRUNCATE, which views and some wrappers lack. */
 void
 sql_delete_all(Workspace *ws, Relation rel)
 {

@@ -57,7 +57,10 @@ lock_tree(Oid relid, LOCKMODE mode)
 			   list_make1_oid(relid);
 }
 
-/* A partition that a refresh has loaded stays, and so do the tables above. */
+/*
+ * Add a table and its partitions to the group, except a partition that a
+ * refresh has loaded past this change, and the tables above such a partition.
+ */
 static void
 add_tree(TableGroup *group, Oid root)
 {
@@ -167,7 +170,10 @@ check_referrer(TableGroup *group, Oid referrer)
 	}
 }
 
-/* No index leads from a table to the foreign keys that refer to it. */
+/*
+ * Check the tables that refer to the members. pg_constraint has no index on the
+ * referenced table, so all of it is scanned.
+ */
 static void
 check_references(TableGroup *group)
 {
@@ -343,7 +349,10 @@ log_truncate(const TableGroup *group, bool restart_identity)
 	(void) XLogInsert(RM_HEAP_ID, XLOG_HEAP_TRUNCATE);
 }
 
-/* The workspace must be closed, and privileges checked. */
+/*
+ * Truncate the named tables as one statement would.  The workspace must be
+ * closed, and the privileges checked.
+ */
 void
 truncate_tables(Workspace *ws, List *named, bool restart_identity)
 {

@@ -40,7 +40,10 @@ workspace_defer_uniqueness(Workspace *ws, bool defer)
 	ws->defers_uniqueness = defer;
 }
 
-/* Tables may be opened and used only between enter and leave. */
+/*
+ * Start using the workspace.  Tables may be opened and used only from here
+ * until workspace_leave().
+ */
 void
 workspace_enter(Workspace *ws)
 {
@@ -60,6 +63,10 @@ workspace_enter(Workspace *ws)
 	CurrentResourceOwner = ws->resources;
 }
 
+/*
+ * Make the buffered writes, and restore the caller's role and resource owner.
+ * The tables stay open.
+ */
 void
 workspace_leave(Workspace *ws)
 {
@@ -117,7 +124,10 @@ forget_tables(Workspace *ws)
 	ws->buffer = (WriteBuffer){0};
 }
 
-/* Close every table, keeping its lock.  The workspace can be entered again. */
+/*
+ * Close every table, keeping its lock.  The Targets are then no longer valid,
+ * but the workspace can be entered again.
+ */
 void
 workspace_close(Workspace *ws)
 {
@@ -181,6 +191,7 @@ workspace_try(Workspace *ws, void (*work)(void *arg), void *arg)
 
 	/* The locks of earlier work must outlast a failure of this. */
 	workspace_enter(ws);
+	Assert(!ws->buffer.active);
 	LockReassignCurrentOwner(NULL, 0);
 	workspace_leave(ws);
 

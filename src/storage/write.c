@@ -51,8 +51,10 @@ route(Target *target, const Row *row)
 }
 
 /*
- * With shortcuts, an insert need not look for its key if an index will: a
- * collision undoes the shortcuts.  The key must lead to one partition, though.
+ * May a row be inserted without searching for its key first?  It may if the
+ * insert will be buffered and a unique index will catch a duplicate, since the
+ * change is then applied again without the buffer.  The key must decide the
+ * partition, or the duplicate could be in another.
  */
 bool
 target_can_insert_unprobed(Target *target, const Row *row)
@@ -67,7 +69,11 @@ target_can_insert_unprobed(Target *target, const Row *row)
 		   write_buffer_accepts(partition->leaf);
 }
 
-/* probed, if given, is a row whose key target_find() has just not found. */
+/*
+ * Insert a row, and update it to what was written. probed, if given, is a row
+ * whose key target_find() has just not found; if another transaction has taken
+ * that key since, the result is WRITE_RETRY.
+ */
 WriteResult
 target_insert(Target *target, Row *row, const Row *probed)
 {
@@ -82,7 +88,10 @@ target_insert(Target *target, Row *row, const Row *probed)
 		&(Write){CHANGE_INSERT, route(target, row), NULL, row, probed});
 }
 
-/* A foreign key would take the move for a delete, and might cascade it. */
+/*
+ * Refuse to move a row that a foreign key may refer to.  The foreign key would
+ * take the move for a delete, and might cascade it.
+ */
 static void
 check_movable(const Leaf *leaf)
 {
@@ -97,7 +106,9 @@ check_movable(const Leaf *leaf)
 					errhint("Set fire_triggers => 'replica' on the stream."));
 }
 
-/* For the second of two writes, when the first has removed a row. */
+/*
+ * Raise an error if a write was not made, after an earlier one removed a row.
+ */
 WriteResult
 require_written(const Target *target, WriteResult result)
 {
@@ -142,14 +153,20 @@ update_row(Target *target, const Found *found, Row *row, bool needless)
 		&(Write){CHANGE_UPDATE, partition, found, row, .needless = needless});
 }
 
-/* Where the row's table has triggers, it must have been locked. */
+/*
+ * Replace a found row, and update the new one to what was written.  If the
+ * found row has triggers, it must be locked.
+ */
 WriteResult
 target_update(Target *target, const Found *found, Row *row)
 {
 	return update_row(target, found, row, false);
 }
 
-/* For an insert whose key is taken, as ON CONFLICT DO UPDATE would do it. */
+/*
+ * Update a row for an insert that has met its key, with the privileges that ON
+ * CONFLICT DO UPDATE would need.
+ */
 WriteResult
 target_overwrite(Target *target, const Found *found, Row *row)
 {
@@ -160,6 +177,7 @@ target_overwrite(Target *target, const Found *found, Row *row)
 						  row_same_sent(target, row, &found->row));
 }
 
+/* Delete a found row, which must be locked if it has triggers. */
 WriteResult
 target_delete(Target *target, const Found *found)
 {

@@ -15,12 +15,14 @@
 #include "compat.h"
 #include "target/target.h"
 
+/* Is it one of the extension's own tables? */
 bool
 is_own_table(Oid relid)
 {
 	return get_rel_namespace(relid) == get_namespace_oid(PRIVATE_SCHEMA, false);
 }
 
+/* Is it one of the extension's internal functions? */
 bool
 is_own_function(Oid function)
 {
@@ -30,9 +32,9 @@ is_own_function(Oid function)
 }
 
 /*
- * Does another extension's catalog list the table, by OID in the first column
- * or by name in the second and third?  Read directly, so that nobody's
- * look-alike view gets to run.
+ * Does another extension's catalog list the table, by logicalrelid or by
+ * schema_name and table_name?  It is read without SQL, so that a view with the
+ * catalog's name cannot run code.
  */
 static bool
 listed_in(const char *schema, const char *catalog, Relation rel)
@@ -76,7 +78,9 @@ listed_in(const char *schema, const char *catalog, Relation rel)
 	return listed;
 }
 
-/* The extension that keeps the table's rows elsewhere, if any. */
+/*
+ * Name the extension that keeps the table's rows elsewhere; NULL if none does.
+ */
 const char *
 storage_manager(Relation rel)
 {

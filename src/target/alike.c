@@ -51,6 +51,9 @@ typedef struct Parts
 	Oid *types; /* of each */
 } Parts;
 
+/*
+ * Return the type cache's entry for a column, with equality, ordering and hash.
+ */
 TypeCacheEntry *
 column_type(Column *column)
 {
@@ -178,7 +181,10 @@ part_type(const Parts *parts, int index)
 	return parts->types ? parts->types[index] : parts->type;
 }
 
-/* A multiwriter table's trigger compares under the application's settings. */
+/*
+ * Print a value in full.  A multiwriter table's trigger gets here under the
+ * application's settings, which may round floats.
+ */
 static char *
 print_value(Oid type, Datum value)
 {
@@ -196,7 +202,7 @@ print_value(Oid type, Datum value)
 	return text;
 }
 
-/* A numeric has only one short form.  False for a toasted one too. */
+/* Is it stored inline with a short header? Such a numeric has only one form. */
 static inline bool
 is_short_numeric(Datum value)
 {
@@ -232,7 +238,7 @@ canonicalize_number(Oid type, Datum *value)
 	return type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID;
 }
 
-/* Does the type's own equality, which is faster, spare us the printing? */
+/* Does the type's equality, which is faster than printing, tell them apart? */
 static bool
 are_unequal(Oid type, Datum a, Datum b)
 {
@@ -360,7 +366,10 @@ hash_deep(Oid type, Datum value, HashBasis basis, uint64 hash)
 	return hash_memory(printed, strlen(printed), hash);
 }
 
-/* A scan compares many rows in one context, so we must leave nothing in it. */
+/*
+ * Switch to a context that leave_scratch() resets.  A scan compares many rows
+ * without resetting its own.
+ */
 static MemoryContext
 enter_scratch(void)
 {
@@ -379,7 +388,7 @@ leave_scratch(MemoryContext previous)
 	MemoryContextReset(MemoryContextSwitchTo(previous));
 }
 
-/* The slow part of row_same_image(), for values whose bytes differ. */
+/* Do two values whose bytes differ print alike? See row_same_image(). */
 bool
 values_print_alike(const Column *column, Datum a, Datum b)
 {
@@ -399,7 +408,10 @@ values_print_alike(const Column *column, Datum a, Datum b)
 	return alike;
 }
 
-/* Values that print alike hash alike.  The result must not be stored. */
+/*
+ * Hash a value so that values that print alike hash alike.  The function may
+ * change between releases, so the result must not be stored.
+ */
 uint64
 value_hash(const Column *column, Datum value, uint64 seed)
 {
@@ -417,9 +429,9 @@ value_hash(const Column *column, Datum value, uint64 seed)
 }
 
 /*
- * Equal values hash alike.  A refresh takes keys with one hash for one key, so
- * the type's own hash is not enough: it folds a bigint to 32 bits, and drops a
- * numeric's sign.
+ * Hash a value so that equal values hash alike.  A refresh takes keys with one
+ * hash for one key, so the type's own hash is not enough: it folds a bigint to
+ * 32 bits, and drops a numeric's sign.
  */
 uint64
 value_hash_as_key(Column *column, Datum value, uint64 seed)

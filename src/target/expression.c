@@ -27,7 +27,7 @@ typedef struct Compiler
 	Target *target;
 	Expression *expression;
 
-	/* Mentions are known by their place, since BETWEEN copies its operands. */
+	/* Mentions are listed by location, since BETWEEN copies its operands. */
 	List *cast;	   /* those that are cast at once */
 	List *numeric; /* those that are computed with */
 	List *untyped; /* for refuse_guesses() */
@@ -71,6 +71,7 @@ foreign_column(const Compiler *compiler, const Node *node)
 			   NULL;
 }
 
+/* Can the parser infer the other operand's type from this one? */
 static bool
 lends_type(const Compiler *compiler, const Node *node)
 {
@@ -89,6 +90,7 @@ check_sum(const Compiler *compiler, const A_Expr *sum)
 		report_unknown_type(column, "it could be a number or a time");
 }
 
+/* Refuse subqueries, and note which mentions are cast or computed with. */
 static bool
 survey(Node *node, void *arg)
 {
@@ -118,6 +120,7 @@ survey(Node *node, void *arg)
 	return raw_expression_tree_walker(node, survey, arg);
 }
 
+/* Parser hook: turn the mention of a source column into a parameter. */
 static Node *
 resolve_column(ParseState *parse, ColumnRef *reference)
 {
@@ -158,6 +161,7 @@ resolve_column(ParseState *parse, ColumnRef *reference)
 	return (Node *) param;
 }
 
+/* Parser hook: give an untyped parameter the type that its use asks for. */
 static Node *
 infer_type(ParseState *parse, Param *param, Oid type, int32 typmod, int location)
 {
@@ -261,7 +265,7 @@ varies_by_itself(Node *node, void *arg)
 			   contain_mutable_functions(node);
 }
 
-/* In the owner's scope.  With no result column, it is a condition. */
+/* Compile the value of a result column or, if there is none, a condition. */
 static Expression *
 expression_compile(Target *target, const char *text, const Column *result,
 				   const char *what)
@@ -304,7 +308,10 @@ expression_compile(Target *target, const char *text, const Column *result,
 	return expression;
 }
 
-/* Compile the expressions, if that has not been done.  In the owner's scope. */
+/*
+ * Compile column_map and filter, if that has not been done since the table was
+ * opened.  Call it in the owner's scope.
+ */
 void
 mapping_prepare(Target *target)
 {
@@ -313,6 +320,7 @@ mapping_prepare(Target *target)
 
 	if (target->mapping_prepared)
 		return;
+	Assert(target->open != NULL);
 	for (int i = 0; map && i < list_length(map->names); i++)
 	{
 		Column *column =
@@ -331,7 +339,11 @@ mapping_prepare(Target *target)
 		column->is_constant =
 			column->mapping->inputs == NIL && column->mapping->is_immutable;
 
-		/* If it alone carries an input, to pass over it would hide a change. */
+		/*
+		 * A value such as now() differs each time, so it is not compared.  But
+		 * it must be if it reads a source column that no other column holds,
+		 * or a change of that column would go unnoticed.
+		 */
 		column->is_uncompared = column->mapping->varies_by_itself &&
 								!column->is_key &&
 								expression_reads_only_local(column->mapping);
@@ -341,6 +353,9 @@ mapping_prepare(Target *target)
 	target->mapping_prepared = true;
 }
 
+/*
+ * List the source columns that an expression reads, once each, as String nodes.
+ */
 List *
 expression_input_names(const Expression *expression)
 {
@@ -354,6 +369,7 @@ expression_input_names(const Expression *expression)
 	return names;
 }
 
+/* Does the expression read this source column, in any letter case? */
 bool
 expression_reads(const Expression *expression, const char *name)
 {
@@ -365,6 +381,9 @@ expression_reads(const Expression *expression, const char *name)
 	return false;
 }
 
+/*
+ * Does the target hold a copy of every source column that the expression reads?
+ */
 bool
 expression_reads_only_local(const Expression *expression)
 {

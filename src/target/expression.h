@@ -19,7 +19,7 @@ typedef struct Expression
 	bool is_immutable;
 	bool is_volatile;
 	bool is_copy;		   /* of one source column, read as the result's type */
-	bool varies_by_itself; /* a part does that reads no input, such as now() */
+	bool varies_by_itself; /* with the same inputs, as now() does */
 } Expression;
 
 /* One mention of a source column; the n-th is the n-th parameter. */

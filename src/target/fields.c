@@ -18,7 +18,10 @@ mapping_reads(Target *target, const char *name)
 	return target->filter && expression_reads(target->filter, name);
 }
 
-/* The target's column that a source column is written to, if any. */
+/*
+ * Return the column that a source's field is written to: DROPPED_FIELD if there
+ * is to be none, and UNKNOWN_FIELD if the field is an error.
+ */
 int
 target_map_field(Target *target, const char *name)
 {

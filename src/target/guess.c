@@ -1,6 +1,6 @@
 /*
  * guess.c
- *		Refuse an expression whose result hangs on a source column's unknown
+ *		Refuse an expression whose result depends on a source column's unknown
  *		type.
  *
  * The parser gives an untyped parameter text, or float8 among numbers. A value
@@ -18,6 +18,7 @@
 
 #include "target/expression.h"
 
+/* Raise the error for a source column whose type would have to be guessed. */
 void
 report_unknown_type(const char *column, const char *consequence)
 {
@@ -29,7 +30,7 @@ report_unknown_type(const char *column, const char *consequence)
 					quote_identifier(column)));
 }
 
-/* An untyped column whose value the node, or list, hands on as that type. */
+/* Name an untyped column whose value the node, or list, yields as that type. */
 static const char *
 guessed(const void *node, Oid type, const List *untyped)
 {
@@ -130,7 +131,11 @@ check_call(const FuncExpr *call, const List *untyped)
 		report_unknown_type(column, "as a float it could lose digits");
 }
 
-/* For each parameter, the list has its column's name if that is untyped. */
+/*
+ * Refuse an expression whose result depends on a guessed type.  This is a tree
+ * walker.  The list has an element for each parameter: its column's name if
+ * that is untyped, or else NULL.
+ */
 bool
 refuse_guesses(Node *node, void *untyped)
 {

@@ -50,6 +50,7 @@ fold(const char *name)
 	return str_tolower(name, strlen(name), DEFAULT_COLLATION_OID);
 }
 
+/* Are two names equal when case is ignored? */
 bool
 names_match_loosely(const char *a, const char *b)
 {
@@ -60,7 +61,10 @@ names_match_loosely(const char *a, const char *b)
 	return strcmp(fold(a), fold(b)) == 0;
 }
 
-/* The place of name among the candidates, which may hold NULLs; or -1. */
+/*
+ * Return the index of the candidate that matches a name, or -1.  An exact match
+ * wins; two that differ only in case are an error.  The list may hold NULLs.
+ */
 int
 match_name(const char *name, const List *candidates)
 {
@@ -188,7 +192,10 @@ schemas_to_search(const char *schema)
 	return OidIsValid(oid) ? list_make1_oid(oid) : NIL;
 }
 
-/* With no schema, use the search path.  InvalidOid if there is no match. */
+/*
+ * Find a table by name, in the search path if no schema is given.  Returns
+ * InvalidOid if there is no match.  It takes no lock on the table.
+ */
 Oid
 lookup_table(const char *schema, const char *name)
 {

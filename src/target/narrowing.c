@@ -227,7 +227,7 @@ container_cuts(Oid type, int32 typmod, const char *sent)
 		   array_cuts(entry->typelem, typmod, sent);
 }
 
-/* The text is valid input for the type. */
+/* Does the type round or cut this text, which is valid input for it? */
 static bool
 type_cuts(Oid type, int32 typmod, const char *sent)
 {
@@ -263,7 +263,7 @@ type_cuts(Oid type, int32 typmod, const char *sent)
 	}
 }
 
-/* For an exact binding: note in the row if the column has cut the field. */
+/* Note in the row if a column's type rounds or cuts the field's value. */
 void
 row_note_cut(const Target *target, Row *row, int index, const Field *field)
 {

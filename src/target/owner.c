@@ -24,7 +24,11 @@ owner_scope_init(OwnerScope *scope)
 	GetUserIdAndSecContext(&scope->user, &scope->user_security);
 }
 
-/* A caller that may not act as the owner runs the code itself, as in SQL. */
+/*
+ * Run as a table's owner, with fixed settings and with its schema in the search
+ * path, until owner_leave() or the next owner_enter().  If the caller may not
+ * act as the owner, the code runs as the caller, as it would in SQL.
+ */
 void
 owner_enter(OwnerScope *scope, Oid owner, Oid schema)
 {
@@ -48,6 +52,7 @@ owner_enter(OwnerScope *scope, Oid owner, Oid schema)
 				 quote_identifier(get_namespace_name(schema))));
 }
 
+/* Restore the user and the settings, if an owner's scope has been entered. */
 void
 owner_leave(OwnerScope *scope)
 {
@@ -58,6 +63,9 @@ owner_leave(OwnerScope *scope)
 	scope->guc_level = 0;
 }
 
+/*
+ * Act for another role from now on.  A change of role leaves the owner's scope.
+ */
 void
 owner_set_caller(OwnerScope *scope, Oid caller)
 {

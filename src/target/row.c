@@ -25,7 +25,7 @@ allocate_row(const Target *target)
 	return row;
 }
 
-/* All NULL, and unsent. */
+/* Make a row whose columns are all NULL and unsent. */
 Row
 row_create(const Target *target)
 {
@@ -36,7 +36,7 @@ row_create(const Target *target)
 	return row;
 }
 
-/* The copy shares the values' memory. */
+/* Copy a row, sharing the values' memory. */
 Row
 row_copy(const Target *target, const Row *row)
 {
@@ -46,7 +46,9 @@ row_copy(const Target *target, const Row *row)
 	return copy;
 }
 
-/* The base row, with every replicated column that the top one has. */
+/*
+ * Copy the base row, with each replicated column that was sent in the top one.
+ */
 Row
 row_overlay(const Target *target, const Row *base, const Row *top)
 {
@@ -58,7 +60,7 @@ row_overlay(const Target *target, const Row *base, const Row *top)
 	return row;
 }
 
-/* Do the values print alike?  So 1.0 is not 1.00, and NULL matches NULL. */
+/* Do two rows print alike in a column? 1.0 is not 1.00; NULL matches NULL. */
 bool
 row_same_image(const Target *target, int column, const Row *a, const Row *b)
 {
@@ -77,7 +79,9 @@ row_same_image(const Target *target, int column, const Row *a, const Row *b)
 							  b->values[column]);
 }
 
-/* By the type's equality, where it has one. */
+/*
+ * Do two rows print alike in a column, or does the type's equality match them?
+ */
 bool
 row_same_value(Target *target, int column, const Row *a, const Row *b)
 {
@@ -95,6 +99,7 @@ row_same_value(Target *target, int column, const Row *a, const Row *b)
 								 a->values[column], b->values[column]));
 }
 
+/* Do two rows have equal keys? NULL matches NULL. */
 bool
 row_same_key(Target *target, const Row *a, const Row *b)
 {
@@ -104,7 +109,7 @@ row_same_key(Target *target, const Row *a, const Row *b)
 	return true;
 }
 
-/* By image, in the columns that the first row has. */
+/* Do two rows print alike in every column that was sent in the first? */
 bool
 row_same_sent(const Target *target, const Row *sent, const Row *other)
 {
@@ -115,7 +120,7 @@ row_same_sent(const Target *target, const Row *sent, const Row *other)
 	return true;
 }
 
-/* Rows whose values in those columns print alike hash alike. */
+/* Hash the given columns, so that rows that print alike in them hash alike. */
 uint64
 row_hash_images(const Target *target, const Row *row, const bool *columns)
 {
@@ -129,7 +134,7 @@ row_hash_images(const Target *target, const Row *row, const bool *columns)
 	return hash;
 }
 
-/* Equal keys hash alike. */
+/* Hash a row's key, so that equal keys hash alike. */
 uint64
 row_hash_key(Target *target, const Row *row)
 {
@@ -146,6 +151,7 @@ row_hash_key(Target *target, const Row *row)
 	return hash;
 }
 
+/* Does the table have a key, and the row a value for each of its columns? */
 bool
 row_has_key(const Target *target, const Row *row)
 {

@@ -47,7 +47,7 @@ quoted(const char *text)
 	return (Span){out.data, out.len};
 }
 
-/* What the column cannot hold is shown as the source has it. */
+/* Show a value that the column rounds or cuts as the source has it. */
 static Span
 uncut_json(const Column *column, const char *text)
 {
@@ -61,7 +61,9 @@ uncut_json(const Column *column, const char *text)
 			   quoted(text);
 }
 
-/* "name": value.  to_json() leaves copies behind, which scratch takes along. */
+/*
+ * Make "name": value. to_json() leaks, so it runs in scratch, which is reset.
+ */
 static char *
 member_json(Target *target, const Row *row, int index, MemoryContext scratch)
 {
@@ -97,7 +99,7 @@ is_shown(const Target *target, const Row *row, int column, RowPart part)
 	return row_sent(row, column);
 }
 
-/* Fill in each row's pieces.  A value that rows share is held only once. */
+/* Fill in the JSON pieces of several rows, storing a shared value only once. */
 void
 rows_json(Target *target, RowShown *rows, int count)
 {
@@ -135,7 +137,10 @@ rows_json(Target *target, RowShown *rows, int count)
 	MemoryContextDelete(scratch);
 }
 
-/* NULL for no row.  The key of a keyless table is all that was sent. */
+/*
+ * Show part of a row as JSON, or return NULL if there is no row.  The key of a
+ * keyless table is all that was sent.
+ */
 char *
 row_json(Target *target, const Row *row, RowPart part)
 {

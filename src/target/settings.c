@@ -50,6 +50,7 @@ static DatabaseSetting database_settings[] = {
 /* The PgReloadTime at which their values were read. */
 static TimestampTz database_settings_time = DT_NOBEGIN;
 
+/* Set a parameter until the current GUC nest level ends. */
 void
 pin_setting(const char *name, const char *value)
 {
@@ -216,7 +217,10 @@ pin_settings_with_path(const char *search_path)
 	}
 }
 
-/* For printing values that are read later: a regclass gets its schema. */
+/*
+ * Fix the settings for printing values that are read back later.  The search
+ * path is empty, so that a regclass is printed with its schema.
+ */
 void
 pin_value_settings(void)
 {

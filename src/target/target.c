@@ -22,6 +22,7 @@
 #include "compat.h"
 #include "target/target.h"
 
+/* Return a relation's name with its schema, quoted as needed. */
 char *
 qualified_name(Oid relid)
 {
@@ -33,13 +34,14 @@ qualified_name(Oid relid)
 									  get_rel_name(relid));
 }
 
+/* Return the target's qualified name, for messages. */
 char *
 target_name(const Target *target)
 {
 	return qualified_name(target->relid);
 }
 
-/* -1 if there is none. */
+/* Find a column by name, as match_name() does. Returns -1 if there is none. */
 int
 target_find_column(const Target *target, const char *name)
 {
@@ -53,7 +55,10 @@ target_find_column(const Target *target, const char *name)
 	return match_name(name, names);
 }
 
-/* A column that an option names must exist, or its rule would lapse unseen. */
+/*
+ * Find a column that an option names.  It must exist, or the option would
+ * silently stop applying.
+ */
 int
 target_option_column(const Target *target, OptionId option, const char *name)
 {
@@ -68,7 +73,9 @@ target_option_column(const Target *target, OptionId option, const char *name)
 	return column;
 }
 
-/* As the table has them, whatever the options say. */
+/*
+ * Describe a table's columns as the catalog has them, with no options or key.
+ */
 Target *
 target_describe_columns(Relation rel)
 {
@@ -124,6 +131,7 @@ check_ignored_columns(const Target *target)
 		(void) target_option_column(target, OPT_IGNORE_COLUMNS, lfirst(cell));
 }
 
+/* Mark the columns that are local, mapped or ignored. */
 static void
 apply_column_options(Target *target)
 {
@@ -234,6 +242,7 @@ is_key_deferrable(const Target *target, Relation table)
 	return deferrable;
 }
 
+/* Take the key from key_columns if that is set, or else from the best index. */
 static void
 choose_key(Target *target, Relation table)
 {
