@@ -21,50 +21,69 @@
 #error "replapply needs PostgreSQL 15 or later"
 #endif
 
+/* What PostgreSQL 16 changed.  SINCE_16() adds arguments to a call. */
 #if PG_VERSION_NUM >= 160000
 #include "varatt.h"
 #define SINCE_16(...) , __VA_ARGS__
-#else
-#define SINCE_16(...)
-#endif
-
-#if PG_VERSION_NUM >= 170000
-#define SINCE_17(...) , __VA_ARGS__
-#else
-#define SINCE_17(...)
-#endif
-
-#if PG_VERSION_NUM >= 180000
-#define SINCE_18(...) , __VA_ARGS__
-#else
-#define SINCE_18(...)
-#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
-#endif
-
-#if PG_VERSION_NUM >= 160000
 typedef TU_UpdateIndexes IndexesToUpdate;
 #define compat_owns_table(relid, role) \
 	object_ownercheck(RelationRelationId, relid, role)
 #define compat_schema_aclcheck(schema, role, mode) \
 	object_aclcheck(NamespaceRelationId, schema, role, mode)
 #define compat_can_set_role(member, role) member_can_set_role(member, role)
+#define compat_set_new_storage(rel) \
+	RelationSetNewRelfilenumber(rel, (rel)->rd_rel->relpersistence)
+#define compat_storage_subxact(rel) ((rel)->rd_newRelfilelocatorSubid)
+#define compat_backend_status(index) pgstat_get_local_beentry_by_index(index)
+#define compat_indexed_columns(rel) \
+	bms_join(RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_HOT_BLOCKING), \
+			 RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_SUMMARIZED))
 #else
+#define SINCE_16(...)
 typedef bool IndexesToUpdate;
 #define compat_owns_table(relid, role) pg_class_ownercheck(relid, role)
 #define compat_schema_aclcheck(schema, role, mode) \
 	pg_namespace_aclcheck(schema, role, mode)
 #define compat_can_set_role(member, role) is_member_of_role(member, role)
+#define compat_set_new_storage(rel) \
+	RelationSetNewRelfilenode(rel, (rel)->rd_rel->relpersistence)
+#define compat_storage_subxact(rel) ((rel)->rd_newRelfilenodeSubid)
+#define compat_backend_status(index) pgstat_fetch_stat_local_beentry(index)
+#define compat_indexed_columns(rel) \
+	RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_ALL)
 #endif
 
+/* What PostgreSQL 17 changed.  SINCE_17() adds arguments to a call. */
 #if PG_VERSION_NUM >= 170000
+#define SINCE_17(...) , __VA_ARGS__
 #define compat_json_lexer(data, len, unescape) \
 	makeJsonLexContextCstringLen(NULL, data, len, GetDatabaseEncoding(), \
 								 unescape)
+#define compat_reindex(relid, flags, params) \
+	reindex_relation(NULL, relid, flags, params)
 #else
+#define SINCE_17(...)
 #define compat_json_lexer(data, len, unescape) \
 	makeJsonLexContextCstringLen(unconstify(char *, data), len, \
 								 GetDatabaseEncoding(), unescape)
 #define INTERVAL_NOT_FINITE(interval) false
+#define compat_reindex(relid, flags, params) \
+	reindex_relation(relid, flags, params)
+#endif
+
+/* What PostgreSQL 18 changed.  SINCE_18() adds arguments to a call. */
+#if PG_VERSION_NUM >= 180000
+#define SINCE_18(...) , __VA_ARGS__
+#define COMPAT_MAX_ORIGINS "max_active_replication_origins"
+
+/* A column that is NOT NULL NOT VALID may still hold NULLs. */
+#define compat_has_no_nulls(desc, i) \
+	(TupleDescCompactAttr(desc, i)->attnullability == ATTNULLABLE_VALID)
+#else
+#define SINCE_18(...)
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#define COMPAT_MAX_ORIGINS "max_replication_slots"
+#define compat_has_no_nulls(desc, i) (TupleDescAttr(desc, i)->attnotnull)
 #endif
 
 #define compat_index_beginscan(rel, index, snapshot, nkeys) \
@@ -82,55 +101,10 @@ typedef bool IndexesToUpdate;
 	ExecInsertIndexTuples(info, slot, estate, true, (conflict) != NULL, \
 						  conflict, NIL SINCE_16((which) == TU_Summarizing))
 
-#if PG_VERSION_NUM >= 160000
-#define compat_set_new_storage(rel) \
-	RelationSetNewRelfilenumber(rel, (rel)->rd_rel->relpersistence)
-#define compat_storage_subxact(rel) ((rel)->rd_newRelfilelocatorSubid)
-#else
-#define compat_set_new_storage(rel) \
-	RelationSetNewRelfilenode(rel, (rel)->rd_rel->relpersistence)
-#define compat_storage_subxact(rel) ((rel)->rd_newRelfilenodeSubid)
-#endif
-
-#if PG_VERSION_NUM >= 170000
-#define compat_reindex(relid, flags, params) \
-	reindex_relation(NULL, relid, flags, params)
-#else
-#define compat_reindex(relid, flags, params) \
-	reindex_relation(relid, flags, params)
-#endif
-
-#if PG_VERSION_NUM >= 160000
-#define compat_backend_status(index) pgstat_get_local_beentry_by_index(index)
-#else
-#define compat_backend_status(index) pgstat_fetch_stat_local_beentry(index)
-#endif
-
-#if PG_VERSION_NUM >= 160000
-#define compat_indexed_columns(rel) \
-	bms_join(RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_HOT_BLOCKING), \
-			 RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_SUMMARIZED))
-#else
-#define compat_indexed_columns(rel) \
-	RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_ALL)
-#endif
-
-#if PG_VERSION_NUM >= 180000
-#define COMPAT_MAX_ORIGINS "max_active_replication_origins"
-#else
-#define COMPAT_MAX_ORIGINS "max_replication_slots"
-#endif
-
-/* A column that is NOT NULL NOT VALID may still hold NULLs. */
-#if PG_VERSION_NUM >= 180000
-#define compat_has_no_nulls(desc, i) \
-	(TupleDescCompactAttr(desc, i)->attnullability == ATTNULLABLE_VALID)
-#else
-#define compat_has_no_nulls(desc, i) (TupleDescAttr(desc, i)->attnotnull)
-#endif
-
-/* Make rel the only entry of an executor's range table, and return its set of
- * updated columns. */
+/*
+ * Make rel the only entry of an executor's range table, and return the address
+ * of its set of updated columns.
+ */
 static inline Bitmapset **
 compat_init_range_table(EState *estate, Relation rel, Bitmapset *columns)
 {

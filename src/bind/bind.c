@@ -4,18 +4,7 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "bind/bind.h"
-
-static void
-report_unknown_column(const Target *target, Span name)
-{
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-			errmsg("column \"%s\" does not exist in table %s",
-				   span_cstring(name), target_name(target)),
-			errhint(UNKNOWN_COLUMN_HINT));
-}
 
 static bool
 same_field(const Field *a, const Field *b)
@@ -65,7 +54,10 @@ bind_image(Target *target, const Change *change, const Row *old,
 		int column = target_map_nth_field(target, old != NULL, i, field->name);
 
 		if (column == UNKNOWN_FIELD && !keys_only)
-			report_unknown_column(target, field->name);
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" does not exist in table %s",
+						   span_cstring(field->name), target_name(target)),
+					errhint(UNKNOWN_COLUMN_HINT));
 		if (column < 0 || (keys_only && !target->columns[column].is_key))
 			continue;
 		if (row.cells[column] != CELL_UNSENT)

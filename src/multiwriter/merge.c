@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
-
 #include "catalog/site.h"
 #include "multiwriter/multiwriter.h"
 
@@ -286,7 +284,8 @@ merge_pairing(Merge *merge, Pairing *pairing)
  * the second part of the Merge.
  */
 void
-merge_rows(Merge *merge, const RowVersion *local, const RowVersion *incoming)
+merge_rows(Merge *merge, bool trusts_incoming, const RowVersion *local,
+		   const RowVersion *incoming)
 {
 	int version_column = merge->versioning->version;
 	Pairing *pairings =
@@ -299,6 +298,7 @@ merge_rows(Merge *merge, const RowVersion *local, const RowVersion *incoming)
 
 	merge->row = row_copy(merge->target, merge->local);
 	merge->drifted = -1;
+	merge->trusts_incoming = trusts_incoming;
 	for (int i = 0; i < count; i++)
 	{
 		if (merge_pairing(merge, &pairings[i]))

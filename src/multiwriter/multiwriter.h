@@ -99,9 +99,9 @@ typedef struct Merge
 	const Row *local;
 	const Row *old; /* the incoming row's before image, if any */
 	const Row *incoming;
-	bool trusts_incoming; /* where the rows differ and no version says why */
 
-	/* What comes of it. */
+	/* What merge_rows() fills in. */
+	bool trusts_incoming; /* where the rows differ and no version says why */
 	Row row;
 	bool gains;			/* the row is not the local one */
 	bool keeps_columns; /* that the incoming row has not heard of */
@@ -111,8 +111,8 @@ typedef struct Merge
 	int drifted; /* a column that differs for no reason, or -1 */
 } Merge;
 
-extern void merge_rows(Merge *merge, const RowVersion *local,
-					   const RowVersion *incoming);
+extern void merge_rows(Merge *merge, bool trusts_incoming,
+					   const RowVersion *local, const RowVersion *incoming);
 extern void check_made_elsewhere(const Target *target,
 								 const RowVersion *version);
 

@@ -12,7 +12,6 @@
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
 #include "multiwriter/multiwriter.h"
 
@@ -127,14 +126,6 @@ check_delta_column(const Column *column)
 }
 
 static void
-read_key(Versioning *versioning)
-{
-	const Trigger *trigger = require_trigger(versioning, OWN_KEY);
-
-	target_set_key(versioning->table, trigger->tgattr, trigger->tgnattr - 1);
-}
-
-static void
 read_deltas(Versioning *versioning)
 {
 	const Trigger *trigger = require_trigger(versioning, OWN_STAMP);
@@ -188,6 +179,7 @@ Versioning *
 versioning_build(Relation rel)
 {
 	Versioning *versioning = palloc0(sizeof(Versioning));
+	const Trigger *key;
 
 	versioning->rel = rel;
 	versioning->root = root_of(rel);
@@ -196,7 +188,8 @@ versioning_build(Relation rel)
 	if (versioning->table->columns[versioning->version].attr->atttypid != TEXTOID)
 		report_damage(versioning,
 					  "Column \"" VERSION_COLUMN "\" is not of type text.");
-	read_key(versioning);
+	key = require_trigger(versioning, OWN_KEY);
+	target_set_key(versioning->table, key->tgattr, key->tgnattr - 1);
 	read_deltas(versioning);
 	make_labels(versioning);
 	return versioning;

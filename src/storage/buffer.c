@@ -21,7 +21,6 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "access/heaptoast.h"
 #include "access/sysattr.h"
 #include "access/xact.h"
@@ -54,13 +53,6 @@ void
 write_buffer_note_collision(void)
 {
 	epochs_left_to_probe = EPOCHS_OF_PROBING;
-}
-
-/* Has an insert's key been taken lately? */
-bool
-write_buffer_expects_collisions(void)
-{
-	return epochs_left_to_probe > 0;
 }
 
 /*
@@ -103,7 +95,7 @@ may_run_user_code(const Leaf *leaf)
 }
 
 /* May a write to the leaf be buffered now? */
-bool
+static bool
 write_buffer_accepts(Leaf *leaf)
 {
 	if (!leaf->ws->buffer.active)
@@ -114,6 +106,25 @@ write_buffer_accepts(Leaf *leaf)
 		leaf->buffer.examined = true;
 	}
 	return leaf->buffer.accepts;
+}
+
+/*
+ * May a row be inserted without searching for its key first?  It may if the
+ * insert will be buffered and a unique index will catch a duplicate, since the
+ * change is then applied again without the buffer.  The key must decide the
+ * partition, or the duplicate could be in another.
+ */
+bool
+target_can_insert_unprobed(Target *target, const Row *row)
+{
+	Partition *partition;
+
+	if (!target->open->ws->buffer.active || epochs_left_to_probe > 0)
+		return false;
+	partition = partition_route(target, row);
+	return partition && partition->routed_by_key &&
+		   index_guards_key(partition, row) &&
+		   write_buffer_accepts(partition->leaf);
 }
 
 /*

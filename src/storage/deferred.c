@@ -17,7 +17,6 @@
 
 #include "catalog/store.h"
 #include "compat.h"
-#include "storage/deferred_list.h"
 #include "storage/methods.h"
 
 #define RECHECKS_PER_INSERT 10000

@@ -11,7 +11,6 @@
 #include "storage/buffile.h"
 #include "utils/fmgroids.h"
 
-#include "storage/deferred_list.h"
 #include "storage/leaf.h"
 
 #define ITEMS_IN_MEMORY 16384

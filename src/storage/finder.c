@@ -109,7 +109,7 @@ finder_of(Partition *partition)
 	if (likely(finder != NULL))
 		return finder;
 
-	previous = MemoryContextSwitchTo(partition->target->open->ws->context);
+	previous = MemoryContextSwitchTo(partition->ws->context);
 	finder = palloc0(sizeof(Finder));
 	InitDirtySnapshot(finder->dirty);
 	choose_index(partition, finder);
@@ -124,23 +124,6 @@ finder_of(Partition *partition)
 	}
 	MemoryContextSwitchTo(previous);
 	return partition->finder = finder;
-}
-
-/* End the finder's scan. */
-void
-finder_close(Finder *finder)
-{
-	if (finder->scan)
-		index_endscan(finder->scan);
-}
-
-/* Return the leaf's unique B-tree on exactly the key, or InvalidOid. */
-Oid
-finder_key_index(Partition *partition)
-{
-	const Finder *finder = finder_of(partition);
-
-	return finder->is_key ? RelationGetRelid(finder->index) : InvalidOid;
 }
 
 /* Return the index that catches a racing insert of a key, or InvalidOid. */

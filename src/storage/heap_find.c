@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "access/relscan.h"
 #include "access/xact.h"
 #include "utils/snapmgr.h"

@@ -1,11 +1,10 @@
 /*
  * leaf.h
- *		The executor's state for one table that holds rows.
+ *		The executor's state for one table that holds rows, and the work that
+ *its writes leave for later.
  */
 #ifndef REPLAPPLY_STORAGE_LEAF_H
 #define REPLAPPLY_STORAGE_LEAF_H
-
-#include "nodes/execnodes.h"
 
 #include "storage/write.h"
 
@@ -59,6 +58,21 @@ typedef struct Leaf
 	LeafBuffer buffer;
 } Leaf;
 
+/* What is left to do about one write. */
+typedef struct Deferred
+{
+	int64 change_number;
+	Oid relid;
+	Oid filenode; /* that the TIDs point into */
+	Oid index;	  /* to recheck; InvalidOid to fire triggers */
+	Oid trigger;  /* the one to fire; InvalidOid for all that are deferrable */
+	Oid caller;
+	TransactionId writer; /* set only for a nested write */
+	ChangeKind kind;
+	ItemPointerData old_tid;
+	ItemPointerData new_tid;
+} Deferred;
+
 /* leaf.c */
 extern Leaf *leaf_open(Workspace *ws, Oid relid, Oid schema);
 extern void leaf_close(Leaf *leaf);
@@ -76,6 +90,9 @@ extern void nested_writes_begin(Workspace *ws);
 extern void nested_writes_end(Workspace *ws);
 
 /* deferred_list.c */
+extern void deferred_list_append(DeferredList *list, const Deferred *item);
+extern Deferred deferred_list_take(DeferredList *list);
+extern void deferred_list_release(DeferredList *list);
 extern void defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid);
 extern void defer_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 						   ItemPointer new_tid);

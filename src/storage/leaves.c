@@ -19,8 +19,7 @@ collect_leaves(Partition *partition)
 
 	if (partition->leaf)
 	{
-		MemoryContext previous =
-			MemoryContextSwitchTo(target->open->ws->context);
+		MemoryContext previous = MemoryContextSwitchTo(target->open_context);
 
 		target->open->leaves = lappend(target->open->leaves, partition);
 		id_map_put(&target->open->leaves_by_oid,
@@ -37,7 +36,7 @@ all_leaves(Target *target)
 {
 	if (target->open->leaves == NIL)
 	{
-		target->open->leaves_by_oid = (IdMap){target->open->ws->context};
+		target->open->leaves_by_oid = (IdMap){target->open_context};
 		collect_leaves(partition_root(target));
 	}
 	return target->open->leaves;
@@ -92,12 +91,13 @@ target_layout(Target *target)
 		Partition *partition = lfirst(cell);
 		const ResultRelInfo *info = partition->leaf->info;
 		const TriggerDesc *triggers = partition->rel->trigdesc;
-		Oid key_index = finder_key_index(partition);
+		const Finder *finder = finder_of(partition);
+		Oid key_index =
+			finder->is_key ? RelationGetRelid(finder->index) : InvalidOid;
 
 		layout.leaves =
 			lappend_oid(layout.leaves, RelationGetRelid(partition->rel));
-		layout.key_is_indexed &=
-			finder_of(partition)->covers_key || partition->leaf->by_sql;
+		layout.key_is_indexed &= finder->covers_key || partition->leaf->by_sql;
 		layout.is_plain_heap &=
 			!partition->leaf->has_triggers &&
 			partition->rel->rd_tableam == GetHeapamTableAmRoutine();

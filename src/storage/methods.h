@@ -71,8 +71,6 @@ extern void search_accept(Search *search, Found *found, bool only);
 /* buffer.c */
 extern void write_barrier(Workspace *ws);
 extern void leaf_enter(Leaf *leaf);
-extern bool write_buffer_accepts(Leaf *leaf);
-extern bool write_buffer_expects_collisions(void);
 extern bool write_buffer_search(Search *search, Partition *partition);
 extern HeapTuple write_buffer_tuple(const Leaf *leaf,
 									const ItemPointerData *tid);

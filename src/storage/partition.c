@@ -60,9 +60,10 @@ prepare_routing(Partition *partition)
 static Partition *
 open_partition(Target *target, Oid relid, bool needs_check)
 {
-	MemoryContext previous = MemoryContextSwitchTo(target->open->ws->context);
+	MemoryContext previous = MemoryContextSwitchTo(target->open_context);
 	Partition *partition = palloc0(sizeof(Partition));
 
+	partition->ws = target->open->ws;
 	partition->target = target;
 	partition->rel = table_open(relid, RowExclusiveLock);
 	partition->needs_check = needs_check;
@@ -126,8 +127,8 @@ partition_close(Partition *partition)
 			partition_close(partition->children[i]);
 	if (partition->key_slot)
 		ExecDropSingleTupleTableSlot(partition->key_slot);
-	if (partition->finder)
-		finder_close(partition->finder);
+	if (partition->finder && partition->finder->scan)
+		index_endscan(partition->finder->scan);
 	table_close(partition->rel, NoLock);
 }
 

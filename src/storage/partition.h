@@ -27,6 +27,7 @@ typedef struct Finder
 
 typedef struct Partition
 {
+	Workspace *ws;
 	Target *target;
 	Relation rel;
 	AttrMap *map;		/* our columns to the target's; NULL if the same */
@@ -67,9 +68,7 @@ extern bool shared_scan_next_candidate(Partition *partition, const Row *sought,
 extern Finder *finder_of(Partition *partition);
 extern bool finder_set_keys(Finder *finder, const Row *sought, bool *any_null);
 extern bool index_guards_key(Partition *partition, const Row *row);
-extern Oid finder_key_index(Partition *partition);
 extern Oid finder_arbiter(Partition *partition);
-extern void finder_close(Finder *finder);
 
 /* The target's column for one of the partition's; -1 for a dropped one. */
 static inline int

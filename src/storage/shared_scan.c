@@ -9,8 +9,6 @@
  */
 #include "postgres.h"
 
-#include "utils/snapmgr.h"
-
 #include "compat.h"
 #include "storage/partition.h"
 
@@ -86,7 +84,7 @@ shared_scan_add_row(Target *target, const Row *row)
 static void
 note_row(SharedScan *rows, Partition *partition, TupleTableSlot *slot)
 {
-	Workspace *ws = partition->target->open->ws;
+	Workspace *ws = partition->ws;
 	MemoryContext previous =
 		MemoryContextSwitchTo(GetPerTupleMemoryContext(partition->leaf->estate));
 	Row row = partition_view_row(partition, slot);

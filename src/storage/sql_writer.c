@@ -26,7 +26,8 @@
 
 typedef struct Statement
 {
-	Partition *partition;
+	Target *target;
+	Relation rel;
 	StringInfoData sql;
 	int nargs;
 	Oid *types;
@@ -45,7 +46,8 @@ static Statement
 start_statement(Partition *partition)
 {
 	int most = 3 * partition->target->ncolumns;
-	Statement statement = {partition, .types = palloc(most * sizeof(Oid)),
+	Statement statement = {partition->target, partition->rel,
+						   .types = palloc(most * sizeof(Oid)),
 						   .values = palloc(most * sizeof(Datum)),
 						   .nulls = palloc(most)};
 
@@ -58,8 +60,7 @@ argument(Statement *statement, const Row *row, int column)
 {
 	int n = statement->nargs++;
 
-	statement->types[n] =
-		statement->partition->target->columns[column].base_type;
+	statement->types[n] = statement->target->columns[column].base_type;
 	statement->values[n] = row->values[column];
 	statement->nulls[n] = row->nulls[column] ? 'n' : ' ';
 	return psprintf("$%d", n + 1);
@@ -68,15 +69,7 @@ argument(Statement *statement, const Row *row, int column)
 static const char *
 column_name(const Statement *statement, int column)
 {
-	return quote_identifier(statement->partition->target->columns[column].name);
-}
-
-static char *
-relation_name(Relation rel)
-{
-	return quote_qualified_identifier(get_namespace_name(
-										  RelationGetNamespace(rel)),
-									  RelationGetRelationName(rel));
+	return quote_identifier(statement->target->columns[column].name);
 }
 
 /*
@@ -86,14 +79,14 @@ static char *
 table_reference(Relation rel)
 {
 	return psprintf("%s%s", storage_manager(rel) ? "" : "ONLY ",
-					relation_name(rel));
+					qualified_name(RelationGetRelid(rel)));
 }
 
 /* Make a condition on the bytes of a value, which was read from the table. */
 static char *
 same_bytes(Statement *statement, const Row *row, int column)
 {
-	Oid type = statement->partition->target->columns[column].base_type;
+	Oid type = statement->target->columns[column].base_type;
 
 	return psprintf("record_image_eq(ROW(%s::%s), ROW(%s))",
 					column_name(statement, column),
@@ -116,7 +109,7 @@ prints_alike(Statement *statement, const Row *row, int column)
 static void
 append_same_value(Statement *statement, const Row *row, int index)
 {
-	Column *column = &statement->partition->target->columns[index];
+	Column *column = &statement->target->columns[index];
 	StringInfo sql = &statement->sql;
 
 	appendStringInfoString(sql, " AND ");
@@ -137,7 +130,7 @@ append_same_value(Statement *statement, const Row *row, int index)
 static void
 append_where(Statement *statement, const Row *row)
 {
-	const Target *target = statement->partition->target;
+	const Target *target = statement->target;
 
 	appendStringInfoString(&statement->sql, " WHERE true");
 	for (int i = 0; i < target->ncolumns; i++)
@@ -154,7 +147,7 @@ append_where(Statement *statement, const Row *row)
 static void
 append_where_found(Statement *statement, const Found *found)
 {
-	const Target *target = statement->partition->target;
+	const Target *target = statement->target;
 
 	append_where(statement, &found->row);
 	if (target->nkey > 0 && !target->key_deferrable)
@@ -212,7 +205,7 @@ check_owners(const Workspace *ws, SPIPlanPtr plan)
 			!compat_can_set_role(rel->rd_rel->relowner, GetUserId()))
 			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					errmsg("cannot reach %s through a view that has another owner",
-						   relation_name(rel)),
+						   qualified_name(RelationGetRelid(rel))),
 					errdetail(
 						"Its triggers and expressions would run with rights that its owner lacks."),
 					errhint("Give the view and its tables one owner."));
@@ -272,7 +265,7 @@ read_row(const Target *target, HeapTuple tuple, TupleDesc desc)
 static void
 append_visible_columns(Statement *statement)
 {
-	const Target *target = statement->partition->target;
+	const Target *target = statement->target;
 	const char *separator = " ";
 
 	for (int i = 0; i < target->ncolumns; i++)
@@ -308,8 +301,8 @@ execute(Workspace *ws, const Statement *statement, Row **rows)
 		MemoryContextSwitchTo(context);
 		*rows = palloc(count * sizeof(Row));
 		for (uint64 i = 0; i < count; i++)
-			(*rows)[i] = read_row(statement->partition->target,
-								  SPI_tuptable->vals[i], SPI_tuptable->tupdesc);
+			(*rows)[i] = read_row(statement->target, SPI_tuptable->vals[i],
+								  SPI_tuptable->tupdesc);
 	}
 	SPI_finish();
 	AtEOXact_GUC(false, guc_level);
@@ -351,17 +344,16 @@ search_by_sql(Search *search, Partition *partition)
 static void
 append_insert(Statement *statement, const Row *row)
 {
-	const Partition *partition = statement->partition;
-	const Target *target = partition->target;
+	const Target *target = statement->target;
 	StringInfoData values;
 
 	initStringInfo(&values);
 	appendStringInfo(&statement->sql, "INSERT INTO %s",
-					 relation_name(partition->rel));
+					 qualified_name(RelationGetRelid(statement->rel)));
 	for (int i = 0; i < target->ncolumns; i++)
 	{
 		if (!target->columns[i].name || target->columns[i].attr->attgenerated ||
-			(partition->rel->rd_rel->relkind == RELKIND_VIEW &&
+			(statement->rel->rd_rel->relkind == RELKIND_VIEW &&
 			 !row_sent(row, i) && row->nulls[i]))
 			continue;
 		appendStringInfo(&statement->sql, "%s%s", values.len ? ", " : " (",
@@ -380,12 +372,12 @@ append_insert(Statement *statement, const Row *row)
 static void
 append_update(Statement *statement, const Found *found, const Row *row)
 {
-	const Target *target = statement->partition->target;
+	const Target *target = statement->target;
 	const char *separator = NULL;
 	int settable = 0;
 
 	appendStringInfo(&statement->sql, "UPDATE %s SET",
-					 table_reference(statement->partition->rel));
+					 table_reference(statement->rel));
 	for (int i = target->ncolumns - 1; i >= 0; i--)
 	{
 		const Column *column = &target->columns[i];
@@ -411,12 +403,25 @@ append_update(Statement *statement, const Found *found, const Row *row)
  * changed it.
  */
 static WriteResult
-sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
+write_by_sql(const Write *write)
 {
+	Partition *partition = write->partition;
+	Leaf *leaf = partition->leaf;
+	ChangeKind kind = write->kind;
+	const Found *found = write->found;
+	Row *row = write->row;
 	Statement statement = start_statement(partition);
 	const TupleConstr *constraints = RelationGetDescr(partition->rel)->constr;
 	Row *written = NULL;
 	uint64 count;
+
+	/* SQL leaves a foreign partition's bounds for its server to check. */
+	if (row && leaf->rel->rd_rel->relispartition && partition->needs_check)
+	{
+		/* An error would show the columns that count as set, readable or not. */
+		*leaf->updated_columns = NULL;
+		ExecPartitionCheck(leaf->info, leaf->write_slot, leaf->estate, true);
+	}
 
 	if (kind == CHANGE_INSERT)
 		append_insert(&statement, row);
@@ -429,48 +434,31 @@ sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
 		append_where_found(&statement, found);
 	if (row && target_may(partition->target, ACL_SELECT) &&
 		partition->rel->rd_rel->relkind != RELKIND_VIEW &&
-		(partition->leaf->fires[FIRES_ON_WRITE] ||
+		(leaf->fires[FIRES_ON_WRITE] ||
 		 (constraints && constraints->has_generated_stored)))
 	{
 		appendStringInfoString(&statement.sql, " RETURNING");
 		append_visible_columns(&statement);
 	}
 
-	count = execute(partition->target->open->ws, &statement, &written);
+	nested_writes_begin(leaf->ws);
+	count = execute(leaf->ws, &statement, &written);
+	nested_writes_end(leaf->ws);
 	if (found && count > 1)
 		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 				errmsg("%s of one row of %s has reached %llu rows",
-					   change_kind_name(kind), relation_name(partition->rel),
+					   change_kind_name(kind),
+					   qualified_name(RelationGetRelid(partition->rel)),
 					   (unsigned long long) count));
-	if (count == 0 && !partition->leaf->fires[FIRES_ON_WRITE])
+	if (count == 0 && !leaf->fires[FIRES_ON_WRITE])
 		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
 				errmsg("%s of %s has reached no row", change_kind_name(kind),
-					   relation_name(partition->rel)),
+					   qualified_name(RelationGetRelid(partition->rel))),
 				errdetail(
 					"A trigger, rule or policy of the table behind it has suppressed the write."));
 	if (count > 0 && written)
 		*row = written[0];
 	return count > 0 ? WRITE_DONE : WRITE_SUPPRESSED;
-}
-
-static WriteResult
-write_by_sql(const Write *write)
-{
-	Leaf *leaf = write->partition->leaf;
-	WriteResult result;
-
-	/* SQL leaves a foreign partition's bounds for its server to check. */
-	if (write->row && leaf->rel->rd_rel->relispartition &&
-		write->partition->needs_check)
-	{
-		/* An error would show the columns that count as set, readable or not. */
-		*leaf->updated_columns = NULL;
-		ExecPartitionCheck(leaf->info, leaf->write_slot, leaf->estate, true);
-	}
-	nested_writes_begin(leaf->ws);
-	result = sql_write(write->partition, write->kind, write->found, write->row);
-	nested_writes_end(leaf->ws);
-	return result;
 }
 
 const LeafMethods sql_leaf_methods = {
@@ -486,6 +474,6 @@ sql_delete_all(Workspace *ws, Relation rel)
 
 	initStringInfo(&statement.sql);
 	appendStringInfo(&statement.sql, "DELETE FROM %s", table_reference(rel));
-	owner_enter(&ws->scope, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	owner_enter_table(&ws->scope, rel);
 	(void) execute(ws, &statement, NULL);
 }

@@ -115,9 +115,7 @@ extern TriggerAnswer target_ask_triggers(Target *target, ChangeKind kind,
 static inline void
 target_enter(const Target *target)
 {
-	Form_pg_class class = target->open->rel->rd_rel;
-
-	owner_enter(&target->open->ws->scope, class->relowner, class->relnamespace);
+	owner_enter_table(&target->open->ws->scope, target->open->rel);
 }
 
 /* Name the column that errors are about from now on; NULL for none. */

@@ -13,7 +13,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "access/xloginsert.h"
-#include "catalog/catalog.h"
 #include "catalog/dependency.h"
 #include "catalog/heap.h"
 #include "catalog/index.h"
@@ -244,8 +243,7 @@ fire_triggers(const TableGroup *group,
 			!(rel->trigdesc->trig_truncate_before_statement ||
 			  rel->trigdesc->trig_truncate_after_statement))
 			continue;
-		owner_enter(&ws->scope, rel->rd_rel->relowner,
-					RelationGetNamespace(rel));
+		owner_enter_table(&ws->scope, rel);
 		use_replica_role(ws);
 		estate = CreateExecutorState();
 		InitResultRelInfo(&info, rel, 0, NULL, 0);
@@ -313,8 +311,7 @@ empty_member(const TableGroup *group, Member *member)
 		return;
 
 	/* Rebuilding an index evaluates the constant parts of its expressions. */
-	owner_enter(&group->ws->scope, rel->rd_rel->relowner,
-				RelationGetNamespace(rel));
+	owner_enter_table(&group->ws->scope, rel);
 	if (member->by_delete)
 		(void) scan_rows(rel, true);
 	else

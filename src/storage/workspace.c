@@ -9,14 +9,11 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xact.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/memutils.h"
 
 #include "subtransaction.h"
-#include "storage/deferred_list.h"
 #include "storage/methods.h"
 
 /* Set up an empty workspace, which lasts as long as the current context. */
@@ -95,7 +92,7 @@ target_open(Workspace *ws, Oid relid, const Options *options)
 	*open = (OpenTarget){ws, rel};
 
 	/* Reading an index or a partition key may run the owner's code. */
-	owner_enter(&ws->scope, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	owner_enter_table(&ws->scope, rel);
 	target = target_acquire(rel, options, &ws->scope, open);
 	ws->targets = lappend(ws->targets, target);
 	MemoryContextSwitchTo(previous);

@@ -51,25 +51,6 @@ route(Target *target, const Row *row)
 }
 
 /*
- * May a row be inserted without searching for its key first?  It may if the
- * insert will be buffered and a unique index will catch a duplicate, since the
- * change is then applied again without the buffer.  The key must decide the
- * partition, or the duplicate could be in another.
- */
-bool
-target_can_insert_unprobed(Target *target, const Row *row)
-{
-	Partition *partition;
-
-	if (!target->open->ws->buffer.active || write_buffer_expects_collisions())
-		return false;
-	partition = partition_route(target, row);
-	return partition && partition->routed_by_key &&
-		   index_guards_key(partition, row) &&
-		   write_buffer_accepts(partition->leaf);
-}
-
-/*
  * Insert a row, and update it to what was written. probed, if given, is a row
  * whose key target_find() has just not found; if another transaction has taken
  * that key since, the result is WRITE_RETRY.

@@ -17,7 +17,6 @@ typedef enum WriteResult
 } WriteResult;
 
 /* write.c */
-extern bool target_can_insert_unprobed(Target *target, const Row *row);
 extern WriteResult target_insert(Target *target, Row *row, const Row *probed);
 extern WriteResult target_update(Target *target, const Found *found, Row *row);
 extern WriteResult target_overwrite(Target *target, const Found *found,
@@ -29,6 +28,7 @@ extern WriteResult require_written(const Target *target, WriteResult result);
 extern void truncate_tables(Workspace *ws, List *named, bool restart_identity);
 
 /* buffer.c */
+extern bool target_can_insert_unprobed(Target *target, const Row *row);
 extern void write_buffer_begin(Workspace *ws);
 extern void write_buffer_flush(Workspace *ws);
 extern void write_buffer_note_collision(void);

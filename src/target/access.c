@@ -7,12 +7,10 @@
 #include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_namespace.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/store.h"
-#include "compat.h"
 #include "target/target.h"
 
 /* Is it one of the extension's own tables? */

@@ -6,6 +6,7 @@
 #define REPLAPPLY_TARGET_OWNER_H
 
 #include "pgtime.h"
+#include "utils/rel.h"
 
 /* Whom a call acts for, and as which table owner it is running. */
 typedef struct OwnerScope
@@ -36,5 +37,9 @@ extern void pin_setting(const char *name, const char *value);
 extern void pin_text_styles(void);
 extern void pin_settings_with_path(const char *search_path);
 extern void pin_value_settings(void);
+
+/* Run as a table's owner, with the table's schema in the search path. */
+#define owner_enter_table(scope, rel) \
+	owner_enter(scope, (rel)->rd_rel->relowner, RelationGetNamespace(rel))
 
 #endif

@@ -6,7 +6,6 @@
 
 #include "utils/datum.h"
 
-#include "compat.h"
 #include "target/target.h"
 
 static Size
@@ -134,20 +133,17 @@ row_hash_images(const Target *target, const Row *row, const bool *columns)
 	return hash;
 }
 
-/* Hash a row's key, so that equal keys hash alike. */
+/* Hash the listed columns, so that rows with equal values there hash alike. */
 uint64
-row_hash_key(Target *target, const Row *row)
+row_hash_as_key(const Target *target, const Row *row, const int *columns,
+				int count)
 {
 	uint64 hash = 0;
 
-	for (int k = 0; k < target->nkey; k++)
-	{
-		int i = target->key[k];
-
-		hash = row->nulls[i] ?
-				   hash_null(hash) :
-				   value_hash_as_key(&target->columns[i], row->values[i], hash);
-	}
+	for (const int *i = columns; i < columns + count; i++)
+		hash = row->nulls[*i] ? hash_null(hash) :
+								value_hash_as_key(&target->columns[*i],
+												  row->values[*i], hash);
 	return hash;
 }
 

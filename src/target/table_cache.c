@@ -17,7 +17,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
-#include "target/table_cache.h"
+#include "target/target.h"
 
 /* Only a record with absurdly many fields makes an object larger than this. */
 #define MAX_OBJECT_BYTES (2 * 1024 * 1024)

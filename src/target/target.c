@@ -271,17 +271,6 @@ choose_key(Target *target, Relation table)
 		target->key_deferrable = is_key_deferrable(target, table);
 }
 
-static void
-summarize_strings(StringInfo summary, const List *strings)
-{
-	ListCell *cell;
-
-	foreach (cell, strings)
-		appendStringInfo(summary, "%zu:%s", strlen(lfirst(cell)),
-						 (char *) lfirst(cell));
-	appendStringInfoChar(summary, ';');
-}
-
 /* Spell out every option that a description, or its field memos, depend on. */
 static char *
 summarize_options(const Options *options)
@@ -295,10 +284,12 @@ summarize_options(const Options *options)
 	for (int i = 0; i < (int) lengthof(ids); i++)
 	{
 		const OptionValue *value = options->value[ids[i]];
+		ListCell *cell;
 
 		appendStringInfoChar(&summary, value ? '+' : '-');
-		summarize_strings(&summary, value ? value->names : NIL);
-		summarize_strings(&summary, value ? value->values : NIL);
+		foreach (cell,
+				 value ? list_concat_copy(value->names, value->values) : NIL)
+			appendStringInfoString(&summary, quote_literal_cstr(lfirst(cell)));
 	}
 	appendStringInfoString(&summary,
 						   choice_name(

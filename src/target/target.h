@@ -15,7 +15,6 @@
 #include "catalog/options.h"
 #include "row.h"
 #include "target/owner.h"
-#include "target/table_cache.h"
 
 /* What the text of a type's values may hold. */
 #define HOLDS_DATES 0x01
@@ -48,6 +47,23 @@ typedef struct Column
 	FmgrInfo to_json;
 	TypeCacheEntry *type;
 } Column;
+
+/* The cache has room for one object of each kind for each table. */
+typedef enum CachedKind
+{
+	CACHED_TARGET,
+	CACHED_VERSIONING,
+	CACHED_KINDS
+} CachedKind;
+
+/* An object that has been taken out of the cache, or is being built for it. */
+typedef struct CacheLoan
+{
+	Oid relid;
+	CachedKind kind;
+	uint64 serial;		   /* of the table's entry at the time */
+	MemoryContext context; /* holds all of the object */
+} CacheLoan;
 
 /* A table as its options make it look.  See target.c for how it is cached. */
 typedef struct Target
@@ -85,6 +101,10 @@ extern char *target_name(const Target *target);
 extern int target_find_column(const Target *target, const char *name);
 extern int target_option_column(const Target *target, OptionId option,
 								const char *name);
+
+/* table_cache.c */
+extern void *table_cache_take(Oid relid, CachedKind kind, CacheLoan *loan);
+extern void table_cache_put(CacheLoan loan, void *object);
 
 /* fields.c */
 #define DROPPED_FIELD (-1)
@@ -137,8 +157,16 @@ extern bool row_same_sent(const Target *target, const Row *sent,
 						  const Row *other);
 extern uint64 row_hash_images(const Target *target, const Row *row,
 							  const bool *columns);
-extern uint64 row_hash_key(Target *target, const Row *row);
+extern uint64 row_hash_as_key(const Target *target, const Row *row,
+							  const int *columns, int count);
 extern bool row_has_key(const Target *target, const Row *row);
+
+/* Hash a row's key, so that equal keys hash alike. */
+static inline uint64
+row_hash_key(Target *target, const Row *row)
+{
+	return row_hash_as_key(target, row, target->key, target->nkey);
+}
 
 /* Does the row have a value there that another row should have too? */
 static inline bool
