@@ -128,17 +128,16 @@ identifying_columns(const Target *target, const Row *row)
 static bool
 hash_row(const Target *target, const RowSet *set, const Row *row, uint64 *hash)
 {
-	Target keyed = *target;
+	int count = list_length(set->columns);
+	int *columns = palloc(count * sizeof(int));
 
-	keyed.nkey = list_length(set->columns);
-	keyed.key = palloc(keyed.nkey * sizeof(int));
-	for (int k = 0; k < keyed.nkey; k++)
+	for (int k = 0; k < count; k++)
 	{
-		keyed.key[k] = target_find_column(target, list_nth(set->columns, k));
-		if (keyed.key[k] < 0 || !row_sent(row, keyed.key[k]))
+		columns[k] = target_find_column(target, list_nth(set->columns, k));
+		if (columns[k] < 0 || !row_sent(row, columns[k]))
 			return false;
 	}
-	*hash = row_hash_key(&keyed, row);
+	*hash = row_hash_as_key(target, row, columns, count);
 	return true;
 }
 

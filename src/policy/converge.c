@@ -185,18 +185,16 @@ decide_merge(const RowChange *c, Decision *d, Conflict conflict,
 				   c->rules->is_compared,
 				   &here->row,
 				   &c->old,
-				   &c->incoming,
-				   c->change->flags & CHANGE_LOAD};
+				   &c->incoming};
 	Merge merge = given;
 	Choice resolution;
 
-	merge_rows(&merge, local, incoming);
+	merge_rows(&merge, c->change->flags & CHANGE_LOAD, local, incoming);
 	if (merge.drifted >= 0 && !merge.trusts_incoming &&
 		resolve_drift(c, conflict, here, merge.drifted) == CHOICE_OVERWRITE)
 	{
 		merge = given;
-		merge.trusts_incoming = true;
-		merge_rows(&merge, local, incoming);
+		merge_rows(&merge, true, local, incoming);
 	}
 
 	resolution = name_merge(&merge);
