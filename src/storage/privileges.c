@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/objectaddress.h"
+#include "catalog/pg_namespace.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
