@@ -17,7 +17,7 @@
 #include "session/session.h"
 #include "source/attach.h"
 #include "source/worker.h"
-#include "target/workspace.h"
+#include "storage/workspace.h"
 
 PG_MODULE_MAGIC;
 

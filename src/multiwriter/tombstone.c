@@ -104,14 +104,14 @@ static void
 describe_reading(void *arg)
 {
 	errcontext("tombstone of table \"%s\", which repl_purge() can remove",
-			   RelationGetRelationName((Relation) arg));
+			   get_rel_name(((const Target *) arg)->relid));
 }
 
 static Row
 read_key(const Target *shape, Datum key)
 {
 	ErrorContextCallback context = {error_context_stack, describe_reading,
-									shape->rel};
+									unconstify(Target *, shape)};
 	Row row = row_create(shape);
 	int guc_level = NewGUCNestLevel();
 	Datum *texts;
@@ -141,7 +141,7 @@ read_key(const Target *shape, Datum key)
 static void
 probe_begin(Probe *probe, Versioning *versioning, const Row *row)
 {
-	probe->shape = &versioning->shape;
+	probe->shape = versioning->table;
 	probe->row = row;
 	probe->scan =
 		tombstone_scan_begin(versioning->root,
@@ -308,10 +308,11 @@ tombstones_rehash(void)
 
 		if (multiwriter_root(relid) != relid)
 			continue;
-		workspace_init(&ws, false);
+		workspace_init(&ws, (WorkspaceArgs){0});
 		workspace_enter(&ws);
-		versioning = versioning_build(target_open(&ws, relid, &options)->rel);
-		tombstones_set_hashes(relid, hash_stored_key, &versioning->shape);
+		versioning =
+			versioning_build(target_open(&ws, relid, &options)->open->rel);
+		tombstones_set_hashes(relid, hash_stored_key, versioning->table);
 		workspace_close(&ws);
 	}
 }

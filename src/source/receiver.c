@@ -27,8 +27,7 @@ receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
 	appendStringInfo(&command,
 					 "START_REPLICATION SLOT \"%s\" LOGICAL %X/%X (" PLUGIN_START_OPTIONS
 					 "'",
-					 stream_slot(stream),
-					 LSN_FORMAT_ARGS(start));
+					 stream_slot(stream), LSN_FORMAT_ARGS(start));
 
 	/* The replication grammar has no E'' strings, so quote_literal() won't do. */
 	for (const char *c = option_text(&stream->options, OPT_PUBLICATION); *c; c++)

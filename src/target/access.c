@@ -1,7 +1,6 @@
 /*
  * access.c
- *		The checks that SQL would make before a write, and the executor does
- *		not.
+ *		Tell whether a relation can be written, and whether that takes SQL.
  */
 #include "postgres.h"
 
@@ -9,26 +8,23 @@
 #include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaddress.h"
-#include "catalog/pg_namespace.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
 #include "compat.h"
 #include "target/target.h"
 
-bool always_use_sql = false;
-
+/* Is it one of the extension's own tables? */
 bool
 is_own_table(Oid relid)
 {
 	return get_rel_namespace(relid) == get_namespace_oid(PRIVATE_SCHEMA, false);
 }
 
+/* Is it one of the extension's internal functions? */
 bool
 is_own_function(Oid function)
 {
@@ -38,9 +34,9 @@ is_own_function(Oid function)
 }
 
 /*
- * Does another extension's catalog list the table, by OID in the first column
- * or by name in the second and third?  Read directly, so that nobody's
- * look-alike view gets to run.
+ * Does another extension's catalog list the table, by logicalrelid or by
+ * schema_name and table_name?  It is read without SQL, so that a view with the
+ * catalog's name cannot run code.
  */
 static bool
 listed_in(const char *schema, const char *catalog, Relation rel)
@@ -85,7 +81,9 @@ listed_in(const char *schema, const char *catalog, Relation rel)
 	return listed;
 }
 
-/* The extension that keeps the table's rows elsewhere, if any. */
+/*
+ * Name the extension that keeps the table's rows elsewhere; NULL if none does.
+ */
 const char *
 storage_manager(Relation rel)
 {
@@ -124,49 +122,4 @@ check_writable(Relation rel)
 	if (RELATION_IS_OTHER_TEMP(rel))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot access temporary tables of other sessions"));
-}
-
-void
-target_check_access(const Target *target)
-{
-	Oid schema = RelationGetNamespace(target->rel);
-	AclResult usage =
-		compat_schema_aclcheck(schema, target->ws->caller, ACL_USAGE);
-
-	if (usage != ACLCHECK_OK)
-		aclcheck_error(usage, OBJECT_SCHEMA, get_namespace_name(schema));
-	if (target->rel->rd_rel->relrowsecurity &&
-		check_enable_rls(target->relid, target->ws->caller, true) == RLS_ENABLED)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("cannot apply changes to table %s, because row-level security applies to role \"%s\"",
-					   target_name(target),
-					   GetUserNameFromId(target->ws->caller, false)),
-				errhint("Use a role that bypasses row-level security."));
-}
-
-/* Does the caller hold one privilege on the whole table? */
-bool
-target_may(Target *target, AclMode mode)
-{
-	if (!(target->granted & mode))
-		target->granted |= pg_class_aclmask(target->relid, target->ws->caller,
-											mode, ACLMASK_ANY);
-	return target->granted & mode;
-}
-
-void
-target_require(Target *target, AclMode mode, int column)
-{
-	Oid caller = target->ws->caller;
-
-	if (likely(target_may(target, mode)))
-		return;
-	if ((mode & ACL_ALL_RIGHTS_COLUMN) &&
-		(column == ANY_COLUMN ?
-			 pg_attribute_aclcheck_all(target->relid, caller, mode, ACLMASK_ANY) :
-			 pg_attribute_aclcheck(target->relid, column + 1, caller, mode)) ==
-			ACLCHECK_OK)
-		return;
-	aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE,
-				   RelationGetRelationName(target->rel));
 }

@@ -4,13 +4,13 @@
  */
 #include "postgres.h"
 
-#include "target/expression.h"
+#include "bind/bind.h"
 
 /* Is this source column written to the key, or read by the key's mapping? */
 static bool
 feeds_key(Target *target, const char *name)
 {
-	int column = bind_find_column(target, name);
+	int column = target_map_field(target, name);
 
 	if (column >= 0 && target->columns[column].is_key)
 		return true;

@@ -231,7 +231,7 @@ read_times(const Target *target, Column *column, const Field *field,
 		has_sql_standard_interval(text))
 		settings.interval_style = INTSTYLE_SQL_STANDARD;
 	if (dialect && dialect->uses_caller_zone)
-		settings.zone = target->ws->caller_zone;
+		settings.zone = target->scope->caller_zone;
 	else if (is_printed && (column->base_type == TIMESTAMPOID ||
 							column->base_type == DATEOID))
 		return read_local_time(column->base_type, column->base_typmod, text);
@@ -300,7 +300,7 @@ Datum
 value_read(Target *target, Column *column, const Field *field,
 		   const Dialect *dialect)
 {
-	MemoryContext cache = target->ws->context;
+	MemoryContext cache = target->open_context;
 	Reader read = read_text;
 	Field plain = *field;
 	Span text;

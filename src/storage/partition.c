@@ -17,26 +17,31 @@
 #include "utils/partcache.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 static void
 prepare_routing(Partition *partition)
 {
 	Target *target = partition->target;
 	PartitionKey key = RelationGetPartitionKey(partition->rel);
-	List *expressions = map_partition_varattnos(copyObject(key->partexprs), 1,
-												target->rel, partition->rel);
+	List *expressions =
+		map_partition_varattnos(copyObject(key->partexprs), 1,
+								target->open->rel, partition->rel);
 	Bitmapset *attnums = NULL;
 	int member = -1;
 
-	if (target->partitions == NULL)
-		target->partitions =
+	if (target->open->partitions == NULL)
+		target->open->partitions =
 			CreatePartitionDirectory(CurrentMemoryContext,
 									 !IsolationUsesXactSnapshot());
 	partition->desc =
-		PartitionDirectoryLookup(target->partitions, partition->rel);
+		PartitionDirectoryLookup(target->open->partitions, partition->rel);
 	partition->children = palloc0(partition->desc->nparts * sizeof(Partition *));
 	partition->key_expressions = ExecInitExprList(expressions, NULL);
+	if (expressions != NIL)
+		partition->key_slot =
+			MakeSingleTupleTableSlot(RelationGetDescr(target->open->rel),
+									 &TTSOpsVirtual);
 
 	for (int i = 0; i < key->partnatts; i++)
 		if (key->partattrs[i] != InvalidAttrNumber)
@@ -55,9 +60,10 @@ prepare_routing(Partition *partition)
 static Partition *
 open_partition(Target *target, Oid relid, bool needs_check)
 {
-	MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
+	MemoryContext previous = MemoryContextSwitchTo(target->open_context);
 	Partition *partition = palloc0(sizeof(Partition));
 
+	partition->ws = target->open->ws;
 	partition->target = target;
 	partition->rel = table_open(relid, RowExclusiveLock);
 	partition->needs_check = needs_check;
@@ -66,7 +72,7 @@ open_partition(Target *target, Oid relid, bool needs_check)
 	{
 		check_writable(partition->rel);
 		partition->map =
-			build_attrmap_by_name_if_req(RelationGetDescr(target->rel),
+			build_attrmap_by_name_if_req(RelationGetDescr(target->open->rel),
 										 RelationGetDescr(partition->rel)
 											 SINCE_16(false));
 	}
@@ -74,25 +80,28 @@ open_partition(Target *target, Oid relid, bool needs_check)
 		!needs_sql(partition->rel))
 		prepare_routing(partition);
 	else
-		partition->leaf =
-			leaf_open(target->ws, relid, RelationGetNamespace(target->rel));
+		partition->leaf = leaf_open(target->open->ws, relid,
+									RelationGetNamespace(target->open->rel));
 	MemoryContextSwitchTo(previous);
 	return partition;
 }
 
+/* Return the top of the target's partition tree, opening it on first use. */
 Partition *
 partition_root(Target *target)
 {
-	if (unlikely(target->root == NULL))
-		target->root = open_partition(target, target->relid,
-									  target->rel->rd_rel->relispartition);
-	return target->root;
+	if (unlikely(target->open->root == NULL))
+		target->open->root =
+			open_partition(target, target->relid,
+						   target->open->rel->rd_rel->relispartition);
+	return target->open->root;
 }
 
+/* Return a partitioned table's index-th child, opening it on first use. */
 Partition *
 partition_child(Partition *parent, int index)
 {
-	/* A default partition shrinks when another is attached meanwhile. */
+	/* A default partition shrinks when another is attached concurrently. */
 	if (parent->children[index] == NULL)
 	{
 		Partition *child =
@@ -109,37 +118,55 @@ partition_child(Partition *parent, int index)
 	return parent->children[index];
 }
 
+/* Close a partition and those below it. The workspace closes their leaves. */
 void
 partition_close(Partition *partition)
 {
 	for (int i = 0; partition->desc && i < partition->desc->nparts; i++)
 		if (partition->children[i])
 			partition_close(partition->children[i]);
-	if (partition->finder)
-		finder_close(partition->finder);
+	if (partition->key_slot)
+		ExecDropSingleTupleTableSlot(partition->key_slot);
+	if (partition->finder && partition->finder->scan)
+		index_endscan(partition->finder->scan);
 	table_close(partition->rel, NoLock);
 }
 
-/* Returns whether any of the values is NULL. */
+/* Evaluate the n-th expression of a partition key, as that table's owner. */
+static Datum
+evaluate_key_expression(const Partition *parent, int n, const Row *row,
+						bool *isnull)
+{
+	const Target *target = parent->target;
+	Workspace *ws = target->open->ws;
+	TupleTableSlot *slot = ExecClearTuple(parent->key_slot);
+	Datum value;
+
+	memcpy(slot->tts_values, row->values, target->ncolumns * sizeof(Datum));
+	memcpy(slot->tts_isnull, row->nulls, target->ncolumns * sizeof(bool));
+	ResetExprContext(ws->econtext);
+	ws->econtext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+	owner_enter(&ws->scope, parent->rel->rd_rel->relowner,
+				RelationGetNamespace(target->open->rel));
+	value = ExecEvalExpr(list_nth(parent->key_expressions, n), ws->econtext,
+						 isnull);
+	target_enter(target);
+	return value;
+}
+
+/* Compute the partition key of a row. Returns whether any value is NULL. */
 static bool
 form_partition_key(Partition *parent, PartitionKey key, const Row *row,
 				   Datum *values, bool *nulls)
 {
-	Target *target = parent->target;
 	int next_expression = 0;
 	bool any_null = false;
 
 	for (int i = 0; i < key->partnatts; i++)
 	{
 		if (key->partattrs[i] == InvalidAttrNumber)
-		{
-			owner_enter(target->ws, parent->rel->rd_rel->relowner,
-						RelationGetNamespace(target->rel));
-			values[i] = ExecEvalExpr(list_nth(parent->key_expressions,
-											  next_expression++),
-									 target_expressions(target, row), &nulls[i]);
-			target_enter(target);
-		}
+			values[i] = evaluate_key_expression(parent, next_expression++, row,
+												&nulls[i]);
 		else
 		{
 			int column = partition_column(parent, key->partattrs[i] - 1);
@@ -152,7 +179,9 @@ form_partition_key(Partition *parent, PartitionKey key, const Row *row,
 	return any_null;
 }
 
-/* -1 if the row fits no child. */
+/*
+ * Return the index of the child that a row belongs in, or -1 if it fits none.
+ */
 int
 partition_choose_child(Partition *parent, const Row *row)
 {
@@ -194,7 +223,7 @@ partition_choose_child(Partition *parent, const Row *row)
 	return index >= 0 ? index : bounds->default_index;
 }
 
-/* The leaf that the row belongs in; NULL if there is none. */
+/* Return the leaf that a row belongs in, or NULL if there is none. */
 Partition *
 partition_route(Target *target, const Row *row)
 {
@@ -211,7 +240,7 @@ partition_route(Target *target, const Row *row)
 	return partition;
 }
 
-/* The slot is a virtual one, and shares the row's memory. */
+/* Put a row in a virtual slot of the partition's, sharing the row's memory. */
 void
 partition_store_row(const Partition *partition, const Row *row,
 					TupleTableSlot *slot)
@@ -228,6 +257,7 @@ partition_store_row(const Partition *partition, const Row *row,
 	slot->tts_tableOid = RelationGetRelid(partition->rel);
 }
 
+/* Make a heap tuple in the partition's layout from a row. */
 HeapTuple
 partition_form_tuple(const Partition *partition, const Row *row)
 {
@@ -261,7 +291,7 @@ partition_read_row(const Partition *partition, const Datum *values,
 	return row;
 }
 
-/* The row points into the tuple. */
+/* Make a row from one of the partition's tuples. It points into the tuple. */
 Row
 partition_read_tuple(const Partition *partition, HeapTuple tuple)
 {
@@ -287,7 +317,10 @@ partition_read_tuple(const Partition *partition, HeapTuple tuple)
 	return row;
 }
 
-/* Values and nulls only, valid while the slot is.  It allocates if mapped. */
+/*
+ * View a slot as a row, of which only values and nulls may be used, and only
+ * while the slot is unchanged.  This allocates only if the partition has a map.
+ */
 Row
 partition_view_row(const Partition *partition, TupleTableSlot *slot)
 {

@@ -13,76 +13,12 @@
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/recheck.h"
 #include "compat.h"
-#include "target/deferred_list.h"
-#include "target/leaf.h"
-
-static Deferred
-new_item(const Workspace *ws, Relation rel)
-{
-	return (Deferred){.relid = RelationGetRelid(rel),
-					  .filenode = rel->rd_rel->relfilenode,
-					  .caller = ws->caller,
-					  .change_number = ws->change_number};
-}
-
-void
-defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid)
-{
-	ListCell *cell;
-
-	foreach (cell, indexes)
-	{
-		Deferred item = new_item(leaf->ws, leaf->rel);
-
-		item.index = lfirst_oid(cell);
-		item.new_tid = *tid;
-		deferred_list_append(&leaf->ws->deferred, &item);
-	}
-}
-
-void
-defer_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
-			   ItemPointer new_tid)
-{
-	Deferred item = new_item(leaf->ws, leaf->rel);
-
-	item.kind = kind;
-	item.old_tid = *old_tid;
-	item.new_tid = *new_tid;
-	deferred_list_append(&leaf->ws->deferred, &item);
-}
-
-/*
- * Defer one trigger for a row that a cascade, a trigger or SQL has written.  It
- * will have the rights of the role that wrote the row, not those of our caller.
- */
-void
-defer_nested_event(Workspace *ws, Relation rel, const Trigger *trigger,
-				   TupleTableSlot *old, TupleTableSlot *new)
-{
-	Deferred item = new_item(ws, rel);
-
-	item.caller = GetUserId();
-	item.writer = GetCurrentTransactionId();
-	if (trigger->tgfoid == F_UNIQUE_KEY_RECHECK)
-		item.index = trigger->tgconstrindid;
-	else
-		item.trigger = trigger->tgoid;
-	item.kind = old == NULL ? CHANGE_INSERT :
-				new == NULL ? CHANGE_DELETE :
-							  CHANGE_UPDATE;
-	if (old)
-		item.old_tid = old->tts_tid;
-	if (new)
-		item.new_tid = new->tts_tid;
-	deferred_list_append(&ws->deferred, &item);
-}
+#include "storage/methods.h"
 
 /* Fetch the live version of the row that an index entry was made for. */
 static bool
@@ -101,6 +37,7 @@ fetch_indexed_row(Leaf *leaf, ItemPointer tid)
 	return live;
 }
 
+/* Check the row's entry in a deferrable index, if the row is still live. */
 static void
 recheck(Leaf *leaf, Deferred *item)
 {
@@ -134,7 +71,10 @@ recheck(Leaf *leaf, Deferred *item)
 	}
 }
 
-/* Foreign keys need no check for rows that are about to be truncated. */
+/*
+ * Fire an item's triggers, but not foreign keys if its table is being
+ * truncated.
+ */
 static void
 fire(Leaf *leaf, Deferred *item, bool truncating)
 {
@@ -187,7 +127,7 @@ run_item(Workspace *ws, Deferred *item, bool truncating)
 	MemoryContextReset(ws->row_context);
 	previous = MemoryContextSwitchTo(ws->row_context);
 	ws->change_number = item->change_number;
-	owner_set_caller(ws, item->caller);
+	owner_set_caller(&ws->scope, item->caller);
 	leaf = leaf_open(ws, item->relid, get_rel_namespace(item->relid));
 	leaf_enter(leaf);
 	if (OidIsValid(item->index))
@@ -208,9 +148,10 @@ run_items(Workspace *ws, bool rechecks, const IdMap *truncated)
 {
 	DeferredList *list = &ws->deferred;
 	int64 change_number = ws->change_number;
-	Oid caller = ws->caller;
+	Oid caller = ws->scope.caller;
 	int64 kept;
 
+	write_barrier(ws);
 	do
 	{
 		int64 end = list->count;
@@ -232,31 +173,39 @@ run_items(Workspace *ws, bool rechecks, const IdMap *truncated)
 			}
 		}
 	} while (list->count - list->done > kept);
-	owner_set_caller(ws, caller);
+	owner_set_caller(&ws->scope, caller);
 	ws->change_number = change_number;
 }
 
+/* Run all deferred checks and triggers, at the end of a source transaction. */
 void
 deferred_run(Workspace *ws)
 {
 	run_items(ws, true, NULL);
 }
 
-/* For when the source transaction goes on, but the triggers cannot wait. */
+/*
+ * Run only the triggers, when the call ends before the source transaction does.
+ */
 void
 deferred_run_triggers(Workspace *ws)
 {
 	run_items(ws, false, NULL);
 }
 
-/* Fire the triggers of the tables in the map, while their rows are there. */
+/*
+ * Fire the triggers of the tables in the map, while their rows are still there.
+ */
 void
 deferred_run_before_truncate(Workspace *ws, const IdMap *tables)
 {
 	run_items(ws, false, tables);
 }
 
-/* Hand the rechecks on to the call that ends the source transaction. */
+/*
+ * Store the pending rechecks for the call that ends the source transaction.
+ * Returns false if there were none.  The triggers must have been run.
+ */
 bool
 deferred_save_rechecks(Workspace *ws, const char *stream, const char *partition)
 {
@@ -283,7 +232,7 @@ add_saved_recheck(void *arg, Oid index, ItemPointer tid)
 	Deferred item = {.relid = IndexGetRelation(index, true),
 					 .index = index,
 					 .new_tid = *tid,
-					 .caller = ws->caller};
+					 .caller = ws->scope.caller};
 
 	if (OidIsValid(item.relid))
 		deferred_list_append(&ws->deferred, &item);

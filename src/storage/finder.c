@@ -8,7 +8,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "target/partition.h"
+#include "storage/partition.h"
 
 /* Is it the GiST index of a key WITHOUT OVERLAPS? */
 static bool
@@ -99,6 +99,7 @@ init_scan_key(ScanKey key, Relation index, int column)
 						   index->rd_indcollation[column], function, (Datum) 0);
 }
 
+/* Return a leaf's finder, choosing its index on first use. */
 Finder *
 finder_of(Partition *partition)
 {
@@ -108,7 +109,7 @@ finder_of(Partition *partition)
 	if (likely(finder != NULL))
 		return finder;
 
-	previous = MemoryContextSwitchTo(partition->target->ws->context);
+	previous = MemoryContextSwitchTo(partition->ws->context);
 	finder = palloc0(sizeof(Finder));
 	InitDirtySnapshot(finder->dirty);
 	choose_index(partition, finder);
@@ -125,23 +126,7 @@ finder_of(Partition *partition)
 	return partition->finder = finder;
 }
 
-void
-finder_close(Finder *finder)
-{
-	if (finder->scan)
-		index_endscan(finder->scan);
-}
-
-/* The unique B-tree on exactly the key, if there is one. */
-Oid
-finder_key_index(Partition *partition)
-{
-	const Finder *finder = finder_of(partition);
-
-	return finder->is_key ? RelationGetRelid(finder->index) : InvalidOid;
-}
-
-/* The index that catches a racing insert of the same key, if there is one. */
+/* Return the index that catches a racing insert of a key, or InvalidOid. */
 Oid
 finder_arbiter(Partition *partition)
 {
@@ -164,7 +149,7 @@ index_guards_key(Partition *partition, const Row *row)
 	return OidIsValid(finder_arbiter(partition));
 }
 
-/* Returns false if the index cannot be used for this row. */
+/* Set the scan keys for a row. Returns false if no index can be used for it. */
 bool
 finder_set_keys(Finder *finder, const Row *sought, bool *any_null)
 {

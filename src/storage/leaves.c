@@ -10,7 +10,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/methods.h"
 
 static void
 collect_leaves(Partition *partition)
@@ -19,11 +19,11 @@ collect_leaves(Partition *partition)
 
 	if (partition->leaf)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
+		MemoryContext previous = MemoryContextSwitchTo(target->open_context);
 
-		target->leaves = lappend(target->leaves, partition);
-		id_map_put(&target->leaves_by_oid, RelationGetRelid(partition->rel),
-				   partition);
+		target->open->leaves = lappend(target->open->leaves, partition);
+		id_map_put(&target->open->leaves_by_oid,
+				   RelationGetRelid(partition->rel), partition);
 		MemoryContextSwitchTo(previous);
 		return;
 	}
@@ -34,15 +34,15 @@ collect_leaves(Partition *partition)
 static List *
 all_leaves(Target *target)
 {
-	if (target->leaves == NIL)
+	if (target->open->leaves == NIL)
 	{
-		target->leaves_by_oid = (IdMap){target->ws->context};
+		target->open->leaves_by_oid = (IdMap){target->open_context};
 		collect_leaves(partition_root(target));
 	}
-	return target->leaves;
+	return target->open->leaves;
 }
 
-/* Foreign tables are few, where partitions may be many. */
+/* Is any partition a foreign table? Those are few, so start from them. */
 static bool
 has_foreign_partition(Oid relid)
 {
@@ -62,21 +62,23 @@ has_foreign_partition(Oid relid)
 	return found;
 }
 
+/* Is any leaf of the target searched and written through SQL? */
 bool
 target_uses_sql(Target *target)
 {
-	if (unlikely(!target->sql_known))
+	if (unlikely(!target->open->sql_known))
 	{
 		const Leaf *only = partition_root(target)->leaf;
 
-		target->uses_sql =
+		target->open->uses_sql =
 			only ? only->by_sql :
 				   always_use_sql || has_foreign_partition(target->relid);
-		target->sql_known = true;
+		target->open->sql_known = true;
 	}
-	return target->uses_sql;
+	return target->open->uses_sql;
 }
 
+/* Sum up the indexes and triggers of all the target's leaves, opening each. */
 TargetLayout
 target_layout(Target *target)
 {
@@ -89,12 +91,13 @@ target_layout(Target *target)
 		Partition *partition = lfirst(cell);
 		const ResultRelInfo *info = partition->leaf->info;
 		const TriggerDesc *triggers = partition->rel->trigdesc;
-		Oid key_index = finder_key_index(partition);
+		const Finder *finder = finder_of(partition);
+		Oid key_index =
+			finder->is_key ? RelationGetRelid(finder->index) : InvalidOid;
 
 		layout.leaves =
 			lappend_oid(layout.leaves, RelationGetRelid(partition->rel));
-		layout.key_is_indexed &=
-			finder_of(partition)->covers_key || partition->leaf->by_sql;
+		layout.key_is_indexed &= finder->covers_key || partition->leaf->by_sql;
 		layout.is_plain_heap &=
 			!partition->leaf->has_triggers &&
 			partition->rel->rd_tableam == GetHeapamTableAmRoutine();
@@ -130,13 +133,16 @@ leaf_partition(Target *target, Oid leaf)
 	Partition *partition;
 
 	(void) all_leaves(target);
-	partition = id_map_get(&target->leaves_by_oid, leaf);
+	partition = id_map_get(&target->open->leaves_by_oid, leaf);
 	if (partition == NULL)
 		report_changed_partitions(target);
 	return partition;
 }
 
-/* The row version at a TID, which a snapshot that is still held has seen. */
+/*
+ * Fetch the row version at a TID.  The caller must still hold a snapshot that
+ * has seen it, so that it cannot have been vacuumed.
+ */
 Found *
 target_fetch(Target *target, Oid leaf, ItemPointerData tid)
 {
@@ -151,10 +157,13 @@ target_fetch(Target *target, Oid leaf, ItemPointerData tid)
 	return found;
 }
 
-/* Copy the rows of a heap that come after last, and move last on. */
+/*
+ * Copy up to limit rows of a leaf that come after the TID in last, and advance
+ * that.  Returns how many there were.
+ */
 int
 target_read_on(Target *target, Oid leaf, Snapshot snapshot, ItemPointer last,
-			   PlacedRow *rows, int limit)
+			   ScannedRow *rows, int limit)
 {
 	Partition *partition = leaf_partition(target, leaf);
 	TupleTableSlot *slot = partition->leaf->read_slot;
@@ -170,17 +179,11 @@ target_read_on(Target *target, Oid leaf, Snapshot snapshot, ItemPointer last,
 	{
 		*last = slot->tts_tid;
 		rows[count++] =
-			(PlacedRow){leaf, *last,
-						partition_read_tuple(partition,
-											 ExecCopySlotHeapTuple(slot))};
+			(ScannedRow){leaf, *last,
+						 partition_read_tuple(partition,
+											  ExecCopySlotHeapTuple(slot))};
 	}
 	ExecClearTuple(slot);
 	table_endscan(scan);
 	return count;
-}
-
-Oid
-found_leaf(const Found *found)
-{
-	return RelationGetRelid(found->partition->rel);
 }

@@ -18,7 +18,7 @@
 #include "utils/fmgroids.h"
 
 #include "compat.h"
-#include "target/leaf.h"
+#include "storage/leaf.h"
 
 /* The WHEN clause of one trigger in one statement. */
 typedef struct Diversion
@@ -42,6 +42,18 @@ typedef struct RoutedInsert
 static ExecutorStart_hook_type next_executor_start;
 static dlist_head routed_inserts = DLIST_STATIC_INIT(routed_inserts);
 
+/*
+ * Does the trigger enforce a foreign key whose other table a refresh has loaded
+ * past this change?  A check would compare rows of different times, and a
+ * cascade would remove rows that the stream won't bring again.
+ */
+bool
+foreign_key_is_suspended(const Workspace *ws, const Trigger *trigger)
+{
+	return RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE &&
+		   table_is_loaded_ahead(ws, trigger->tgconstrrelid);
+}
+
 static Datum
 divert_event(ExprState *clause, ExprContext *rows, bool *isnull)
 {
@@ -53,7 +65,10 @@ divert_event(ExprState *clause, ExprContext *rows, bool *isnull)
 	return BoolGetDatum(false);
 }
 
-/* An exception handler expects to hear at once of what is initially immediate. */
+/*
+ * Is the trigger to be deferred?  One that is initially immediate is not,
+ * inside an exception block, whose handler expects its error at once.
+ */
 static bool
 should_wait(const Workspace *ws, const Trigger *trigger)
 {
@@ -62,6 +77,9 @@ should_wait(const Workspace *ws, const Trigger *trigger)
 			GetCurrentSubTransactionId() == ws->nested_subxact);
 }
 
+/*
+ * Divert the deferrable triggers in a statement's copy of a table's triggers.
+ */
 static void
 adjust_triggers(Workspace *ws, ResultRelInfo *info, EState *estate)
 {
@@ -147,7 +165,10 @@ watch_routing(Workspace *ws, PlanState *plan)
 	ExecSetExecProcNode(outerPlanState(plan), route_next_row);
 }
 
-/* It adds nothing to an error; its frame marks a workspace as running code. */
+/*
+ * This error callback does nothing.  Its frame on the stack names the workspace
+ * that is running code.
+ */
 static void
 mark_workspace(void *arg)
 {
@@ -180,7 +201,10 @@ start_statement(QueryDesc *query, int flags)
 		watch_routing(ws, lfirst(cell));
 }
 
-/* An error needs no nested_writes_end(), since it unwinds the frames. */
+/*
+ * Watch the statements that triggers or SQL run, until nested_writes_end().  An
+ * error needs no such call, since it unwinds the error context stack.
+ */
 void
 nested_writes_begin(Workspace *ws)
 {
@@ -191,12 +215,14 @@ nested_writes_begin(Workspace *ws)
 		ExecutorStart_hook = start_statement;
 	}
 	Assert(running_workspace() != ws);
+	Assert(!ws->buffer.active && ws->buffer.leaves == NIL);
 	ws->nested_subxact = GetCurrentSubTransactionId();
 	ws->nested_frame =
 		(ErrorContextCallback){error_context_stack, mark_workspace, ws};
 	error_context_stack = &ws->nested_frame;
 }
 
+/* Stop watching statements. */
 void
 nested_writes_end(Workspace *ws)
 {

@@ -18,15 +18,16 @@
 #include "utils/plancache.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/methods.h"
 
-/* Lets one row of several pass, where a view has nothing to tell them by. */
+/* True for only the first row, since a view has no TID to tell equal rows by. */
 #define ONLY_ONCE \
 	"set_config('replapply_sql.met', concat(current_setting('replapply_sql.met', true), 'x'), true) = 'x'"
 
 typedef struct Statement
 {
-	Partition *partition;
+	Target *target;
+	Relation rel;
 	StringInfoData sql;
 	int nargs;
 	Oid *types;
@@ -45,7 +46,8 @@ static Statement
 start_statement(Partition *partition)
 {
 	int most = 3 * partition->target->ncolumns;
-	Statement statement = {partition, .types = palloc(most * sizeof(Oid)),
+	Statement statement = {partition->target, partition->rel,
+						   .types = palloc(most * sizeof(Oid)),
 						   .values = palloc(most * sizeof(Datum)),
 						   .nulls = palloc(most)};
 
@@ -58,8 +60,7 @@ argument(Statement *statement, const Row *row, int column)
 {
 	int n = statement->nargs++;
 
-	statement->types[n] =
-		statement->partition->target->columns[column].base_type;
+	statement->types[n] = statement->target->columns[column].base_type;
 	statement->values[n] = row->values[column];
 	statement->nulls[n] = row->nulls[column] ? 'n' : ' ';
 	return psprintf("$%d", n + 1);
@@ -68,30 +69,24 @@ argument(Statement *statement, const Row *row, int column)
 static const char *
 column_name(const Statement *statement, int column)
 {
-	return quote_identifier(statement->partition->target->columns[column].name);
+	return quote_identifier(statement->target->columns[column].name);
 }
 
-static char *
-relation_name(Relation rel)
-{
-	return quote_qualified_identifier(get_namespace_name(
-										  RelationGetNamespace(rel)),
-									  RelationGetRelationName(rel));
-}
-
-/* A change is about one table; but a hypertable's rows are in its children. */
+/*
+ * Name a table with ONLY, unless an extension keeps its rows in child tables.
+ */
 static char *
 table_reference(Relation rel)
 {
 	return psprintf("%s%s", storage_manager(rel) ? "" : "ONLY ",
-					relation_name(rel));
+					qualified_name(RelationGetRelid(rel)));
 }
 
-/* Only for a value that was read from the table. */
+/* Make a condition on the bytes of a value, which was read from the table. */
 static char *
 same_bytes(Statement *statement, const Row *row, int column)
 {
-	Oid type = statement->partition->target->columns[column].base_type;
+	Oid type = statement->target->columns[column].base_type;
 
 	return psprintf("record_image_eq(ROW(%s::%s), ROW(%s))",
 					column_name(statement, column),
@@ -110,11 +105,11 @@ prints_alike(Statement *statement, const Row *row, int column)
 					argument(statement, row, column));
 }
 
-/* In a form that an index, or a remote server, can search by. */
+/* Add an equality condition that an index or a remote server can search by. */
 static void
 append_same_value(Statement *statement, const Row *row, int index)
 {
-	Column *column = &statement->partition->target->columns[index];
+	Column *column = &statement->target->columns[index];
 	StringInfo sql = &statement->sql;
 
 	appendStringInfoString(sql, " AND ");
@@ -135,7 +130,7 @@ append_same_value(Statement *statement, const Row *row, int index)
 static void
 append_where(Statement *statement, const Row *row)
 {
-	const Target *target = statement->partition->target;
+	const Target *target = statement->target;
 
 	appendStringInfoString(&statement->sql, " WHERE true");
 	for (int i = 0; i < target->ncolumns; i++)
@@ -145,11 +140,14 @@ append_where(Statement *statement, const Row *row)
 			append_same_value(statement, row, i);
 }
 
-/* Without a unique key, the row may have twins, which are locked too. */
+/*
+ * Add a WHERE clause for exactly one found row.  Without a unique key, other
+ * rows may be identical to it; the search has locked those too.
+ */
 static void
 append_where_found(Statement *statement, const Found *found)
 {
-	const Target *target = statement->partition->target;
+	const Target *target = statement->target;
 
 	append_where(statement, &found->row);
 	if (target->nkey > 0 && !target->key_deferrable)
@@ -162,14 +160,17 @@ append_where_found(Statement *statement, const Found *found)
 	appendStringInfoString(&statement->sql, " THEN " ONLY_ONCE " END");
 }
 
-/* Under the replica role such a write would succeed, and do nothing. */
+/*
+ * Refuse to write a view whose INSTEAD OF trigger the replica role would skip.
+ * The write would succeed, and do nothing.
+ */
 static void
 check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
 {
 	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
 	ListCell *cell;
 
-	foreach (cell, ws->fire_all ? NIL : source->query_list)
+	foreach (cell, ws->args.fire_all ? NIL : source->query_list)
 	{
 		const Query *query = lfirst(cell);
 		const RangeTblEntry *written =
@@ -186,7 +187,10 @@ check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
 	}
 }
 
-/* The code of the tables behind a view runs as whoever uses the view. */
+/*
+ * Refuse a view through which its tables' code would gain rights.  That code
+ * runs as whoever uses the view.
+ */
 static void
 check_owners(const Workspace *ws, SPIPlanPtr plan)
 {
@@ -197,11 +201,11 @@ check_owners(const Workspace *ws, SPIPlanPtr plan)
 	{
 		Relation rel = relation_open(lfirst_oid(cell), AccessShareLock);
 
-		if (compat_can_set_role(ws->caller, rel->rd_rel->relowner) &&
+		if (compat_can_set_role(ws->scope.caller, rel->rd_rel->relowner) &&
 			!compat_can_set_role(rel->rd_rel->relowner, GetUserId()))
 			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 					errmsg("cannot reach %s through a view that has another owner",
-						   relation_name(rel)),
+						   qualified_name(RelationGetRelid(rel))),
 					errdetail(
 						"Its triggers and expressions would run with rights that its owner lacks."),
 					errhint("Give the view and its tables one owner."));
@@ -215,7 +219,7 @@ release_plan(void *plan)
 	SPI_freeplan(plan);
 }
 
-/* A plan lasts as long as the workspace's tables stay open. */
+/* Return a statement's plan, which is kept until the workspace is closed. */
 static SPIPlanPtr
 prepare(Workspace *ws, const Statement *statement)
 {
@@ -261,7 +265,7 @@ read_row(const Target *target, HeapTuple tuple, TupleDesc desc)
 static void
 append_visible_columns(Statement *statement)
 {
-	const Target *target = statement->partition->target;
+	const Target *target = statement->target;
 	const char *separator = " ";
 
 	for (int i = 0; i < target->ncolumns; i++)
@@ -274,7 +278,7 @@ append_visible_columns(Statement *statement)
 	}
 }
 
-/* Returns the number of rows.  The owner's scope must have been entered. */
+/* Run a statement in the owner's scope, and return the number of rows. */
 static uint64
 execute(Workspace *ws, const Statement *statement, Row **rows)
 {
@@ -283,7 +287,7 @@ execute(Workspace *ws, const Statement *statement, Row **rows)
 	int status;
 	uint64 count;
 
-	owner_prepare_triggers(ws);
+	use_replica_role(ws);
 	guc_level = NewGUCNestLevel();
 	SPI_connect();
 	status = SPI_execute_plan(prepare(ws, statement), statement->values,
@@ -297,50 +301,59 @@ execute(Workspace *ws, const Statement *statement, Row **rows)
 		MemoryContextSwitchTo(context);
 		*rows = palloc(count * sizeof(Row));
 		for (uint64 i = 0; i < count; i++)
-			(*rows)[i] = read_row(statement->partition->target,
-								  SPI_tuptable->vals[i], SPI_tuptable->tupdesc);
+			(*rows)[i] = read_row(statement->target, SPI_tuptable->vals[i],
+								  SPI_tuptable->tupdesc);
 	}
 	SPI_finish();
 	AtEOXact_GUC(false, guc_level);
 	return count;
 }
 
-/* Lock and return the rows that equal the one sought, by the types' equality. */
-int
-sql_select(Partition *partition, const Row *sought, Row **rows)
+/* Find and lock the rows that equal the one sought, by the types' equality. */
+static void
+search_by_sql(Search *search, Partition *partition)
 {
-	Statement statement = start_statement(partition);
-	int count;
+	Target *target = search->target;
+	Statement statement;
+	Row *rows = NULL;
+	uint64 count;
 
+	/* SQL searches through a snapshot, so a second look would add nothing. */
+	if (search->snapshot)
+		return;
+	statement = start_statement(partition);
 	appendStringInfoString(&statement.sql, "SELECT");
 	append_visible_columns(&statement);
 	appendStringInfo(&statement.sql, " FROM %s",
 					 table_reference(partition->rel));
-	append_where(&statement, sought);
+	append_where(&statement, search->sought);
 	appendStringInfoString(&statement.sql, " FOR UPDATE");
 
-	shortcuts_end(partition->target->ws);
 	leaf_enter(partition->leaf);
-	count = (int) execute(partition->target->ws, &statement, rows);
-	target_enter(partition->target);
-	return count;
+	count = execute(target->open->ws, &statement, &rows);
+	target_enter(target);
+	for (uint64 i = 0; i < count && !search->done; i++)
+		if (target->nkey > 0 || row_same_sent(target, search->sought, &rows[i]))
+			search_accept(search,
+						  found_create(partition, (ItemPointerData){0},
+									   InvalidCommandId, rows[i]),
+						  false);
 }
 
 /* A view's column that has no default of its own takes its table's. */
 static void
 append_insert(Statement *statement, const Row *row)
 {
-	const Partition *partition = statement->partition;
-	const Target *target = partition->target;
+	const Target *target = statement->target;
 	StringInfoData values;
 
 	initStringInfo(&values);
 	appendStringInfo(&statement->sql, "INSERT INTO %s",
-					 relation_name(partition->rel));
+					 qualified_name(RelationGetRelid(statement->rel)));
 	for (int i = 0; i < target->ncolumns; i++)
 	{
 		if (!target->columns[i].name || target->columns[i].attr->attgenerated ||
-			(partition->rel->rd_rel->relkind == RELKIND_VIEW &&
+			(statement->rel->rd_rel->relkind == RELKIND_VIEW &&
 			 !row_sent(row, i) && row->nulls[i]))
 			continue;
 		appendStringInfo(&statement->sql, "%s%s", values.len ? ", " : " (",
@@ -359,12 +372,12 @@ append_insert(Statement *statement, const Row *row)
 static void
 append_update(Statement *statement, const Found *found, const Row *row)
 {
-	const Target *target = statement->partition->target;
+	const Target *target = statement->target;
 	const char *separator = NULL;
 	int settable = 0;
 
 	appendStringInfo(&statement->sql, "UPDATE %s SET",
-					 table_reference(statement->partition->rel));
+					 table_reference(statement->rel));
 	for (int i = target->ncolumns - 1; i >= 0; i--)
 	{
 		const Column *column = &target->columns[i];
@@ -385,14 +398,30 @@ append_update(Statement *statement, const Found *found, const Row *row)
 						 column_name(statement, settable));
 }
 
-/* The row is updated to what was written, where code here may change it. */
-WriteResult
-sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
+/*
+ * Make one write, and update the row to what was written if local code may have
+ * changed it.
+ */
+static WriteResult
+write_by_sql(const Write *write)
 {
+	Partition *partition = write->partition;
+	Leaf *leaf = partition->leaf;
+	ChangeKind kind = write->kind;
+	const Found *found = write->found;
+	Row *row = write->row;
 	Statement statement = start_statement(partition);
 	const TupleConstr *constraints = RelationGetDescr(partition->rel)->constr;
 	Row *written = NULL;
 	uint64 count;
+
+	/* SQL leaves a foreign partition's bounds for its server to check. */
+	if (row && leaf->rel->rd_rel->relispartition && partition->needs_check)
+	{
+		/* An error would show the columns that count as set, readable or not. */
+		*leaf->updated_columns = NULL;
+		ExecPartitionCheck(leaf->info, leaf->write_slot, leaf->estate, true);
+	}
 
 	if (kind == CHANGE_INSERT)
 		append_insert(&statement, row);
@@ -405,23 +434,26 @@ sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
 		append_where_found(&statement, found);
 	if (row && target_may(partition->target, ACL_SELECT) &&
 		partition->rel->rd_rel->relkind != RELKIND_VIEW &&
-		(partition->leaf->fires[FIRES_ON_WRITE] ||
+		(leaf->fires[FIRES_ON_WRITE] ||
 		 (constraints && constraints->has_generated_stored)))
 	{
 		appendStringInfoString(&statement.sql, " RETURNING");
 		append_visible_columns(&statement);
 	}
 
-	count = execute(partition->target->ws, &statement, &written);
+	nested_writes_begin(leaf->ws);
+	count = execute(leaf->ws, &statement, &written);
+	nested_writes_end(leaf->ws);
 	if (found && count > 1)
 		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 				errmsg("%s of one row of %s has reached %llu rows",
-					   change_kind_name(kind), relation_name(partition->rel),
+					   change_kind_name(kind),
+					   qualified_name(RelationGetRelid(partition->rel)),
 					   (unsigned long long) count));
-	if (count == 0 && !partition->leaf->fires[FIRES_ON_WRITE])
+	if (count == 0 && !leaf->fires[FIRES_ON_WRITE])
 		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
 				errmsg("%s of %s has reached no row", change_kind_name(kind),
-					   relation_name(partition->rel)),
+					   qualified_name(RelationGetRelid(partition->rel))),
 				errdetail(
 					"A trigger, rule or policy of the table behind it has suppressed the write."));
 	if (count > 0 && written)
@@ -429,7 +461,12 @@ sql_write(Partition *partition, ChangeKind kind, const Found *found, Row *row)
 	return count > 0 ? WRITE_DONE : WRITE_SUPPRESSED;
 }
 
-/* For TRUNCATE, which a view does not have and a wrapper need not. */
+const LeafMethods sql_leaf_methods = {
+	.search = search_by_sql,
+	.write = write_by_sql,
+};
+
+/* Delete all rows, in place of TRUNCATE, which views and some wrappers lack. */
 void
 sql_delete_all(Workspace *ws, Relation rel)
 {
@@ -437,6 +474,6 @@ sql_delete_all(Workspace *ws, Relation rel)
 
 	initStringInfo(&statement.sql);
 	appendStringInfo(&statement.sql, "DELETE FROM %s", table_reference(rel));
-	owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	owner_enter_table(&ws->scope, rel);
 	(void) execute(ws, &statement, NULL);
 }

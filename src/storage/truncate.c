@@ -13,7 +13,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "access/xloginsert.h"
-#include "catalog/catalog.h"
 #include "catalog/dependency.h"
 #include "catalog/heap.h"
 #include "catalog/index.h"
@@ -28,7 +27,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "storage/methods.h"
 
 typedef struct Member
 {
@@ -57,7 +56,10 @@ lock_tree(Oid relid, LOCKMODE mode)
 			   list_make1_oid(relid);
 }
 
-/* A partition that a refresh has loaded stays, and so do the tables above. */
+/*
+ * Add a table and its partitions to the group, except a partition that a
+ * refresh has loaded past this change, and the tables above such a partition.
+ */
 static void
 add_tree(TableGroup *group, Oid root)
 {
@@ -69,7 +71,7 @@ add_tree(TableGroup *group, Oid root)
 		Member *member;
 
 		if (id_map_get(&group->by_oid, relid) ||
-			table_lead(group->ws, relid) != LEAD_NONE)
+			table_is_loaded_ahead(group->ws, relid))
 			continue;
 		member = palloc(sizeof(Member));
 		*member = (Member){relid};
@@ -153,7 +155,7 @@ check_referrer(TableGroup *group, Oid referrer)
 			continue;
 		group->leaves_referrer_out = true;
 		rel = table_open(relid, NoLock);
-		if (table_lead(group->ws, relid) == LEAD_NONE &&
+		if (!table_is_loaded_ahead(group->ws, relid) &&
 			(RELATION_IS_OTHER_TEMP(rel) || needs_sql(rel) ||
 			 scan_rows(rel, false)))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -167,7 +169,10 @@ check_referrer(TableGroup *group, Oid referrer)
 	}
 }
 
-/* No index leads from a table to the foreign keys that refer to it. */
+/*
+ * Check the tables that refer to the members. pg_constraint has no index on the
+ * referenced table, so all of it is scanned.
+ */
 static void
 check_references(TableGroup *group)
 {
@@ -213,7 +218,7 @@ lock_sequences(const TableGroup *group)
 	foreach (cell, sequences)
 	{
 		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
-		if (!compat_owns_table(lfirst_oid(cell), group->ws->caller))
+		if (!compat_owns_table(lfirst_oid(cell), group->ws->scope.caller))
 			aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SEQUENCE,
 						   get_rel_name(lfirst_oid(cell)));
 	}
@@ -238,8 +243,8 @@ fire_triggers(const TableGroup *group,
 			!(rel->trigdesc->trig_truncate_before_statement ||
 			  rel->trigdesc->trig_truncate_after_statement))
 			continue;
-		owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
-		owner_prepare_triggers(ws);
+		owner_enter_table(&ws->scope, rel);
+		use_replica_role(ws);
 		estate = CreateExecutorState();
 		InitResultRelInfo(&info, rel, 0, NULL, 0);
 		estate->es_opened_result_relations = list_make1(&info);
@@ -251,7 +256,7 @@ fire_triggers(const TableGroup *group,
 		nested_writes_end(ws);
 
 		FreeExecutorState(estate);
-		owner_leave(ws);
+		owner_leave(&ws->scope);
 		CommandCounterIncrement();
 	}
 }
@@ -306,12 +311,12 @@ empty_member(const TableGroup *group, Member *member)
 		return;
 
 	/* Rebuilding an index evaluates the constant parts of its expressions. */
-	owner_enter(group->ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	owner_enter_table(&group->ws->scope, rel);
 	if (member->by_delete)
 		(void) scan_rows(rel, true);
 	else
 		replace_storage(rel);
-	owner_leave(group->ws);
+	owner_leave(&group->ws->scope);
 }
 
 /* Write the WAL record that logical decoding reports as one TRUNCATE. */
@@ -341,7 +346,10 @@ log_truncate(const TableGroup *group, bool restart_identity)
 	(void) XLogInsert(RM_HEAP_ID, XLOG_HEAP_TRUNCATE);
 }
 
-/* The workspace must be closed, and privileges checked. */
+/*
+ * Truncate the named tables as one statement would.  The workspace must be
+ * closed, and the privileges checked.
+ */
 void
 truncate_tables(Workspace *ws, List *named, bool restart_identity)
 {

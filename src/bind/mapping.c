@@ -4,57 +4,7 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
-#include "target/expression.h"
-
-/* Compile the expressions, if that has not been done.  In the owner's scope. */
-void
-mapping_prepare(Target *target)
-{
-	const OptionValue *map = target->options->value[OPT_COLUMN_MAP];
-	const char *filter = option_text(target->options, OPT_FILTER);
-
-	if (target->mapping_prepared)
-		return;
-	for (int i = 0; map && i < list_length(map->names); i++)
-	{
-		Column *column =
-			&target->columns[target_option_column(target, OPT_COLUMN_MAP,
-												  list_nth(map->names, i))];
-
-		if (!column->replicated || column->attr->attgenerated)
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("column \"%s\" cannot be used in column_map",
-						   column->name),
-					errdetail("It is generated, local or ignored."));
-		column->mapping =
-			expression_compile(target, list_nth(map->values, i), column,
-							   psprintf("column_map for column \"%s\"",
-										column->name));
-		column->is_constant =
-			column->mapping->inputs == NIL && column->mapping->is_immutable;
-
-		/* If it alone carries an input, to pass over it would hide a change. */
-		column->is_stamp = column->mapping->varies_by_itself &&
-						   !column->is_key &&
-						   expression_reads_only_local(column->mapping);
-	}
-	if (filter)
-		target->filter = expression_compile(target, filter, NULL, "filter");
-	target->mapping_prepared = true;
-}
-
-bool
-mapping_reads(Target *target, const char *name)
-{
-	mapping_prepare(target);
-	for (int i = 0; i < target->ncolumns; i++)
-		if (target->columns[i].mapping &&
-			expression_reads(target->columns[i].mapping, name))
-			return true;
-	return target->filter && expression_reads(target->filter, name);
-}
+#include "bind/bind.h"
 
 static void
 map_column(Target *target, int index, const Change *change, bool is_new,
@@ -65,12 +15,12 @@ map_column(Target *target, int index, const Change *change, bool is_new,
 					 is_new ? &change->old : NULL, NULL, change->dialect};
 	Evaluation result;
 
-	/* An old value that is computed anew need not be the one we stored. */
+	/* Unless it is immutable, computing it again may not give what we stored. */
 	row->cells[index] = CELL_UNSENT;
 	if (!is_new && !column->mapping->is_immutable && !column->is_key &&
 		target->nkey > 0)
 		return;
-	if (!is_new && column->is_stamp)
+	if (!is_new && column->is_uncompared)
 	{
 		row->cells[index] = CELL_FOREIGN;
 		return;
@@ -98,6 +48,7 @@ map_column(Target *target, int index, const Change *change, bool is_new,
 		row->cells[index] = CELL_TOASTED;
 }
 
+/* Compute the mapped columns of a change's old or new row. */
 void
 mapping_fill(Target *target, const Change *change, bool is_new, Row *row)
 {
@@ -108,18 +59,21 @@ mapping_fill(Target *target, const Change *change, bool is_new, Row *row)
 			map_column(target, i, change, is_new, row);
 }
 
-/* For a column with no old value: does an update leave it nothing new? */
+/*
+ * Does an update leave a mapped column as it was?  This is for a column whose
+ * old value is not computed, because its expression is not immutable.
+ */
 bool
 mapping_is_unchanged(const Column *column, const Change *change)
 {
-	return column->is_stamp ||
+	return column->is_uncompared ||
 		   (column->mapping && !column->mapping->is_immutable &&
 			expression_inputs_unchanged(column->mapping, change));
 }
 
 /*
  * Does the row before or after a change pass the filter?  A local row, if one
- * is given, speaks for the columns that the change leaves out.
+ * is given, supplies the columns that the change leaves out.
  */
 Membership
 filter_test(Target *target, const Change *change, bool is_new, const Row *local)
@@ -142,7 +96,10 @@ filter_test(Target *target, const Change *change, bool is_new, const Row *local)
 											 MEMBERSHIP_PARTLY_TOLD;
 }
 
-/* Constants in the key tell one source's rows from another's. */
+/*
+ * Does a local row belong to this source?  It does unless a key column is
+ * mapped to a constant, and the row has another value there.
+ */
 bool
 mapping_owns_row(Target *target, const Row *local)
 {

@@ -2,15 +2,15 @@
  * partition.h
  *		The tree of a target's partitions. A plain table is a tree of one.
  */
-#ifndef REPLAPPLY_TARGET_PARTITION_H
-#define REPLAPPLY_TARGET_PARTITION_H
+#ifndef REPLAPPLY_STORAGE_PARTITION_H
+#define REPLAPPLY_STORAGE_PARTITION_H
 
 #include "access/attmap.h"
+#include "access/genam.h"
 #include "partitioning/partdesc.h"
 #include "utils/snapshot.h"
 
-#include "target/leaf.h"
-#include "target/target.h"
+#include "storage/leaf.h"
 
 /* How one leaf is searched. */
 typedef struct Finder
@@ -27,6 +27,7 @@ typedef struct Finder
 
 typedef struct Partition
 {
+	Workspace *ws;
 	Target *target;
 	Relation rel;
 	AttrMap *map;		/* our columns to the target's; NULL if the same */
@@ -37,13 +38,15 @@ typedef struct Partition
 	PartitionDesc desc;
 	struct Partition **children;
 	List *key_expressions;
-	Bitmapset *key_columns; /* the target's, that routing reads */
+	TupleTableSlot *key_slot; /* what they read, in the target's layout */
+	Bitmapset *key_columns;	  /* the target's, that routing reads */
 
 	/* Any other has a leaf. */
 	Leaf *leaf;
 	Finder *finder;
 } Partition;
 
+/* partition.c */
 extern Partition *partition_root(Target *target);
 extern Partition *partition_child(Partition *parent, int index);
 extern int partition_choose_child(Partition *parent, const Row *row);
@@ -56,33 +59,16 @@ extern HeapTuple partition_form_tuple(const Partition *partition,
 extern Row partition_read_tuple(const Partition *partition, HeapTuple tuple);
 extern Row partition_view_row(const Partition *partition, TupleTableSlot *slot);
 
-/* fold.c */
-extern Found *find_folded(Partition *partition, const Row *sought);
-extern bool fold_update(const Found *found, const Row *row);
-extern void fold_forget(const Found *found);
-
-/* sql_writer.c */
-extern int sql_select(Partition *partition, const Row *sought, Row **rows);
-extern WriteResult sql_write(Partition *partition, ChangeKind kind,
-							 const Found *found, Row *row);
-extern void sql_delete_all(Workspace *ws, Relation rel);
-
-/* wanted.c */
-extern bool wanted_next_candidate(Partition *partition, const Row *sought,
-								  Snapshot snapshot);
-
-/* find.c */
-extern Found *found_create(Partition *partition, HeapTuple tuple,
-						   ItemPointerData tid, CommandId command);
-extern Found *found_copy(Partition *partition, TupleTableSlot *slot);
+/* shared_scan.c */
+extern void shared_scan_note_write(Leaf *leaf, TupleTableSlot *slot);
+extern bool shared_scan_next_candidate(Partition *partition, const Row *sought,
+									   Snapshot snapshot);
 
 /* finder.c */
 extern Finder *finder_of(Partition *partition);
 extern bool finder_set_keys(Finder *finder, const Row *sought, bool *any_null);
 extern bool index_guards_key(Partition *partition, const Row *row);
-extern Oid finder_key_index(Partition *partition);
 extern Oid finder_arbiter(Partition *partition);
-extern void finder_close(Finder *finder);
 
 /* The target's column for one of the partition's; -1 for a dropped one. */
 static inline int

@@ -21,8 +21,9 @@
 
 #include "catalog/extension.h"
 #include "compat.h"
-#include "target/leaf.h"
-#include "target/target.h"
+#include "storage/leaf.h"
+
+bool always_use_sql = false;
 
 static bool
 calls_in_conflict(Node *node, void *context)
@@ -40,28 +41,16 @@ calls_in_conflict(Node *node, void *context)
 	return expression_tree_walker(node, calls_in_conflict, context);
 }
 
-bool
+static bool
 trigger_fires(const Workspace *ws, const Trigger *trigger)
 {
 	return trigger->tgenabled != TRIGGER_DISABLED &&
-		   (ws->fire_all || trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN);
-}
-
-/*
- * Does the trigger enforce a foreign key whose other table a refresh has loaded
- * past this change?  A check would compare rows of different times, and a
- * cascade would remove rows that the stream won't bring again.
- */
-bool
-foreign_key_is_suspended(const Workspace *ws, const Trigger *trigger)
-{
-	return RI_FKey_trigger_type(trigger->tgfoid) != RI_TRIGGER_NONE &&
-		   table_lead(ws, trigger->tgconstrrelid) != LEAD_NONE;
+		   (ws->args.fire_all || trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN);
 }
 
 /*
  * Does the trigger only check a foreign key?  The source checked it after each
- * statement, and does not tell where those end, so it waits as if deferrable.
+ * statement, but does not say where statements end, so we defer it.
  */
 static bool
 checks_foreign_key(const Trigger *trigger)
@@ -120,21 +109,24 @@ classify_triggers(Leaf *leaf)
 			InstrAlloc(triggers->numtriggers, INSTRUMENT_ROWS, false);
 }
 
-/* The server evaluates the constant parts of their expressions on the way. */
+/*
+ * Open the indexes as the owner, since that evaluates parts of their
+ * expressions.
+ */
 static void
 open_indexes(Leaf *leaf)
 {
-	Workspace *ws = leaf->ws;
-	bool entered = ws->guc_level != 0;
-	Oid owner = ws->scope_owner;
-	Oid schema = ws->scope_schema;
+	OwnerScope outer = leaf->ws->scope;
 
-	leaf_enter(leaf);
+	owner_enter(&leaf->ws->scope, leaf->rel->rd_rel->relowner, leaf->schema);
 	ExecOpenIndices(leaf->info, false);
-	if (entered)
-		owner_enter(ws, owner, schema);
+	owner_restore(&leaf->ws->scope, &outer);
 }
 
+/*
+ * Return the executor's state for a table that holds rows, opening it on first
+ * use.  Its code will run with the given schema in the search path.
+ */
 Leaf *
 leaf_open(Workspace *ws, Oid relid, Oid schema)
 {
@@ -175,10 +167,14 @@ leaf_open(Workspace *ws, Oid relid, Oid schema)
 	return leaf;
 }
 
+/* Close a leaf and its indexes, keeping their locks. */
 void
 leaf_close(Leaf *leaf)
 {
-	/* Closing unlocks them, and workspace_try() may have passed locks on. */
+	/*
+	 * Closing an index releases a lock of the current resource owner, and
+	 * workspace_try() may have given the first one to its parent.
+	 */
 	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
 		LockRelationOid(RelationGetRelid(leaf->info->ri_IndexRelationDescs[i]),
 						RowExclusiveLock);
@@ -190,15 +186,26 @@ leaf_close(Leaf *leaf)
 	table_close(leaf->rel, NoLock);
 }
 
-/* A partition may have another owner than its root. */
+/*
+ * Switch to the replica role, if the stream asks for it, until the owner's
+ * scope ends.  We choose which triggers fire ourselves, but the writes that
+ * they make must see the role.  Setting it resets every cached plan, so it is
+ * set only before triggers or SQL run.
+ */
 void
-leaf_enter(Leaf *leaf)
+use_replica_role(const Workspace *ws)
 {
-	owner_enter(leaf->ws, leaf->rel->rd_rel->relowner, leaf->schema);
-	ResetPerTupleExprContext(leaf->estate);
+	Assert(ws->scope.guc_level != 0);
+	Assert(!ws->buffer.active);
+	if (!ws->args.fire_all &&
+		SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA)
+		pin_setting("session_replication_role", "replica");
 }
 
-/* Start what the trigger manager sees as one statement. */
+/*
+ * Start what the trigger manager sees as one statement, with only the triggers
+ * of that time enabled.  The leaf must have been entered.
+ */
 void
 leaf_begin_triggers(Leaf *leaf, TriggerTime time)
 {
@@ -210,7 +217,7 @@ leaf_begin_triggers(Leaf *leaf, TriggerTime time)
 					!foreign_key_is_suspended(leaf->ws, &triggers->triggers[i]) ?
 				TRIGGER_FIRES_ALWAYS :
 				TRIGGER_DISABLED;
-	owner_prepare_triggers(leaf->ws);
+	use_replica_role(leaf->ws);
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetTransactionSnapshot());
 	UpdateActiveSnapshotCommandId();
@@ -220,6 +227,7 @@ leaf_begin_triggers(Leaf *leaf, TriggerTime time)
 	nested_writes_begin(leaf->ws);
 }
 
+/* Fire the queued AFTER triggers, and end what leaf_begin_triggers() began. */
 void
 leaf_end_triggers(Leaf *leaf)
 {
@@ -230,10 +238,11 @@ leaf_end_triggers(Leaf *leaf)
 	CommandCounterIncrement();
 
 	/* A trigger's SET must not reach the next change. */
-	owner_leave(leaf->ws);
-	owner_enter(leaf->ws, leaf->rel->rd_rel->relowner, leaf->schema);
+	owner_leave(&leaf->ws->scope);
+	owner_enter(&leaf->ws->scope, leaf->rel->rd_rel->relowner, leaf->schema);
 }
 
+/* Queue one write's AFTER triggers, for leaf_end_triggers() to fire. */
 void
 leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 						  TupleTableSlot *slot)
@@ -251,4 +260,30 @@ leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 	else
 		ExecARDeleteTriggers(leaf->estate, leaf->info, old_tid, NULL, capture,
 							 false);
+}
+
+/*
+ * Update a row version and its indexes.  Returns false if it is not the latest.
+ */
+bool
+leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot)
+{
+	TM_FailureData failure;
+	LockTupleMode lockmode;
+	IndexesToUpdate indexes;
+	bool ignored;
+
+	if (table_tuple_update(leaf->rel, &tid, slot, GetCurrentCommandId(true),
+						   GetActiveSnapshot(), InvalidSnapshot, true, &failure,
+						   &lockmode, &indexes) != TM_Ok)
+		return false;
+	if (indexes && leaf->info->ri_NumIndices > 0)
+		defer_rechecks(leaf,
+					   compat_update_index_tuples(leaf->info, slot, leaf->estate,
+												  leaf->ws->defers_uniqueness ?
+													  &ignored :
+													  NULL,
+												  indexes),
+					   &slot->tts_tid);
+	return true;
 }
