@@ -252,22 +252,21 @@ SqlResult
 connection_query(Connection *connection, const char *sql, int ncolumns)
 {
 	const PGresult *result;
-	SqlResult rows;
+	char ***rows;
 
 	connection_exec(connection, sql);
 	result = connection->link.result;
 	Assert(PQnfields(result) >= ncolumns);
-	rows.nrows = PQntuples(result);
-	rows.rows = palloc(rows.nrows * sizeof(char **));
+	rows = palloc(PQntuples(result) * sizeof(char **));
 	for (int n = 0; n < PQntuples(result); n++)
 	{
-		rows.rows[n] = palloc(ncolumns * sizeof(char *));
+		rows[n] = palloc(ncolumns * sizeof(char *));
 		for (int i = 0; i < ncolumns; i++)
-			rows.rows[n][i] = PQgetisnull(result, n, i) ?
-								  NULL :
-								  pstrdup(PQgetvalue(result, n, i));
+			rows[n][i] = PQgetisnull(result, n, i) ?
+							 NULL :
+							 pstrdup(PQgetvalue(result, n, i));
 	}
-	return rows;
+	return (SqlResult){PQntuples(result), rows};
 }
 
 /*
