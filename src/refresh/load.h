@@ -50,6 +50,8 @@ extern Spool *in_flight_read(const Load *load, bool with_echoes);
 extern struct DeltaGuard *deltas_watch(const Stream *stream, Oid relid);
 extern void deltas_check(const struct DeltaGuard *guard,
 						 const SourceSnapshot *snapshot, const List *loads);
+
+/* foreign_sums.c */
 extern void deltas_check_row(Reconcile *r, const Pair *pair, Target *target,
 							 const Row *local, const Row *source);
 extern void deltas_report_row(const Reconcile *r);
