@@ -41,13 +41,17 @@ run_in_subtransaction(void (*work)(void *arg), void *arg, bool keep)
 	return error;
 }
 
+/*
+ * Do work in a subtransaction.  If it fails it is undone, and its error
+ * returned.
+ */
 ErrorData *
 try_in_subtransaction(void (*work)(void *arg), void *arg)
 {
 	return run_in_subtransaction(work, arg, true);
 }
 
-/* An error is raised. */
+/* Do work in a subtransaction, and undo it.  Any error is raised. */
 void
 run_and_roll_back(void (*work)(void *arg), void *arg)
 {

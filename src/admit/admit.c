@@ -86,7 +86,9 @@ admit_unless_echo(Admission *admission, Change *change)
 	const Options *options = &admission->stream->options;
 	bool two_way = option_bool(options, OPT_TWO_WAY);
 
-	/* repl_explain() keeps nothing, and takes queued records, which show none. */
+	/*
+	 * repl_explain() keeps nothing, and takes queued records, which show none.
+	 */
 	if (two_way && !(change->flags & CHANGE_SHOWS_ORIGIN) &&
 		!admission->explains && !option_bool(options, OPT_FILTERED_AT_SOURCE))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -48,7 +48,10 @@ report_unfinished(const Admission *admission, const Bookmark *bookmark)
 						""));
 }
 
-/* Is the position new?  One that would skip an unfinished transaction is an error. */
+/*
+ * Is the position new?  One that would skip an unfinished transaction is an
+ * error.
+ */
 bool
 check_order(const Admission *admission, const Bookmark *bookmark,
 			Position position)

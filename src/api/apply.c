@@ -239,7 +239,10 @@ return_explanation(ReturnSetInfo *result, const Change *change)
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
-/* Report what repl_apply() would do with each change, by doing it and rolling back. */
+/*
+ * Report what repl_apply() would do with each change, by doing it and rolling
+ * back.
+ */
 Datum
 repl_explain(PG_FUNCTION_ARGS)
 {

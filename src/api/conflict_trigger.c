@@ -78,8 +78,10 @@ repl_use_default(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* An image as a row of the argument's type.  A partition may order its columns
- * differently. */
+/*
+ * An image as a row of the argument's type.  A partition may order its columns
+ * differently.
+ */
 static Datum
 image_as_argument_type(FunctionCallInfo fcinfo, const Target *target,
 					   const Row *image)

@@ -239,7 +239,9 @@ repl_wait(PG_FUNCTION_ARGS)
 															  SOURCE_GRACE_MS)));
 	goal = source_committed(connection);
 
-	/* The worker may not have looked yet, and is not told of a new publication. */
+	/*
+	 * The worker may not have looked yet, and is not told of a new publication.
+	 */
 	source = source_inspect(connection, stream,
 							slot_inspect(connection, stream_slot(stream)));
 	source_check_continuity(stream, &source);

@@ -204,7 +204,10 @@ claim_change(int64 id, bool by_reader)
 	return stream;
 }
 
-/* An edit that still names the change's table keeps it, whatever it is called now. */
+/*
+ * An edit that still names the change's table keeps it, whatever it is called
+ * now.
+ */
 static Oid
 table_after_edit(const Stream *stream, int64 id, const Change *edited)
 {
@@ -263,8 +266,10 @@ repl_discard(PG_FUNCTION_ARGS)
 	PG_RETURN_INT64(discarded);
 }
 
-/* Rename a column in queued changes too.  An event trigger calls it for each
- * command. */
+/*
+ * Rename a column in queued changes too.  An event trigger calls it for each
+ * command.
+ */
 Datum
 replapply_follow_rename(PG_FUNCTION_ARGS)
 {

@@ -48,8 +48,10 @@ flag_argument(FunctionCallInfo fcinfo, int n, const char *name)
 	return PG_GETARG_BOOL(n);
 }
 
-/* Check the caller's rights before any lock, so that a stranger cannot hold
- * writers up. */
+/*
+ * Check the caller's rights before any lock, so that a stranger cannot hold
+ * writers up.
+ */
 static void
 check_target(const RefreshRequest *r, Oid relid)
 {

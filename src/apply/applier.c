@@ -9,7 +9,10 @@
 
 #include "apply/applier.h"
 
-/* Make an applier in the current memory context, with the current user's rights. */
+/*
+ * Make an applier in the current memory context, with the current user's
+ * rights.
+ */
 Applier *
 applier_create(const Stream *stream, const ApplyMode *mode)
 {
@@ -62,7 +65,10 @@ applier_check_rights(const Applier *applier, Oid role)
 					"GRANT SET ON PARAMETER session_replication_role to the role. Set fire_triggers => 'all' on the stream only if no trigger or cascade here repeats what the source sends."));
 }
 
-/* Enter the workspace.  Tables may be opened and used only until applier_leave(). */
+/*
+ * Enter the workspace.  Tables may be opened and used only until
+ * applier_leave().
+ */
 void
 applier_enter(Applier *applier)
 {
@@ -79,7 +85,10 @@ applier_enter(Applier *applier)
 	}
 }
 
-/* Leave the workspace.  The tables' counts join the current subtransaction here. */
+/*
+ * Leave the workspace.  The tables' counts join the current subtransaction
+ * here.
+ */
 void
 applier_leave(Applier *applier)
 {

@@ -12,7 +12,6 @@
 #include "catalog/conflict_log.h"
 #include "catalog/counters.h"
 #include "policy/policy.h"
-#include "storage/write.h"
 
 typedef enum Purpose
 {

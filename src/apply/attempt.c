@@ -77,7 +77,10 @@ read_in_workspace(void *arg)
 	applier_leave(reading->applier);
 }
 
-/* Like applier_try(), for work that opens tables and binds rows in the row context. */
+/*
+ * Like applier_try(), for work that opens tables and binds rows in the row
+ * context.
+ */
 ErrorData *
 applier_try_reading(Applier *applier, void (*work)(void *arg), void *arg)
 {
@@ -101,7 +104,10 @@ attempt_set(Applier *applier, int64 *variable, int64 value)
 	*variable = value;
 }
 
-/* Let the variables that are set so far survive a failure of the innermost attempt. */
+/*
+ * Let the variables that are set so far survive a failure of the innermost
+ * attempt.
+ */
 void
 attempt_keep_variables(Applier *applier)
 {
@@ -115,7 +121,10 @@ attempt_abandon(void)
 	elog(ERROR, "attempt to apply changes was abandoned");
 }
 
-/* Is this an error that is no fault of a change, and that a second try would not mend? */
+/*
+ * Is this an error that is no fault of a change, and that a second try would
+ * not mend?
+ */
 bool
 error_is_environmental(const ErrorData *error)
 {

@@ -35,7 +35,9 @@ boundary_of(const Stream *stream, Oid relid)
 	return options.loaded_until;
 }
 
-/* Look up a table's boundaries.  Foreign keys ask for every row, so cache them. */
+/*
+ * Look up a table's boundaries.  Foreign keys ask for every row, so cache them.
+ */
 static const Boundaries *
 find_boundaries(KnownBoundaries *known, Oid relid)
 {

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "apply/applier.h"
+#include "storage/write.h"
 
 /*
  * Find the local row, and the row that has the new key if the key changes.
@@ -21,7 +22,9 @@ find_rows(RowChange *c)
 	Target *target = c->target;
 	bool converges = c->rules->versioning != NULL;
 
-	/* Versions need to be sure that a key is free; others find out by writing. */
+	/*
+	 * Versions need to be sure that a key is free; others find out by writing.
+	 */
 	bool inserting = c->change->kind == CHANGE_INSERT && !converges;
 	Found *local = NULL;
 	Found *taken = NULL;
@@ -41,8 +44,10 @@ find_rows(RowChange *c)
 		taken = NULL;
 	row_change_meet(c, local, taken);
 
-	/* A single write notices a concurrent change itself.  Triggers or two
-	 * writes need locks. */
+	/*
+	 * A single write notices a concurrent change itself.  Triggers or two
+	 * writes need locks.
+	 */
 	if (local && (taken || found_has_triggers(local)) && !found_lock(local))
 		return false;
 	return taken == NULL || found_lock(taken);
@@ -223,7 +228,10 @@ races_for_key(const RowChange *c)
 										   c->collisions) != CHOICE_ERROR);
 }
 
-/* Tell a keyless table the old rows of its changes, so that one scan finds them all. */
+/*
+ * Tell a keyless table the old rows of its changes, so that one scan finds them
+ * all.
+ */
 static void
 announce_old_rows(Target *target, Change **changes, int count)
 {

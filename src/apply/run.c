@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 
 #include "apply/applier.h"
+#include "storage/write.h"
 
 /* Fewer changes than this do not repay a subtransaction. */
 #define MIN_BUFFERED_CHANGES 32
@@ -66,7 +67,10 @@ count_truncates(Change **changes, int count)
 	return n;
 }
 
-/* How many changes from here on are applied or queued together, with their COMMIT. */
+/*
+ * How many changes from here on are applied or queued together, with their
+ * COMMIT.
+ */
 int
 unit_length(const Applier *applier, Change **changes, int count)
 {
@@ -142,7 +146,10 @@ apply_next(Attempt *attempt)
 	}
 	else
 	{
-		/* While writes are buffered, a lost race already leads to a second attempt. */
+		/*
+		 * While writes are buffered, a lost race already leads to a second
+		 * attempt.
+		 */
 		applier->current = *next;
 		if (!apply_row_change(applier, next, left,
 							  attempt->is_race || applier->ws.buffer.active))
@@ -249,7 +256,10 @@ apply_run(Applier *applier, Run run)
 	return result;
 }
 
-/* Run one of the pending deferred checks.  The enclosing attempt must be undone. */
+/*
+ * Run one of the pending deferred checks.  The enclosing attempt must be
+ * undone.
+ */
 RunResult
 apply_one_check(Applier *applier, int64 index)
 {

@@ -63,7 +63,10 @@ open_table(Applier *applier, Oid relid)
 	return table;
 }
 
-/* Route a name and lock its table.  While we wait, the name may pass to another. */
+/*
+ * Route a name and lock its table.  While we wait, the name may pass to
+ * another.
+ */
 static Oid
 lock_target(const Stream *stream, const char *schema, const char *name,
 			bool missing_ok)
@@ -125,7 +128,10 @@ is_route_of(const Route *route, const Change *change)
 		   span_equal(route->schema, change->schema);
 }
 
-/* Open the change's table, with its sender's rights.  NULL if the stream skips it. */
+/*
+ * Open the change's table, with its sender's rights.  NULL if the stream skips
+ * it.
+ */
 Table *
 table_find(Applier *applier, const Change *change)
 {

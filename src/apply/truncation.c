@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 
 #include "apply/applier.h"
+#include "storage/write.h"
 
 /* One source's TRUNCATE must not take other sources' rows along unasked. */
 static bool
@@ -30,7 +31,10 @@ wants_truncate(const Applier *applier, const Table *table)
 	return policy == CHOICE_APPLY;
 }
 
-/* Empty the tables of one source TRUNCATE together, as far as on_truncate allows. */
+/*
+ * Empty the tables of one source TRUNCATE together, as far as on_truncate
+ * allows.
+ */
 void
 apply_truncates(Applier *applier, Change **changes, int count)
 {

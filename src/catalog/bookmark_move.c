@@ -56,7 +56,10 @@ bookmark_advance(Bookmark *bookmark, Position position, TimestampTz committed_at
 	bookmark->partial_digest = 0;
 }
 
-/* Remember a change at the very position, to tell it from another that shares it. */
+/*
+ * Remember a change at the very position, to tell it from another that shares
+ * it.
+ */
 void
 bookmark_note_fingerprint(Bookmark *bookmark, const Change *change)
 {
@@ -66,7 +69,10 @@ bookmark_note_fingerprint(Bookmark *bookmark, const Change *change)
 		bookmark->last_other = change->fingerprint;
 }
 
-/* Note the sender's BEGIN.  is_new: it has a position, which has not been passed. */
+/*
+ * Note the sender's BEGIN.  is_new: it has a position, which has not been
+ * passed.
+ */
 void
 bookmark_begin_transaction(Bookmark *bookmark, const Change *begin, bool is_new)
 {
@@ -80,7 +86,10 @@ bookmark_begin_transaction(Bookmark *bookmark, const Change *begin, bool is_new)
 	bookmark->held_truncates = NULL;
 }
 
-/* Count the next change of the sender's transaction.  Returns whether it is new. */
+/*
+ * Count the next change of the sender's transaction.  Returns whether it is
+ * new.
+ */
 bool
 bookmark_count_change(Bookmark *bookmark, uint32 digest)
 {
@@ -109,7 +118,10 @@ bookmark_end_transaction(Bookmark *bookmark)
 	bookmark->current_is_echo = false;
 }
 
-/* Keep the last count changes for the next call, as not yet seen.  NULL keeps none. */
+/*
+ * Keep the last count changes for the next call, as not yet seen.  NULL keeps
+ * none.
+ */
 void
 bookmark_hold_truncates(Bookmark *bookmark, const char *records, int count)
 {

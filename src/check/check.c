@@ -16,7 +16,9 @@
 #include "check/check.h"
 #include "subtransaction.h"
 
-/* The foreign tables under a table or view.  OFFSET 0 keeps each step a lookup. */
+/*
+ * The foreign tables under a table or view.  OFFSET 0 keeps each step a lookup.
+ */
 /* clang-format off */
 #define FOREIGN_PARTS_SQL \
 	"WITH RECURSIVE part (relid) AS (SELECT $1::oid" \

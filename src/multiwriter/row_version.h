@@ -14,7 +14,9 @@ typedef struct Stamp
 	Span site;
 } Stamp;
 
-/* A column's last change or, with a sum, what one site added to a delta column. */
+/*
+ * A column's last change or, with a sum, what one site added to a delta column.
+ */
 typedef struct VersionEntry
 {
 	Span label; /* the column's name, escaped */

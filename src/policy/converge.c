@@ -48,7 +48,10 @@ complete_old_image(RowChange *c)
 			c->old.cells[i] = CELL_SENT;
 }
 
-/* Read the change's versions.  Refuse one that its site's triggers cannot have made. */
+/*
+ * Read the change's versions.  Refuse one that its site's triggers cannot have
+ * made.
+ */
 void
 converge_check(RowChange *c)
 {
@@ -85,7 +88,9 @@ converge_check(RowChange *c)
 						   "\".");
 }
 
-/* The incoming row, with the local columns of the row that it replaces, if any. */
+/*
+ * The incoming row, with the local columns of the row that it replaces, if any.
+ */
 static Row
 whole_row(const RowChange *c, const Found *replaced)
 {
@@ -257,8 +262,10 @@ decide_departure(const RowChange *c, Decision *d)
 	return order >= 0 ? c->local : NULL;
 }
 
-/* Decide by the versions.  A key update is a delete and an insert, written as
- * one if both win. */
+/*
+ * Decide by the versions.  A key update is a delete and an insert, written as
+ * one if both win.
+ */
 void
 converge(const RowChange *c, Decision *d)
 {

@@ -48,7 +48,9 @@ takes_incoming(const RowChange *c, Conflict conflict, Choice resolution)
 	return resolution == CHOICE_OVERWRITE;
 }
 
-/* A retried row of a load overwrites the local row, which counts as a conflict. */
+/*
+ * A retried row of a load overwrites the local row, which counts as a conflict.
+ */
 static void
 decide_load(const RowChange *c, Decision *d, Row proposed)
 {
@@ -391,7 +393,9 @@ prepare_by_rules(const Policy *policy, RowChange *c)
 	return OUTCOME_UNDECIDED;
 }
 
-/* The local rows must be locked if the table has triggers, or if there are two. */
+/*
+ * The local rows must be locked if the table has triggers, or if there are two.
+ */
 static Decision
 decide_by_rules(const Policy *policy, const RowChange *c)
 {

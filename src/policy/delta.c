@@ -105,8 +105,10 @@ interval_sum_of(const Column *column, const Interval *local,
 	return true;
 }
 
-/* Compute local + (new - old).  Returns false, leaving *sum alone, if there is
- * no such value. */
+/*
+ * Compute local + (new - old).  Returns false, leaving *sum alone, if there is
+ * no such value.
+ */
 bool
 delta_sum(const Column *column, Datum local, Datum old, Datum new, Datum *sum)
 {

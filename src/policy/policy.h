@@ -89,7 +89,10 @@ struct Policy
 	 */
 	Outcome (*prepare)(const Policy *policy, RowChange *c);
 
-	/* Called again if another transaction changes the local rows before the write. */
+	/*
+	 * Called again if another transaction changes the local rows before the
+	 * write.
+	 */
 	Decision (*decide)(const Policy *policy, const RowChange *c);
 
 	/* Only a load has these.  It is told of each row that goes to the queue. */
@@ -109,6 +112,8 @@ extern void rules_check_convergence(const Rules *rules, Target *target);
 extern bool collisions_on_now(const Options *options);
 extern Choice resolution_for(const Options *options, Conflict conflict,
 							 bool collisions);
+extern char *set_table_call(const Target *target, const Stream *stream,
+							OptionId option, const char *value);
 
 /* filter.c */
 extern const Change *filter_change(Target *target, const Change *change);
@@ -145,8 +150,6 @@ extern bool delta_sum(const Column *column, Datum local, Datum old, Datum new,
 extern void report_conflict(const RowChange *c, Conflict conflict,
 							const Found *local, const char *reason,
 							const char *hint) pg_attribute_cold;
-extern char *set_table_call(const Target *target, const Stream *stream,
-							OptionId option, const char *value);
 
 /* trigger.c */
 /* A call of a table's conflict triggers. */

@@ -29,17 +29,6 @@ static const struct
 	[OPT_DELETE_MISSING] = {ERRCODE_NO_DATA_FOUND, "has no local row"},
 };
 
-/* SQL for a hint, which sets an option for this table on this stream. */
-char *
-set_table_call(const Target *target, const Stream *stream, OptionId option,
-			   const char *value)
-{
-	return psprintf("SELECT repl_set_table(%s, stream => %s, %s => '%s');",
-					quote_literal_cstr(target_name(target)),
-					quote_literal_cstr(stream->name), option_specs[option].name,
-					value);
-}
-
 static char *
 clipped(char *json)
 {
@@ -118,7 +107,10 @@ remedy_hint(const RowChange *c, Conflict conflict)
 									   option_specs[conflict].choices[1])));
 }
 
-/* Raise a conflict as an error.  reason and hint are for a resolution that failed. */
+/*
+ * Raise a conflict as an error.  reason and hint are for a resolution that
+ * failed.
+ */
 void
 report_conflict(const RowChange *c, Conflict conflict, const Found *local,
 				const char *reason, const char *hint)

@@ -79,7 +79,9 @@ require_old_value(const RowChange *c, int column, OptionId option)
 						"Set REPLICA IDENTITY FULL on the source table, or send the column's old value."));
 }
 
-/* Refuse a delta from a format whose positions cannot show that it is repeated. */
+/*
+ * Refuse a delta from a format whose positions cannot show that it is repeated.
+ */
 static void
 refuse_redelivery(const RowChange *c, int column)
 {
@@ -115,7 +117,10 @@ row_change_check_old_values(const RowChange *c)
 	}
 }
 
-/* Require SELECT on the columns that find and compare the row, as a WHERE clause would. */
+/*
+ * Require SELECT on the columns that find and compare the row, as a WHERE
+ * clause would.
+ */
 static void
 check_read_privileges(const RowChange *c)
 {
@@ -190,7 +195,10 @@ read_collision_bound(RowChange *c)
 	c->collisions = c->assigns_deltas || c->rules->forced;
 }
 
-/* An insert may take its key from defaults, unless sites would then differ in it. */
+/*
+ * An insert may take its key from defaults, unless sites would then differ in
+ * it.
+ */
 static void
 prepare_insert(RowChange *c)
 {
@@ -204,7 +212,9 @@ prepare_insert(RowChange *c)
 		c->sought = NULL;
 }
 
-/* Work out which row a bound change is about, and whether it changes anything. */
+/*
+ * Work out which row a bound change is about, and whether it changes anything.
+ */
 void
 row_change_identify(RowChange *c)
 {
@@ -221,7 +231,10 @@ row_change_identify(RowChange *c)
 		check_key(c);
 }
 
-/* Put the change in its table's terms.  Returns false if the filter excludes it. */
+/*
+ * Put the change in its table's terms.  Returns false if the filter excludes
+ * it.
+ */
 bool
 row_change_bind(RowChange *c)
 {

@@ -21,7 +21,10 @@ static const Choice collision_resolutions[CONFLICT_COUNT] = {
 	[OPT_DELETE_MISSING] = CHOICE_SKIP,
 };
 
-/* How a conflict is resolved.  Its own option, if set, beats collision handling. */
+/*
+ * How a conflict is resolved.  Its own option, if set, beats collision
+ * handling.
+ */
 Choice
 resolution_for(const Options *options, Conflict conflict, bool collisions)
 {
@@ -39,6 +42,17 @@ collisions_on_now(const Options *options)
 			   options->value[OPT_COLLISIONS_FOR]->number;
 	return options->value[OPT_COLLISIONS_UNTIL] ||
 		   option_bool(options, OPT_HANDLE_COLLISIONS);
+}
+
+/* SQL for a hint, which sets an option for this table on this stream. */
+char *
+set_table_call(const Target *target, const Stream *stream, OptionId option,
+			   const char *value)
+{
+	return psprintf("SELECT repl_set_table(%s, stream => %s, %s => '%s');",
+					quote_literal_cstr(target_name(target)),
+					quote_literal_cstr(stream->name), option_specs[option].name,
+					value);
 }
 
 static void

@@ -33,7 +33,10 @@ trigger_depth(void)
 	return DatumGetInt32(OidFunctionCall0(F_PG_TRIGGER_DEPTH));
 }
 
-/* Fire the conflict triggers.  row is proposed to them, and becomes what they return. */
+/*
+ * Fire the conflict triggers.  row is proposed to them, and becomes what they
+ * return.
+ */
 TriggerAnswer
 ask_triggers(const RowChange *c, Conflict conflict, ChangeKind kind,
 			 const Found *local, Row *row)

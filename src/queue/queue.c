@@ -77,7 +77,9 @@ add_waiting(Queue *queue, List *waiting)
 	blockers_add(queue->applier, others, nothers, NULL);
 }
 
-/* Make later changes wait behind those in the list, reading a block at a time. */
+/*
+ * Make later changes wait behind those in the list, reading a block at a time.
+ */
 static void
 block_behind(Queue *queue, const List *listed)
 {
@@ -146,7 +148,10 @@ queue_load(Queue *queue, const List *all, const List *retried)
 		block_behind(queue, blocking);
 }
 
-/* Load the queue before the first window, if the call could meet it or add to it. */
+/*
+ * Load the queue before the first window, if the call could meet it or add to
+ * it.
+ */
 void
 queue_load_if_needed(Queue *queue)
 {
@@ -157,7 +162,9 @@ queue_load_if_needed(Queue *queue)
 		queue_load(queue, failed_read_all(applier->stream->name), NIL);
 }
 
-/* Tie each change that has no table to the one that its name now finds, if any. */
+/*
+ * Tie each change that has no table to the one that its name now finds, if any.
+ */
 void
 queue_find_tables(Queue *queue)
 {
@@ -171,7 +178,10 @@ queue_find_tables(Queue *queue)
 	block_behind(queue, tableless);
 }
 
-/* Leave changes that a refresh may yet remove out of the count against max_failed. */
+/*
+ * Leave changes that a refresh may yet remove out of the count against
+ * max_failed.
+ */
 void
 queue_supersede(Queue *queue, int64 count)
 {

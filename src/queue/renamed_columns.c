@@ -158,7 +158,9 @@ follow_column_rename(Oid relid, const char *from, const char *to)
 	MemoryContextDelete(context);
 }
 
-/* Give back its source's name to each field that the options now know by that. */
+/*
+ * Give back its source's name to each field that the options now know by that.
+ */
 void
 restore_source_names(const FailedChange *failed, Change *change)
 {

@@ -61,7 +61,10 @@ group_length(const ChangeGroup *group)
 	return group->count + (group->commit != NULL);
 }
 
-/* The index of the change that an error is about, or -1 if it is not in the run. */
+/*
+ * The index of the change that an error is about, or -1 if it is not in the
+ * run.
+ */
 static int
 find_culprit(const Run *run, const RunResult *result)
 {
@@ -259,7 +262,9 @@ sift_spilled_transaction(Queue *queue, const ChangeGroup *group)
 	if (error == NULL)
 		return;
 
-	/* A check that an earlier call left is about no change that we could keep. */
+	/*
+	 * A check that an earlier call left is about no change that we could keep.
+	 */
 	if (attempt.stopped && attempt.cause.blocker == 0)
 	{
 		attempt.cause.error = error;
@@ -328,7 +333,10 @@ sift_window(Queue *queue, const Window *window, Bookmark *bookmark,
 		unfinished = (int) Min(count, window->open_changes);
 	count -= unfinished;
 
-	/* A load's deferred checks wait for its last stage, which defers uniqueness. */
+	/*
+	 * A load's deferred checks wait for its last stage, which defers
+	 * uniqueness.
+	 */
 	goes_on = (count > 0 && change_awaits_commit(changes[count - 1])) ||
 			  (applier->mode.load && !applier->ws.defers_uniqueness);
 

@@ -136,7 +136,9 @@ sift_block(void *arg, Change **changes, int count)
 	}
 }
 
-/* Run the pending checks one at a time, and reject each change that fails one. */
+/*
+ * Run the pending checks one at a time, and reject each change that fails one.
+ */
 static void
 reject_all(Sifting *sifting)
 {

@@ -83,7 +83,10 @@ transfer_parts(Spill *spill, Change *change, Transfer transfer)
 	transfer_image(spill, &change->new, transfer);
 }
 
-/* Make an empty spill.  Each change begins a struct of change_size, which is kept whole. */
+/*
+ * Make an empty spill.  Each change begins a struct of change_size, which is
+ * kept whole.
+ */
 Spill *
 spill_create(MemoryContext parent, Size change_size, bool standalone)
 {
@@ -135,7 +138,10 @@ read_change(const ChangeGroup *group)
 	return change;
 }
 
-/* Read up to limit changes into a new window.  A TRUNCATE's tables stay together. */
+/*
+ * Read up to limit changes into a new window.  A TRUNCATE's tables stay
+ * together.
+ */
 static Window *
 read_block(const ChangeGroup *group, int limit)
 {

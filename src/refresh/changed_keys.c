@@ -16,7 +16,10 @@ typedef struct KeyReading
 	ChangedKeys keys;
 } KeyReading;
 
-/* The hash that pairs rows: of the key, or of the compared columns if there is none. */
+/*
+ * The hash that pairs rows: of the key, or of the compared columns if there is
+ * none.
+ */
 int64
 pairing_hash(Reconcile *r, Target *target, const Row *row)
 {
@@ -24,7 +27,10 @@ pairing_hash(Reconcile *r, Target *target, const Row *row)
 								 row_hash_key(target, row));
 }
 
-/* Take the compared columns from a source row, so that local rows are hashed alike. */
+/*
+ * Take the compared columns from a source row, so that local rows are hashed
+ * alike.
+ */
 void
 note_compared_columns(Reconcile *r, const Target *target, const Row *row)
 {
@@ -32,7 +38,9 @@ note_compared_columns(Reconcile *r, const Target *target, const Row *row)
 		r->compared[i] = row_comparable(target, row, i);
 }
 
-/* Does the image say which row it is?  On a keyless table that takes them all. */
+/*
+ * Does the image say which row it is?  On a keyless table that takes them all.
+ */
 static bool
 names_row(const Reconcile *r, const Target *target, const Row *row)
 {
@@ -59,7 +67,9 @@ has_forbidden_null(const Target *target, const Row *row)
 	return false;
 }
 
-/* The old image is read by itself first, so that a bad new one cannot hide it. */
+/*
+ * The old image is read by itself first, so that a bad new one cannot hide it.
+ */
 static void
 hash_images(KeyReading *reading, Target *target)
 {

@@ -45,7 +45,9 @@ is_two_way(const Stream *stream)
 	return option_bool(&stream->options, OPT_TWO_WAY);
 }
 
-/* The names of the columns that a stream adds to, in a table or its partitions. */
+/*
+ * The names of the columns that a stream adds to, in a table or its partitions.
+ */
 static List *
 delta_columns_of(const Stream *stream, Oid relid)
 {
@@ -133,7 +135,9 @@ deltas_watch(const Stream *stream, Oid relid)
 	return guard;
 }
 
-/* Could the table's sums hold deltas of this writer's that the source's do not? */
+/*
+ * Could the table's sums hold deltas of this writer's that the source's do not?
+ */
 static bool
 adds_unseen(const DeltaGuard *guard, const Writer *writer, Oid relid)
 {

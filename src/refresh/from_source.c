@@ -51,8 +51,10 @@ load_begin(const RefreshRequest *request)
 	return load;
 }
 
-/* Check the deltas and read the changes in flight.  This locks tables, so check
- * rights first. */
+/*
+ * Check the deltas and read the changes in flight.  This locks tables, so check
+ * rights first.
+ */
 void
 load_prepare(Load *load)
 {
@@ -71,7 +73,9 @@ load_prepare(Load *load)
 								  !OidIsValid(multiwriter_root(table->relid)));
 		needs_in_flight |= table->needs_in_flight;
 
-		/* A reader's stream runs on, and must not truncate the table under us. */
+		/*
+		 * A reader's stream runs on, and must not truncate the table under us.
+		 */
 		if (load->local)
 			lock_table(table->relid, AccessShareLock);
 	}
@@ -99,7 +103,10 @@ open_tombstones(Reconcile *r, SourceSnapshot *snapshot, const List *tables)
 						 .generation.time;
 }
 
-/* Reconcile one table, and return the counts.  Tables must be taken in their order. */
+/*
+ * Reconcile one table, and return the counts.  Tables must be taken in their
+ * order.
+ */
 OutcomeCounts
 load_table(Load *load, const TableLoad *table)
 {

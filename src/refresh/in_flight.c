@@ -118,8 +118,10 @@ read_change(Reader *reader, const Change *change)
 		spool_change(reader, change);
 }
 
-/* Spool the load's changes in flight.  with_echoes adds those that a two-way
- * stream drops. */
+/*
+ * Spool the load's changes in flight.  with_echoes adds those that a two-way
+ * stream drops.
+ */
 Spool *
 in_flight_read(const Load *load, bool with_echoes)
 {

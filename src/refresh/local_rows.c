@@ -39,7 +39,10 @@ report_order_by(const char *order_by)
 				"List column names, each with ASC or DESC if you like, separated by commas."));
 }
 
-/* Turn a user's order_by into a clause.  Only its column names get into the query. */
+/*
+ * Turn a user's order_by into a clause.  Only its column names get into the
+ * query.
+ */
 char *
 order_by_clause(const char *order_by)
 {

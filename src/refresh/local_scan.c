@@ -34,7 +34,10 @@ find_bit(SeenRows *seen, const ItemPointerData *tid, uint8 *mask)
 	return &seen->bits[bit / BITS_PER_BYTE];
 }
 
-/* Note that a source row has claimed a local row.  Returns false if one had before. */
+/*
+ * Note that a source row has claimed a local row.  Returns false if one had
+ * before.
+ */
 bool
 mark_seen(Reconcile *r, Oid leaf, ItemPointerData tid)
 {

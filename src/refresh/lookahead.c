@@ -29,7 +29,9 @@ typedef struct Lookahead
 	int misses;
 } Lookahead;
 
-/* Start looking ahead, unless a sort is needed to show repeated keys or marks. */
+/*
+ * Start looking ahead, unless a sort is needed to show repeated keys or marks.
+ */
 void
 lookahead_begin(Reconcile *r)
 {

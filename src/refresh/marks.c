@@ -69,7 +69,9 @@ put_mark(Reconcile *r, int64 hash, int mark)
 									 .mark = MARK_CHANGES | mark});
 }
 
-/* On a keyless table with no source row, the columns are those of the changes. */
+/*
+ * On a keyless table with no source row, the columns are those of the changes.
+ */
 static int64
 mark_hash(Reconcile *r, Target *target, const Row *row)
 {

@@ -71,7 +71,10 @@ take_source_row(Reconcile *r, Pair *pair, const Pair *local)
 	}
 }
 
-/* Merge the spools into pairs.  Marks come just before the local rows with their hash. */
+/*
+ * Merge the spools into pairs.  Marks come just before the local rows with
+ * their hash.
+ */
 bool
 next_pair(Reconcile *r, Pair *pair)
 {

@@ -106,7 +106,10 @@ index_queued(Reconcile *r)
 	MemoryContextDelete(scratch);
 }
 
-/* Give the table those of its queued changes that have no table, or an ancestor. */
+/*
+ * Give the table those of its queued changes that have no table, or an
+ * ancestor.
+ */
 void
 queued_gather(const Reconcile *r)
 {
@@ -119,7 +122,10 @@ queued_gather(const Reconcile *r)
 	adopt_queued_rows(r);
 }
 
-/* Remove or list the queued changes that the refresh supersedes.  Call before reading. */
+/*
+ * Remove or list the queued changes that the refresh supersedes.  Call before
+ * reading.
+ */
 void
 queued_begin(Reconcile *r)
 {
@@ -143,7 +149,10 @@ queued_begin(Reconcile *r)
 		if (r->load == NULL)
 			index_queued(r);
 
-		/* These may yet go, so only queued_end() can hold them against max_failed. */
+		/*
+		 * These may yet go, so only queued_end() can hold them against
+		 * max_failed.
+		 */
 		queue_supersede(r->session->queue, list_length(r->queued));
 	}
 }
@@ -208,7 +217,10 @@ add_failed_reading(Reconcile *r, int64 identity, const Change *change)
 		id_map_put(&r->failed_keys, identity, failed);
 }
 
-/* A load's Policy.queued.  The source has this row, so its local row is not extra. */
+/*
+ * A load's Policy.queued.  The source has this row, so its local row is not
+ * extra.
+ */
 void
 note_row_queued(const Policy *policy, const Change *change)
 {
@@ -263,7 +275,9 @@ select_queued(const Reconcile *r, bool covered)
 	return selected;
 }
 
-/* Remove the earlier changes that a refresh which keeps extra rows has covered. */
+/*
+ * Remove the earlier changes that a refresh which keeps extra rows has covered.
+ */
 static void
 remove_covered(Reconcile *r)
 {
@@ -291,7 +305,9 @@ queued_end(Reconcile *r)
 	int64 removed = 0;
 	ListCell *cell;
 
-	/* A reading that was queued only in a pass that was undone is gone already. */
+	/*
+	 * A reading that was queued only in a pass that was undone is gone already.
+	 */
 	foreach (cell, r->replaced)
 		removed += failed_delete(((FailedReading *) lfirst(cell))->id);
 	if (r->keeps_extra && r->request.writes && r->queued != NIL)

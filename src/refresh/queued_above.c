@@ -91,7 +91,10 @@ belongs_here(const Reconcile *r, const List *ancestors, Change *change)
 	return try_routing(&routing) && routing.belongs;
 }
 
-/* Move the queued rows that belong in the refreshed table, if it is a partition. */
+/*
+ * Move the queued rows that belong in the refreshed table, if it is a
+ * partition.
+ */
 void
 adopt_queued_rows(const Reconcile *r)
 {

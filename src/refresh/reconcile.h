@@ -70,7 +70,10 @@ typedef struct Reconcile Reconcile;
 
 typedef int64 (*RowHash)(Reconcile *r, Target *target, const Row *row);
 
-/* A stage takes pairs from a producer, and a step prepares each for its decision. */
+/*
+ * A stage takes pairs from a producer, and a step prepares each for its
+ * decision.
+ */
 typedef bool (*Producer)(Reconcile *r, Pair *pair);
 typedef Outcome (*Step)(Reconcile *r, Pair *pair, RowChange *c);
 

@@ -150,7 +150,10 @@ decide_pair(const Policy *policy, const RowChange *c)
 	Reconcile *r = policy->state;
 	Pair *pair = pair_of(c);
 
-	/* If the earlier reading was queued, it is that one which counts as a duplicate. */
+	/*
+	 * If the earlier reading was queued, it is that one which counts as a
+	 * duplicate.
+	 */
 	bool is_repeat = pair->meets_earlier &&
 					 (!pair->follows_failure || was_written(r, c->local));
 	Decision d = load_decide(c, is_repeat);
@@ -169,7 +172,9 @@ decide_pair(const Policy *policy, const RowChange *c)
 	if (d.writes && r->request.report)
 		report_write(r, c, d.kind);
 
-	/* A dry run must not meet again a row that a tombstone would have deleted. */
+	/*
+	 * A dry run must not meet again a row that a tombstone would have deleted.
+	 */
 	if (d.writes && !r->request.writes && r->phase == PHASE_DELETING)
 		(void) mark_seen(r, found_leaf(c->local), c->local->tid);
 	return d;

@@ -22,7 +22,9 @@
 #include "refresh/sequences.h"
 #include "target/target.h"
 
-/* The most numbers that are drawn, to spare the application a wait for a lock. */
+/*
+ * The most numbers that are drawn, to spare the application a wait for a lock.
+ */
 #define MAX_NUMBERS_DRAWN 1000000
 
 typedef struct SequenceMove
@@ -103,7 +105,9 @@ read_settings(SequenceMove *move)
 		move->ascending ? move->settings.seqmax : move->settings.seqmin;
 }
 
-/* Does a number lie in the part of our range that the sequence is yet to reach? */
+/*
+ * Does a number lie in the part of our range that the sequence is yet to reach?
+ */
 static bool
 lies_ahead(const SequenceMove *move, int64 value)
 {
@@ -240,7 +244,10 @@ advance(SequenceMove *move, int64 value)
 	UnlockRelationOid(relid, ShareRowExclusiveLock);
 }
 
-/* Sessions keep the numbers that they have cached until the sequence is altered. */
+/*
+ * Sessions keep the numbers that they have cached until the sequence is
+ * altered.
+ */
 static void
 discard_cached_numbers(const SequenceMove *move)
 {

@@ -114,7 +114,9 @@ scan_column(void *arg)
 	Mark furthest = {0};
 	bool has_unreadable = false;
 
-	/* The caller need not be able to read a table that the stream never writes. */
+	/*
+	 * The caller need not be able to read a table that the stream never writes.
+	 */
 	sequence_enter_owner(&scope, column->relid);
 	if (column->in_stream || pg_class_aclcheck(column->relid, GetUserId(),
 											   ACL_SELECT) == ACLCHECK_OK)
@@ -172,12 +174,16 @@ sequence_scan_columns(const LocalSequence *sequence, bool ascending,
 	{
 		const SequenceColumn *column = lfirst(cell);
 
-		/* A source's sequence says more than values computed from its numbers. */
+		/*
+		 * A source's sequence says more than values computed from its numbers.
+		 */
 		if ((column->is_computed && sequence->sources != NIL) ||
 			is_covered(&columns_by_table, column))
 			continue;
 
-		/* Rolling back frees the table's lock, of which there may be too many. */
+		/*
+		 * Rolling back frees the table's lock, of which there may be too many.
+		 */
 		scan.column = column;
 		run_and_roll_back(scan_column, &scan);
 	}

@@ -72,8 +72,10 @@ spool_create(void)
 	return spool;
 }
 
-/* Add a copy of a pair.  The names of its fields are not copied, and must
- * outlast the spool. */
+/*
+ * Add a copy of a pair.  The names of its fields are not copied, and must
+ * outlast the spool.
+ */
 void
 spool_put(Spool *spool, const Pair *pair)
 {
@@ -143,7 +145,10 @@ spool_peek(Spool *spool)
 	return spool->has_head ? &spool->head : NULL;
 }
 
-/* Take out the next pair, if any.  Its row is allocated in the current memory context. */
+/*
+ * Take out the next pair, if any.  Its row is allocated in the current memory
+ * context.
+ */
 bool
 spool_take(Spool *spool, Pair *pair)
 {

@@ -15,7 +15,10 @@
 #define MARK_WRITES 0x04
 #define MARK_QUEUED 0x08 /* the change is in the failure queue */
 
-/* A source row (an insert) and its local row, if any; or a local row (a delete). */
+/*
+ * A source row (an insert) and its local row, if any; or a local row (a
+ * delete).
+ */
 typedef struct Pair
 {
 	Change change; /* must be first */

@@ -12,7 +12,10 @@
 #include "catalog/progress.h"
 #include "refresh/load.h"
 
-/* Lock a table and its partitions.  A stream that names one does not lock its root. */
+/*
+ * Lock a table and its partitions.  A stream that names one does not lock its
+ * root.
+ */
 void
 lock_table(Oid relid, LOCKMODE mode)
 {

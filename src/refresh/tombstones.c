@@ -51,7 +51,10 @@ copy_tombstones(Reconcile *r)
 	run_stage(r, PHASE_DELETING, next_tombstone, take_tombstone, NULL);
 }
 
-/* Store how far the source has purged.  Call last, since its own rows may be older. */
+/*
+ * Store how far the source has purged.  Call last, since its own rows may be
+ * older.
+ */
 void
 copy_horizon(Reconcile *r)
 {

@@ -26,7 +26,10 @@ uses_origin(Purpose purpose)
 	return purpose == PURPOSE_APPLY || purpose == PURPOSE_RETRY;
 }
 
-/* Check the caller's rights, lock the stream, and start a session in a new context. */
+/*
+ * Check the caller's rights, lock the stream, and start a session in a new
+ * context.
+ */
 Session *
 session_begin(const SessionRequest *request)
 {
@@ -204,7 +207,10 @@ session_apply_window(Session *session, bool more_follows)
 	leave_session(session, previous);
 }
 
-/* Apply what is left.  Changes that are in no source transaction end with the call. */
+/*
+ * Apply what is left.  Changes that are in no source transaction end with the
+ * call.
+ */
 SessionResult
 session_finish(Session *session)
 {

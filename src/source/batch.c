@@ -208,7 +208,10 @@ handle_failure(Batch *batch, ErrorData *error)
 	follower->commit(follower);
 }
 
-/* Apply and commit a batch.  Returns true if it ended because nothing more was waiting. */
+/*
+ * Apply and commit a batch.  Returns true if it ended because nothing more was
+ * waiting.
+ */
 bool
 follower_apply_batch(Follower *follower, Span first)
 {

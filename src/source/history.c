@@ -85,7 +85,10 @@ compare_timelines(const char *stream, const StoredSource *stored,
 						 end_of_timeline(source, stored->timeline) :
 						 PG_UINT64_MAX;
 
-	/* A standby can change its timeline while we follow it; its slot shows that. */
+	/*
+	 * A standby can change its timeline while we follow it; its slot shows
+	 * that.
+	 */
 	if (reached <= end || (stored->was_standby && end != InvalidXLogRecPtr &&
 						   source->slot.confirmed > end))
 		return (Divergence){0};

@@ -79,7 +79,10 @@ add_timeline(List *timelines, uint32 number, XLogRecPtr end)
 	return lappend(timelines, timeline);
 }
 
-/* A line of a history file has a timeline and its end, or is blank or a comment. */
+/*
+ * A line of a history file has a timeline and its end, or is blank or a
+ * comment.
+ */
 static List *
 read_timelines(Connection *connection, uint32 current)
 {

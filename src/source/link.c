@@ -164,7 +164,9 @@ finish_connecting(Link *link)
 	return timed_out ? TIMEOUT_MESSAGE : link_error(link);
 }
 
-/* Connect, and return NULL or the reason for failing.  Set the deadline first. */
+/*
+ * Connect, and return NULL or the reason for failing.  Set the deadline first.
+ */
 char *
 link_open(Link *link, const char *conninfo, const char *name, bool replication)
 {

@@ -29,7 +29,9 @@ receiver_start(Receiver *receiver, Connection *connection, const Stream *stream,
 					 "'",
 					 stream_slot(stream), LSN_FORMAT_ARGS(start));
 
-	/* The replication grammar has no E'' strings, so quote_literal() won't do. */
+	/*
+	 * The replication grammar has no E'' strings, so quote_literal() won't do.
+	 */
 	for (const char *c = option_text(&stream->options, OPT_PUBLICATION); *c; c++)
 		appendStringInfo(&command, *c == '\'' ? "'%c" : "%c", *c);
 	appendStringInfoString(&command, "')");

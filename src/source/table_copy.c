@@ -106,7 +106,9 @@ copy_command(Connection *connection, const PublishedTable *table,
 		return psprintf("COPY (SELECT %s FROM %s) TO STDOUT", columns,
 						table->subquery);
 
-	/* This form is not planned, so no index of the source's can get in its way. */
+	/*
+	 * This form is not planned, so no index of the source's can get in its way.
+	 */
 	if (!table->partitioned && !table->row_filter && !table->has_generated &&
 		table->columns != NIL && order_by[0] == '\0')
 		return psprintf("COPY %s (%s) TO STDOUT", table_name(table), columns);

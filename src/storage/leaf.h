@@ -1,12 +1,12 @@
 /*
  * leaf.h
  *		The executor's state for one table that holds rows, and the work that
- *its writes leave for later.
+ *		its writes leave for later.
  */
 #ifndef REPLAPPLY_STORAGE_LEAF_H
 #define REPLAPPLY_STORAGE_LEAF_H
 
-#include "storage/write.h"
+#include "storage/storage.h"
 
 /* When one of a table's row triggers fires. */
 typedef enum TriggerTime

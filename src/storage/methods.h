@@ -6,6 +6,7 @@
 #define REPLAPPLY_STORAGE_METHODS_H
 
 #include "storage/partition.h"
+#include "storage/write.h"
 
 /* One search of a target, which may visit many leaves. */
 typedef struct Search

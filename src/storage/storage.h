@@ -96,6 +96,9 @@ extern bool found_has_triggers(const Found *found);
 extern bool found_same(const Found *a, const Found *b);
 extern Oid found_leaf(const Found *found);
 
+/* buffer.c */
+extern bool target_can_insert_unprobed(Target *target, const Row *row);
+
 /* shared_scan.c */
 extern bool shared_scan_needs_rows(const Target *target);
 extern void shared_scan_add_row(Target *target, const Row *row);

@@ -28,7 +28,6 @@ extern WriteResult require_written(const Target *target, WriteResult result);
 extern void truncate_tables(Workspace *ws, List *named, bool restart_identity);
 
 /* buffer.c */
-extern bool target_can_insert_unprobed(Target *target, const Row *row);
 extern void write_buffer_begin(Workspace *ws);
 extern void write_buffer_flush(Workspace *ws);
 extern void write_buffer_note_collision(void);

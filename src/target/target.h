@@ -122,7 +122,9 @@ typedef struct FieldMemo
 extern int target_map_field(Target *target, const char *name);
 extern int target_memoize_field(Target *target, bool is_new, int n, Span name);
 
-/* Like target_map_field(), but fast if the last image had the same n-th field. */
+/*
+ * Like target_map_field(), but fast if the last image had the same n-th field.
+ */
 static inline int
 target_map_nth_field(Target *target, bool is_new, int n, Span name)
 {
