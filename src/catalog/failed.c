@@ -212,11 +212,11 @@ failed_set_table(int64 id, Oid relid, const char *key)
 
 /* Store a change's record, key and source names again. */
 void
-failed_rewrite(const FailedChange *failed)
+failed_rewrite(int64 id, const char *record, const char *key,
+			   const char *source_names)
 {
 	sql_run("UPDATE replapply.failed SET change = $2::json, key = $3::json, source_names = $4::json WHERE id = $1::bigint",
-			id_text(failed->id), failed->record, failed->key,
-			failed->source_names);
+			id_text(id), record, key, source_names);
 }
 
 /* Warn of the queued changes that go with a stream, if there are any. */

@@ -38,7 +38,8 @@ extern List *failed_read_all(const char *stream);
 extern List *failed_list_for_table(Oid relid);
 extern bool failed_read(FailedChange *failed);
 extern void failed_set_table(int64 id, Oid relid, const char *key);
-extern void failed_rewrite(const FailedChange *failed);
+extern void failed_rewrite(int64 id, const char *record, const char *key,
+						   const char *source_names);
 extern FailedChange *failed_find(int64 id);
 extern char *failed_other_stream(const char *except, Oid relid);
 extern void failed_move(int64 id, Oid relid);

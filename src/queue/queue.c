@@ -290,6 +290,7 @@ store_changes(const Keeping *keeping, Change **changes, int count,
 	pin_value_settings();
 	for (int i = 0; i < count; i++)
 	{
+		bool failed_itself = is_culprit(keeping->cause, changes[i]);
 		FailedChange failed = {.stream = queue->applier->stream->name,
 							   .id = changes[i]->queue_id,
 							   .unit = keeping->unit,
@@ -297,13 +298,13 @@ store_changes(const Keeping *keeping, Change **changes, int count,
 							   .key = found[i].key,
 							   .record = record_for(changes[i]),
 							   .sender = queue->applier->ws.scope.user,
-							   .position = changes[i]->position};
+							   .position = changes[i]->position,
+							   .error =
+								   failed_itself ? keeping->cause->error : NULL,
+							   .blocked_by =
+								   failed_itself ? 0 : keeping->blocked_by};
 
 		CHECK_FOR_INTERRUPTS();
-		if (is_culprit(keeping->cause, changes[i]))
-			failed.error = keeping->cause->error;
-		else
-			failed.blocked_by = keeping->blocked_by;
 		failed_insert(&failed);
 	}
 	AtEOXact_GUC(false, guc_level);

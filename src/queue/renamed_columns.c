@@ -100,12 +100,14 @@ is_named_in(const Options *options, OptionId option, const char *name)
 }
 
 static void
-rename_in_record(FailedChange *failed, const Rename *rename)
+rename_in_record(const FailedChange *failed, const Rename *rename)
 {
 	Change *change = change_deserialize(span_of(failed->record));
 	Image source_names = object_image(failed->source_names);
 	Image key = object_image(failed->key);
 	bool changed = rename_field(&key, rename).data != NULL;
+	const char *record = failed->record;
+	const char *names = failed->source_names;
 	Options options;
 
 	/* Such a column does not take the source's value of the same name. */
@@ -122,17 +124,16 @@ rename_in_record(FailedChange *failed, const Rename *rename)
 		{
 			bool known = rename_field(&source_names, rename).data != NULL;
 
-			failed->source_names =
+			names =
 				object_text(&source_names, known ? NULL : rename->to, former);
-			failed->record = change_serialize(change);
+			record = change_serialize(change);
 			changed = true;
 		}
 	}
-	if (!changed)
-		return;
-	if (failed->key)
-		failed->key = object_text(&key, NULL, NULL);
-	failed_rewrite(failed);
+	if (changed)
+		failed_rewrite(failed->id, record,
+					   failed->key ? object_text(&key, NULL, NULL) : NULL,
+					   names);
 }
 
 /* Rename a column in the changes that any stream has queued for the table. */
