@@ -50,6 +50,9 @@ typedef struct Evaluation
 extern void bind_change(Target *target, const Change *change, Row *old,
 						Row *new);
 
+/* padding.c */
+extern Change *change_drop_padding(Target *target, Change *change);
+
 /* mapping.c */
 extern void mapping_fill(Target *target, const Change *change, bool is_new,
 						 Row *row);

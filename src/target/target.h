@@ -236,7 +236,4 @@ extern Datum value_read(Target *target, Column *column, const Field *field,
 						const Dialect *dialect);
 extern Datum read_local_time(Oid type, int32 typmod, const char *text);
 
-/* padding.c */
-extern Change *change_drop_padding(Target *target, Change *change);
-
 #endif

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "target/expression.h"
+#include "bind/bind.h"
 
 /* Is this source column written to the key, or read by the key's mapping? */
 static bool
