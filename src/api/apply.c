@@ -40,7 +40,7 @@ enum
 #define RESULT_COUNTS (OUTCOME_FAILED + 1)
 #define MAX_CHANGES_MB 512
 
-/* Before it is decompressed, or fetched from a TOAST table. */
+/* Refuse an argument that is too large, without detoasting it. */
 static void
 check_size(Datum changes)
 {
@@ -83,21 +83,19 @@ static Datum *
 per_message_argument(FunctionCallInfo fcinfo, int n, const char *name,
 					 int nmessages)
 {
-	ArrayType *array;
 	Datum *values;
 	bool *nulls;
 	int count;
 
 	if (PG_ARGISNULL(n))
 		return NULL;
-	array = PG_GETARG_ARRAYTYPE_P(n);
-	count = array_elements(array, &values, &nulls);
+	count = array_argument(fcinfo, n, &values, &nulls);
 	if (count != nmessages)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"%s\" must have one element for each message", name),
 				errdetail("It has %d, and \"changes\" has %d.", count, nmessages),
 				errhint("Pass the messages as text[] or bytea[]."));
-	if (array_contains_nulls(array))
+	if (memchr(nulls, true, count))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("\"%s\" must not contain nulls", name));
 	return values;
@@ -134,10 +132,7 @@ feed_messages(Session *session, FunctionCallInfo fcinfo)
 	if (!PG_ARGISNULL(ARG_CHANGES))
 		check_size(PG_GETARG_DATUM(ARG_CHANGES));
 	if (type == TEXTARRAYOID || type == BYTEAARRAYOID)
-		count = PG_ARGISNULL(ARG_CHANGES) ?
-					0 :
-					array_elements(PG_GETARG_ARRAYTYPE_P(ARG_CHANGES),
-								   &messages, &nulls);
+		count = array_argument(fcinfo, ARG_CHANGES, &messages, &nulls);
 	offsets = per_message_argument(fcinfo, ARG_OFFSETS, "offsets", count);
 	lsns = per_message_argument(fcinfo, ARG_LSNS, "lsns", count);
 
@@ -285,8 +280,7 @@ apply_one(FunctionCallInfo fcinfo, ChangeKind kind)
 	Change change = {kind};
 	const char *name;
 
-	require_argument(fcinfo, 0, "target");
-	change.relid = PG_GETARG_OID(0);
+	change.relid = DatumGetObjectId(required_argument(fcinfo, 0, "target"));
 	name = get_rel_name(change.relid);
 	change.table = span_of(name ? name : oid_text(change.relid));
 	if (kind != CHANGE_INSERT)

@@ -11,6 +11,7 @@
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -18,13 +19,14 @@
 #include "api/args.h"
 #include "compat.h"
 
-/* Raise an error if argument n is NULL. */
-void
-require_argument(FunctionCallInfo fcinfo, int n, const char *name)
+/* Return argument n, or raise an error if it is NULL. */
+Datum
+required_argument(FunctionCallInfo fcinfo, int n, const char *name)
 {
 	if (PG_ARGISNULL(n))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("argument \"%s\" must not be null", name));
+	return PG_GETARG_DATUM(n);
 }
 
 /*
@@ -63,10 +65,8 @@ text_argument(FunctionCallInfo fcinfo, int n)
 char *
 stream_argument(FunctionCallInfo fcinfo, int n)
 {
-	char *name;
+	char *name = TextDatumGetCString(required_argument(fcinfo, n, "stream"));
 
-	require_argument(fcinfo, n, "stream");
-	name = text_to_cstring(PG_GETARG_TEXT_PP(n));
 	if (name[0] == '\0' || strlen(name) >= NAMEDATALEN)
 		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
 				errmsg("invalid stream name \"%s\"", name),
@@ -74,15 +74,22 @@ stream_argument(FunctionCallInfo fcinfo, int n)
 	return name;
 }
 
-/* Take an array of any type apart, and return the number of its elements. */
+/*
+ * Take apart argument n, an array of any type, and return the number of its
+ * elements.  A NULL array has none.
+ */
 int
-array_elements(ArrayType *array, Datum **values, bool **nulls)
+array_argument(FunctionCallInfo fcinfo, int n, Datum **values, bool **nulls)
 {
+	ArrayType *array;
 	int16 length;
 	bool by_value;
 	char alignment;
 	int count;
 
+	if (PG_ARGISNULL(n))
+		return 0;
+	array = PG_GETARG_ARRAYTYPE_P(n);
 	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &alignment);
 	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, alignment,
 					  values, nulls, &count);
@@ -96,10 +103,8 @@ array_elements(ArrayType *array, Datum **values, bool **nulls)
 Oid
 owned_table_argument(FunctionCallInfo fcinfo, LOCKMODE lockmode)
 {
-	Oid relid;
+	Oid relid = DatumGetObjectId(required_argument(fcinfo, 0, "target"));
 
-	require_argument(fcinfo, 0, "target");
-	relid = PG_GETARG_OID(0);
 	if (get_rel_name(relid) == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));
@@ -111,11 +116,22 @@ owned_table_argument(FunctionCallInfo fcinfo, LOCKMODE lockmode)
 	return relid;
 }
 
-/* Lock a stream against other edits, and return it.  The caller must own it. */
+/* Return the stream that the first argument names.  The caller must own it. */
 const Stream *
-edit_stream(const char *name)
+owned_stream_argument(FunctionCallInfo fcinfo)
 {
-	stream_require_owner(stream_get(name));
+	const Stream *stream = stream_get(stream_argument(fcinfo, 0));
+
+	stream_require_owner(stream);
+	return stream;
+}
+
+/* Like owned_stream_argument(), but also lock the stream against other edits. */
+const Stream *
+edit_stream(FunctionCallInfo fcinfo)
+{
+	const char *name = owned_stream_argument(fcinfo)->name;
+
 	PreventCommandIfReadOnly("a change to a stream");
 	stream_lock(name, STREAM_LOCK_EDIT, 0, ExclusiveLock);
 	return stream_get(name);
@@ -131,21 +147,6 @@ result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 		elog(ERROR, "return type must be a row type");
 	return HeapTupleGetDatum(
 		heap_form_tuple(BlessTupleDesc(desc), values, nulls));
-}
-
-/*
- * Connect to SPI for a procedure that commits, or raise an error if it cannot.
- */
-void
-begin_procedure(FunctionCallInfo fcinfo, const char *name)
-{
-	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
-		castNode(CallContext, fcinfo->context)->atomic || IsSubTransaction())
-		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				errmsg("%s() cannot run inside a transaction block", name),
-				errdetail("It commits as it goes."),
-				errhint("Send CALL as a statement of its own, in autocommit."));
-	SPI_connect_ext(SPI_OPT_NONATOMIC);
 }
 
 /* Set a jsonb column of a result from JSON text, or to NULL. */

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -50,25 +51,23 @@ commit_in_procedure(Follower *follower)
 	SPI_commit();
 }
 
-static const Stream *
-owned_source_stream(FunctionCallInfo fcinfo)
-{
-	const Stream *stream = stream_get(stream_argument(fcinfo, 0));
-
-	stream_require_owner(stream);
-	source_require_attached(stream);
-	return stream;
-}
-
 /* Apply, in this session, all that a stream's source has committed so far. */
 Datum
 repl_pull(PG_FUNCTION_ARGS)
 {
-	const char *name = pstrdup(owned_source_stream(fcinfo)->name);
+	const Stream *stream = owned_stream_argument(fcinfo);
+	const char *name = pstrdup(stream->name);
 	Follower *follower = palloc(sizeof(Follower));
 
+	source_require_attached(stream);
 	PreventCommandIfReadOnly("repl_pull()");
-	begin_procedure(fcinfo, "repl_pull");
+	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+		castNode(CallContext, fcinfo->context)->atomic || IsSubTransaction())
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("repl_pull() cannot run inside a transaction block"),
+				errdetail("It commits as it goes."),
+				errhint("Send CALL as a statement of its own, in autocommit."));
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
 	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
 	if (attachment_read(name).started &&
 		stream_lock_holder(name, STREAM_LOCK_WORKER) != 0)
@@ -102,7 +101,7 @@ repl_pull(PG_FUNCTION_ARGS)
 Datum
 repl_start(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, 0));
+	const Stream *stream = edit_stream(fcinfo);
 
 	source_require_attached(stream);
 	attachment_set_started(stream->name, true);
@@ -120,7 +119,7 @@ repl_start(PG_FUNCTION_ARGS)
 Datum
 repl_stop(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, 0));
+	const Stream *stream = edit_stream(fcinfo);
 
 	if (option_text(&stream->options, OPT_CONNINFO) == NULL)
 		source_require_attached(stream);
@@ -211,13 +210,14 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 Datum
 repl_wait(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = owned_source_stream(fcinfo);
+	const Stream *stream = owned_stream_argument(fcinfo);
 	AttachmentState state = attachment_read(stream->name);
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
 	SourceInfo source;
 	XLogRecPtr goal;
 
+	source_require_attached(stream);
 	PreventCommandDuringRecovery("repl_wait()");
 	require_worker(stream->name, &state);
 	if (stream_lock_is_ours(stream->name, STREAM_LOCK_EDIT) ||

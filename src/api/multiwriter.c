@@ -29,7 +29,7 @@ repl_set_site(PG_FUNCTION_ARGS)
 	if (!superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be superuser to name the site"));
-	require_argument(fcinfo, 0, "site");
+	(void) required_argument(fcinfo, 0, "site");
 	PreventCommandIfReadOnly("repl_set_site()");
 	site_set(text_argument(fcinfo, 0));
 	tombstones_rehash();
@@ -48,12 +48,12 @@ repl_site(PG_FUNCTION_ARGS)
 }
 
 static List *
-delta_columns_argument(ArrayType *array)
+delta_columns_argument(FunctionCallInfo fcinfo, int n)
 {
 	List *names = NIL;
 	Datum *values;
 	bool *nulls;
-	int count = array_elements(array, &values, &nulls);
+	int count = array_argument(fcinfo, n, &values, &nulls);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -73,10 +73,9 @@ repl_enable_multiwriter(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("repl_enable_multiwriter()");
 	relid = owned_table_argument(fcinfo, AccessExclusiveLock);
-	multiwriter_enable(relid,
-					   PG_ARGISNULL(1) ?
-						   own_trigger_arguments(relid, OWN_STAMP) :
-						   delta_columns_argument(PG_GETARG_ARRAYTYPE_P(1)));
+	multiwriter_enable(relid, PG_ARGISNULL(1) ?
+								  own_trigger_arguments(relid, OWN_STAMP) :
+								  delta_columns_argument(fcinfo, 1));
 	PG_RETURN_VOID();
 }
 

@@ -11,7 +11,7 @@
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
-#include "api/option_args.h"
+#include "api/args.h"
 #include "catalog/bookmark.h"
 #include "catalog/position.h"
 #include "policy/policy.h"
@@ -19,26 +19,15 @@
 PG_FUNCTION_INFO_V1(replapply_option_list);
 PG_FUNCTION_INFO_V1(replapply_options_in_effect);
 
-static const char *
-sql_type(OptionType type)
-{
-	switch (type)
-	{
-		case OPTION_BOOL:
-			return "boolean";
-		case OPTION_INTEGER:
-			return "bigint";
-		case OPTION_DEADLINE:
-			return "interval";
-		case OPTION_COLUMNS:
-		case OPTION_NAMES:
-			return "text[]";
-		case OPTION_MAP:
-			return "jsonb";
-		default:
-			return "text";
-	}
-}
+/* The SQL type of each kind of option. */
+static const char *const sql_types[] = {
+	[OPTION_BOOL] = "boolean",		[OPTION_INTEGER] = "bigint",
+	[OPTION_DEADLINE] = "interval", [OPTION_COLUMNS] = "text[]",
+	[OPTION_NAMES] = "text[]",		[OPTION_MAP] = "jsonb",
+	[OPTION_CHOICE] = "text",		[OPTION_TEXT] = "text",
+	[OPTION_POSITION] = "text",		[OPTION_TABLE_NAME] = "text",
+	[OPTION_COLUMN] = "text",
+};
 
 /*
  * List the options that this library knows, which the SQL objects must match.
@@ -53,7 +42,7 @@ replapply_option_list(PG_FUNCTION_ARGS)
 	{
 		const OptionSpec *spec = &option_specs[id];
 		Datum values[] = {Int32GetDatum(id), CStringGetTextDatum(spec->name),
-						  CStringGetTextDatum(sql_type(spec->type)),
+						  CStringGetTextDatum(sql_types[spec->type]),
 						  BoolGetDatum(spec->scope & SCOPE_STREAM),
 						  BoolGetDatum(spec->scope & SCOPE_TABLE)};
 		bool nulls[lengthof(values)] = {0};
@@ -153,9 +142,7 @@ option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
 	StringInfoData names;
 	Datum *values;
 	bool *nulls;
-	int count = PG_ARGISNULL(n) ?
-					0 :
-					array_elements(PG_GETARG_ARRAYTYPE_P(n), &values, &nulls);
+	int count = array_argument(fcinfo, n, &values, &nulls);
 
 	for (int i = 0; i < count; i++)
 		edit.resets[option_named(nulls[i] ? "" : TextDatumGetCString(values[i]),

@@ -31,7 +31,7 @@ report_no_such_change(int64 id)
 			errhint("See repl_failed."));
 }
 
-/* Argument n lists ids; each brings its whole transaction along. */
+/* Select the changes that argument n lists, with the rest of their units. */
 static List *
 select_units(FunctionCallInfo fcinfo, int n, List *all)
 {
@@ -46,8 +46,7 @@ select_units(FunctionCallInfo fcinfo, int n, List *all)
 		return all;
 	foreach (cell, all)
 		id_map_put(&by_id, ((FailedChange *) lfirst(cell))->id, lfirst(cell));
-	for (int i = array_elements(PG_GETARG_ARRAYTYPE_P(n), &ids, &nulls) - 1;
-		 i >= 0; i--)
+	for (int i = array_argument(fcinfo, n, &ids, &nulls) - 1; i >= 0; i--)
 	{
 		FailedChange *failed =
 			nulls[i] ? NULL : id_map_get(&by_id, DatumGetInt64(ids[i]));
@@ -111,16 +110,6 @@ retry_changes(Session *session, const List *selected)
 	return reports;
 }
 
-static void
-store_result(const FailedChange *failed, const Report *report)
-{
-	if (report->outcome != OUTCOME_FAILED)
-		(void) failed_delete(failed->id);
-	else
-		failed_record_retry(failed->id, report->error, report->blocked_by,
-							report->relid);
-}
-
 /* As replapply.may_read() decides for the views. */
 static bool
 may_on_every_row(Oid relid, AclMode modes)
@@ -174,17 +163,25 @@ repl_retry(PG_FUNCTION_ARGS)
 
 	foreach (cell, selected)
 	{
+		const FailedChange *failed = lfirst(cell);
 		const Report *report = &reports[foreach_current_index(cell)];
 
-		store_result(lfirst(cell), report);
-		return_result((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell),
-					  report);
+		if (report->outcome != OUTCOME_FAILED)
+			(void) failed_delete(failed->id);
+		else
+			failed_record_retry(failed->id, report->error, report->blocked_by,
+								report->relid);
+		return_result((ReturnSetInfo *) fcinfo->resultinfo, failed, report);
 	}
 	(void) session_finish(session);
 	return (Datum) 0;
 }
 
-/* Its stream, locked against a retry, if the caller may touch the change. */
+/*
+ * Check that the caller may edit or discard a change, and return its stream,
+ * locked against a retry.  With by_reader, the right to read and delete every
+ * row of its table is enough.
+ */
 static const Stream *
 claim_change(int64 id, bool by_reader)
 {
@@ -230,19 +227,15 @@ table_after_edit(const Stream *stream, int64 id, const Change *edited)
 Datum
 repl_edit_failed(PG_FUNCTION_ARGS)
 {
-	const Stream *stream;
-	char *record;
-	Oid relid;
+	int64 id = DatumGetInt64(required_argument(fcinfo, 0, "id"));
+	Jsonb *change = DatumGetJsonbP(required_argument(fcinfo, 1, "change"));
+	const Stream *stream = claim_change(id, true);
+	char *record = JsonbToCString(NULL, &change->root, 0);
+	Oid relid =
+		table_after_edit(stream, id, change_deserialize(span_of(record)));
 
-	require_argument(fcinfo, 0, "id");
-	require_argument(fcinfo, 1, "change");
-	stream = claim_change(PG_GETARG_INT64(0), true);
-	record = JsonbToCString(NULL, &PG_GETARG_JSONB_P(1)->root, 0);
-	relid = table_after_edit(stream, PG_GETARG_INT64(0),
-							 change_deserialize(span_of(record)));
-
-	if (!failed_edit(PG_GETARG_INT64(0), record, relid))
-		report_no_such_change(PG_GETARG_INT64(0));
+	if (!failed_edit(id, record, relid))
+		report_no_such_change(id);
 	PG_RETURN_VOID();
 }
 
@@ -253,9 +246,7 @@ repl_discard(PG_FUNCTION_ARGS)
 	int64 discarded = 0;
 	Datum *ids;
 	bool *nulls;
-	int count = PG_ARGISNULL(0) ?
-					0 :
-					array_elements(PG_GETARG_ARRAYTYPE_P(0), &ids, &nulls);
+	int count = array_argument(fcinfo, 0, &ids, &nulls);
 
 	for (int i = 0; i < count; i++)
 		if (!nulls[i])

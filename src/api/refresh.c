@@ -44,8 +44,7 @@ static const Outcome result_columns[] = {OUTCOME_INSERTED,	OUTCOME_UPDATED,
 static bool
 flag_argument(FunctionCallInfo fcinfo, int n, const char *name)
 {
-	require_argument(fcinfo, n, name);
-	return PG_GETARG_BOOL(n);
+	return DatumGetBool(required_argument(fcinfo, n, name));
 }
 
 /*
@@ -82,13 +81,6 @@ check_target(const RefreshRequest *r, Oid relid)
 					"A two-way stream or several streams write it, so it may hold rows and changes that this source lacks."),
 				errhint(
 					"Once no other writer has changes that this source lacks, pass force => true. To keep the rows of other sources, pass delete_extra => false too."));
-}
-
-static Oid
-target_argument(FunctionCallInfo fcinfo)
-{
-	require_argument(fcinfo, ARG_TARGET, "target");
-	return PG_GETARG_OID(ARG_TARGET);
 }
 
 static OutcomeCounts
@@ -142,7 +134,7 @@ refresh_table(FunctionCallInfo fcinfo)
 {
 	RefreshRequest request = {
 		stream_argument(fcinfo, ARG_STREAM),
-		target_argument(fcinfo),
+		DatumGetObjectId(required_argument(fcinfo, ARG_TARGET, "target")),
 		order_by_clause(text_argument(fcinfo, ARG_ORDER_BY)),
 		.writes = !flag_argument(fcinfo, ARG_DRY_RUN, "dry_run"),
 		.delete_extra = flag_argument(fcinfo, ARG_DELETE_EXTRA, "delete_extra"),
@@ -268,7 +260,9 @@ static Datum
 compare_table(FunctionCallInfo fcinfo)
 {
 	RefreshRequest request = {stream_argument(fcinfo, ARG_STREAM),
-							  target_argument(fcinfo),
+							  DatumGetObjectId(required_argument(fcinfo,
+																 ARG_TARGET,
+																 "target")),
 							  "",
 							  .delete_extra = true,
 							  .allow_empty = true,

@@ -5,11 +5,10 @@
  */
 #include "postgres.h"
 
+#include "api/args.h"
 #include "catalog/extension.h"
-#include "catalog/recheck.h"
 #include "miscadmin.h"
 
-#include "api/option_args.h"
 #include "session/session.h"
 #include "catalog/bookmark.h"
 #include "catalog/failed.h"
@@ -26,8 +25,6 @@ PG_FUNCTION_INFO_V1(repl_drop_stream);
 PG_FUNCTION_INFO_V1(repl_grant);
 PG_FUNCTION_INFO_V1(repl_revoke);
 PG_FUNCTION_INFO_V1(repl_set_position);
-
-#define ARG_STREAM 0
 
 /* The owner that the call names, or else the current one. */
 static Oid
@@ -72,7 +69,7 @@ store_and_attach(const Stream *stream, Oid owner, const OptionEdit *edit)
 Datum
 repl_create_stream(PG_FUNCTION_ARGS)
 {
-	char *name = stream_argument(fcinfo, ARG_STREAM);
+	char *name = stream_argument(fcinfo, 0);
 	OptionEdit edit;
 
 	extension_require_current();
@@ -95,7 +92,7 @@ repl_create_stream(PG_FUNCTION_ARGS)
 Datum
 repl_alter_stream(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const Stream *stream = edit_stream(fcinfo);
 	OptionEdit edit = option_edit_from_arguments(fcinfo, SCOPE_STREAM);
 
 	store_and_attach(stream, owner_argument(fcinfo, stream->owner), &edit);
@@ -106,7 +103,7 @@ repl_alter_stream(PG_FUNCTION_ARGS)
 Datum
 repl_reset_stream(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const Stream *stream = edit_stream(fcinfo);
 	OptionEdit edit = option_edit_from_names(fcinfo, 1, SCOPE_STREAM);
 
 	if (edit.resets[OPT_CONNINFO])
@@ -129,7 +126,7 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 Datum
 repl_drop_stream(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const Stream *stream = edit_stream(fcinfo);
 
 	if (strcmp(stream->name, DEFAULT_STREAM) == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -149,11 +146,9 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 static Datum
 set_grant(FunctionCallInfo fcinfo, bool granted)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
-	Oid role;
+	const Stream *stream = edit_stream(fcinfo);
+	Oid role = DatumGetObjectId(required_argument(fcinfo, 1, "role"));
 
-	require_argument(fcinfo, 1, "role");
-	role = PG_GETARG_OID(1);
 	if (granted)
 		(void) GetUserNameFromId(role, false); /* it must exist */
 	stream_set_grant(stream, role, granted);
@@ -181,7 +176,7 @@ repl_revoke(PG_FUNCTION_ARGS)
 Datum
 repl_set_position(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const Stream *stream = edit_stream(fcinfo);
 	const char *text = text_argument(fcinfo, 1);
 	const char *partition = PG_ARGISNULL(2) ? "" : text_argument(fcinfo, 2);
 	Position position = text ? position_parse(span_of(text), POSITION_NUMBER) :

@@ -6,7 +6,7 @@
 
 #include "utils/lsyscache.h"
 
-#include "api/option_args.h"
+#include "api/args.h"
 #include "catalog/extension.h"
 #include "policy/policy.h"
 

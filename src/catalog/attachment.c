@@ -10,7 +10,7 @@
 
 #include "miscadmin.h"
 
-#include "catalog/attachment.h"
+#include "catalog/source.h"
 #include "catalog/sql.h"
 
 /* Read a stream's state; all of it is false or NULL unless it is attached. */

@@ -6,6 +6,7 @@
 #define REPLAPPLY_CATALOG_BOOKMARK_H
 
 #include "nodes/pg_list.h"
+#include "storage/itemptr.h"
 
 #include "change.h"
 
@@ -112,5 +113,14 @@ bookmark_knows_commit_times(const Bookmark *bookmark)
 	return bookmark->newest_commit_at != 0 &&
 		   bookmark->newest_commit_at != DT_NOEND;
 }
+
+typedef void (*RecheckCallback)(void *arg, Oid index, ItemPointer tid);
+
+/* recheck.c */
+extern void recheck_insert(const char *stream, const char *partition, Oid index,
+						   ItemPointer tid);
+extern void rechecks_take(const char *stream, const char *partition,
+						  RecheckCallback callback, void *arg);
+extern void rechecks_delete(const char *stream, const char *partition);
 
 #endif

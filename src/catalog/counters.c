@@ -102,12 +102,3 @@ counters_have_updates(const char *stream, Oid relid)
 				   ") LIMIT 1",
 				   stream, oid_text(relid));
 }
-
-/* List the tables that the stream has applied changes to; some may be gone. */
-List *
-counters_tables(const char *stream)
-{
-	return sql_first_oids(
-		sql_run("SELECT DISTINCT relation::oid FROM replapply.counters() WHERE stream = $1",
-				stream));
-}

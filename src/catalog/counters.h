@@ -28,7 +28,6 @@ extern void counters_add(const char *stream, Oid relid,
 						 const Counters *counters);
 extern bool counters_exist(const char *stream, Oid relid);
 extern bool counters_have_updates(const char *stream, Oid relid);
-extern List *counters_tables(const char *stream);
 
 static inline void
 counters_increment(Counters *counters, Counter counter)

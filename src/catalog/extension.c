@@ -14,9 +14,9 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
-#include "utils/fmgroids.h"
 #include "utils/inval.h"
 
 #include "catalog/extension.h"
@@ -54,8 +54,6 @@ refresh_extension(void)
 {
 	uint64 reading = invalidations;
 	Relation rel;
-	ScanKeyData key;
-	SysScanDesc scan;
 	HeapTuple tuple;
 	bool isnull;
 
@@ -64,10 +62,8 @@ refresh_extension(void)
 	watched_relid = store_relid("stream");
 
 	rel = table_open(ExtensionRelationId, AccessShareLock);
-	ScanKeyInit(&key, Anum_pg_extension_oid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(get_extension_oid("replapply", false)));
-	scan = systable_beginscan(rel, ExtensionOidIndexId, true, NULL, 1, &key);
-	tuple = systable_getnext(scan);
+	tuple = get_catalog_object_by_oid(rel, Anum_pg_extension_oid,
+									  get_extension_oid("replapply", false));
 	if (!HeapTupleIsValid(tuple))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("extension \"replapply\" does not exist"));
@@ -78,7 +74,7 @@ refresh_extension(void)
 				   heap_getattr(tuple, Anum_pg_extension_extversion,
 								RelationGetDescr(rel), &isnull)));
 	extension.read_at = reading;
-	systable_endscan(scan);
+	heap_freetuple(tuple);
 	table_close(rel, AccessShareLock);
 }
 

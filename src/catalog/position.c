@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "access/xlogdefs.h"
 #include "utils/fmgrprotos.h"
 #include "utils/pg_lsn.h"
 
@@ -20,6 +19,15 @@ Position
 position_of_number(PositionKind kind, uint64 number)
 {
 	return (Position){kind, 0, number};
+}
+
+/* Read an LSN from its text; InvalidXLogRecPtr for NULL. */
+XLogRecPtr
+lsn_from_text(const char *text)
+{
+	return text ? DatumGetLSN(
+					  DirectFunctionCall1(pg_lsn_in, CStringGetDatum(text))) :
+				  InvalidXLogRecPtr;
 }
 
 static bool
@@ -55,11 +63,7 @@ position_parse(Span text, PositionKind integer_kind)
 
 	if (text.len > 0 && memchr(text.data, '/', text.len))
 		return position_of_number(POSITION_LSN,
-								  DatumGetLSN(
-									  DirectFunctionCall1(pg_lsn_in,
-														  CStringGetDatum(
-															  span_cstring(
-																  text)))));
+								  lsn_from_text(span_cstring(text)));
 	if (!parse_digits(text, &position))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("invalid position \"%s\"", span_cstring(text)),

@@ -5,9 +5,12 @@
 #ifndef REPLAPPLY_CATALOG_POSITION_H
 #define REPLAPPLY_CATALOG_POSITION_H
 
+#include "access/xlogdefs.h"
+
 #include "change.h"
 
 extern Position position_of_number(PositionKind kind, uint64 number);
+extern XLogRecPtr lsn_from_text(const char *text);
 extern Position position_parse(Span text, PositionKind integer_kind);
 extern char *position_text(Position position);
 extern const char *position_kind_name(PositionKind kind);

@@ -11,7 +11,7 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 
-#include "catalog/recheck.h"
+#include "catalog/bookmark.h"
 #include "catalog/store.h"
 
 enum
@@ -42,30 +42,19 @@ recheck_insert(const char *stream, const char *partition, Oid index,
 	table_close(rel, NoLock);
 }
 
-static bool
-text_equals(Datum value, const char *string)
-{
-	char *own = TextDatumGetCString(value);
-	bool equal = strcmp(own, string) == 0;
-
-	pfree(own);
-	return equal;
-}
-
 /* Pass each of a partition's stored rows to the callback, and delete them. */
 void
 rechecks_take(const char *stream, const char *partition,
 			  RecheckCallback callback, void *arg)
 {
+	Datum keys[] = {CStringGetTextDatum(stream), CStringGetTextDatum(partition)};
 	StoreScan scan;
 
 	CommandCounterIncrement(); /* to see those of this very command */
-	store_scan_begin(&scan, "recheck", RowExclusiveLock, 0, NULL);
+	store_scan_begin(&scan, "recheck", RowExclusiveLock, lengthof(keys), keys);
 	while (store_scan_next(&scan))
-		if (text_equals(scan.values[COL_STREAM], stream) &&
-			text_equals(scan.values[COL_PARTITION], partition))
-			callback(arg, DatumGetObjectId(scan.values[COL_INDEX]),
-					 (ItemPointer) DatumGetPointer(scan.values[COL_ROW]));
+		callback(arg, DatumGetObjectId(scan.values[COL_INDEX]),
+				 (ItemPointer) DatumGetPointer(scan.values[COL_ROW]));
 	store_scan_end(&scan);
 	rechecks_delete(stream, partition);
 }

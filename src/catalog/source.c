@@ -7,8 +7,7 @@
  */
 #include "postgres.h"
 
-#include "utils/pg_lsn.h"
-
+#include "catalog/position.h"
 #include "catalog/source.h"
 #include "catalog/sql.h"
 
@@ -21,17 +20,17 @@ source_read(const char *stream)
 {
 	SqlResult stored =
 		sql_run("SELECT system_id, publications, owned_slot, timeline, was_standby, divergence[1], divergence[2],"
-				" (SELECT coalesce(max(loaded_until), '0/0') FROM replapply.table_options WHERE stream = $1)"
+				" (SELECT max(loaded_until) FROM replapply.table_options WHERE stream = $1)"
 				" FROM replapply.source WHERE stream = $1",
 				stream);
 	char **row = stored.nrows > 0 ? stored.rows[0] : NULL;
-	Datum lsn;
 
 	if (row == NULL)
 		return (StoredSource){0};
-	lsn = DirectFunctionCall1(pg_lsn_in, CStringGetDatum(row[7]));
-	return (StoredSource){row[0],			row[1], row[2], row[3],
-						  row[4][0] == 't', row[5], row[6], DatumGetLSN(lsn)};
+
+	return (
+		StoredSource){row[0],			row[1], row[2], row[3],
+					  row[4][0] == 't', row[5], row[6], lsn_from_text(row[7])};
 }
 
 /* List the slots that were made for the attached streams. */

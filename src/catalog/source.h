@@ -1,6 +1,7 @@
 /*
  * source.h
- *		What is stored of the PostgreSQL source that a stream's position is from.
+ *		What is stored of a stream's PostgreSQL source, and whether this
+ *		database follows it.
  */
 #ifndef REPLAPPLY_CATALOG_SOURCE_H
 #define REPLAPPLY_CATALOG_SOURCE_H
@@ -21,6 +22,7 @@ typedef struct StoredSource
 	XLogRecPtr loaded_until; /* the greatest boundary of any table */
 } StoredSource;
 
+/* source.c */
 extern StoredSource source_read(const char *stream);
 extern List *source_owned_slots(void);
 extern char *source_slot_user(const char *system_id, const char *slot,
@@ -32,5 +34,20 @@ extern void source_set_timeline(const char *stream, const char *timeline,
 extern bool source_set_divergence(const char *stream, const char *message,
 								  const char *detail);
 extern void source_forget_history(const char *stream);
+
+typedef struct AttachmentState
+{
+	bool attached;
+	bool started;
+	char *last_error; /* NULL if there is none */
+} AttachmentState;
+
+/* attachment.c */
+extern AttachmentState attachment_read(const char *stream);
+extern List *attachments_started(void);
+extern void attachment_store(const char *stream);
+extern void attachment_set_started(const char *stream, bool started);
+extern void attachment_set_error(const char *stream, const char *error);
+extern void attachment_delete(const char *stream);
 
 #endif

@@ -46,6 +46,7 @@ store_open(const char *table, LOCKMODE lockmode)
 	return rel;
 }
 
+/* InvalidOid for a table that has no index, which is then read whole. */
 static Oid
 key_index(Relation rel)
 {
@@ -65,22 +66,22 @@ key_equality(Oid type)
 }
 
 /*
- * Begin a scan as store_scan_begin() does, under a snapshot of the caller's
- * unless that is NULL.
+ * Begin a scan of the rows whose first nkeys columns equal the keys, under the
+ * snapshot or, if that is NULL, of the latest committed ones.  Text keys are
+ * declared COLLATE "C", as ScanKeyInit() assumes.
  */
 void
 store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 					  int nkeys, const Datum *keys, Snapshot snapshot)
 {
 	ScanKeyData scankeys[MAX_SCAN_KEYS];
-	Oid index = InvalidOid;
+	Oid index;
 
 	Assert(nkeys <= MAX_SCAN_KEYS);
 	scan->rel = store_open(table, lockmode);
 	if (RelationGetNumberOfAttributes(scan->rel) > MAX_STORE_COLUMNS)
 		elog(ERROR, "table \"%s\" has too many columns", table);
-	if (nkeys > 0)
-		index = key_index(scan->rel);
+	index = nkeys > 0 ? key_index(scan->rel) : InvalidOid;
 	for (int i = 0; i < nkeys; i++)
 		ScanKeyInit(&scankeys[i], i + 1, BTEqualStrategyNumber,
 					key_equality(TupleDescAttr(scan->rel->rd_att, i)->atttypid),
@@ -92,22 +93,10 @@ store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 		snapshot = lockmode == RowExclusiveLock && IsolationIsSerializable() ?
 					   SnapshotSelf :
 					   scan->snapshot;
-	scan->scan = systable_beginscan(scan->rel, index, nkeys > 0, snapshot,
-									nkeys, scankeys);
+	scan->scan = systable_beginscan(scan->rel, index, OidIsValid(index),
+									snapshot, nkeys, scankeys);
 	scan->tuple = NULL;
 	memset(scan->nulls, true, sizeof(scan->nulls));
-}
-
-/*
- * Begin a scan of the latest committed rows whose first nkeys columns equal
- * the keys.  Indexed text columns are declared COLLATE "C", as ScanKeyInit()
- * assumes.
- */
-void
-store_scan_begin(StoreScan *scan, const char *table, LOCKMODE lockmode,
-				 int nkeys, const Datum *keys)
-{
-	store_scan_begin_with(scan, table, lockmode, nkeys, keys, NULL);
 }
 
 static bool

@@ -33,8 +33,6 @@ extern Oid store_relid(const char *table);
 extern Relation store_open(const char *table, LOCKMODE lockmode);
 extern bool store_has_row(const char *table, const char *stream, Oid relid);
 
-extern void store_scan_begin(StoreScan *scan, const char *table,
-							 LOCKMODE lockmode, int nkeys, const Datum *keys);
 extern void store_scan_begin_with(StoreScan *scan, const char *table,
 								  LOCKMODE lockmode, int nkeys,
 								  const Datum *keys, Snapshot snapshot);
@@ -44,5 +42,8 @@ extern char *store_scan_text(const StoreScan *scan, int column);
 extern List *store_scan_oids(const StoreScan *scan, int column);
 extern void store_scan_write(StoreScan *scan, Datum *values, bool *nulls);
 extern void store_scan_end(StoreScan *scan);
+
+/* Begin a scan of the latest committed rows. */
+#define store_scan_begin(...) store_scan_begin_with(__VA_ARGS__, NULL)
 
 #endif

@@ -29,20 +29,13 @@ static MemoryContext cache_context;
 static uint64 cached_at; /* the invalidation_count() then */
 static List *cached_streams;
 
-static int
-compare_tables(const void *a, const void *b)
-{
-	return oid_cmp(&((const TableOptions *) a)->relid,
-				   &((const TableOptions *) b)->relid);
-}
-
 static TableOptions *
 find_table(const Stream *stream, Oid relid)
 {
 	if (stream->ntables == 0)
 		return NULL;
 	return bsearch(&relid, stream->tables, stream->ntables,
-				   sizeof(TableOptions), compare_tables);
+				   sizeof(TableOptions), oid_cmp);
 }
 
 /* Lay the table options that are stored under one name over the stream's. */
@@ -68,7 +61,7 @@ load_tables(Stream *stream, const char *stored_under)
 				 (stream->ntables + list_length(added)) * sizeof(TableOptions));
 	foreach (cell, added)
 		stream->tables[stream->ntables++] = *(TableOptions *) lfirst(cell);
-	qsort(stream->tables, stream->ntables, sizeof(TableOptions), compare_tables);
+	qsort(stream->tables, stream->ntables, sizeof(TableOptions), oid_cmp);
 }
 
 static bool
@@ -206,22 +199,16 @@ stream_table_options(const Stream *stream, Oid relid, Options *options)
 	override_from_table(stream, relid, options);
 }
 
-static bool
-stream_may_apply(const Stream *stream, Oid role)
+/* Raise an error unless the role may apply changes on the stream. */
+void
+stream_require_use_by(const Stream *stream, Oid role)
 {
 	ListCell *cell;
 
 	foreach (cell, stream->grantees)
 		if (has_privs_of_role(role, lfirst_oid(cell)))
-			return true;
-	return has_privs_of_role(role, stream->owner);
-}
-
-/* Raise an error unless the role may apply changes on the stream. */
-void
-stream_require_use_by(const Stream *stream, Oid role)
-{
-	if (!stream_may_apply(stream, role))
+			return;
+	if (!has_privs_of_role(role, stream->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for stream \"%s\"", stream->name),
 				errhint("The stream's owner can allow it with repl_grant(%s, %s).",
@@ -266,7 +253,7 @@ table_is_shared(Oid relid, const char *stream)
 		Options options;
 
 		if (strcmp(name, stream) != 0 && !counters_exist(name, relid) &&
-			!table_options_exist(name, relid))
+			!store_has_row("table_options", name, relid))
 			continue;
 		options_parse(DatumGetJsonbP(scan.values[COL_OPTIONS]), &options);
 		two_way |= option_bool(&options, OPT_TWO_WAY);
@@ -316,18 +303,14 @@ stream_names(void)
 				DEFAULT_STREAM));
 }
 
-/*
- * List the tables that a stream has written or has options for.  The list may
- * have repeats, and tables that are gone.
- */
+/* List the existing tables that a stream has written or has options for. */
 List *
 stream_known_tables(const Stream *stream)
 {
-	List *relids = counters_tables(stream->name);
-
-	for (int i = 0; i < stream->ntables; i++)
-		relids = lappend_oid(relids, stream->tables[i].relid);
-	return relids;
+	return sql_first_oids(
+		sql_run("SELECT oid FROM pg_class WHERE oid IN (SELECT relation FROM replapply.counters() WHERE stream = $1"
+				" UNION SELECT relation FROM replapply.table_options WHERE stream IN ($1, $2))",
+				stream->name, EVERY_STREAM));
 }
 
 /* Set a stream's slot option, which attaching may have chosen a name for. */

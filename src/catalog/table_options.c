@@ -59,13 +59,6 @@ table_options_read(const char *stream)
 	return tables;
 }
 
-/* Is anything stored for the table under that stream's own name? */
-bool
-table_options_exist(const char *stream, Oid relid)
-{
-	return store_has_row("table_options", stream, relid);
-}
-
 /*
  * Change a table's stored options.  removed is an array of names and added is
  * a JSON object, both as text.

@@ -14,12 +14,11 @@
 
 typedef struct TableOptions
 {
-	Oid relid;
+	Oid relid; /* must be first, to be sorted by oid_cmp() */
 	Options options;
 } TableOptions;
 
 extern List *table_options_read(const char *stream);
-extern bool table_options_exist(const char *stream, Oid relid);
 extern void table_options_edit(const char *stream, Oid relid,
 							   const char *removed, const char *added);
 extern void table_boundaries_set(const char *stream, const List *relids,

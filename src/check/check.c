@@ -39,14 +39,6 @@ typedef struct TableCheck
 	List *sources;		  /* the DescribedTables that feed it */
 } TableCheck;
 
-/* The tables to check, each once. */
-typedef struct TableChecks
-{
-	Checker *checker;
-	IdMap by_oid;
-	List *oids;
-} TableChecks;
-
 /* Is collision handling on, with nothing to end it? */
 static bool
 has_no_end(const Options *options)
@@ -213,97 +205,65 @@ check_or_report(Checker *checker, Oid relid, void (*check)(void *arg), void *arg
 					error->detail ? error->detail : "");
 }
 
-static TableCheck *
-add_table(TableChecks *tables, Oid relid)
-{
-	TableCheck *check = id_map_get(&tables->by_oid, relid);
-
-	if (check == NULL)
-	{
-		check = palloc(sizeof(TableCheck));
-		*check = (TableCheck){tables->checker, relid};
-		id_map_put(&tables->by_oid, relid, check);
-		tables->oids = lappend_oid(tables->oids, relid);
-	}
-	return check;
-}
-
-static TableChecks
-tables_to_check(Checker *checker)
-{
-	const Stream *stream = checker->stream;
-	List *known = stream_known_tables(stream);
-	bool has_positions = bookmark_positions(stream->name) != NIL;
-	TableChecks tables = {checker, {CurrentMemoryContext}};
-	ListCell *cell;
-
-	if (stream->options.value[OPT_CONNINFO] == NULL)
-		known = list_concat(known, multiwriter_tables());
-	foreach (cell, known)
-	{
-		Oid relid = lfirst_oid(cell);
-
-		if (get_rel_name(relid))
-			add_table(&tables, relid)->lacks_positions =
-				!has_positions && counters_exist(stream->name, relid);
-	}
-	foreach (cell, checker->source_tables)
-	{
-		DescribedTable *source = lfirst(cell);
-		TableCheck *check = add_table(&tables, source->table->target);
-
-		check->sources = lappend(check->sources, source);
-	}
-	list_sort(tables.oids, list_oid_cmp);
-	return tables;
-}
-
+/* Check each table that the stream is known to write, in the order of OIDs. */
 static void
 check_tables(Checker *checker)
 {
-	TableChecks tables = tables_to_check(checker);
+	const Stream *stream = checker->stream;
+	List *relids = stream_known_tables(stream);
+	bool has_positions = bookmark_positions(stream->name) != NIL;
+	IdMap sources = {CurrentMemoryContext};
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "replapply table check",
 							  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
 	ListCell *cell;
 
-	foreach (cell, tables.oids)
+	if (stream->options.value[OPT_CONNINFO] == NULL)
+		relids = list_concat(relids, multiwriter_tables());
+	foreach (cell, checker->source_tables)
 	{
+		Oid relid = ((DescribedTable *) lfirst(cell))->table->target;
+
+		id_map_put(&sources, relid,
+				   lappend(id_map_get(&sources, relid), lfirst(cell)));
+		relids = lappend_oid(relids, relid);
+	}
+	list_sort(relids, list_oid_cmp);
+	list_deduplicate_oid(relids);
+
+	foreach (cell, relids)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(context);
+		Oid relid = lfirst_oid(cell);
+		TableCheck check = {checker, relid,
+							!has_positions && counters_exist(stream->name, relid),
+							id_map_get(&sources, relid)};
+
 		CHECK_FOR_INTERRUPTS();
-		check_or_report(checker, lfirst_oid(cell), check_table_and_unlock,
-						id_map_get(&tables.by_oid, lfirst_oid(cell)));
+		check_or_report(checker, relid, check_table_and_unlock, &check);
+		MemoryContextSwitchTo(previous);
 		MemoryContextReset(context);
 	}
-	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
 }
 
-static void
-check_queue(Checker *checker)
+/*
+ * Check a stream, its source and its tables, and add a row to the result for
+ * each finding.  A slot that keeps more than max_slot_wal bytes is one.
+ */
+void
+check_stream(const Stream *stream, int64 max_slot_wal, ReturnSetInfo *result)
 {
-	int64 waiting = failed_count(checker->stream->name);
+	Checker checker = {stream, max_slot_wal, result};
+	int64 waiting = failed_count(stream->name);
 
+	check_policies(&checker, InvalidOid, &stream->options);
 	if (waiting > 0)
-		found_warning(checker, InvalidOid,
+		found_warning(&checker, InvalidOid,
 					  "See repl_failed, mend the cause, and call repl_retry().",
 					  "the failure queue holds %lld change%s",
 					  (long long) waiting, waiting == 1 ? "" : "s");
-}
-
-/*
- * Check a stream, its source and its tables, and return the Findings.  A slot
- * that keeps more than max_slot_wal bytes is one.
- */
-List *
-check_stream(const Stream *stream, int64 max_slot_wal)
-{
-	Checker checker = {stream, max_slot_wal, CurrentMemoryContext};
-
-	check_policies(&checker, InvalidOid, &stream->options);
-	check_queue(&checker);
 	if (stream->options.value[OPT_CONNINFO])
 		check_or_report(&checker, InvalidOid, check_source, &checker);
 	check_tables(&checker);
-	return checker.findings;
 }

@@ -6,23 +6,13 @@
 #define REPLAPPLY_CHECK_CHECK_H
 
 #include "policy/policy.h"
-#include "source/describe.h"
-
-/* A row of repl_check()'s result. */
-typedef struct Finding
-{
-	Oid relid; /* InvalidOid if it is about the whole stream */
-	const char *severity;
-	const char *problem;
-	const char *hint; /* may be NULL */
-} Finding;
+#include "source/published.h"
 
 typedef struct Checker
 {
 	const Stream *stream;
 	int64 max_slot_wal;
-	MemoryContext context; /* of the findings; it outlives subtransactions */
-	List *findings;
+	ReturnSetInfo *result;	/* of repl_check() */
 	Connection *connection; /* NULL unless the source can be asked */
 	bool sends_old_rows;	/* a publication has updates or deletes */
 	List *source_tables;	/* DescribedTables, with a row for each column */
@@ -38,17 +28,19 @@ static inline void
 add_finding(Checker *checker, Oid relid, const char *severity,
 			const char *problem, const char *hint)
 {
-	MemoryContext previous = MemoryContextSwitchTo(checker->context);
-	Finding *finding = palloc(sizeof(Finding));
+	Datum values[4] = {ObjectIdGetDatum(relid)};
+	bool nulls[4] = {!OidIsValid(relid)};
 
-	*finding = (Finding){relid, severity, pstrdup(problem),
-						 hint ? pstrdup(hint) : NULL};
-	checker->findings = lappend(checker->findings, finding);
-	MemoryContextSwitchTo(previous);
+	set_text(values, nulls, 1, severity);
+	set_text(values, nulls, 2, problem);
+	set_text(values, nulls, 3, hint);
+	tuplestore_putvalues(checker->result->setResult, checker->result->setDesc,
+						 values, nulls);
 }
 
 /* check.c */
-extern List *check_stream(const Stream *stream, int64 max_slot_wal);
+extern void check_stream(const Stream *stream, int64 max_slot_wal,
+						 ReturnSetInfo *result);
 
 /* multiwriter_check.c */
 extern void check_multiwriter(Checker *checker, Target *target,

@@ -7,7 +7,7 @@
 #include "catalog/pg_trigger.h"
 
 #include "check/check.h"
-#include "source/peer.h"
+#include "source/published.h"
 #include "storage/leaf.h"
 
 /*

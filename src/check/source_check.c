@@ -59,11 +59,9 @@ static void
 check_slot(Checker *checker, Connection *connection, const SourceInfo *source)
 {
 	const char *slot = stream_slot(checker->stream);
-	SqlResult kept =
-		connection_query(connection,
-						 psprintf(SLOT_SQL, LSN_FORMAT_ARGS(source->flushed),
-								  quote_literal_cstr(slot)),
-						 3);
+	SqlResult kept = connection_query(connection, 3, SLOT_SQL,
+									  LSN_FORMAT_ARGS(source->flushed),
+									  quote_literal_cstr(slot));
 
 	if (kept.nrows > 0 && kept.rows[0][0] &&
 		(strtoi64(kept.rows[0][0], NULL, 10) > checker->max_slot_wal ||
@@ -93,11 +91,9 @@ check_source(void *arg)
 	source = source_inspect(connection, stream,
 							slot_inspect(connection, stream_slot(stream)));
 	published = published_tables(connection, stream, false);
-	checker->sends_old_rows =
-		connection_query(connection,
-						 psprintf(SENDS_OLD_ROWS_SQL, publications_array(stream)),
-						 1)
-			.nrows > 0;
+	checker->sends_old_rows = connection_query(connection, 1, SENDS_OLD_ROWS_SQL,
+											   publications_array(stream))
+								  .nrows > 0;
 	checker->source_tables =
 		describe_published(connection, published, COLUMNS_SQL, COLUMNS);
 	checker->connection = connection;

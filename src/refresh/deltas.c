@@ -23,7 +23,7 @@
 #include "refresh/load.h"
 #include "source/attach.h"
 #include "source/backlog.h"
-#include "source/peer.h"
+#include "source/published.h"
 
 /* Another stream of this database. */
 typedef struct Writer

@@ -13,7 +13,7 @@
 
 #include "catalog/extension.h"
 #include "refresh/sequences.h"
-#include "source/describe.h"
+#include "source/published.h"
 #include "subtransaction.h"
 #include "bind/bind.h"
 
@@ -94,7 +94,8 @@ typedef struct SequenceSearch
 	const Stream *stream;
 	IdMap columns_by_table; /* lists of SequenceColumns */
 	IdMap sources_by_oid;
-	List *found; /* LocalSequences, with repeats */
+	IdMap sequences; /* the whole database's LocalSequences */
+	List *found;	 /* the OIDs of the stream's, with repeats */
 } SequenceSearch;
 
 /* The matching of one published table's sequences with its target's. */
@@ -109,7 +110,6 @@ typedef struct TableMatch
 static void
 read_local_columns(SequenceSearch *search)
 {
-	IdMap sequences = {search->context};
 	int guc_level = NewGUCNestLevel();
 	SqlResult result;
 
@@ -123,14 +123,14 @@ read_local_columns(SequenceSearch *search)
 	{
 		char **row = result.rows[i];
 		Oid relid = atooid(row[LOCAL_SEQUENCE]);
-		LocalSequence *sequence = id_map_get(&sequences, relid);
+		LocalSequence *sequence = id_map_get(&search->sequences, relid);
 		SequenceColumn *column = palloc(sizeof(SequenceColumn));
 
 		if (sequence == NULL)
 		{
 			sequence = palloc(sizeof(LocalSequence));
 			*sequence = (LocalSequence){relid};
-			id_map_put(&sequences, relid, sequence);
+			id_map_put(&search->sequences, relid, sequence);
 		}
 		*column =
 			(SequenceColumn){.sequence = sequence,
@@ -168,7 +168,7 @@ add_table(SequenceSearch *search, Oid relid)
 		SequenceColumn *column = lfirst(cell);
 
 		column->in_stream = true;
-		search->found = lappend(search->found, column->sequence);
+		search->found = lappend_oid(search->found, column->sequence->relid);
 	}
 	return columns;
 }
@@ -197,7 +197,7 @@ read_source_positions(Connection *connection, const List *sources)
 							 quote_qualified_identifier(source->schema,
 														source->name));
 		}
-		result = connection_query(connection, sql.data, 3);
+		result = connection_fetch(connection, sql.data, 3);
 		for (uint64 i = 0; i < result.nrows; i++)
 		{
 			char **row = result.rows[i];
@@ -371,24 +371,6 @@ add_published_tables(SequenceSearch *search)
 		run_and_roll_back(match_table, lfirst(cell));
 }
 
-/* Add the tables that the stream has written, or has options for. */
-static void
-add_written_tables(SequenceSearch *search)
-{
-	ListCell *cell;
-
-	foreach (cell, stream_known_tables(search->stream))
-		if (get_rel_name(lfirst_oid(cell)))
-			(void) add_table(search, lfirst_oid(cell));
-}
-
-static int
-compare_sequences(const ListCell *a, const ListCell *b)
-{
-	return oid_cmp(&((const LocalSequence *) lfirst(a))->relid,
-				   &((const LocalSequence *) lfirst(b))->relid);
-}
-
 /* List the LocalSequences of a stream's tables, in the order of their OIDs. */
 List *
 stream_sequences(const Stream *stream)
@@ -396,7 +378,8 @@ stream_sequences(const Stream *stream)
 	SequenceSearch search = {.context = CurrentMemoryContext,
 							 .stream = stream,
 							 .columns_by_table = {CurrentMemoryContext},
-							 .sources_by_oid = {CurrentMemoryContext}};
+							 .sources_by_oid = {CurrentMemoryContext},
+							 .sequences = {CurrentMemoryContext}};
 	List *sequences = NIL;
 	ListCell *cell;
 
@@ -404,11 +387,13 @@ stream_sequences(const Stream *stream)
 	if (stream->options.value[OPT_CONNINFO])
 		add_published_tables(&search);
 	else
-		add_written_tables(&search);
+		foreach (cell, stream_known_tables(stream))
+			(void) add_table(&search, lfirst_oid(cell));
 
-	list_sort(search.found, compare_sequences);
+	list_sort(search.found, list_oid_cmp);
+	list_deduplicate_oid(search.found);
 	foreach (cell, search.found)
-		if (sequences == NIL || llast(sequences) != lfirst(cell))
-			sequences = lappend(sequences, lfirst(cell));
+		sequences =
+			lappend(sequences, id_map_get(&search.sequences, lfirst_oid(cell)));
 	return sequences;
 }

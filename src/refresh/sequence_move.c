@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/relation.h"
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
@@ -19,6 +18,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/sql.h"
+#include "compat.h"
 #include "refresh/sequences.h"
 #include "target/target.h"
 
@@ -252,14 +252,13 @@ static void
 discard_cached_numbers(const SequenceMove *move)
 {
 	Oid relid = move->sequence->relid;
-	Relation rel = relation_open(relid, NoLock);
-	bool is_owner = has_privs_of_role(GetUserId(), rel->rd_rel->relowner);
+
 	char *command =
 		psprintf("ALTER SEQUENCE %s CACHE %lld", qualified_name(relid),
 				 (long long) move->settings.seqcache);
 
-	relation_close(rel, NoLock);
-	if (is_owner && ConditionalLockRelationOid(relid, ShareRowExclusiveLock))
+	if (compat_owns_table(relid, GetUserId()) &&
+		ConditionalLockRelationOid(relid, ShareRowExclusiveLock))
 		sql_run_as_caller(command);
 	else
 		ereport(WARNING, errcode(ERRCODE_WARNING),
@@ -300,10 +299,10 @@ pass_used_numbers(SequenceMove *move)
 
 /*
  * Move a sequence past the numbers that its columns hold and that its sources
- * have drawn, and set *last_value.  Returns false if it has still drawn none.
+ * have drawn.  Returns its last value, if it has drawn any.
  */
-bool
-sequence_move(const LocalSequence *sequence, bool two_way, int64 *last_value)
+Mark
+sequence_move(const LocalSequence *sequence, bool two_way)
 {
 	SequenceMove move = {sequence, two_way};
 	OwnerScope scope;
@@ -330,6 +329,5 @@ sequence_move(const LocalSequence *sequence, bool two_way, int64 *last_value)
 	read_state(&move);
 	owner_leave(&scope);
 
-	*last_value = move.last_value;
-	return move.is_called;
+	return (Mark){move.is_called, move.last_value};
 }

@@ -55,7 +55,6 @@ extern Mark sequence_scan_columns(const LocalSequence *sequence, bool ascending,
 								  int64 first, int64 last);
 
 /* sequence_move.c */
-extern bool sequence_move(const LocalSequence *sequence, bool two_way,
-						  int64 *last_value);
+extern Mark sequence_move(const LocalSequence *sequence, bool two_way);
 
 #endif

@@ -60,7 +60,7 @@ make_slot(Connection *connection, const SourceInfo *source, const char *slot)
 	XLogRecPtr start =
 		create_temporary_slot(connection, source, temporary, false);
 
-	/* One that has lost its WAL still holds the name. */
+	/* A slot that has lost its WAL still holds the name, so drop it first. */
 	send_at_commit(connection,
 				   psprintf("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = %1$s AND wal_status = 'lost'; SELECT pg_copy_logical_replication_slot(%2$s, %1$s, false)",
 							quote_literal_cstr(slot),
@@ -114,12 +114,11 @@ warn_of_new_publication(Connection *connection, const Stream *stream,
 
 	if (has_same_publications(stream->name, &prepared->source))
 		return;
-	young = sql_first_value(
-		connection_query(connection,
-						 psprintf("SELECT pubname FROM pg_publication p, pg_replication_slots WHERE slot_name = %s AND p.oid IN (%s) AND age(p.xmin) <= age(catalog_xmin)",
-								  quote_literal_cstr(prepared->slot),
-								  prepared->source.publications),
-						 1));
+	young =
+		connection_value(connection,
+						 "SELECT pubname FROM pg_publication p, pg_replication_slots WHERE slot_name = %s AND p.oid IN (%s) AND age(p.xmin) <= age(catalog_xmin)",
+						 quote_literal_cstr(prepared->slot),
+						 prepared->source.publications);
 	if (young)
 		ereport(WARNING,
 				errmsg("publication \"%s\" may be newer than the position of stream \"%s\"",
@@ -221,7 +220,7 @@ drop_at_commit(const Stream *stream, const char *slot)
 {
 	MemoryContext previous = MemoryContextSwitchTo(CurTransactionContext);
 	char *error = NULL;
-	Connection *connection = connection_try_open(stream, &error);
+	Connection *connection = connection_try_open(stream, DT_NOEND, &error);
 
 	MemoryContextSwitchTo(previous);
 	if (connection == NULL)

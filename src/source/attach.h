@@ -5,8 +5,8 @@
 #ifndef REPLAPPLY_SOURCE_ATTACH_H
 #define REPLAPPLY_SOURCE_ATTACH_H
 
-#include "catalog/attachment.h"
-#include "source/history.h"
+#include "catalog/source.h"
+#include "source/inspect.h"
 
 /* What source_prepare() found, for source_attach() to store. */
 typedef struct PreparedSource

@@ -45,7 +45,7 @@ static SqlResult
 ask(const Backlog *backlog, const char *sql, int ncolumns)
 {
 	if (backlog->connection)
-		return connection_query(backlog->connection, sql, ncolumns);
+		return connection_fetch(backlog->connection, sql, ncolumns);
 	return sql_run_array(sql, 0, NULL);
 }
 
@@ -139,8 +139,8 @@ backlog_release(Backlog *backlog)
 		return;
 	}
 	if (backlog->copy)
-		connection_exec(backlog->connection,
-						psprintf("DROP_REPLICATION_SLOT %s", backlog->copy));
+		connection_run(backlog->connection, "DROP_REPLICATION_SLOT %s",
+					   backlog->copy);
 	backlog->copy = NULL;
 	connection_close(backlog->connection);
 }

@@ -9,7 +9,6 @@
 
 #include "replication/walreceiver.h"
 #include "utils/memutils.h"
-#include "utils/pg_lsn.h"
 #include "utils/timestamp.h"
 
 #include "source/connection.h"
@@ -74,8 +73,12 @@ connection_close(Connection *connection)
 	link_close(&connection->link);
 }
 
-static Connection *
-try_open_until(const Stream *stream, TimestampTz deadline, char **error)
+/*
+ * Connect to a stream's source, or return NULL and set *error to the reason.
+ * Any wait on the connection that outlasts the deadline is an error.
+ */
+Connection *
+connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
 {
 	Connection *connection = palloc(sizeof(Connection));
 
@@ -93,22 +96,12 @@ try_open_until(const Stream *stream, TimestampTz deadline, char **error)
 	return NULL;
 }
 
-/* Connect to a stream's source, or return NULL and set *error to the reason. */
-Connection *
-connection_try_open(const Stream *stream, char **error)
-{
-	return try_open_until(stream, DT_NOEND, error);
-}
-
-/*
- * Connect to a stream's source, or raise an error.  Any wait on the connection
- * that outlasts the deadline is an error too.
- */
+/* Like connection_try_open(), but a failure to connect is an error. */
 Connection *
 connection_open_until(const Stream *stream, TimestampTz deadline)
 {
 	char *error;
-	Connection *connection = try_open_until(stream, deadline, &error);
+	Connection *connection = connection_try_open(stream, deadline, &error);
 
 	if (connection == NULL)
 		ereport(ERROR,
@@ -119,13 +112,6 @@ connection_open_until(const Stream *stream, TimestampTz deadline)
 				errhint(
 					"Check that the source is running with wal_level = logical, and that conninfo names it and a role that has REPLICATION."));
 	return connection;
-}
-
-/* Connect to a stream's source with no deadline, or raise an error. */
-Connection *
-connection_open(const Stream *stream)
-{
-	return connection_open_until(stream, DT_NOEND);
 }
 
 /* Ask over a second connection whether our process there is working for us. */
@@ -249,7 +235,7 @@ connection_try_exec(Connection *connection, const char *sql)
 
 /* Run a query, and return its first ncolumns columns as text. */
 SqlResult
-connection_query(Connection *connection, const char *sql, int ncolumns)
+connection_fetch(Connection *connection, const char *sql, int ncolumns)
 {
 	const PGresult *result;
 	char ***rows;
@@ -331,13 +317,4 @@ connection_next_line(Connection *connection, Span *line)
 		connection_end_copy(connection);
 	*line = (Span){data, len - 1};
 	return len > 0;
-}
-
-/* Read an LSN from a query's result; InvalidXLogRecPtr for NULL. */
-XLogRecPtr
-lsn_from_text(const char *text)
-{
-	return text ? DatumGetLSN(
-					  DirectFunctionCall1(pg_lsn_in, CStringGetDatum(text))) :
-				  InvalidXLogRecPtr;
 }

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "source/describe.h"
+#include "source/published.h"
 
 /*
  * OFFSET 0 keeps a subquery apart, so that it is a lookup for each table
@@ -53,9 +53,8 @@ describe_published(Connection *connection, const List *published,
 	if (tables == NIL)
 		return NIL;
 
-	result =
-		connection_query(connection, psprintf(EACH_TABLE_SQL, listed.data, sql),
-						 ncolumns + 1);
+	result = connection_query(connection, ncolumns + 1, EACH_TABLE_SQL,
+							  listed.data, sql);
 	for (uint64 i = 0; i < result.nrows; i++)
 	{
 		DescribedTable *described =

@@ -14,7 +14,7 @@
 #include "catalog/progress.h"
 #include "source/attach.h"
 #include "source/follow.h"
-#include "source/peer.h"
+#include "source/published.h"
 
 #define IDLE_NAP_MS 200
 #define SOURCE_END_INTERVAL_MS 2000
@@ -134,7 +134,8 @@ measure_backlog(Follower *follower)
 													  SOURCE_END_INTERVAL_MS))
 		return;
 	follower->begin(follower);
-	connection = connection_try_open(stream_get(follower->stream), &error);
+	connection =
+		connection_try_open(stream_get(follower->stream), DT_NOEND, &error);
 	if (connection)
 		follower->source_end = source_flushed(connection);
 	follower->source_end_at = GetCurrentTimestamp();

@@ -10,7 +10,7 @@
 #include "access/xlog.h"
 #include "utils/timestamp.h"
 
-#include "catalog/attachment.h"
+#include "catalog/source.h"
 #include "source/follow.h"
 
 #define LOCK_NAP_MS 50
@@ -61,9 +61,7 @@ follower_begin(Follower *follower)
 	return NULL;
 }
 
-/*
- * Note that the current transaction gets further, and clear any stored error.
- */
+/* Note that the follower has made progress, and clear any stored error. */
 void
 follower_note_progress(Follower *follower)
 {

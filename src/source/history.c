@@ -14,7 +14,7 @@
 #include "catalog/site.h"
 #include "catalog/source.h"
 #include "format/plugin.h"
-#include "source/history.h"
+#include "source/inspect.h"
 
 #define LOST_CHANGES \
 	"source of stream \"%s\" has lost changes in a failover or restore"
@@ -71,12 +71,6 @@ end_of_timeline(const SourceInfo *source, const char *name)
 	return InvalidXLogRecPtr;
 }
 
-static const char *
-current_timeline(const SourceInfo *source)
-{
-	return ((Timeline *) llast(source->timelines))->name;
-}
-
 static Divergence
 compare_timelines(const char *stream, const StoredSource *stored,
 				  const SourceInfo *source, XLogRecPtr reached)
@@ -96,7 +90,7 @@ compare_timelines(const char *stream, const StoredSource *stored,
 		Divergence){psprintf(LOST_CHANGES, stream),
 					end == InvalidXLogRecPtr ?
 						psprintf("The stream followed timeline %s, which is no part of the source's timeline %s.",
-								 stored->timeline, current_timeline(source)) :
+								 stored->timeline, source->timeline) :
 						psprintf("The stream followed timeline %s up to %X/%X, but the source left it at %X/%X.",
 								 stored->timeline, LSN_FORMAT_ARGS(reached),
 								 LSN_FORMAT_ARGS(end)),
@@ -268,7 +262,7 @@ history_store_divergence(const char *stream, const Divergence *divergence)
 void
 history_store_timeline(const char *stream, const SourceInfo *source)
 {
-	source_set_timeline(stream, current_timeline(source), source->is_standby);
+	source_set_timeline(stream, source->timeline, source->is_standby);
 }
 
 /* Raise the stored divergence, if there is one, without asking the source. */
@@ -289,7 +283,7 @@ void
 history_check_new_position(const Stream *stream, Position position)
 {
 	char *error;
-	Connection *connection = connection_try_open(stream, &error);
+	Connection *connection = connection_try_open(stream, DT_NOEND, &error);
 	XLogRecPtr end;
 
 	if (connection == NULL)

@@ -86,12 +86,10 @@ add_timeline(List *timelines, uint32 number, XLogRecPtr end)
 static List *
 read_timelines(Connection *connection, uint32 current)
 {
-	char *line =
-		current == 1 ?
-			NULL :
-			connection_query(connection,
-							 psprintf("TIMELINE_HISTORY %u", current), 2)
-				.rows[0][1];
+	char *line = current == 1 ? NULL :
+								connection_query(connection, 2,
+												 "TIMELINE_HISTORY %u", current)
+									.rows[0][1];
 	List *timelines = NIL;
 
 	for (; line; line = strchr(line, '\n'))
@@ -119,13 +117,12 @@ SourceInfo
 source_inspect(Connection *connection, const Stream *stream, SlotInfo slot)
 {
 	Position position = bookmark_position(stream->name, "");
-	char **system = connection_query(connection, "IDENTIFY_SYSTEM", 2).rows[0];
+	char **system = connection_query(connection, 2, "IDENTIFY_SYSTEM").rows[0];
 	SourceInfo source = {connection, slot, position, system[0],
 						 read_timelines(connection,
 										strtoul(system[1], NULL, 10))};
 	char **row =
-		connection_query(connection,
-						 psprintf(INSPECT_SQL, publications_array(stream)), 8)
+		connection_query(connection, 8, INSPECT_SQL, publications_array(stream))
 			.rows[0];
 
 	if (strcmp(row[0], "logical") != 0)
@@ -141,6 +138,7 @@ source_inspect(Connection *connection, const Stream *stream, SlotInfo slot)
 				errhint(
 					"Run CREATE PUBLICATION in the database that conninfo names, or set publication to one that exists."));
 
+	source.timeline = ((Timeline *) llast(source.timelines))->name;
 	source.publications = row[5];
 	source.free_slots = pg_strtoint32(row[6]);
 	source.flushed = lsn_from_text(row[1]);
@@ -161,12 +159,11 @@ SlotInfo
 slot_inspect(Connection *connection, const char *slot)
 {
 	SqlResult result =
-		connection_query(connection,
-						 psprintf("SELECT active, confirmed_flush_lsn, plugin = '" PLUGIN_NAME
-								  "' AND database = current_database() AND NOT two_phase AND NOT temporary, wal_status"
-								  " FROM pg_replication_slots WHERE slot_name = %s",
-								  quote_literal_cstr(slot)),
-						 4);
+		connection_query(connection, 4,
+						 "SELECT active, confirmed_flush_lsn, plugin = '" PLUGIN_NAME
+						 "' AND database = current_database() AND NOT two_phase AND NOT temporary, wal_status"
+						 " FROM pg_replication_slots WHERE slot_name = %s",
+						 quote_literal_cstr(slot));
 	char **row = result.nrows > 0 ? result.rows[0] : NULL;
 
 	if (row == NULL)
@@ -205,11 +202,9 @@ slot_confirm(Connection *connection, const char *slot, XLogRecPtr position)
 	SlotInfo info = slot_await_idle(connection, slot);
 
 	if (info.exists && !info.active && info.confirmed < position)
-		(void) connection_query(connection,
-								psprintf("SELECT pg_replication_slot_advance(%s, '%X/%X')::text",
-										 quote_literal_cstr(slot),
-										 LSN_FORMAT_ARGS(position)),
-								1);
+		connection_run(connection,
+					   "SELECT pg_replication_slot_advance(%s, '%X/%X')::text",
+					   quote_literal_cstr(slot), LSN_FORMAT_ARGS(position));
 }
 
 /*
@@ -236,8 +231,7 @@ source_check_publications(const Stream *stream, const SourceInfo *source)
 XLogRecPtr
 source_flushed(Connection *connection)
 {
-	return lsn_from_text(
-		connection_query(connection, "SELECT " FLUSHED_SQL, 1).rows[0][0]);
+	return lsn_from_text(connection_value(connection, "SELECT " FLUSHED_SQL));
 }
 
 /*
@@ -248,9 +242,8 @@ source_flushed(Connection *connection)
 XLogRecPtr
 source_committed(Connection *connection)
 {
-	(void) connection_query(connection,
-							"SELECT CASE WHEN pg_is_in_recovery() THEN NULL WHEN pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn() THEN pg_logical_emit_message(true, 'replapply', '') END",
-							1);
+	connection_exec(connection,
+					"SELECT CASE WHEN pg_is_in_recovery() THEN NULL WHEN pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn() THEN pg_logical_emit_message(true, 'replapply', '') END");
 	return source_flushed(connection);
 }
 
@@ -299,21 +292,17 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 				errhint("Drop a slot there, or raise max_replication_slots."));
 
 	/* If we give up waiting, the source is to notice, and drop the slot. */
-	(void) connection_query(connection,
-							"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'",
-							1);
+	connection_exec(connection,
+					"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'");
 	if (use_snapshot)
 		connection_exec(connection,
 						"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
 	else
-		(void) connection_query(connection, "SELECT 1",
-								1); /* starts that timer */
+		connection_exec(connection, "SELECT 1"); /* starts that timer */
 	return lsn_from_text(
-		connection_query(connection,
-						 psprintf("CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL " PLUGIN_NAME
-								  " (SNAPSHOT '%s')",
-								  quote_identifier(name),
-								  use_snapshot ? "use" : "nothing"),
-						 4)
+		connection_query(connection, 4,
+						 "CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL " PLUGIN_NAME
+						 " (SNAPSHOT '%s')",
+						 quote_identifier(name), use_snapshot ? "use" : "nothing")
 			.rows[0][1]);
 }

@@ -28,6 +28,7 @@ typedef struct SourceInfo
 	Position position;
 	char *system_id;
 	List *timelines; /* all that led to the current one, which is last */
+	char *timeline;	 /* the name of that one */
 	bool is_standby;
 	char *publications; /* their OIDs */
 	XLogRecPtr flushed;
@@ -36,6 +37,7 @@ typedef struct SourceInfo
 	bool same_database;
 } SourceInfo;
 
+/* inspect.c */
 extern SourceInfo source_inspect(Connection *connection, const Stream *stream,
 								 SlotInfo slot);
 extern SlotInfo slot_inspect(Connection *connection, const char *slot);
@@ -52,5 +54,27 @@ extern XLogRecPtr create_temporary_slot(Connection *connection,
 										const SourceInfo *source,
 										const char *name, bool use_snapshot);
 extern char *random_slot_name(const char *stream);
+
+/* How a source's WAL has been found to part from what was applied. */
+typedef struct Divergence
+{
+	const char *message; /* NULL if it has not */
+	const char *detail;
+	XLogRecPtr shared_until; /* no later position is known to be in both */
+} Divergence;
+
+/* history.c */
+extern void source_check_continuity(const Stream *stream,
+									const SourceInfo *source);
+extern Divergence history_find_divergence(const Stream *stream,
+										  const SourceInfo *source);
+extern void history_store_divergence(const char *stream,
+									 const Divergence *divergence);
+extern void history_store_timeline(const char *stream, const SourceInfo *source);
+extern void history_require_no_divergence(const char *stream);
+extern void history_check_new_position(const Stream *stream, Position position);
+extern void report_divergence(const char *stream, const Divergence *divergence);
+extern void slot_check_continuity(const Stream *stream,
+								  const SourceInfo *source);
 
 #endif

@@ -17,8 +17,8 @@
 #include "tcop/tcopprot.h"
 #include "utils/memutils.h"
 
-#include "catalog/attachment.h"
 #include "catalog/extension.h"
+#include "catalog/source.h"
 #include "source/link.h"
 #include "source/worker.h"
 

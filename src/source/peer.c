@@ -11,11 +11,11 @@
 
 #include "catalog/site.h"
 #include "multiwriter/multiwriter.h"
-#include "source/peer.h"
+#include "source/published.h"
 
 /* clang-format off */
 
-/* For each key column, in rows that are alike otherwise. */
+/* One row for each key column.  The other columns are the same in every row. */
 #define SETUP_SQL \
 	"SELECT root::oid, has_table_privilege(root, 'SELECT') AND NOT row_security_active(root)," \
 	" attname, (SELECT coalesce(string_agg(quote_ident(attname), ','), '')" \
@@ -71,27 +71,20 @@ describe_tombstones(const char *schema, const SqlResult *setup)
 	return table;
 }
 
-/* Ask the source for one value; NULL if there is no row. */
-static char *
-query_value(Connection *connection, const char *sql)
-{
-	return sql_first_value(connection_query(connection, sql, 1));
-}
-
-/* Quoted; NULL if the source lacks the extension. */
+/* Return the extension's schema at the source, quoted; NULL if it lacks one. */
 static char *
 schema_at_source(Connection *connection)
 {
-	return query_value(connection,
-					   "SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'replapply'");
+	return connection_value(
+		connection,
+		"SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'replapply'");
 }
 
 /* Two sites with one name could make equal versions of different rows. */
 static char *
 check_site(Connection *connection, const char *schema)
 {
-	char *site =
-		query_value(connection, psprintf("SELECT %s.repl_site()", schema));
+	char *site = connection_value(connection, "SELECT %s.repl_site()", schema);
 
 	if (site && span_equal(span_of(site), site_require()))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -149,9 +142,8 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 {
 	char *name = quote_qualified_identifier(table->schema, table->name);
 	char *schema = schema_at_source(connection);
-	SqlResult setup =
-		connection_query(connection,
-						 psprintf(SETUP_SQL, quote_literal_cstr(name)), COLUMNS);
+	SqlResult setup = connection_query(connection, COLUMNS, SETUP_SQL,
+									   quote_literal_cstr(name));
 	Peer peer;
 
 	if (schema == NULL || setup.nrows == 0)
@@ -167,8 +159,8 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 	check_published_whole(table);
 
 	peer.site = check_site(connection, schema);
-	peer.horizon = query_value(connection, psprintf(HORIZON_SQL, schema,
-													setup.rows[0][COL_ROOT]));
+	peer.horizon = connection_value(connection, HORIZON_SQL, schema,
+									setup.rows[0][COL_ROOT]);
 	(void) SplitIdentifierString(setup.rows[0][COL_DELTAS], ',',
 								 &peer.delta_columns);
 	peer.tombstones = describe_tombstones(schema, &setup);
@@ -182,5 +174,5 @@ peer_has_queued(Connection *connection, const PublishedTable *table)
 	char *schema = schema_at_source(connection);
 
 	return schema &&
-		   query_value(connection, psprintf(QUEUED_SQL, schema, table->oid));
+		   connection_value(connection, QUEUED_SQL, schema, table->oid);
 }

@@ -58,10 +58,8 @@ enum
 List *
 published_tables(Connection *connection, const Stream *stream, bool need_targets)
 {
-	SqlResult result =
-		connection_query(connection,
-						 psprintf(PUBLISHED_SQL, publications_array(stream)),
-						 COLUMNS);
+	SqlResult result = connection_query(connection, COLUMNS, PUBLISHED_SQL,
+										publications_array(stream));
 	List *tables = NIL;
 
 	for (uint64 i = 0; i < result.nrows; i++)

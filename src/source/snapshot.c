@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "format/plugin.h"
-#include "source/history.h"
+#include "source/inspect.h"
 #include "source/snapshot.h"
 
 /*
@@ -34,19 +34,10 @@ void
 snapshot_copy_slot(SourceSnapshot *snapshot)
 {
 	snapshot->slot_copy = random_slot_name("compare");
-	(void) connection_query(snapshot->connection,
-							psprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true)",
-									 quote_literal_cstr(
-										 stream_slot(snapshot->stream)),
-									 quote_literal_cstr(snapshot->slot_copy)),
-							1);
-}
-
-static void
-drop_slot(SourceSnapshot *snapshot, const char *name)
-{
-	connection_exec(snapshot->connection,
-					psprintf("DROP_REPLICATION_SLOT %s", name));
+	connection_run(snapshot->connection,
+				   "SELECT pg_copy_logical_replication_slot(%s, %s, true)",
+				   quote_literal_cstr(stream_slot(snapshot->stream)),
+				   quote_literal_cstr(snapshot->slot_copy));
 }
 
 /* Begin a transaction at the source, and set the boundary to what it sees. */
@@ -59,7 +50,7 @@ snapshot_take(SourceSnapshot *snapshot)
 											   &snapshot->source, slot, true);
 
 	/* The transaction keeps the snapshot; the slot would only keep WAL. */
-	drop_slot(snapshot, slot);
+	connection_run(snapshot->connection, "DROP_REPLICATION_SLOT %s", slot);
 }
 
 /*
@@ -71,14 +62,13 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 {
 	if (snapshot->slot_copy == NULL)
 		snapshot_copy_slot(snapshot);
-	connection_exec(snapshot->connection,
-					psprintf("COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, " PLUGIN_SQL_OPTIONS
-							 "%s)) TO STDOUT",
-							 quote_literal_cstr(snapshot->slot_copy),
-							 LSN_FORMAT_ARGS(snapshot->boundary),
-							 quote_literal_cstr(
-								 option_text(&snapshot->stream->options,
-											 OPT_PUBLICATION))));
+	connection_run(snapshot->connection,
+				   "COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, " PLUGIN_SQL_OPTIONS
+				   "%s)) TO STDOUT",
+				   quote_literal_cstr(snapshot->slot_copy),
+				   LSN_FORMAT_ARGS(snapshot->boundary),
+				   quote_literal_cstr(option_text(&snapshot->stream->options,
+												  OPT_PUBLICATION)));
 }
 
 /* Drop any copy of the slot, and close the connection. */
@@ -86,6 +76,7 @@ void
 snapshot_close(SourceSnapshot *snapshot)
 {
 	if (snapshot->slot_copy)
-		drop_slot(snapshot, snapshot->slot_copy);
+		connection_run(snapshot->connection, "DROP_REPLICATION_SLOT %s",
+					   snapshot->slot_copy);
 	connection_close(snapshot->connection);
 }

@@ -13,7 +13,7 @@
  */
 #include "postgres.h"
 
-#include "source/table_copy.h"
+#include "source/snapshot.h"
 
 /* clang-format off */
 
@@ -83,9 +83,7 @@ require_unchanged(Connection *connection, const PublishedTable *table,
 	char *check =
 		psprintf(CHANGED_SQL, table->oid, quote_literal_cstr(table_name(table)),
 				 columns, table->partitioned ? "true" : "false");
-	const char *changed =
-		connection_query(connection, psprintf("%s; %s", first, check), 1)
-			.rows[0][0];
+	const char *changed = connection_value(connection, "%s; %s", first, check);
 
 	if (changed)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
@@ -114,11 +112,8 @@ copy_command(Connection *connection, const PublishedTable *table,
 		return psprintf("COPY %s (%s) TO STDOUT", table_name(table), columns);
 
 	/* The query empties the path again before it prints any value. */
-	(void) connection_query(connection,
-							psprintf(WIDEN_PATH_SQL, table->oid,
-									 quote_literal_cstr(
-										 quote_name(table->schema))),
-							1);
+	connection_run(connection, WIDEN_PATH_SQL, table->oid,
+				   quote_literal_cstr(quote_name(table->schema)));
 	return psprintf("COPY (SELECT %s FROM %s%s WHERE (" EMPTY_PATH_SQL
 					") IS NOT NULL AND (%s) %s) TO STDOUT",
 					columns, table->partitioned ? "" : "ONLY ",

@@ -23,9 +23,9 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog/attachment.h"
 #include "catalog/extension.h"
 #include "catalog/progress.h"
+#include "catalog/source.h"
 #include "source/follow.h"
 #include "source/worker.h"
 
@@ -200,7 +200,7 @@ describe_error(const ErrorData *error)
 	return text.data;
 }
 
-/* Record the error, then wait: less long if somebody changes the stream. */
+/* Record the error and wait.  A change to the stream cuts the wait short. */
 static void
 back_off(void)
 {
