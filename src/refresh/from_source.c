@@ -15,7 +15,7 @@
 #include "catalog/position.h"
 #include "refresh/load.h"
 #include "source/attach.h"
-#include "source/peer.h"
+#include "source/published.h"
 
 /*
  * Pause the stream, take the snapshot and list the tables: the request's, or

@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "refresh/rows.h"
-#include "source/table_copy.h"
 
 typedef struct SnapshotRows
 {

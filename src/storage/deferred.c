@@ -16,7 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "catalog/recheck.h"
+#include "catalog/bookmark.h"
 #include "compat.h"
 #include "storage/methods.h"
 

@@ -1,2 +1,0 @@
-/* Its declarations have moved. */
-#include "source/published.h"
