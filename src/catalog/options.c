@@ -1,10 +1,10 @@
 /*
  * options.c
- *		Declare each option, and read options from their stored form.
+ *		Read options from their stored form.
  *
  * The arguments of repl_create_stream(), repl_alter_stream() and
  * repl_set_table(), the columns of repl_streams and repl_tables, and the hints
- * of errors all follow from option_specs.
+ * of errors all follow from OPTION_LIST in options.h.
  */
 #include "postgres.h"
 
@@ -18,112 +18,11 @@
 
 #define SCOPE_BOTH (SCOPE_STREAM | SCOPE_TABLE)
 
-/* clang-format off */
-const OptionSpec option_specs[OPTION_COUNT] = {
-	[OPT_INSERT_EXISTS] = {"insert_exists", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_ERROR, CHOICE_OVERWRITE, CHOICE_SKIP, CHOICE_NEWEST,
-		 CHOICE_OLDEST}},
-	[OPT_UPDATE_DIFFERS] = {"update_differs", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_ERROR, CHOICE_OVERWRITE, CHOICE_SKIP, CHOICE_MERGE,
-		 CHOICE_NEWEST, CHOICE_OLDEST}},
-	[OPT_UPDATE_MISSING] = {"update_missing", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_ERROR, CHOICE_INSERT, CHOICE_INSERT_PARTIAL, CHOICE_SKIP}},
-	[OPT_UPDATE_EXISTS] = {"update_exists", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_ERROR, CHOICE_OVERWRITE, CHOICE_SKIP}},
-	[OPT_DELETE_DIFFERS] = {"delete_differs", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_ERROR, CHOICE_DELETE, CHOICE_SKIP}},
-	[OPT_DELETE_MISSING] = {"delete_missing", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_ERROR, CHOICE_SKIP}},
-	[OPT_HANDLE_COLLISIONS] = {"handle_collisions", SCOPE_BOTH, OPTION_BOOL},
-	[OPT_COLLISIONS_UNTIL] = {"collisions_until", SCOPE_BOTH, OPTION_POSITION},
-	[OPT_COLLISIONS_FOR] = {"collisions_for", SCOPE_BOTH, OPTION_DEADLINE},
-	[OPT_NOOP_UPDATE] = {"noop_update", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_ERROR_IF_KEYLESS, CHOICE_ERROR, CHOICE_SKIP, CHOICE_APPLY}},
-	[OPT_UNKNOWN_COLUMNS] = {"unknown_columns", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_ERROR, CHOICE_IGNORE}},
-	[OPT_ON_TRUNCATE] = {"on_truncate", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_APPLY, CHOICE_SKIP, CHOICE_ERROR}},
-	[OPT_LOG_CONFLICTS] = {"log_conflicts", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_ROWS, CHOICE_COUNTS}},
-	[OPT_SOURCE] = {"source", SCOPE_TABLE, OPTION_TABLE_NAME},
-	[OPT_KEY_COLUMNS] = {"key_columns", SCOPE_TABLE, OPTION_COLUMNS},
-	[OPT_COMPARE_COLUMNS] = {"compare_columns", SCOPE_TABLE, OPTION_COLUMNS},
-	[OPT_DELTA_COLUMNS] = {"delta_columns", SCOPE_TABLE, OPTION_COLUMNS},
-	[OPT_VERSION_COLUMN] = {"version_column", SCOPE_TABLE, OPTION_COLUMN},
-	[OPT_IGNORE_COLUMNS] = {"ignore_columns", SCOPE_TABLE, OPTION_NAMES},
-	[OPT_LOCAL_COLUMNS] = {"local_columns", SCOPE_TABLE, OPTION_COLUMNS},
-	[OPT_FORMAT] = {"format", SCOPE_STREAM, OPTION_CHOICE,
-		{CHOICE_AUTO, CHOICE_NATIVE, CHOICE_WAL2JSON, CHOICE_PGOUTPUT,
-		 CHOICE_DEBEZIUM, CHOICE_TEST_DECODING, CHOICE_GOLDENGATE}},
-	[OPT_SCHEMA_MAP] = {"schema_map", SCOPE_STREAM, OPTION_MAP},
-	[OPT_UNKNOWN_TABLES] = {"unknown_tables", SCOPE_STREAM, OPTION_CHOICE,
-		{CHOICE_ERROR, CHOICE_SKIP}},
-	[OPT_FIRE_TRIGGERS] = {"fire_triggers", SCOPE_STREAM, OPTION_CHOICE,
-		{CHOICE_REPLICA, CHOICE_ALL}},
-	[OPT_CONNINFO] = {"conninfo", SCOPE_STREAM, OPTION_TEXT},
-	[OPT_PUBLICATION] = {"publication", SCOPE_STREAM, OPTION_TEXT},
-	[OPT_SLOT] = {"slot", SCOPE_STREAM, OPTION_TEXT},
-	[OPT_TWO_WAY] = {"two_way", SCOPE_STREAM, OPTION_BOOL},
-	[OPT_FILTERED_AT_SOURCE] = {"filtered_at_source", SCOPE_STREAM,
-		OPTION_BOOL},
-	[OPT_COLUMN_MAP] = {"column_map", SCOPE_TABLE, OPTION_MAP},
-	[OPT_FILTER] = {"filter", SCOPE_TABLE, OPTION_TEXT},
-	[OPT_ON_ERROR] = {"on_error", SCOPE_STREAM, OPTION_CHOICE,
-		{CHOICE_STOP, CHOICE_QUEUE}},
-	[OPT_QUEUE_UNIT] = {"queue_unit", SCOPE_STREAM, OPTION_CHOICE,
-		{CHOICE_TRANSACTION, CHOICE_CHANGE}},
-	[OPT_MAX_FAILED] = {"max_failed", SCOPE_STREAM, OPTION_INTEGER,
-		.default_number = 10000},
-	[OPT_FULL_IMAGES] = {"full_images", SCOPE_BOTH, OPTION_BOOL},
-	[OPT_DECIMAL_MODE] = {"decimal_mode", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_PRECISE, CHOICE_STRING, CHOICE_DOUBLE}, .has_no_default = true},
-	[OPT_TIME_UNIT] = {"time_unit", SCOPE_BOTH, OPTION_CHOICE,
-		{CHOICE_MS, CHOICE_US, CHOICE_NS, CHOICE_MILLISECONDS,
-		 CHOICE_MICROSECONDS, CHOICE_NANOSECONDS}, .has_no_default = true},
-	[OPT_ACCEPT_REDELIVERY] = {"accept_redelivery", SCOPE_BOTH, OPTION_BOOL},
-};
-/* clang-format on */
+#define SPEC_OF(id, ...) [id] = {__VA_ARGS__},
+const OptionSpec option_specs[OPTION_COUNT] = {OPTION_LIST(SPEC_OF)};
 
-static const char *const choice_names[CHOICE_COUNT] = {
-	[CHOICE_ERROR] = "error",
-	[CHOICE_OVERWRITE] = "overwrite",
-	[CHOICE_SKIP] = "skip",
-	[CHOICE_NEWEST] = "newest",
-	[CHOICE_OLDEST] = "oldest",
-	[CHOICE_MERGE] = "merge",
-	[CHOICE_INSERT] = "insert",
-	[CHOICE_INSERT_PARTIAL] = "insert_partial",
-	[CHOICE_DELETE] = "delete",
-	[CHOICE_DELTA] = "delta",
-	[CHOICE_TRIGGER] = "trigger",
-	[CHOICE_ERROR_IF_KEYLESS] = "error_if_keyless",
-	[CHOICE_APPLY] = "apply",
-	[CHOICE_IGNORE] = "ignore",
-	[CHOICE_ROWS] = "rows",
-	[CHOICE_COUNTS] = "counts",
-	[CHOICE_REPLICA] = "replica",
-	[CHOICE_ALL] = "all",
-	[CHOICE_STOP] = "stop",
-	[CHOICE_QUEUE] = "queue",
-	[CHOICE_TRANSACTION] = "transaction",
-	[CHOICE_CHANGE] = "change",
-	[CHOICE_PRECISE] = "precise",
-	[CHOICE_STRING] = "string",
-	[CHOICE_DOUBLE] = "double",
-	[CHOICE_MS] = "ms",
-	[CHOICE_US] = "us",
-	[CHOICE_NS] = "ns",
-	[CHOICE_MILLISECONDS] = "milliseconds",
-	[CHOICE_MICROSECONDS] = "microseconds",
-	[CHOICE_NANOSECONDS] = "nanoseconds",
-	[CHOICE_AUTO] = "auto",
-	[CHOICE_NATIVE] = "native",
-	[CHOICE_WAL2JSON] = "wal2json",
-	[CHOICE_DEBEZIUM] = "debezium",
-	[CHOICE_PGOUTPUT] = "pgoutput",
-	[CHOICE_TEST_DECODING] = "test_decoding",
-	[CHOICE_GOLDENGATE] = "goldengate",
-};
+#define NAME_OF(choice, name) [choice] = (name),
+static const char *const choice_names[CHOICE_COUNT] = {CHOICE_LIST(NAME_OF)};
 
 /* Return the word for a choice. */
 const char *

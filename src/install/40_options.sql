@@ -2,7 +2,7 @@
 -- Streams and options.  The library finds arguments by name; a new one goes
 -- after all the others, and a new column at the end of its view.
 
--- What catalog/options.c declares, for the test that compares it with this file.
+-- What catalog/options.h declares, for the test that compares it with this file.
 CREATE FUNCTION replapply.option_list(
     OUT n int, OUT name text, OUT type text,
     OUT of_stream boolean, OUT of_table boolean)
