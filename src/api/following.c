@@ -5,18 +5,13 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "executor/spi.h"
-#include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
-#include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "api/args.h"
-#include "catalog/bookmark.h"
 #include "catalog/progress.h"
 #include "source/attach.h"
 #include "source/follow.h"

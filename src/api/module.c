@@ -6,8 +6,6 @@
 #include "postgres.h"
 
 #include "commands/event_trigger.h"
-#include "fmgr.h"
-#include "miscadmin.h"
 #include "utils/guc.h"
 
 #include "catalog/extension.h"

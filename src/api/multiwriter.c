@@ -6,7 +6,6 @@
 
 #include "commands/event_trigger.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/timestamp.h"
 
 #include "api/args.h"

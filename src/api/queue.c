@@ -5,9 +5,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "tcop/deparse_utility.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"

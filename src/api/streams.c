@@ -6,15 +6,12 @@
 #include "postgres.h"
 
 #include "api/args.h"
-#include "catalog/extension.h"
-#include "miscadmin.h"
-
-#include "session/session.h"
 #include "catalog/bookmark.h"
+#include "catalog/extension.h"
+
 #include "catalog/failed.h"
+#include "session/session.h"
 #include "catalog/origin.h"
-#include "catalog/position.h"
-#include "catalog/source.h"
 #include "source/attach.h"
 #include "source/worker.h"
 

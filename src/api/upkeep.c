@@ -4,17 +4,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "catalog/tombstones.h"
 #include "funcapi.h"
-#include "miscadmin.h"
-#include "utils/fmgrprotos.h"
 #include "utils/json.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "api/args.h"
 #include "catalog/conflict_log.h"
+#include "catalog/tombstones.h"
 #include "check/check.h"
 #include "refresh/sequences.h"
 #include "source/attach.h"

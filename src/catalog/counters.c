@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/xact.h"
 #include "storage/bufmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"

@@ -10,7 +10,6 @@
 #include "catalog/pg_inherits.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
-#include "utils/timestamp.h"
 
 #include "catalog/failed.h"
 #include "catalog/position.h"

@@ -8,12 +8,9 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "common/hashfn.h"
-#include "miscadmin.h"
 #include "replication/origin.h"
 #include "utils/guc.h"
-#include "utils/timestamp.h"
 
 #include "catalog/origin.h"
 #include "catalog/sql.h"

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/xact.h"
 
 #include "catalog/bookmark.h"
 #include "catalog/store.h"

@@ -8,8 +8,6 @@
 #include "postgres.h"
 
 #include "common/hashfn.h"
-#include "miscadmin.h"
-#include "storage/lock.h"
 #include "utils/inval.h"
 
 #include "catalog/stream_lock.h"

@@ -4,15 +4,12 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "catalog/tombstones.h"
-#include "miscadmin.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/bookmark.h"
 #include "catalog/counters.h"
 #include "catalog/failed.h"
+#include "catalog/tombstones.h"
 #include "check/check.h"
 #include "subtransaction.h"
 

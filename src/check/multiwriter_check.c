@@ -4,10 +4,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_trigger.h"
-
 #include "check/check.h"
-#include "source/published.h"
 #include "storage/leaf.h"
 
 /*

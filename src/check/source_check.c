@@ -4,15 +4,12 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
-#include "utils/builtins.h"
 
+#include "bind/bind.h"
 #include "catalog/extension.h"
 #include "check/check.h"
 #include "source/attach.h"
-#include "bind/bind.h"
 
 /* clang-format off */
 

@@ -7,7 +7,6 @@
 
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_type.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 

@@ -13,8 +13,6 @@
 
 #include "catalog/bookmark.h"
 #include "catalog/pending.h"
-#include "catalog/position.h"
-#include "catalog/source.h"
 #include "source/attach.h"
 
 /* Commands for the source, to be sent just before we commit. */

@@ -8,19 +8,14 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "miscadmin.h"
 #include "replication/logicalproto.h"
 #include "storage/proc.h"
 #include "utils/guc.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "catalog/progress.h"
 #include "format/plugin.h"
 #include "session/session.h"
-#include "source/attach.h"
 #include "source/follow.h"
 #include "subtransaction.h"
 

@@ -9,7 +9,6 @@
 
 #include "replication/walreceiver.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "source/connection.h"
 

@@ -8,9 +8,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog/bookmark.h"
 #include "catalog/extension.h"
-#include "catalog/position.h"
 #include "catalog/progress.h"
 #include "source/attach.h"
 #include "source/follow.h"

@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "catalog/bookmark.h"
-#include "catalog/position.h"
 #include "catalog/site.h"
 #include "catalog/source.h"
 #include "format/plugin.h"

@@ -9,9 +9,6 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/table.h"
-#include "access/tableam.h"
-#include "access/xact.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"

@@ -6,7 +6,6 @@
 
 #include "libpq/pqformat.h"
 #include "replication/walreceiver.h"
-#include "utils/timestamp.h"
 
 #include "format/plugin.h"
 #include "format/wire.h"

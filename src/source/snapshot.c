@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "format/plugin.h"
-#include "source/inspect.h"
 #include "source/snapshot.h"
 
 /*

@@ -13,15 +13,12 @@
 
 #include "access/xact.h"
 #include "catalog/pg_database.h"
-#include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "storage/lock.h"
 #include "tcop/tcopprot.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/timestamp.h"
 
 #include "catalog/extension.h"
 #include "catalog/progress.h"
