@@ -36,8 +36,8 @@ typedef struct DescribedTable
 } DescribedTable;
 
 /*
- * For the FROM clause of such a query: the table and all its partitions, as
- * part.relid.  pg_partition_tree() would lock each of them.
+ * For the FROM clause of a query for describe_published(): the table and all
+ * its partitions, as part.relid.  pg_partition_tree() would lock each of them.
  */
 /* clang-format off */
 #define DESCRIBED_PARTS_SQL \
