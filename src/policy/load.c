@@ -29,11 +29,11 @@ load_pair_row(RowChange *c, Row source, Found *local, bool merges)
  * this site would then drop later changes to the row.
  */
 void
-load_pair_extra(RowChange *c, Found *local)
+load_pair_extra(RowChange *c, Found *local, bool writes)
 {
 	c->is_paired = true;
 	c->local = local;
-	c->leaves_tombstone = c->rules->versioning && !origin_is_set();
+	c->leaves_tombstone = writes && c->rules->versioning && !origin_is_set();
 	if (!c->leaves_tombstone)
 		return;
 	c->old = local->row;

@@ -133,7 +133,7 @@ extern void converge(const RowChange *c, Decision *d);
 
 /* load.c */
 extern void load_pair_row(RowChange *c, Row source, Found *local, bool merges);
-extern void load_pair_extra(RowChange *c, Found *local);
+extern void load_pair_extra(RowChange *c, Found *local, bool writes);
 extern void load_pair_tombstone(RowChange *c);
 extern Decision load_decide(const RowChange *c, bool is_repeat);
 

@@ -57,7 +57,7 @@ match_extra(Reconcile *r, const Pair *pair, RowChange *c)
 		 key_has_failed(r, pairing_hash(r, c->target, &found->row))) ||
 		(r->request.report == NULL && !is_extra_for_good(r, c, &found->row)))
 		return OUTCOME_NONE;
-	load_pair_extra(c, found);
+	load_pair_extra(c, found, r->request.writes);
 	return OUTCOME_UNDECIDED;
 }
 
