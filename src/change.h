@@ -8,6 +8,7 @@
 #ifndef REPLAPPLY_CHANGE_H
 #define REPLAPPLY_CHANGE_H
 
+#include "common/hashfn.h"
 #include "datatype/timestamp.h"
 
 /* Bytes that are not owned and not terminated.  data is NULL for no value. */
@@ -31,6 +32,12 @@ static inline bool
 span_equal(Span a, Span b)
 {
 	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline uint32
+span_hash(Span span)
+{
+	return hash_bytes((const unsigned char *) span.data, span.len);
 }
 
 static inline char *

@@ -87,7 +87,8 @@ admit_unless_echo(Admission *admission, Change *change)
 	bool two_way = option_bool(options, OPT_TWO_WAY);
 
 	/*
-	 * repl_explain() keeps nothing, and takes queued records, which show none.
+	 * repl_explain() is exempt: it undoes its writes, and may be given queued
+	 * records, which show no origin.
 	 */
 	if (two_way && !(change->flags & CHANGE_SHOWS_ORIGIN) &&
 		!admission->explains && !option_bool(options, OPT_FILTERED_AT_SOURCE))
@@ -122,24 +123,18 @@ admit_standalone(Admission *admission, Change *change)
 	admit_unless_echo(admission, change);
 }
 
-/* Under new offsets, a transaction that starts again looks like another. */
-static void
-report_second_begin(void)
-{
-	ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
-			errmsg("BEGIN arrived in the middle of a source transaction"),
-			errdetail(
-				"The producer has left out the rest of that transaction, or is sending it again under new offsets."),
-			errhint(
-				"Apply the messages before this one, then use repl_set_position() to give up that transaction and choose where to go on. Repair its tables with repl_refresh()."));
-}
-
 static void
 admit_begin(Admission *admission, Bookmark *bookmark, const Change *begin)
 {
+	/* Under new offsets, a transaction that starts again looks like another. */
 	if (has_offsets(admission) &&
 		(bookmark->current_seen > 0 || bookmark->held_truncates))
-		report_second_begin();
+		ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+				errmsg("BEGIN arrived in the middle of a source transaction"),
+				errdetail(
+					"The producer has left out the rest of that transaction, or is sending it again under new offsets."),
+				errhint(
+					"Apply the messages before this one, then use repl_set_position() to give up that transaction and choose where to go on. Repair its tables with repl_refresh()."));
 	bookmark_begin_transaction(bookmark, begin,
 							   begin->position.kind != POSITION_NONE &&
 								   take_position(admission, bookmark, begin));

@@ -5,9 +5,7 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "admit/admit.h"
@@ -139,17 +137,14 @@ static uint32
 digest_image(uint32 digest, const Image *image)
 {
 	for (int i = 0; i < image->nfields; i++)
-		digest = hash_combine(digest,
-							  hash_bytes((const unsigned char *) image->fields[i]
-											 .value.data,
-										 image->fields[i].value.len));
+		digest = hash_combine(digest, span_hash(image->fields[i].value));
 	return digest;
 }
 
 /*
  * The open transaction's digest, with its next change added.  If it is sent
  * again, it must begin with the changes that were applied of it.  Truncates are
- * left out, since one that is held back is admitted twice.
+ * left out, since one that is kept for the next call is admitted twice.
  */
 uint32
 digest_with(const Admission *admission, const Bookmark *bookmark,
@@ -164,10 +159,7 @@ digest_with(const Admission *admission, const Bookmark *bookmark,
 		return digest;
 	if (digest != 0 && change->kind != CHANGE_TRUNCATE)
 	{
-		digest =
-			hash_combine(digest + change->kind,
-						 hash_bytes((const unsigned char *) change->table.data,
-									change->table.len));
+		digest = hash_combine(digest + change->kind, span_hash(change->table));
 		digest = digest_image(digest_image(digest, &change->old), &change->new);
 		digest = Max(digest, 1);
 	}

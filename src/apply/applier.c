@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_parameter_acl.h"
 #include "utils/acl.h"
 
 #include "apply/applier.h"
@@ -33,12 +32,13 @@ applier_create(const Stream *stream, const ApplyMode *mode)
 		.context = CurrentMemoryContext,
 		.undo_floor = -1,
 		.blockers = {CurrentMemoryContext},
+		.boundaries = {CurrentMemoryContext},
 	};
 	workspace_init(&applier->ws,
 				   (WorkspaceArgs){option_choice(options, OPT_FIRE_TRIGGERS) ==
 									   CHOICE_ALL,
-								   boundaries_cover, boundaries_create(applier),
-								   mode->keep_alive, mode->keep_alive_arg});
+								   boundaries_cover, applier, mode->keep_alive,
+								   mode->keep_alive_arg});
 	return applier;
 }
 

@@ -64,7 +64,8 @@ typedef struct Applier
 	List *undo;
 	int undo_floor; /* where the innermost attempt's entries start, or -1 */
 
-	IdMap blockers; /* the queued changes, by the root of each table */
+	IdMap blockers;	  /* the queued changes, by the root of each table */
+	IdMap boundaries; /* of the last refreshes, by table */
 
 	/* What is open; it lives in the workspace, and goes with it. */
 	Workspace ws;
@@ -154,12 +155,12 @@ extern Table *table_for_change(Applier *applier, const Change *change);
 extern void table_count(Applier *applier, Table *table, Counter counter);
 
 /* blockers.c */
+extern Oid root_table(Oid relid);
 extern void blockers_add(Applier *applier, Change **changes, int count,
 						 RowAddress *found);
 extern int64 blocker_of(Applier *applier, const Change *change);
 
 /* boundaries.c */
-extern void *boundaries_create(const Applier *applier);
 extern bool boundaries_cover(void *arg, Oid relid);
 
 #endif

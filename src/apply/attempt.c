@@ -7,8 +7,6 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "apply/applier.h"
 
 /* What a variable was before attempt_set(). */

@@ -13,9 +13,7 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "apply/applier.h"
 
@@ -25,7 +23,7 @@
  */
 typedef struct RowSet
 {
-	List *columns; /* names, since partitions number them differently */
+	List *columns; /* Strings, since partitions number them differently */
 	int64 any;
 	IdMap rows; /* by the hash of those columns, to an id */
 } RowSet;
@@ -85,9 +83,12 @@ get_or_create(IdMap *map, uint64 id, Size size)
 	return entry;
 }
 
-/* A source may name a partition in one change, and its root in another. */
-static Oid
-root_of(Oid relid)
+/*
+ * The top of the table's partition tree, which may be the table itself.  A
+ * source may name a partition in one change, and its root in another.
+ */
+Oid
+root_table(Oid relid)
 {
 	return get_rel_relispartition(relid) ?
 			   llast_oid(get_partition_ancestors(relid)) :
@@ -120,7 +121,9 @@ identifying_columns(const Target *target, const Row *row)
 	for (int i = 0; i < target->ncolumns; i++)
 		if (target->nkey > 0 ? target->columns[i].is_key && row_sent(row, i) :
 							   row_comparable(target, row, i))
-			names = lappend(names, unconstify(char *, target->columns[i].name));
+			names =
+				lappend(names,
+						makeString(unconstify(char *, target->columns[i].name)));
 	return names;
 }
 
@@ -133,7 +136,8 @@ hash_row(const Target *target, const RowSet *set, const Row *row, uint64 *hash)
 
 	for (int k = 0; k < count; k++)
 	{
-		columns[k] = target_find_column(target, list_nth(set->columns, k));
+		columns[k] =
+			target_find_column(target, strVal(list_nth(set->columns, k)));
 		if (columns[k] < 0 || !row_sent(row, columns[k]))
 			return false;
 	}
@@ -141,32 +145,21 @@ hash_row(const Target *target, const RowSet *set, const Row *row, uint64 *hash)
 	return true;
 }
 
-static bool
-same_names(const List *a, const List *b)
-{
-	bool same = list_length(a) == list_length(b);
-
-	for (int i = 0; same && i < list_length(a); i++)
-		same = strcmp(list_nth(a, i), list_nth(b, i)) == 0;
-	return same;
-}
-
 static RowSet *
-row_set_for(Applier *applier, TableBlockers *blockers, const List *columns)
+row_set_for(Applier *applier, TableBlockers *blockers, List *columns)
 {
 	MemoryContext previous;
 	RowSet *set;
 	ListCell *cell;
 
 	foreach (cell, blockers->row_sets)
-		if (same_names(((RowSet *) lfirst(cell))->columns, columns))
+		if (equal(((RowSet *) lfirst(cell))->columns, columns))
 			return lfirst(cell);
 
 	previous = MemoryContextSwitchTo(applier->context);
 	set = palloc0(sizeof(RowSet));
 	set->rows.context = applier->context;
-	foreach (cell, columns)
-		set->columns = lappend(set->columns, pstrdup(lfirst(cell)));
+	set->columns = copyObject(columns);
 	blockers->row_sets = lappend(blockers->row_sets, set);
 	MemoryContextSwitchTo(previous);
 	return set;
@@ -224,7 +217,7 @@ add_table(Addition *addition, const Change *change)
 		return false;
 	if (addition->found)
 		addition->found[addition->index].relid = relid;
-	addition->blockers = get_or_create(&applier->blockers, root_of(relid),
+	addition->blockers = get_or_create(&applier->blockers, root_table(relid),
 									   sizeof(TableBlockers));
 	occupy(applier, &addition->blockers->any, change->queue_id);
 	if (change->kind == CHANGE_TRUNCATE)
@@ -326,8 +319,9 @@ blocker_of(Applier *applier, const Change *change)
 {
 	Table *table = table_find(applier, change);
 	const TableBlockers *blockers =
-		table ? id_map_get(&applier->blockers, root_of(table->target->relid)) :
-				NULL;
+		table ?
+			id_map_get(&applier->blockers, root_table(table->target->relid)) :
+			NULL;
 	int64 blocker;
 	Row rows[2];
 

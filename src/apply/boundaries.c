@@ -20,12 +20,6 @@ typedef struct Boundaries
 	Position latest; /* of the table and its partitions */
 } Boundaries;
 
-typedef struct KnownBoundaries
-{
-	const Applier *applier;
-	IdMap by_table;
-} KnownBoundaries;
-
 static Position
 boundary_of(const Stream *stream, Oid relid)
 {
@@ -39,10 +33,10 @@ boundary_of(const Stream *stream, Oid relid)
  * Look up a table's boundaries.  Foreign keys ask for every row, so cache them.
  */
 static const Boundaries *
-find_boundaries(KnownBoundaries *known, Oid relid)
+find_boundaries(Applier *applier, Oid relid)
 {
-	const Stream *stream = known->applier->stream;
-	Boundaries *found = id_map_get(&known->by_table, relid);
+	const Stream *stream = applier->stream;
+	Boundaries *found = id_map_get(&applier->boundaries, relid);
 	Boundaries read;
 	ListCell *cell;
 
@@ -58,21 +52,20 @@ find_boundaries(KnownBoundaries *known, Oid relid)
 				position_is_covered(read.latest, boundary))
 				read.latest = boundary;
 		}
-	found = MemoryContextAlloc(known->by_table.context, sizeof(Boundaries));
+	found = MemoryContextAlloc(applier->context, sizeof(Boundaries));
 	*found = read;
-	id_map_put(&known->by_table, relid, found);
+	id_map_put(&applier->boundaries, relid, found);
 	return found;
 }
 
 /*
  * Has a refresh loaded the table, or a partition of it, past the current
- * change?
+ * change?  arg is the Applier.
  */
 bool
 boundaries_cover(void *arg, Oid relid)
 {
-	KnownBoundaries *known = arg;
-	const Applier *applier = known->applier;
+	Applier *applier = arg;
 	const Boundaries *boundaries;
 	Position position = {POSITION_NONE};
 
@@ -83,17 +76,7 @@ boundaries_cover(void *arg, Oid relid)
 	if (position.kind == POSITION_NONE || applier->stream->ntables == 0)
 		return false;
 
-	boundaries = find_boundaries(known, relid);
+	boundaries = find_boundaries(applier, relid);
 	return position_is_covered(position, boundaries->own) ||
 		   position_is_covered(position, boundaries->latest);
-}
-
-/* Make the argument of boundaries_cover(). Call in the applier's context. */
-void *
-boundaries_create(const Applier *applier)
-{
-	KnownBoundaries *known = palloc(sizeof(KnownBoundaries));
-
-	*known = (KnownBoundaries){applier, {CurrentMemoryContext}};
-	return known;
 }

@@ -20,21 +20,21 @@ is_source_of(const TableOptions *table, const char *schema, const char *name,
 			 bool loosely)
 {
 	List *parts = option_names(&table->options, OPT_SOURCE);
-	const char *wanted;
+	const char *source_schema;
 
 	if (!(loosely ? names_match_loosely(name, llast(parts)) :
 					strcmp(name, llast(parts)) == 0))
 		return false;
-	wanted = list_length(parts) == 2 ?
-				 linitial(parts) :
-				 get_namespace_name(get_rel_namespace(table->relid));
-	if (wanted == NULL)
+	source_schema = list_length(parts) == 2 ?
+						linitial(parts) :
+						get_namespace_name(get_rel_namespace(table->relid));
+	if (source_schema == NULL)
 		return false;
 	if (schema == NULL ||
 		(list_length(parts) == 1 && strcmp(schema, "public") == 0))
 		return true;
-	return loosely ? names_match_loosely(schema, wanted) :
-					 strcmp(schema, wanted) == 0;
+	return loosely ? names_match_loosely(schema, source_schema) :
+					 strcmp(schema, source_schema) == 0;
 }
 
 static Oid
@@ -62,26 +62,7 @@ find_by_source(const Stream *stream, const char *schema, const char *name,
 	return relid;
 }
 
-static void
-report_no_target(const char *schema, const char *local_schema, const char *name,
-				 const char *namesakes_source)
-{
-	if (namesakes_source)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("source table %s has no target",
-					   quote_qualified_identifier(schema, name)),
-				errdetail("The table of that name takes its changes from %s.",
-						  namesakes_source),
-				errhint(
-					"Name it as the source of a table with repl_set_table(). " SKIP_HINT));
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-			errmsg("table %s does not exist",
-				   quote_qualified_identifier(local_schema, name)),
-			errhint(
-				"If it was renamed, rename it here too, or name it as the source of its table with repl_set_table(). Otherwise create it, and load any rows that it already has with repl_refresh(). " SKIP_HINT));
-}
-
-/* InvalidOid if the table's changes are passed over. */
+/* Find a source table's target; InvalidOid if its changes are skipped. */
 Oid
 route_to_target(const Stream *stream, const char *schema, const char *name,
 				bool missing_ok)
@@ -101,19 +82,33 @@ route_to_target(const Stream *stream, const char *schema, const char *name,
 	if (OidIsValid(relid))
 		return relid;
 
-	/* A table that has a source of its own takes nothing from its namesake. */
+	/* A table whose source is set takes no changes by its own name. */
 	relid = lookup_table(local_schema, name);
 	stream_table_options(stream, relid, &options);
 	if (OidIsValid(relid) && options.value[OPT_SOURCE] == NULL)
 		return relid;
-	if (!missing_ok &&
-		option_choice(&stream->options, OPT_UNKNOWN_TABLES) == CHOICE_ERROR)
-		report_no_target(schema, local_schema, name,
-						 option_text(&options, OPT_SOURCE));
-	return InvalidOid;
+	if (missing_ok ||
+		option_choice(&stream->options, OPT_UNKNOWN_TABLES) != CHOICE_ERROR)
+		return InvalidOid;
+	if (option_text(&options, OPT_SOURCE))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("source table %s has no target",
+					   quote_qualified_identifier(schema, name)),
+				errdetail("The table of that name takes its changes from %s.",
+						  option_text(&options, OPT_SOURCE)),
+				errhint(
+					"Name it as the source of a table with repl_set_table(). " SKIP_HINT));
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("table %s does not exist",
+				   quote_qualified_identifier(local_schema, name)),
+			errhint(
+				"If it was renamed, rename it here too, or name it as the source of its table with repl_set_table(). Otherwise create it, and load any rows that it already has with repl_refresh(). " SKIP_HINT));
 }
 
-/* For a source that is this very database: each write would come round again. */
+/*
+ * Refuse a target that is its own source, in a stream that reads this database.
+ * Each write would come back as a change.
+ */
 void
 route_check_not_source(const Stream *stream, Oid relid, const char *schema,
 					   const char *name)

@@ -6,9 +6,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "utils/memutils.h"
-
 #include "apply/applier.h"
 #include "storage/write.h"
 
@@ -23,7 +20,8 @@ find_rows(RowChange *c)
 	bool converges = c->rules->versioning != NULL;
 
 	/*
-	 * Versions need to be sure that a key is free; others find out by writing.
+	 * A multiwriter table must know that a key is free before it decides.  Any
+	 * other can find out by writing.
 	 */
 	bool inserting = c->change->kind == CHANGE_INSERT && !converges;
 	Found *local = NULL;

@@ -8,9 +8,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "utils/memutils.h"
-
 #include "apply/applier.h"
 #include "storage/write.h"
 

@@ -4,11 +4,9 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "storage/lmgr.h"
 #include "storage/sinval.h"
 #include "utils/builtins.h"
-#include "utils/memutils.h"
 
 #include "apply/route.h"
 #include "apply/applier.h"
@@ -152,12 +150,9 @@ table_find(Applier *applier, const Change *change)
 	if (route && is_route_of(route, change))
 		return route->table;
 
-	hash = hash_bytes((const unsigned char *) change->table.data,
-					  change->table.len);
+	hash = span_hash(change->table);
 	if (change->schema.data)
-		hash =
-			hash << 32 | hash_bytes((const unsigned char *) change->schema.data,
-									change->schema.len);
+		hash = hash << 32 | span_hash(change->schema);
 	first = id_map_get(&applier->tables_by_name, hash);
 	for (route = first; route && !is_route_of(route, change);)
 		route = route->next;
@@ -184,19 +179,6 @@ table_route(Applier *applier, const Change *change)
 	return OidIsValid(relid) && !is_own_table(relid) ? relid : InvalidOid;
 }
 
-static void
-report_table_gone(const Change *change)
-{
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-			errmsg("queued change to %s has no table",
-				   quote_qualified_identifier(span_cstring(change->schema),
-											  span_cstring(change->table))),
-			errdetail(
-				"unknown_tables does not skip a change whose table was dropped after it was queued, nor one that was edited."),
-			errhint(
-				"Create the table again, or name the right one with repl_edit_failed()."));
-}
-
 /*
  * The table to apply a change to.  NULL if the stream skips that table, or if a
  * load of it has covered the change, which is then counted here.
@@ -212,7 +194,14 @@ table_for_change(Applier *applier, const Change *change)
 		applier_check_rights(applier, change->sender);
 	table = table_find(applier, change);
 	if (table == NULL && (change->flags & CHANGE_NEEDS_TABLE))
-		report_table_gone(change);
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("queued change to %s has no table",
+					   quote_qualified_identifier(span_cstring(change->schema),
+												  span_cstring(change->table))),
+				errdetail(
+					"unknown_tables does not skip a change whose table was dropped after it was queued, nor one that was edited."),
+				errhint(
+					"Create the table again, or name the right one with repl_edit_failed()."));
 	if (table && change->report)
 		change->report->relid = table->target->relid;
 	if (table == NULL)

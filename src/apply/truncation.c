@@ -4,12 +4,13 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-
 #include "apply/applier.h"
 #include "storage/write.h"
 
-/* One source's TRUNCATE must not take other sources' rows along unasked. */
+/*
+ * Is the table to be truncated?  One that other sources write too needs an
+ * explicit on_truncate, since their rows would go as well.
+ */
 static bool
 wants_truncate(const Applier *applier, const Table *table)
 {

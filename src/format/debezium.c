@@ -8,7 +8,6 @@
 #include "utils/timestamp.h"
 
 #include "format/debezium.h"
-#include "format/formats.h"
 
 typedef enum EventKey
 {

@@ -5,9 +5,7 @@
 #ifndef REPLAPPLY_FORMAT_DEBEZIUM_H
 #define REPLAPPLY_FORMAT_DEBEZIUM_H
 
-#include "nodes/pg_list.h"
-
-#include "format/json_reader.h"
+#include "format/formats.h"
 
 /* A unit's value is how many of it make a second. */
 typedef enum TimeUnit

@@ -11,7 +11,6 @@
 #include "utils/json.h"
 
 #include "format/debezium.h"
-#include "format/formats.h"
 
 typedef enum Encoding
 {

@@ -15,7 +15,6 @@
 #include "utils/lsyscache.h"
 
 #include "format/debezium.h"
-#include "format/formats.h"
 
 #define MAX_SHOWN_BYTES 60
 

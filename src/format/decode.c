@@ -185,7 +185,7 @@ decoder_needs_bookmark(const Decoder *decoder)
 
 /*
  * Lend the decoder the partition's bookmark, whose lock covers what is stored
- * about the source's tables.  The caller holds it until it has done decoding.
+ * about the source's tables.  The caller keeps it until it has done decoding.
  */
 void
 decoder_use_bookmark(Decoder *decoder, Bookmark *bookmark)

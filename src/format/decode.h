@@ -37,5 +37,7 @@ extern int64 decoder_record(const Decoder *decoder);
 extern char *change_serialize(const Change *change);
 extern Change *change_deserialize(Span json);
 extern Image image_from_json(Span json, const char *what);
+extern char *image_to_json(const Image *image);
+extern Field *image_add(Image *image);
 
 #endif

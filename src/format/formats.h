@@ -5,6 +5,7 @@
 #ifndef REPLAPPLY_FORMAT_FORMATS_H
 #define REPLAPPLY_FORMAT_FORMATS_H
 
+#include "catalog/source_schema.h"
 #include "format/decode.h"
 #include "format/dialect.h"
 #include "format/json_reader.h"
@@ -50,6 +51,24 @@ struct Decoder
 	int nreturned;
 };
 
+/* The source's tables, as pgoutput has described them. */
+typedef struct SourceColumn
+{
+	Span name;
+	Oid type; /* the source's OID */
+} SourceColumn;
+
+typedef struct SourceRelation
+{
+	Oid id;
+	SourceObject stored;
+	Span schema;
+	Span name;
+	bool full_identity;
+	int ncolumns;
+	SourceColumn *columns;
+} SourceRelation;
+
 /* The formats. */
 extern void native_decode(Decoder *decoder, JsonReader *reader);
 extern void wal2json_decode(Decoder *decoder, JsonReader *reader);
@@ -70,13 +89,19 @@ extern const Dialect goldengate_dialect;
 extern const Dialect debezium_dialect;
 extern const Dialect debezium_decoded_dialect;
 
+/* pgoutput_schema.c */
+extern void pgoutput_learn_relation(Decoder *decoder, Span message);
+extern void pgoutput_learn_type(Decoder *decoder, Span message);
+extern const SourceRelation *pgoutput_relation(Decoder *decoder, Oid id,
+											   bool for_row);
+extern Oid pgoutput_local_type(Decoder *decoder, Oid source_type);
+
 /* record.c */
 extern Change *change_create(ChangeKind kind, uint32 flags);
 extern Change *change_emit(Decoder *decoder, Change *change);
 extern void check_column_count(int count);
 extern void check_table_count(uint32 count);
 extern void image_begin(Image *image, Absence absence);
-extern Field *image_add(Image *image);
 extern void image_read(JsonReader *reader, Image *image, const char *what,
 					   bool scalars_as_text);
 extern void field_set_text(Field *field, Span text);

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "utils/builtins.h"
 
 #include "catalog/position.h"
@@ -78,8 +77,7 @@ parse_pos(Span text)
 static uint32
 hash_span(Span text)
 {
-	return text.data ? hash_bytes((const unsigned char *) text.data, text.len) :
-					   0;
+	return text.data ? span_hash(text) : 0;
 }
 
 /*

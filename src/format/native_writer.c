@@ -92,14 +92,14 @@ append_value(StringInfo out, const Field *field)
 
 /* Append an image, and return whether any value is in its type's text form. */
 static bool
-append_image(StringInfo out, const char *key, const Image *image)
+append_image(StringInfo out, const char *prefix, const Image *image)
 {
 	const char *separator = "";
 	bool as_text = false;
 
 	if (image->fields == NULL)
 		return false;
-	appendStringInfo(out, ", \"%s\": {", key);
+	appendStringInfo(out, "%s{", prefix);
 	for (int i = 0; i < image->nfields; i++)
 	{
 		const Field *field = &image->fields[i];
@@ -115,6 +115,17 @@ append_image(StringInfo out, const char *key, const Image *image)
 	}
 	appendStringInfoChar(out, '}');
 	return as_text;
+}
+
+/* Write an image as a JSON object, for image_from_json(). */
+char *
+image_to_json(const Image *image)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	(void) append_image(&out, "", image);
+	return out.data;
 }
 
 static void
@@ -167,8 +178,8 @@ change_serialize(const Change *change)
 					 change_kind_name(change->kind));
 	escape_json(&out, quote_qualified_identifier(span_cstring(change->schema),
 												 span_cstring(change->table)));
-	as_text = append_image(&out, "old", &change->old);
-	as_text |= append_image(&out, "new", &change->new);
+	as_text = append_image(&out, ", \"old\": ", &change->old);
+	as_text |= append_image(&out, ", \"new\": ", &change->new);
 
 	if (change->dialect || as_text)
 		appendStringInfo(&out, ", \"values\": \"%s\"",

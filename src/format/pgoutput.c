@@ -7,12 +7,10 @@
 #include "access/transam.h"
 #include "miscadmin.h"
 #include "replication/logicalproto.h"
-#include "utils/timestamp.h"
 
 #include "catalog/origin.h"
 #include "catalog/position.h"
 #include "format/formats.h"
-#include "format/pgoutput_schema.h"
 #include "format/wire.h"
 
 #define ROW_FLAGS (CHANGE_FRAMED | CHANGE_NEEDS_BEGIN | CHANGE_SHOWS_ORIGIN)

@@ -15,7 +15,6 @@
 #include "utils/syscache.h"
 
 #include "format/formats.h"
-#include "format/pgoutput_schema.h"
 #include "format/wire.h"
 
 static SourceObjectKey

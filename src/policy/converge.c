@@ -59,7 +59,7 @@ converge_check(RowChange *c)
 
 	c->leaves_tombstone = c->change->kind == CHANGE_DELETE || c->moves;
 
-	/* The outcome tells how the rows compare. */
+	/* The outcome reveals how the rows compare, so it needs SELECT. */
 	for (int i = 0;
 		 !target_may(c->target, ACL_SELECT) && i < c->target->ncolumns; i++)
 		if (c->target->columns[i].replicated)
@@ -114,18 +114,6 @@ whole_row(const RowChange *c, const Found *replaced)
 }
 
 static void
-report_purged(const RowChange *c)
-{
-	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("change to table %s is older than its purged tombstones",
-				   target_name(c->target)),
-			errdetail("Key %s has no row here, and may have been deleted.",
-					  row_json(c->target, &c->incoming, ROW_KEY)),
-			errhint(
-				"At the source, delete the row, and insert it again if it is to stay. Then call repl_refresh() here."));
-}
-
-static void
 decide_vacant(const RowChange *c, Decision *d, const RowVersion *incoming,
 			  const Found *moved)
 {
@@ -140,7 +128,13 @@ decide_vacant(const RowChange *c, Decision *d, const RowVersion *incoming,
 		return;
 	}
 	if (incoming->generation.time <= tombstone_horizon(versioning))
-		report_purged(c);
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("change to table %s is older than its purged tombstones",
+					   target_name(c->target)),
+				errdetail("Key %s has no row here, and may have been deleted.",
+						  row_json(c->target, &c->incoming, ROW_KEY)),
+				errhint(
+					"At the source, delete the row, and insert it again if it is to stay. Then call repl_refresh() here."));
 	check_made_elsewhere(c->target, incoming);
 	if (conflict == OPT_UPDATE_MISSING)
 		settle(d, conflict, CHOICE_INSERT, NULL);
@@ -266,10 +260,11 @@ decide_departure(const RowChange *c, Decision *d)
  * Decide by the versions.  A key update is a delete and an insert, written as
  * one if both win.
  */
-void
-converge(const RowChange *c, Decision *d)
+static Decision
+decide_by_versions(const Policy *policy, const RowChange *c)
 {
-	const Found *removed = c->leaves_tombstone ? decide_departure(c, d) : NULL;
+	Decision d = {0};
+	const Found *removed = c->leaves_tombstone ? decide_departure(c, &d) : NULL;
 	const Found *here = c->moves ? c->taken : c->local;
 
 	if (c->change->kind != CHANGE_DELETE)
@@ -277,17 +272,18 @@ converge(const RowChange *c, Decision *d)
 		RowVersion incoming = read_version(c, &c->incoming);
 
 		if (here)
-			decide_occupied(c, d, &incoming, here);
+			decide_occupied(c, &d, &incoming, here);
 		else
-			decide_vacant(c, d, &incoming, removed);
+			decide_vacant(c, &d, &incoming, removed);
 	}
 
-	if (removed && !d->writes)
-		plan_write(d, CHANGE_DELETE, removed, (Row){0});
+	if (removed && !d.writes)
+		plan_write(&d, CHANGE_DELETE, removed, (Row){0});
 	else if (removed && here)
-		d->displaced = removed;
-	if (!d->writes && d->nsettled == 0)
-		d->outcome = OUTCOME_DUPLICATE;
+		d.displaced = removed;
+	if (!d.writes && d.nsettled == 0)
+		d.outcome = OUTCOME_DUPLICATE;
+	return d;
 }
 
 static Outcome
@@ -299,15 +295,6 @@ prepare_by_versions(const Policy *policy, RowChange *c)
 	row_change_identify(c);
 	converge_check(c);
 	return row_change_skips_noop(c) ? OUTCOME_NOOP : OUTCOME_UNDECIDED;
-}
-
-static Decision
-decide_by_versions(const Policy *policy, const RowChange *c)
-{
-	Decision d = {0};
-
-	converge(c, &d);
-	return d;
 }
 
 const Policy multiwriter_policy = {prepare_by_versions, decide_by_versions};

@@ -44,7 +44,7 @@ static bool
 takes_incoming(const RowChange *c, Conflict conflict, Choice resolution)
 {
 	if (resolution == CHOICE_NEWEST || resolution == CHOICE_OLDEST)
-		return incoming_wins(c, conflict, c->local, resolution);
+		return incoming_wins(c, conflict, resolution);
 	return resolution == CHOICE_OVERWRITE;
 }
 
@@ -54,7 +54,7 @@ takes_incoming(const RowChange *c, Conflict conflict, Choice resolution)
 static void
 decide_load(const RowChange *c, Decision *d, Row proposed)
 {
-	/* The outcome tells whether the rows were equal. */
+	/* The outcome reveals whether the rows were equal, so it needs SELECT. */
 	for (int i = 0; i < c->target->ncolumns; i++)
 		if (row_comparable(c->target, &c->new, i))
 			target_require(c->target, ACL_SELECT, i);
@@ -105,7 +105,7 @@ decide_insert(const RowChange *c, Decision *d)
 typedef struct Comparison
 {
 	Row proposed; /* the source's side, with deltas added */
-	bool *added;  /* delta columns that hold, whichever side wins */
+	bool *added;  /* delta columns that are added, whichever side wins */
 	bool delta_differs;
 	bool differs;
 } Comparison;
@@ -206,8 +206,7 @@ merge(const RowChange *c, const Comparison *comparison)
 					psprintf("Both sides changed column \"%s\", so they cannot be merged.",
 							 target->columns[i].name),
 					"Set version_column, so that the newest row decides such a column.");
-			keep =
-				!incoming_wins(c, OPT_UPDATE_DIFFERS, c->local, CHOICE_NEWEST);
+			keep = !incoming_wins(c, OPT_UPDATE_DIFFERS, CHOICE_NEWEST);
 		}
 		if (keep)
 			row_take(&row, i, &c->local->row);
@@ -237,7 +236,7 @@ is_outdated(const RowChange *c)
 		report_conflict(c, OPT_UPDATE_DIFFERS, c->local,
 						"With no before image, 'oldest' cannot tell a conflict from an ordinary update.",
 						"Set REPLICA IDENTITY FULL on the source table.");
-	return !incoming_wins(c, OPT_UPDATE_DIFFERS, c->local, rule);
+	return !incoming_wins(c, OPT_UPDATE_DIFFERS, rule);
 }
 
 static void
@@ -319,7 +318,7 @@ decide_missing(const RowChange *c, Decision *d)
 	plan_write(d, CHANGE_INSERT, NULL, row_copy(c->target, &c->incoming));
 }
 
-/* The planned row has a key that another row holds. */
+/* The planned row has a key that another row has. */
 static void
 decide_taken(const RowChange *c, Decision *d, const Comparison *comparison)
 {

@@ -6,7 +6,6 @@
 #include "postgres.h"
 
 #include "policy/policy.h"
-#include "bind/bind.h"
 
 static const Row *
 find_local_row(Target *target, const Change *change)

@@ -56,7 +56,7 @@ merge_versions(const RowChange *c, Decision *d)
 	const Row *local = c->local ? &c->local->row : NULL;
 	bool deletes = c->change->kind == CHANGE_DELETE;
 
-	converge(c, d);
+	*d = multiwriter_policy.decide(&multiwriter_policy, c);
 	d->takes_key = false;
 	if (d->writes && local && !deletes)
 		d->row = row_overlay(c->target, local, &d->row);

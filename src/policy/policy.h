@@ -98,6 +98,7 @@ struct Policy
 	/* Only a load has these.  It is told of each row that goes to the queue. */
 	void (*queued)(const Policy *policy, const Change *change);
 	void *state;
+	Size change_size; /* of the struct that each of its changes begins */
 };
 
 extern const Policy rules_policy;		/* decide.c */
@@ -129,7 +130,6 @@ extern bool row_change_column_differs(const RowChange *c, int column);
 
 /* converge.c */
 extern void converge_check(RowChange *c);
-extern void converge(const RowChange *c, Decision *d);
 
 /* load.c */
 extern void load_pair_row(RowChange *c, Row source, Found *local, bool merges);
@@ -138,8 +138,7 @@ extern void load_pair_tombstone(RowChange *c);
 extern Decision load_decide(const RowChange *c, bool is_repeat);
 
 /* version.c */
-extern bool incoming_wins(const RowChange *c, Conflict conflict,
-						  const Found *local, Choice rule);
+extern bool incoming_wins(const RowChange *c, Conflict conflict, Choice rule);
 
 /* delta.c */
 extern bool delta_supports(Oid base_type);

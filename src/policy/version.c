@@ -54,9 +54,9 @@ compare_contents(const RowChange *c, const Row *local)
  * a two-way stream, where the contents decide so that both sites choose alike.
  */
 bool
-incoming_wins(const RowChange *c, Conflict conflict, const Found *local,
-			  Choice rule)
+incoming_wins(const RowChange *c, Conflict conflict, Choice rule)
 {
+	const Found *local = c->local;
 	int index = c->rules->version;
 	Column *column;
 	int order;

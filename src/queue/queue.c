@@ -7,12 +7,9 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "format/decode.h"
 #include "queue/queue.h"
@@ -111,11 +108,11 @@ block_behind(Queue *queue, const List *listed)
 
 /* Make a queue that has read nothing yet, in the applier's memory context. */
 Queue *
-queue_create(Applier *applier, Size change_size)
+queue_create(Applier *applier)
 {
 	Queue *queue = MemoryContextAlloc(applier->context, sizeof(Queue));
 
-	*queue = (Queue){applier, change_size, .units = {applier->context}};
+	*queue = (Queue){applier, .units = {applier->context}};
 	return queue;
 }
 
@@ -379,4 +376,21 @@ queue_keep(Queue *queue, const ChangeGroup *unit, const Cause *cause)
 	group_visit(unit, keep_block, &keeping);
 	if (unit->commit)
 		applier_pass_commit(queue->applier, unit->commit);
+}
+
+/* Queue the unit that these changes start with, and return its length. */
+int
+queue_keep_first(Queue *queue, Change **changes, int count, const Cause *cause)
+{
+	ChangeGroup unit = {changes,
+						.count = unit_length(queue->applier, changes, count)};
+
+	/* The delete of a refresh's extra row cannot be queued. */
+	if (queue->applier->mode.load && changes[0]->kind != CHANGE_INSERT)
+	{
+		Assert(cause->error != NULL);
+		ReThrowError(cause->error);
+	}
+	queue_keep(queue, &unit, cause);
+	return unit.count;
 }

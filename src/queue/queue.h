@@ -8,14 +8,36 @@
 #include "apply/applier.h"
 #include "catalog/bookmark.h"
 #include "catalog/failed.h"
-#include "queue/spill.h"
+
+/* Admitted row changes that have left the window before being applied. */
+typedef struct Spill
+{
+	MemoryContext context; /* of the block that was read last */
+	struct BufFile *file;
+	Size change_size;
+	int nchanges;
+	bool standalone; /* they are in no source transaction */
+} Spill;
+
+/*
+ * Consecutive row changes whose deferred checks run together: those of one
+ * source transaction, or those between two.
+ */
+typedef struct ChangeGroup
+{
+	Change **changes; /* NULL if they are in the spill */
+	Spill *spill;
+	int count;
+	Change *commit; /* that ends them, if any */
+	bool goes_on;	/* their transaction does, beyond them */
+} ChangeGroup;
+
+typedef void (*BlockVisitor)(void *arg, Change **changes, int count);
 
 /* A stream's queue, as one call knows it. */
 typedef struct Queue
 {
-	/* Constant. */
 	Applier *applier;
-	Size change_size; /* see spill_create() */
 
 	bool is_loaded;
 	int64 waiting;	  /* how many changes there are */
@@ -41,7 +63,7 @@ typedef struct Cause
 } Cause;
 
 /* queue.c */
-extern Queue *queue_create(Applier *applier, Size change_size);
+extern Queue *queue_create(Applier *applier);
 extern void queue_load(Queue *queue, const List *all, const List *retried);
 extern void queue_load_if_needed(Queue *queue);
 extern void queue_find_tables(Queue *queue);
@@ -52,6 +74,8 @@ extern void queue_report_full(const Queue *queue, const Cause *cause);
 extern ErrorData *queue_copy_error(const Queue *queue, const ErrorData *error);
 extern void queue_keep(Queue *queue, const ChangeGroup *unit,
 					   const Cause *cause);
+extern int queue_keep_first(Queue *queue, Change **changes, int count,
+							const Cause *cause);
 
 /* sift.c */
 extern void sift_window(Queue *queue, const Window *window, Bookmark *bookmark,
@@ -61,6 +85,12 @@ extern bool sift_awaits_commit(const Queue *queue, const Window *window);
 /* sift_singly.c */
 extern bool sift_singly(Queue *queue, const ChangeGroup *group,
 						bool may_give_up);
+
+/* spill.c */
+extern Spill *spill_create(const Applier *applier, bool standalone);
+extern void spill_write(Spill *spill, Change **changes, int count);
+extern void spill_drop(Spill *spill);
+extern void group_visit(const ChangeGroup *group, BlockVisitor visit, void *arg);
 
 /* renamed_columns.c */
 extern void follow_column_rename(Oid relid, const char *from, const char *to);

@@ -10,18 +10,9 @@
  */
 #include "postgres.h"
 
-#include "utils/json.h"
-#include "utils/memutils.h"
-
 #include "format/decode.h"
 #include "format/json_reader.h"
 #include "queue/queue.h"
-
-typedef struct Rename
-{
-	const char *from;
-	const char *to;
-} Rename;
 
 /* The field that would be written to a column of that name, or NULL. */
 static Field *
@@ -40,57 +31,28 @@ field_for(const Image *image, const char *column)
 
 /* Returns the name that the field had, which has no data if there was none. */
 static Span
-rename_field(Image *image, const Rename *rename)
+rename_field(Image *image, const char *from, const char *to)
 {
-	Field *field = field_for(image, rename->from);
+	Field *field = field_for(image, from);
 	Span former;
 
 	if (field == NULL)
 		return (Span){0};
 
-	/* The value of a dropped column must not pass to the heir of its name. */
+	/* The value of a dropped column must not go to one that takes its name. */
 	for (int i = 0; i < image->nfields; i++)
 		if (&image->fields[i] != field &&
-			span_equal(image->fields[i].name, span_of(rename->to)))
-			image->fields[i].name = span_of(psprintf("former %s", rename->to));
+			span_equal(image->fields[i].name, span_of(to)))
+			image->fields[i].name = span_of(psprintf("former %s", to));
 	former = field->name;
-	field->name = span_of(rename->to);
+	field->name = span_of(to);
 	return former;
-}
-
-/* The JSON object that image_from_json() read, with one more member if given. */
-static char *
-object_text(const Image *image, const char *name, const char *value)
-{
-	StringInfoData out;
-
-	initStringInfo(&out);
-	appendStringInfoChar(&out, '{');
-	for (int i = 0; i < image->nfields; i++)
-	{
-		const Field *field = &image->fields[i];
-
-		appendStringInfoString(&out, i > 0 ? ", " : "");
-		escape_json(&out, span_cstring(field->name));
-		appendStringInfo(&out, ": %s",
-						 field->kind == VALUE_NULL ? "null" :
-													 span_cstring(field->value));
-	}
-	if (name)
-	{
-		appendStringInfoString(&out, image->nfields > 0 ? ", " : "");
-		escape_json(&out, name);
-		appendStringInfoString(&out, ": ");
-		escape_json(&out, value);
-	}
-	appendStringInfoChar(&out, '}');
-	return out.data;
 }
 
 static Image
 object_image(const char *json)
 {
-	return json ? image_from_json(span_of(json), "a queued change") : (Image){0};
+	return image_from_json(span_of(json ? json : "{}"), "a queued change");
 }
 
 static bool
@@ -100,40 +62,39 @@ is_named_in(const Options *options, OptionId option, const char *name)
 }
 
 static void
-rename_in_record(const FailedChange *failed, const Rename *rename)
+rename_in_record(const FailedChange *failed, const char *from, const char *to)
 {
 	Change *change = change_deserialize(span_of(failed->record));
 	Image source_names = object_image(failed->source_names);
 	Image key = object_image(failed->key);
-	bool changed = rename_field(&key, rename).data != NULL;
+	bool changed = rename_field(&key, from, to).data != NULL;
 	const char *record = failed->record;
 	const char *names = failed->source_names;
 	Options options;
 
 	/* Such a column does not take the source's value of the same name. */
 	stream_table_options(stream_get(failed->stream), failed->relid, &options);
-	if (!is_named_in(&options, OPT_COLUMN_MAP, rename->from) &&
-		!is_named_in(&options, OPT_IGNORE_COLUMNS, rename->from) &&
-		!is_named_in(&options, OPT_LOCAL_COLUMNS, rename->from))
+	if (!is_named_in(&options, OPT_COLUMN_MAP, from) &&
+		!is_named_in(&options, OPT_IGNORE_COLUMNS, from) &&
+		!is_named_in(&options, OPT_LOCAL_COLUMNS, from))
 	{
-		Span in_old = rename_field(&change->old, rename);
-		Span in_new = rename_field(&change->new, rename);
-		char *former = span_cstring(in_new.data ? in_new : in_old);
+		Span in_old = rename_field(&change->old, from, to);
+		Span in_new = rename_field(&change->new, from, to);
+		Span former = in_new.data ? in_new : in_old;
 
-		if (former)
+		if (former.data)
 		{
-			bool known = rename_field(&source_names, rename).data != NULL;
-
-			names =
-				object_text(&source_names, known ? NULL : rename->to, former);
+			if (rename_field(&source_names, from, to).data == NULL)
+				*image_add(&source_names) =
+					(Field){span_of(to), former, VALUE_TEXT};
+			names = image_to_json(&source_names);
 			record = change_serialize(change);
 			changed = true;
 		}
 	}
 	if (changed)
 		failed_rewrite(failed->id, record,
-					   failed->key ? object_text(&key, NULL, NULL) : NULL,
-					   names);
+					   failed->key ? image_to_json(&key) : NULL, names);
 }
 
 /* Rename a column in the changes that any stream has queued for the table. */
@@ -153,7 +114,7 @@ follow_column_rename(Oid relid, const char *from, const char *to)
 
 		MemoryContextReset(context);
 		if (failed_read(&failed))
-			rename_in_record(&failed, &(Rename){from, to});
+			rename_in_record(&failed, from, to);
 	}
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
@@ -165,12 +126,13 @@ follow_column_rename(Oid relid, const char *from, const char *to)
 void
 restore_source_names(const FailedChange *failed, Change *change)
 {
-	Image source_names = object_image(failed->source_names);
 	Image *images[] = {&change->old, &change->new};
+	Image source_names;
 	Options options;
 
-	if (source_names.nfields == 0)
+	if (failed->source_names == NULL)
 		return;
+	source_names = object_image(failed->source_names);
 	stream_table_options(stream_get(failed->stream), change->relid, &options);
 	for (int i = 0; i < (int) lengthof(images); i++)
 	{

@@ -10,8 +10,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-
 #include "queue/queue.h"
 
 /* Is a transaction open that might yet have to be queued? */
@@ -29,25 +27,15 @@ is_one_unit(const Queue *queue, const Change *first)
 	return queue->applier->keeps_transactions && !change_is_standalone(first);
 }
 
-/* How many of the changes from here on are rows of one group. */
-static int
-count_rows(Change **changes, int count, bool standalone)
-{
-	int n = 0;
-
-	while (n < count && changes[n]->kind != CHANGE_COMMIT &&
-		   change_is_standalone(changes[n]) == standalone)
-		n++;
-	return n;
-}
-
 /* The group that these changes start with.  goes_on is that of the last one. */
 static ChangeGroup
 first_group(Change **changes, int count, bool standalone, bool goes_on)
 {
-	ChangeGroup group = {changes,
-						 .count = count_rows(changes, count, standalone)};
+	ChangeGroup group = {changes};
 
+	while (group.count < count && changes[group.count]->kind != CHANGE_COMMIT &&
+		   change_is_standalone(changes[group.count]) == standalone)
+		group.count++;
 	if (group.count == count)
 		group.goes_on = goes_on;
 	else if (changes[group.count]->kind == CHANGE_COMMIT)
@@ -85,8 +73,8 @@ spill_changes(Queue *queue, Change **changes, int count)
 	if (count == 0)
 		return;
 	if (queue->spill == NULL)
-		queue->spill = spill_create(queue->applier->context, queue->change_size,
-									change_is_standalone(changes[0]));
+		queue->spill =
+			spill_create(queue->applier, change_is_standalone(changes[0]));
 	spill_write(queue->spill, changes, count);
 }
 
@@ -146,17 +134,10 @@ cut_at_blocker(Queue *queue, const Run *run, const RunResult *result)
 	Cause cause = {.blocker = result->blocker};
 	ChangeGroup unit;
 
-	if (is_one_unit(queue, changes[0]))
-	{
-		unit = first_group(changes, count, false, run->goes_on);
-		keep_transaction(queue, &unit, &cause);
-	}
-	else
-	{
-		unit = (ChangeGroup){changes, .count = unit_length(queue->applier,
-														   changes, count)};
-		queue_keep(queue, &unit, &cause);
-	}
+	if (!is_one_unit(queue, changes[0]))
+		return result->done + queue_keep_first(queue, changes, count, &cause);
+	unit = first_group(changes, count, false, run->goes_on);
+	keep_transaction(queue, &unit, &cause);
 	return result->done + group_length(&unit);
 }
 
@@ -263,7 +244,7 @@ sift_spilled_transaction(Queue *queue, const ChangeGroup *group)
 		return;
 
 	/*
-	 * A check that an earlier call left is about no change that we could keep.
+	 * A check that an earlier call left has no change here to queue.
 	 */
 	if (attempt.stopped && attempt.cause.blocker == 0)
 	{

@@ -58,23 +58,6 @@ next_rejected(const Sifting *sifting, Change **changes, int start, int count)
 	return start;
 }
 
-/* Queue the unit that these changes start with, and return its length. */
-static int
-keep_first(Queue *queue, Change **changes, int count, const Cause *cause)
-{
-	ChangeGroup unit = {changes,
-						.count = unit_length(queue->applier, changes, count)};
-
-	/* A refresh's extra row is no change that could be kept. */
-	if (queue->applier->mode.load && changes[0]->kind != CHANGE_INSERT)
-	{
-		Assert(cause->error != NULL);
-		ReThrowError(cause->error);
-	}
-	queue_keep(queue, &unit, cause);
-	return unit.count;
-}
-
 /* Apply changes of which none is rejected, and queue those that fail. */
 static void
 sift_unrejected(Sifting *sifting, Change **changes, int count)
@@ -108,9 +91,10 @@ sift_unrejected(Sifting *sifting, Change **changes, int count)
 			sift_unrejected(sifting, changes, done);
 
 		if (result.error || result.blocker)
-			done += keep_first(queue, changes + done, count - done,
-							   &(Cause){result.error, result.culprit_number,
-										result.blocker});
+			done +=
+				queue_keep_first(queue, changes + done, count - done,
+								 &(Cause){result.error, result.culprit_number,
+										  result.blocker});
 		changes += done;
 		count -= done;
 	}
@@ -131,8 +115,8 @@ sift_block(void *arg, Change **changes, int count)
 			break;
 		cause.culprit = changes[next]->number;
 		cause.error = id_map_get(&sifting->rejected, cause.culprit);
-		done = next +
-			   keep_first(sifting->queue, changes + next, count - next, &cause);
+		done = next + queue_keep_first(sifting->queue, changes + next,
+									   count - next, &cause);
 	}
 }
 

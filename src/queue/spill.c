@@ -8,17 +8,9 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "storage/buffile.h"
-#include "utils/memutils.h"
 
-#include "queue/spill.h"
-
-static void
-write_bytes(Spill *spill, const void *data, Size size)
-{
-	BufFileWrite(spill->file, unconstify(void *, data), size);
-}
+#include "queue/queue.h"
 
 static void *
 read_bytes(Spill *spill, Size size)
@@ -31,71 +23,61 @@ read_bytes(Spill *spill, Size size)
 	return data;
 }
 
-/* Write what a pointer leads to, or read it and point at the copy. */
-typedef void (*Transfer)(Spill *spill, const void **pointer, Size size);
-
-static void
-write_target(Spill *spill, const void **pointer, Size size)
+/*
+ * Write what a pointer leads to and return the pointer, or read that back and
+ * return the copy.  When reading, only whether the pointer is NULL counts.
+ */
+static void *
+transfer(Spill *spill, const void *data, Size size, bool reads)
 {
-	if (*pointer)
-		write_bytes(spill, *pointer, size);
-}
-
-/* Of the pointer as it was written, only whether it is NULL counts. */
-static void
-read_target(Spill *spill, const void **pointer, Size size)
-{
-	if (*pointer)
-		*pointer = read_bytes(spill, size);
+	if (data && reads)
+		return read_bytes(spill, size);
+	if (data)
+		BufFileWrite(spill->file, unconstify(void *, data), size);
+	return unconstify(void *, data);
 }
 
 static void
-transfer_span(Spill *spill, Span *span, Transfer transfer)
+transfer_span(Spill *spill, Span *span, bool reads)
 {
-	const void *data = span->data;
-
-	transfer(spill, &data, span->len);
-	span->data = data;
+	span->data = transfer(spill, span->data, span->len, reads);
 }
 
 static void
-transfer_image(Spill *spill, Image *image, Transfer transfer)
+transfer_image(Spill *spill, Image *image, bool reads)
 {
-	const void *fields = image->fields;
-
-	transfer(spill, &fields, image->nfields * sizeof(Field));
-	image->fields = unconstify(void *, fields);
+	image->fields =
+		transfer(spill, image->fields, image->nfields * sizeof(Field), reads);
 	for (int i = 0; i < image->nfields; i++)
 	{
-		transfer_span(spill, &image->fields[i].name, transfer);
-		transfer_span(spill, &image->fields[i].value, transfer);
+		transfer_span(spill, &image->fields[i].name, reads);
+		transfer_span(spill, &image->fields[i].value, reads);
 	}
 }
 
-/* All that a change points to, but for its report, which outlives the spill. */
+/* Transfer all that a change points to, except its report, which lasts. */
 static void
-transfer_parts(Spill *spill, Change *change, Transfer transfer)
+transfer_parts(Spill *spill, Change *change, bool reads)
 {
 	CHECK_FOR_INTERRUPTS();
-	transfer_span(spill, &change->schema, transfer);
-	transfer_span(spill, &change->table, transfer);
-	transfer_image(spill, &change->old, transfer);
-	transfer_image(spill, &change->new, transfer);
+	transfer_span(spill, &change->schema, reads);
+	transfer_span(spill, &change->table, reads);
+	transfer_image(spill, &change->old, reads);
+	transfer_image(spill, &change->new, reads);
 }
 
-/*
- * Make an empty spill.  Each change begins a struct of change_size, which is
- * kept whole.
- */
+/* Make an empty spill, in the applier's memory context. */
 Spill *
-spill_create(MemoryContext parent, Size change_size, bool standalone)
+spill_create(const Applier *applier, bool standalone)
 {
-	MemoryContext previous = MemoryContextSwitchTo(parent);
+	const Policy *load = applier->mode.load;
+	MemoryContext previous = MemoryContextSwitchTo(applier->context);
 	Spill *spill = palloc(sizeof(Spill));
 
-	*spill = (Spill){AllocSetContextCreate(parent, "replapply spill",
+	*spill = (Spill){AllocSetContextCreate(applier->context, "replapply spill",
 										   ALLOCSET_DEFAULT_SIZES),
-					 BufFileCreateTemp(false), change_size,
+					 BufFileCreateTemp(false),
+					 load ? load->change_size : sizeof(Change),
 					 .standalone = standalone};
 	MemoryContextSwitchTo(previous);
 	return spill;
@@ -108,8 +90,8 @@ spill_write(Spill *spill, Change **changes, int count)
 	for (int i = 0; i < count; i++)
 	{
 		Assert(changes[i]->kind != CHANGE_COMMIT);
-		write_bytes(spill, changes[i], spill->change_size);
-		transfer_parts(spill, changes[i], write_target);
+		BufFileWrite(spill->file, changes[i], spill->change_size);
+		transfer_parts(spill, changes[i], false);
 	}
 	spill->nchanges += count;
 }
@@ -129,7 +111,7 @@ read_change(const ChangeGroup *group)
 	Change *change = read_bytes(group->spill, group->spill->change_size);
 	const Change *commit = group->commit;
 
-	transfer_parts(group->spill, change, read_target);
+	transfer_parts(group->spill, change, true);
 
 	/* The exact position came only with the COMMIT. */
 	if (commit && commit->position.kind != POSITION_NONE &&

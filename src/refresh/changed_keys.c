@@ -39,7 +39,8 @@ note_compared_columns(Reconcile *r, const Target *target, const Row *row)
 }
 
 /*
- * Does the image say which row it is?  On a keyless table that takes them all.
+ * Does the image say which row it is?  On a keyless table it needs every
+ * compared column.
  */
 static bool
 names_row(const Reconcile *r, const Target *target, const Row *row)

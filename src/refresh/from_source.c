@@ -12,7 +12,6 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/origin.h"
-#include "catalog/position.h"
 #include "refresh/load.h"
 #include "source/attach.h"
 #include "source/published.h"

@@ -8,10 +8,7 @@
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "apply/route.h"
 #include "catalog/position.h"
@@ -30,7 +27,6 @@ typedef struct Reader
 {
 	const Load *load;
 	bool with_echoes;
-	MemoryContext context;
 	Spool *spool;
 
 	IdMap destinations; /* by a hash of the source table's name */
@@ -51,8 +47,7 @@ make_destination(const Load *load, const Change *change)
 	destination->loads = loads_fed_by(load, destination->target);
 	stream_table_options(stream, destination->target, &options);
 	destination->covered =
-		position_comparable(options.loaded_until, load->applied) &&
-				position_compare(options.loaded_until, load->applied) > 0 ?
+		position_is_covered(load->applied, options.loaded_until) ?
 			options.loaded_until :
 			load->applied;
 	return destination;
@@ -71,7 +66,8 @@ destination_of(Reader *reader, const Change *change)
 
 	if (destination == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(reader->context);
+		MemoryContext previous =
+			MemoryContextSwitchTo(reader->destinations.context);
 
 		destination = make_destination(reader->load, change);
 		id_map_put(&reader->destinations, hash, destination);
@@ -130,12 +126,11 @@ in_flight_read(const Load *load, bool with_echoes)
 					 .with_echoes =
 						 with_echoes ||
 						 !option_bool(&snapshot->stream->options, OPT_TWO_WAY),
-					 .context = CurrentMemoryContext,
 					 .spool = spool_create(),
 					 .destinations = {CurrentMemoryContext}};
-	MemoryContext scratch =
-		AllocSetContextCreate(reader.context, "replapply change in flight",
-							  ALLOCSET_DEFAULT_SIZES);
+	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext,
+												  "replapply change in flight",
+												  ALLOCSET_DEFAULT_SIZES);
 	Decoder *decoder =
 		decoder_create(PLUGIN_FORMAT, NULL, NULL, GetDatabaseEncoding());
 	Span line;
@@ -154,7 +149,7 @@ in_flight_read(const Load *load, bool with_echoes)
 			read_change(&reader, change);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(reader.context);
+	MemoryContextSwitchTo(reader.destinations.context);
 	MemoryContextDelete(scratch);
 	return reader.spool;
 }

@@ -11,7 +11,7 @@
 typedef struct TableLoad
 {
 	Oid relid;
-	int number;	   /* its place in the order of reading */
+	int number;	   /* its index in the order of reading */
 	List *sources; /* PublishedTables that feed it, or its partitions */
 	bool needs_in_flight;
 
@@ -41,7 +41,6 @@ extern void load_end(Load *load);
 /* load_tables.c */
 extern void load_list_tables(Load *load, Oid relid);
 extern List *loads_fed_by(const Load *load, Oid target);
-extern Oid root_table(Oid relid);
 
 /* in_flight.c */
 extern Spool *in_flight_read(const Load *load, bool with_echoes);
@@ -50,10 +49,5 @@ extern Spool *in_flight_read(const Load *load, bool with_echoes);
 extern struct DeltaGuard *deltas_watch(const Stream *stream, Oid relid);
 extern void deltas_check(const struct DeltaGuard *guard,
 						 const SourceSnapshot *snapshot, const List *loads);
-
-/* foreign_sums.c */
-extern void deltas_check_row(Reconcile *r, const Pair *pair, Target *target,
-							 const Row *local, const Row *source);
-extern void deltas_report_row(const Reconcile *r);
 
 #endif

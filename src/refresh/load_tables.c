@@ -10,32 +10,16 @@
 #include "apply/route.h"
 #include "refresh/load.h"
 
-/* The table, and then the tables above it. */
-static List *
-with_ancestors(Oid relid)
-{
-	return lcons_oid(relid, get_rel_relispartition(relid) ?
-								get_partition_ancestors(relid) :
-								NIL);
-}
-
-/* The top of the table's partition tree, which may be the table itself. */
-Oid
-root_table(Oid relid)
-{
-	return llast_oid(with_ancestors(relid));
-}
-
 /* The TableLoads that take in the rows of a source table with this target. */
 List *
 loads_fed_by(const Load *load, Oid target)
 {
+	List *ancestors =
+		get_rel_relispartition(target) ? get_partition_ancestors(target) : NIL;
 	List *tables = NIL;
 	ListCell *cell;
 
-	if (!OidIsValid(target))
-		return NIL;
-	foreach (cell, with_ancestors(target))
+	foreach (cell, lcons_oid(target, ancestors))
 	{
 		TableLoad *table = id_map_get(&load->tables_by_oid, lfirst_oid(cell));
 
@@ -56,18 +40,6 @@ add_table(Load *load, Oid relid)
 	*table = (TableLoad){.relid = relid, .number = list_length(load->tables)};
 	load->tables = lappend(load->tables, table);
 	id_map_put(&load->tables_by_oid, relid, table);
-}
-
-static void
-add_source(const Load *load, TableLoad *table, PublishedTable *source)
-{
-	const SourceSnapshot *snapshot = load->snapshot;
-
-	published_check_columns(snapshot->stream, source);
-	if (snapshot->source.same_database)
-		route_check_not_source(snapshot->stream, source->target, source->schema,
-							   source->name);
-	table->sources = lappend(table->sources, source);
 }
 
 /* List the given table, or with InvalidOid every target, with its sources. */
@@ -98,7 +70,15 @@ load_list_tables(Load *load, Oid relid)
 		ListCell *fed;
 
 		foreach (fed, loads_fed_by(load, source->target))
-			add_source(load, lfirst(fed), source);
+		{
+			TableLoad *table = lfirst(fed);
+
+			published_check_columns(stream, source);
+			if (load->snapshot->source.same_database)
+				route_check_not_source(stream, source->target, source->schema,
+									   source->name);
+			table->sources = lappend(table->sources, source);
+		}
 	}
 	if (OidIsValid(relid) &&
 		((TableLoad *) linitial(load->tables))->sources == NIL)

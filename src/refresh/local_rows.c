@@ -10,10 +10,8 @@
 #include "parser/parser.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
-#include "refresh/rows.h"
-#include "target/owner.h"
+#include "refresh/reconcile.h"
 
 #define ROWS_PER_FETCH 100
 

@@ -15,7 +15,7 @@
 
 #include "refresh/reconcile.h"
 
-/* A bit for each place that a leaf could hold a row in. */
+/* A bit for each TID that a row of the leaf could have. */
 typedef struct SeenRows
 {
 	BlockNumber nblocks;

@@ -12,8 +12,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "refresh/reconcile.h"
 

@@ -9,11 +9,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
-
-#include "queue/queue.h"
 #include "refresh/load.h"
 
 /* A source row that this refresh has queued. */
@@ -150,7 +145,7 @@ queued_begin(Reconcile *r)
 			index_queued(r);
 
 		/*
-		 * These may yet go, so only queued_end() can hold them against
+		 * These may yet go, so only queued_end() can count them against
 		 * max_failed.
 		 */
 		queue_supersede(r->session->queue, list_length(r->queued));

@@ -8,11 +8,8 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
-#include "queue/queue.h"
 #include "refresh/reconcile.h"
 #include "storage/partition.h"
 
@@ -64,31 +61,27 @@ route_row(void *arg)
 
 	target_enter(target);
 	bind_change(target, routing->change, &old, &new);
-	routing->belongs = new.cells &&routes_to_partition(routing, target, &new);
+	routing->belongs =
+		new.cells != NULL &&routes_to_partition(routing, target, &new);
 }
 
-/* Returns false if the row cannot be read, or not with its sender's rights. */
-static bool
-try_routing(Routing *routing)
-{
-	ErrorData *error =
-		applier_try_reading(routing->r->session->applier, route_row, routing);
-
-	if (error)
-		rethrow_unless_unreadable(error);
-	return error == NULL;
-}
-
-/* A row with an unreadable value may still be routed by its key. */
+/* Not if the row cannot be read, or not with its sender's rights. */
 static bool
 belongs_here(const Reconcile *r, const List *ancestors, Change *change)
 {
+	Applier *applier = r->session->applier;
 	Routing routing = {r, ancestors, change};
+	ErrorData *error = applier_try_reading(applier, route_row, &routing);
 
-	if (try_routing(&routing))
+	if (error == NULL)
 		return routing.belongs;
+	rethrow_unless_unreadable(error);
+	if (change->flags & CHANGE_KEYS_ONLY)
+		return false;
+
+	/* A row with an unreadable value may still be routed by its key. */
 	change->flags |= CHANGE_KEYS_ONLY;
-	return try_routing(&routing) && routing.belongs;
+	return belongs_here(r, ancestors, change);
 }
 
 /*

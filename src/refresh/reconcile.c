@@ -111,16 +111,15 @@ Reconcile *
 reconcile_begin(const RefreshRequest *request, Oid relid)
 {
 	Reconcile *r = palloc(sizeof(Reconcile));
+	ApplyMode mode = {request->writes ? PURPOSE_APPLY : PURPOSE_READ,
+					  .load = &r->policy};
 
 	*r = (Reconcile){*request,
 					 relid,
-					 {prepare_pair, decide_pair, note_row_queued, r},
+					 {prepare_pair, decide_pair, note_row_queued, r,
+					  sizeof(Pair)},
 					 .horizon = NO_HORIZON};
-	r->session = session_begin(&(
-		SessionRequest){request->stream,
-						.mode = {request->writes ? PURPOSE_APPLY : PURPOSE_READ,
-								 .load = &r->policy},
-						.change_size = sizeof(Pair)});
+	r->session = session_begin(&(SessionRequest){request->stream, .mode = mode});
 	return r;
 }
 

@@ -9,9 +9,9 @@
 #include "access/relscan.h"
 #include "utils/snapshot.h"
 
-#include "refresh/rows.h"
 #include "refresh/spool.h"
 #include "session/session.h"
+#include "source/snapshot.h"
 
 typedef enum Phase
 {
@@ -66,6 +66,13 @@ typedef struct Marks
 	int64 removals; /* how many such rows the stream would remove */
 } Marks;
 
+/* Where a refresh or a comparison reads its rows. */
+typedef struct RowSource
+{
+	/* Values are text, in the current memory context.  Names outlast it. */
+	bool (*next)(struct RowSource *source, Image *row);
+} RowSource;
+
 typedef struct Reconcile Reconcile;
 
 typedef int64 (*RowHash)(Reconcile *r, Target *target, const Row *row);
@@ -95,7 +102,7 @@ typedef struct RefreshRequest
 	void *report_arg;
 } RefreshRequest;
 
-/* There is one a table, so it is ordered by subject. NOLINTNEXTLINE(*Padding) */
+/* One for each table, so padding is harmless. NOLINTNEXTLINE(*Padding) */
 struct Reconcile
 {
 	/* Constant, once reconcile_run() has begun. */
@@ -152,7 +159,7 @@ struct Reconcile
 	bool last_reading_wins;
 	List *replaced; /* the queued readings that a later one has replaced */
 
-	/* deltas.c: the first sum that must not be overwritten */
+	/* repair.c: the first sum that must not be overwritten */
 	const char *foreign_sum;
 	const char *foreign_sum_key;
 
@@ -172,6 +179,12 @@ extern Outcome prepare_pair(const Policy *policy, RowChange *c);
 extern void run_stage(Reconcile *r, Phase phase, Producer next, Step step,
 					  Spool *output);
 extern void read_source(Reconcile *r, Step step, Spool *output);
+
+/* local_rows.c and remote_rows.c */
+extern char *order_by_clause(const char *order_by);
+extern RowSource *rows_of_query(const char *query, const char *order_by);
+extern RowSource *rows_of_snapshot(SourceSnapshot *snapshot, List *tables,
+								   const char *order_by);
 
 /* local_scan.c */
 extern bool next_unseen_row(Reconcile *r, Pair *pair);

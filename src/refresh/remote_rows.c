@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "refresh/rows.h"
+#include "refresh/reconcile.h"
 
 typedef struct SnapshotRows
 {

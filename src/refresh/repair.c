@@ -47,6 +47,39 @@ check_repeat(const Reconcile *r, Target *target, const Row *row)
 				errhint("Give the table the source's key."));
 }
 
+/*
+ * Note a sum that may hold another stream's deltas, and must not be overwritten.
+ * An equal one is safe, unless the boundary is about to cover a change to it.
+ * deltas.c finds the columns that have such sums, and run_stage() reports it.
+ */
+static void
+check_foreign_sums(Reconcile *r, const Pair *pair, Target *target,
+				   const Row *local, const Row *source)
+{
+	ListCell *cell;
+
+	/* A constant in the key gives each stream its own rows. */
+	for (int k = 0; k < target->nkey; k++)
+		if (target->columns[target->key[k]].is_constant)
+			return;
+
+	foreach (cell, r->load->foreign_sums)
+	{
+		int column = target_find_column(target, strVal(lfirst(cell)));
+
+		if (column >= 0 && row_comparable(target, source, column) &&
+			(pair->in_flight || !row_same_value(target, column, local, source)))
+		{
+			r->foreign_sum =
+				MemoryContextStrdup(r->context, target->columns[column].name);
+			r->foreign_sum_key =
+				MemoryContextStrdup(r->context,
+									row_json(target, local, ROW_KEY));
+			return;
+		}
+	}
+}
+
 static Outcome
 match_extra(Reconcile *r, const Pair *pair, RowChange *c)
 {
@@ -124,7 +157,7 @@ match_pair(Reconcile *r, Pair *pair, RowChange *c)
 	pair->meets_earlier = meets_earlier_reading(r, pair, found);
 	if (found && r->load && r->load->foreign_sums != NIL &&
 		r->foreign_sum == NULL)
-		deltas_check_row(r, pair, c->target, &found->row, &row);
+		check_foreign_sums(r, pair, c->target, &found->row, &row);
 	load_pair_row(c, row, found, r->request.report == NULL);
 	return OUTCOME_UNDECIDED;
 }

@@ -7,7 +7,6 @@
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
-#include "miscadmin.h"
 #include "utils/tuplesort.h"
 
 #include "compat.h"

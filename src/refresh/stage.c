@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
-#include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
@@ -91,8 +90,16 @@ run_stage(Reconcile *r, Phase phase, Producer next, Step step, Spool *output)
 				window_add(window, &pair->change);
 		}
 		session_apply_window(r->session, true);
+
+		/* Raised here, where it cannot be queued as the fault of a row. */
 		if (r->foreign_sum)
-			deltas_report_row(r);
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("cannot overwrite delta column \"%s\" of table %s",
+						   r->foreign_sum, qualified_name(r->relid)),
+					errdetail("For key %s it may hold deltas of stream \"%s\", which this source lacks.",
+							  r->foreign_sum_key, r->load->foreign_stream),
+					errhint(
+						"Let the streams catch up, and refresh from a query that gives the sums over all sources."));
 		for (int i = 0; i < window->length; i++)
 		{
 			const Pair *pair = (Pair *) window->changes[i];

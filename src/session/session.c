@@ -10,8 +10,6 @@
 
 #include "access/xact.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
-#include "tcop/utility.h"
 
 #include "catalog/origin.h"
 #include "session/session.h"
@@ -71,8 +69,7 @@ session_begin(const SessionRequest *request)
 	session->admission = admission_create(stream, partition, request->follows,
 										  purpose == PURPOSE_EXPLAIN);
 	session->window = session->admission->window;
-	session->queue = queue_create(session->applier,
-								  Max(request->change_size, sizeof(Change)));
+	session->queue = queue_create(session->applier);
 	session->error_context =
 		(ErrorContextCallback){NULL, describe_session, session};
 	MemoryContextSwitchTo(previous);

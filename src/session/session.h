@@ -14,9 +14,9 @@ typedef struct SessionRequest
 	const char *stream;
 	const char *partition; /* NULL where the stream has none */
 	ApplyMode mode;
-	Choice format;	  /* CHOICE_NONE for the stream's own */
-	bool follows;	  /* it is fed by our own connection to the source */
-	Size change_size; /* if the changes of a load begin a larger struct */
+	Choice format; /* CHOICE_NONE for the stream's own */
+	bool follows;  /* it is fed by our own connection to the source */
+
 } SessionRequest;
 
 typedef struct Session
