@@ -94,12 +94,6 @@ typedef bool IndexesToUpdate;
 #define compat_before_delete_triggers(estate, epq, info, tid, old) \
 	ExecBRDeleteTriggers(estate, epq, info, tid, old, \
 						 NULL SINCE_16(NULL, NULL) SINCE_18(false))
-#define compat_insert_index_tuples(info, slot, estate, conflict, arbiters) \
-	ExecInsertIndexTuples(info, slot, estate, false, (conflict) != NULL, \
-						  conflict, arbiters SINCE_16(false))
-#define compat_update_index_tuples(info, slot, estate, conflict, which) \
-	ExecInsertIndexTuples(info, slot, estate, true, (conflict) != NULL, \
-						  conflict, NIL SINCE_16((which) == TU_Summarizing))
 
 /*
  * Make rel the only entry of an executor's range table, and return the address

@@ -6,12 +6,6 @@
 
 #include "bind/bind.h"
 
-static bool
-same_field(const Field *a, const Field *b)
-{
-	return a && a->kind == b->kind && span_equal(a->value, b->value);
-}
-
 /* Say what it means, for each column, that the image did not list it. */
 static void
 mark_absent_columns(const Target *target, Row *row, Absence absence)

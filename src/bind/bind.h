@@ -46,6 +46,13 @@ typedef struct Evaluation
 	bool missing_is_lacking;
 } Evaluation;
 
+/* Were two fields sent with the same value? The first may be NULL. */
+static inline bool
+same_field(const Field *a, const Field *b)
+{
+	return a && a->kind == b->kind && span_equal(a->value, b->value);
+}
+
 /* bind.c */
 extern void bind_change(Target *target, const Change *change, Row *old,
 						Row *new);

@@ -46,40 +46,32 @@ expression_inputs_unchanged(const Expression *expression, const Change *change)
 	foreach (cell, expression->inputs)
 	{
 		const char *name = ((Input *) lfirst(cell))->column.name;
-		const Field *old = find_field(&change->old, name);
-		const Field *new = find_field(&change->new, name);
+		const Field *before = find_field(&change->old, name);
+		const Field *after = find_field(&change->new, name);
 
-		if (new &&new->kind != VALUE_WITHHELD &&
-			!(old && old->kind == new->kind &&span_equal(old->value, new->value)))
+		if (after && after->kind != VALUE_WITHHELD && !same_field(before, after))
 			return false;
 	}
 	return true;
 }
 
-typedef struct Reading
-{
-	const Expression *expression;
-	const Input *input;
-} Reading;
-
 static void
 suggest_cast(void *arg)
 {
-	const Reading *reading = arg;
-	const Column *column = &reading->input->column;
+	const Input *input = arg;
+	const Column *column = &input->column;
 
-	if (reading->input->heeds_cast &&
+	if (input->heeds_cast &&
 		ERRCODE_TO_CATEGORY(geterrcode()) == ERRCODE_DATA_EXCEPTION)
 		errhint("The %s reads source column \"%s\" as %s. If it has another type, cast it there, as in %s::numeric.",
-				reading->expression->what, column->name,
-				format_type_be(column->base_type),
+				input->what, column->name, format_type_be(column->base_type),
 				quote_identifier(column->name));
 }
 
 /* Set one parameter from the first place that has it; false if none does. */
 static bool
-read_input(Target *target, const Expression *expression, Input *input,
-		   const Inputs *inputs, ParamExternData *param, Evaluation *evaluation)
+read_input(Target *target, Input *input, const Inputs *inputs,
+		   ParamExternData *param, Evaluation *evaluation)
 {
 	const Field *field = find_field(inputs->image, input->column.name);
 	bool omitted_null = field == NULL && inputs->image->absence == ABSENT_NULL &&
@@ -93,9 +85,8 @@ read_input(Target *target, const Expression *expression, Input *input,
 
 	if (field && field->kind != VALUE_WITHHELD)
 	{
-		Reading reading = {expression, input};
 		ErrorContextCallback context = {error_context_stack, suggest_cast,
-										&reading};
+										input};
 
 		error_context_stack = &context;
 		target_set_error_column(target, input->column.name);
@@ -134,7 +125,7 @@ expression_evaluate(Target *target, Expression *expression, const Inputs *inputs
 
 	foreach (cell, expression->inputs)
 		complete &=
-			read_input(target, expression, lfirst(cell), inputs,
+			read_input(target, lfirst(cell), inputs,
 					   &expression->params->params[foreach_current_index(cell)],
 					   &evaluation);
 	if (!complete)

@@ -83,7 +83,6 @@ extern bool tombstone_covers(Versioning *versioning, const Row *row,
 							 Stamp generation);
 extern TimestampTz tombstone_ceiling(Versioning *versioning, const Row *row);
 extern void tombstone_check_race(Versioning *versioning, const Row *row);
-extern void tombstones_hold_off(const Versioning *versioning);
 extern TimestampTz tombstone_horizon(const Versioning *versioning);
 extern void tombstones_rehash(void);
 

@@ -23,22 +23,6 @@ find_table(const RangeVar *name)
 	return RangeVarGetRelid(name, NoLock, true);
 }
 
-static bool
-has_rows(Oid relid)
-{
-	Relation rel = table_open(relid, NoLock);
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	TupleTableSlot *slot = table_slot_create(rel, NULL);
-	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
-	bool found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
-
-	ExecDropSingleTupleTableSlot(slot);
-	table_endscan(scan);
-	UnregisterSnapshot(snapshot);
-	table_close(rel, NoLock);
-	return found;
-}
-
 static void
 require_empty(Oid partition, Oid root, const char *action, const char *hint)
 {
@@ -47,7 +31,7 @@ require_empty(Oid partition, Oid root, const char *action, const char *hint)
 	LockRelationOid(partition, AccessExclusiveLock);
 	foreach (cell, find_all_inheritors(partition, AccessExclusiveLock, NULL))
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
-			has_rows(lfirst_oid(cell)))
+			table_has_rows(lfirst_oid(cell)))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot %s partition \"%s\" of multiwriter table \"%s\" while it holds rows",
 						   action, get_rel_name(partition), get_rel_name(root)),
@@ -83,25 +67,17 @@ refuse_heir(const RangeVar *parent)
 }
 
 static void
-after_alter(const AlterTableStmt *statement)
-{
-	ListCell *cell;
-
-	foreach (cell, statement->cmds)
-		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_AddInherit)
-			refuse_heir((RangeVar *) lfirst_node(AlterTableCmd, cell)->def);
-}
-
-static void
 guard_alter(const AlterTableStmt *statement, bool has_run)
 {
 	const AlterTableCmd *command =
 		statement->cmds ? linitial(statement->cmds) : NULL;
 	const PartitionCmd *partition;
 	Oid root;
+	ListCell *cell;
 
-	if (has_run)
-		after_alter(statement);
+	foreach (cell, statement->cmds)
+		if (has_run && lfirst_node(AlterTableCmd, cell)->subtype == AT_AddInherit)
+			refuse_heir((RangeVar *) lfirst_node(AlterTableCmd, cell)->def);
 	if (command == NULL || command->def == NULL ||
 		!IsA(command->def, PartitionCmd))
 		return;

@@ -334,7 +334,10 @@ name_columns(Oid relid, const List *delta_columns)
 	return named;
 }
 
-/* A new site's table may have been copied from another's, column and all. */
+/*
+ * Check a version column that the table already has, as it does if it was
+ * copied from another site.  The query parses every version in it.
+ */
 static void
 adopt_version_column(Oid relid, AttrNumber column)
 {
@@ -355,7 +358,10 @@ provide_version_column(Oid relid)
 	AttrNumber existing = get_attnum(relid, VERSION_COLUMN);
 	bool mends = OidIsValid(multiwriter_root(relid));
 
-	/* Other sites would drop its writes, as made to rows long replaced. */
+	/*
+	 * With a new, empty version column, the other sites would take this site's
+	 * writes for writes to rows that have since been replaced, and drop them.
+	 */
 	if (existing == InvalidAttrNumber && mends)
 		refuse_to_mend(relid, "Column \"" VERSION_COLUMN
 							  "\" has been renamed or dropped.");
@@ -370,15 +376,6 @@ provide_version_column(Oid relid)
 	}
 	else if (!mends)
 		adopt_version_column(relid, existing);
-}
-
-static void
-check_writes(Oid relid)
-{
-	Relation rel = relation_open(relid, NoLock);
-
-	versioning_check_writes(versioning_build(rel));
-	relation_close(rel, NoLock);
 }
 
 /*
@@ -412,7 +409,12 @@ multiwriter_enable(Oid relid, const List *delta_columns)
 	create_trigger(relid, OWN_STAMP, named.deltas, NIL);
 	create_trigger(relid, OWN_KEY, NIL, named.key);
 	foreach (cell, find_all_inheritors(relid, NoLock, NULL))
-		check_writes(lfirst_oid(cell));
+	{
+		Relation rel = relation_open(lfirst_oid(cell), NoLock);
+
+		versioning_check_writes(versioning_build(rel));
+		relation_close(rel, NoLock);
+	}
 }
 
 /* Make a multiwriter table an ordinary one, without versions or tombstones. */

@@ -131,22 +131,19 @@ stamp_columns(Versioning *versioning, const Row *old, Row *new)
 		row_take(new, versioning->version, old);
 }
 
+/* Does the new row belong in another partition? */
 static bool
 leaves_partition(const TriggerData *trigger)
 {
+	ResultRelInfo info;
 	EState *estate;
-	ExprContext *context;
 	bool stays;
 
 	if (!trigger->tg_relation->rd_rel->relispartition)
 		return false;
 	estate = CreateExecutorState();
-	context = GetPerTupleExprContext(estate);
-	context->ecxt_scantuple = trigger->tg_newslot;
-	stays =
-		ExecCheck(ExecPrepareCheck(RelationGetPartitionQual(trigger->tg_relation),
-								   estate),
-				  context);
+	InitResultRelInfo(&info, trigger->tg_relation, 0, NULL, 0);
+	stays = ExecPartitionCheck(&info, trigger->tg_newslot, estate, false);
 	FreeExecutorState(estate);
 	return !stays;
 }
@@ -175,32 +172,14 @@ stamp_update(const TriggerData *trigger, Versioning *versioning, const Row *old,
 	if (leaves_partition(trigger))
 		return;
 
-	/* A key that only a trigger changes is not checked after the write. */
+	/*
+	 * If only a trigger changed the key, our AFTER trigger will not fire to check
+	 * for a racing delete.  So keep deletes out until this transaction ends.
+	 */
 	if (!sets_key(trigger, versioning->table))
-		tombstones_hold_off(versioning);
+		tombstones_lock(versioning->root, ShareRowExclusiveLock);
 	end_generation(versioning, old);
 	start_generation(versioning, new);
-}
-
-static void
-refuse_truncate(Relation rel)
-{
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot truncate multiwriter table \"%s\"",
-				   RelationGetRelationName(rel)),
-			errdetail(
-				"TRUNCATE does not say which rows it removed, so the sites could not agree on those that race with it."),
-			errhint("Use DELETE."));
-}
-
-static void
-refuse_tagged_write(Relation rel)
-{
-	ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-			errmsg("cannot write multiwriter table \"%s\" in a transaction that has used a two-way stream",
-				   RelationGetRelationName(rel)),
-			errdetail(
-				"The whole transaction is tagged as applied, so the write would never reach the other sites."));
 }
 
 static HeapTuple
@@ -245,9 +224,18 @@ stamp_local_write(const TriggerData *trigger)
 	HeapTuple result;
 
 	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
-		refuse_truncate(rel);
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot truncate multiwriter table \"%s\"",
+					   RelationGetRelationName(rel)),
+				errdetail(
+					"TRUNCATE does not say which rows it removed, so the sites could not agree on those that race with it."),
+				errhint("Use DELETE."));
 	if (origin_is_set())
-		refuse_tagged_write(rel);
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot write multiwriter table \"%s\" in a transaction that has used a two-way stream",
+					   RelationGetRelationName(rel)),
+				errdetail(
+					"The whole transaction is tagged as applied, so the write would never reach the other sites."));
 	versioning = versioning_for_writes(rel, &loan);
 	result = stamp_row(trigger, versioning);
 	table_cache_put(loan, versioning);

@@ -81,8 +81,6 @@ write_key(const Target *shape, const Row *row)
 	for (int k = 0; k < shape->nkey; k++)
 	{
 		const Column *column = &shape->columns[shape->key[k]];
-		Oid output;
-		bool varlena;
 
 		if (row->nulls[shape->key[k]])
 			ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
@@ -90,9 +88,8 @@ write_key(const Target *shape, const Row *row)
 						   column->name, target_name(shape)));
 		if (!ignores_settings(column->base_type))
 			pin_value_settings();
-		getTypeOutputInfo(column->base_type, &output, &varlena);
 		texts[k] = CStringGetTextDatum(
-			OidOutputFunctionCall(output, row->values[shape->key[k]]));
+			type_print(column->base_type, row->values[shape->key[k]]));
 	}
 	AtEOXact_GUC(false, guc_level);
 	return PointerGetDatum(
@@ -124,13 +121,9 @@ read_key(const Target *shape, Datum key)
 	for (int k = 0; k < Min(count, shape->nkey); k++)
 	{
 		int column = shape->key[k];
-		Oid input;
-		Oid param;
 
-		getTypeInputInfo(shape->columns[column].base_type, &input, &param);
-		row.values[column] =
-			OidInputFunctionCall(input, TextDatumGetCString(texts[k]), param,
-								 -1);
+		row.values[column] = type_read(shape->columns[column].base_type, -1,
+									   TextDatumGetCString(texts[k]));
 		row.nulls[column] = false;
 	}
 	AtEOXact_GUC(false, guc_level);
@@ -166,16 +159,6 @@ probe_next(Probe *probe)
 		return true;
 	}
 	return false;
-}
-
-/*
- * Keep all deletes out of the table until this transaction ends.  This is for
- * a writer that cannot call tombstone_check_race() after each write.
- */
-void
-tombstones_hold_off(const Versioning *versioning)
-{
-	tombstones_lock(versioning->root, ShareRowExclusiveLock);
 }
 
 /*

@@ -10,7 +10,7 @@
 #include "access/relation.h"
 #include "catalog/partition.h"
 #include "catalog/pg_trigger.h"
-#include "catalog/pg_type.h"
+#include "parser/parse_relation.h"
 #include "utils/builtins.h"
 
 #include "multiwriter/multiwriter.h"
@@ -26,7 +26,7 @@ own_trigger(Relation rel, OwnTrigger which)
 						  TRIGGER_FOR_BEFORE(trigger->tgtype) ? OWN_STAMP :
 																OWN_KEY;
 
-		/* The lookup may rebuild the descriptor. */
+		/* is_own_function() may rebuild rel->trigdesc, so index it again. */
 		if (role == which && is_own_function(trigger->tgfoid))
 			return &rel->trigdesc->triggers[i];
 	}
@@ -37,8 +37,7 @@ own_trigger(Relation rel, OwnTrigger which)
 bool
 rel_is_multiwriter(Relation rel)
 {
-	return rel->trigdesc &&
-		   (own_trigger(rel, OWN_STAMP) || own_trigger(rel, OWN_KEY));
+	return own_trigger(rel, OWN_STAMP) || own_trigger(rel, OWN_KEY);
 }
 
 static Oid
@@ -91,13 +90,13 @@ require_trigger(const Versioning *versioning, OwnTrigger which)
 static int
 require_column(const Versioning *versioning, const char *name)
 {
-	for (int i = 0; i < versioning->table->ncolumns; i++)
-		if (versioning->table->columns[i].name &&
-			strcmp(versioning->table->columns[i].name, name) == 0)
-			return i;
-	report_damage(versioning,
-				  psprintf("Column \"%s\" has been renamed or dropped.", name));
-	return -1;
+	int attnum = attnameAttNum(versioning->rel, name, false);
+
+	if (attnum == InvalidAttrNumber)
+		report_damage(versioning,
+					  psprintf("Column \"%s\" has been renamed or dropped.",
+							   name));
+	return attnum - 1;
 }
 
 /* Raise an error if the column cannot be a delta column. */

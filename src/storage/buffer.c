@@ -145,17 +145,14 @@ static void
 list_leaf(Leaf *leaf)
 {
 	Workspace *ws = leaf->ws;
-	MemoryContext previous;
 
 	Assert(write_buffer_accepts(leaf));
 	if (likely(leaf->buffer.listed))
 		return;
-	previous = MemoryContextSwitchTo(ws->buffer.context);
-	ws->buffer.leaves = lappend(ws->buffer.leaves, leaf);
+	ws->buffer.leaves = lappend_in(ws->buffer.context, ws->buffer.leaves, leaf);
 	leaf->buffer.listed = true;
 	leaf->buffer.folds_by_tid = leaf->buffer.folds_by_key =
 		(IdMap){ws->buffer.context};
-	MemoryContextSwitchTo(previous);
 }
 
 /*
@@ -204,9 +201,7 @@ insert_in_bulk(Leaf *leaf, int first, int count)
 					   NULL);
 	for (int i = 0; i < count; i++)
 	{
-		if (leaf->info->ri_NumIndices > 0)
-			(void) compat_insert_index_tuples(leaf->info, slots[i],
-											  leaf->estate, NULL, NIL);
+		leaf_index_row(leaf, slots[i], NULL);
 		shared_scan_note_write(leaf, slots[i]);
 		workspace_step(leaf->ws);
 		ExecClearTuple(slots[i]);
@@ -299,6 +294,7 @@ write_buffer_update(const Found *found, const Row *row)
 	Partition *partition = found->partition;
 	Leaf *leaf = partition->leaf;
 	LeafBuffer *buffer = &leaf->buffer;
+	MemoryContext context = leaf->ws->buffer.context;
 	MemoryContext previous;
 	HeapTuple tuple;
 	Fold *fold;
@@ -307,7 +303,7 @@ write_buffer_update(const Found *found, const Row *row)
 		!index_guards_key(partition, row) || changes_indexed_column(found, row))
 		return false;
 
-	previous = MemoryContextSwitchTo(leaf->ws->buffer.context);
+	previous = MemoryContextSwitchTo(context);
 	tuple = ExecCopySlotHeapTuple(leaf->write_slot);
 	MemoryContextSwitchTo(previous);
 
@@ -324,11 +320,9 @@ write_buffer_update(const Found *found, const Row *row)
 	else
 	{
 		list_leaf(leaf);
-		MemoryContextSwitchTo(leaf->ws->buffer.context);
-		fold = palloc(sizeof(Fold));
+		fold = MemoryContextAlloc(context, sizeof(Fold));
 		*fold = (Fold){found->tid, found->command};
-		buffer->folds = lappend(buffer->folds, fold);
-		MemoryContextSwitchTo(previous);
+		buffer->folds = lappend_in(context, buffer->folds, fold);
 		id_map_put(&buffer->folds_by_tid, tid_id(&found->tid), fold);
 		id_map_put(&buffer->folds_by_key, row_hash_key(partition->target, row),
 				   fold);

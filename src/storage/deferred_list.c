@@ -46,21 +46,17 @@ seek_item(DeferredList *list, int64 number)
 	list->file_at = number + 1;
 }
 
-static void
-append_to_file(DeferredList *list, Deferred item)
-{
-	if (list->file == NULL)
-		create_file(list);
-	seek_item(list, list->count);
-	BufFileWrite(list->file, &item, sizeof(Deferred));
-}
-
 /* Add an item at the end of the list. */
 void
-deferred_list_append(DeferredList *list, const Deferred *item)
+deferred_list_append(DeferredList *list, Deferred *item)
 {
 	if (list->count >= ITEMS_IN_MEMORY)
-		append_to_file(list, *item);
+	{
+		if (list->file == NULL)
+			create_file(list);
+		seek_item(list, list->count);
+		BufFileWrite(list->file, item, sizeof(Deferred));
+	}
 	else
 	{
 		if (list->count == list->capacity)

@@ -17,7 +17,7 @@ is_temporal(Relation index)
 	return index->rd_index->indisunique && index->rd_index->indisexclusion;
 }
 
-/* How many leading columns of the index can be searched by. */
+/* Count the leading columns of the index that a search can use. */
 static int
 usable_columns(const Partition *partition, Relation index, const IndexInfo *info)
 {
@@ -109,7 +109,7 @@ finder_of(Partition *partition)
 	if (likely(finder != NULL))
 		return finder;
 
-	previous = MemoryContextSwitchTo(partition->ws->context);
+	previous = MemoryContextSwitchTo(partition->leaf->ws->context);
 	finder = palloc0(sizeof(Finder));
 	InitDirtySnapshot(finder->dirty);
 	choose_index(partition, finder);

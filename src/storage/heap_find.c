@@ -101,7 +101,7 @@ take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only
 		check_visibility(search->found, slot);
 }
 
-/* A B-tree scan allocates lazily, and that memory must last as it does. */
+/* Fetch in the scan's own context, since a B-tree scan allocates as it goes. */
 static inline bool
 next_in_index(IndexScanDesc scan, TupleTableSlot *slot, MemoryContext context)
 {

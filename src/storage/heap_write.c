@@ -33,11 +33,16 @@ fire_before_triggers(const Write *write)
 	const TriggerDesc *triggers = leaf->info->ri_TrigDesc;
 	ItemPointerData tid =
 		write->found ? write->found->tid : (ItemPointerData){0};
-	HeapTuple old =
-		write->found && !ItemPointerIsValid(&tid) ?
-			partition_form_tuple(write->partition, &write->found->row) :
-			NULL;
+	HeapTuple old = NULL;
 	bool proceed;
+
+	/* A row that SQL found has no TID to fetch it by. */
+	if (write->found && !ItemPointerIsValid(&tid))
+	{
+		partition_store_row(write->partition, &write->found->row,
+							leaf->read_slot);
+		old = ExecCopySlotHeapTuple(leaf->read_slot);
+	}
 
 	if (write->kind == CHANGE_INSERT)
 		proceed =
@@ -119,7 +124,6 @@ insert_tuple(const Write *write)
 	Leaf *leaf = write->partition->leaf;
 	TupleTableSlot *slot = leaf->write_slot;
 	Oid arbiter = write->probed ? finder_arbiter(write->partition) : InvalidOid;
-	bool ignored;
 
 	/* leaf_enter() has turned the buffer off if this leaf cannot use it. */
 	if (leaf->ws->buffer.active)
@@ -134,14 +138,7 @@ insert_tuple(const Write *write)
 		return insert_speculatively(leaf, arbiter);
 
 	table_tuple_insert(leaf->rel, slot, GetCurrentCommandId(true), 0, NULL);
-	if (leaf->info->ri_NumIndices > 0)
-		defer_rechecks(leaf,
-					   compat_insert_index_tuples(leaf->info, slot, leaf->estate,
-												  leaf->ws->defers_uniqueness ?
-													  &ignored :
-													  NULL,
-												  NIL),
-					   &slot->tts_tid);
+	leaf_index_row(leaf, slot, NULL);
 	return true;
 }
 

@@ -41,13 +41,6 @@ calls_in_conflict(Node *node, void *context)
 	return expression_tree_walker(node, calls_in_conflict, context);
 }
 
-static bool
-trigger_fires(const Workspace *ws, const Trigger *trigger)
-{
-	return trigger->tgenabled != TRIGGER_DISABLED &&
-		   (ws->args.fire_all || trigger->tgenabled != TRIGGER_FIRES_ON_ORIGIN);
-}
-
 /*
  * Does the trigger only check a foreign key?  The source checked it after each
  * statement, but does not say where statements end, so we defer it.
@@ -75,7 +68,7 @@ trigger_time(const Workspace *ws, const Trigger *trigger)
 	if (trigger->tgqual && TRIGGER_FOR_BEFORE(trigger->tgtype) &&
 		calls_in_conflict(stringToNode(trigger->tgqual), NULL))
 		return FIRES_ON_CONFLICT;
-	if (!trigger_fires(ws, trigger))
+	if (!ws->args.fire_all && trigger->tgenabled == TRIGGER_FIRES_ON_ORIGIN)
 		return FIRES_NEVER;
 	return trigger->tgdeferrable || checks_foreign_key(trigger) ?
 			   FIRES_DEFERRED :
@@ -110,20 +103,6 @@ classify_triggers(Leaf *leaf)
 }
 
 /*
- * Open the indexes as the owner, since that evaluates parts of their
- * expressions.
- */
-static void
-open_indexes(Leaf *leaf)
-{
-	OwnerScope outer = leaf->ws->scope;
-
-	owner_enter(&leaf->ws->scope, leaf->rel->rd_rel->relowner, leaf->schema);
-	ExecOpenIndices(leaf->info, false);
-	owner_restore(&leaf->ws->scope, &outer);
-}
-
-/*
  * Return the executor's state for a table that holds rows, opening it on first
  * use.  Its code will run with the given schema in the search path.
  */
@@ -133,6 +112,7 @@ leaf_open(Workspace *ws, Oid relid, Oid schema)
 	Leaf *leaf = id_map_get(&ws->leaves_by_oid, relid);
 	MemoryContext previous;
 	Bitmapset *columns;
+	OwnerScope outer;
 
 	if (leaf)
 		return leaf;
@@ -154,7 +134,13 @@ leaf_open(Workspace *ws, Oid relid, Oid schema)
 		compat_init_range_table(leaf->estate, leaf->rel, columns);
 	leaf->info = makeNode(ResultRelInfo);
 	ExecInitResultRelation(leaf->estate, leaf->info, 1);
-	open_indexes(leaf);
+
+	/* Opening an index evaluates parts of its expressions. */
+	outer = ws->scope;
+	owner_enter(&ws->scope, leaf->rel->rd_rel->relowner, schema);
+	ExecOpenIndices(leaf->info, false);
+	owner_restore(&ws->scope, &outer);
+
 	leaf->read_slot = table_slot_create(leaf->rel, &leaf->estate->es_tupleTable);
 	leaf->write_slot =
 		ExecInitExtraTupleSlot(leaf->estate, RelationGetDescr(leaf->rel),
@@ -263,6 +249,29 @@ leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 }
 
 /*
+ * Make the index entries of a row version that was just written, and defer the
+ * checks that cannot be made yet.  After an update, updated says which indexes
+ * need an entry; after an insert it is NULL.
+ */
+void
+leaf_index_row(Leaf *leaf, TupleTableSlot *slot, const IndexesToUpdate *updated)
+{
+	bool defers = leaf->ws->defers_uniqueness;
+	bool ignored;
+	List *rechecks;
+
+	if (leaf->info->ri_NumIndices == 0)
+		return;
+	rechecks =
+		ExecInsertIndexTuples(leaf->info, slot, leaf->estate, updated != NULL,
+							  defers, defers ? &ignored : NULL,
+							  NIL SINCE_16(updated &&
+										   *updated == TU_Summarizing));
+	if (rechecks != NIL)
+		defer_rechecks(leaf, rechecks, &slot->tts_tid);
+}
+
+/*
  * Update a row version and its indexes.  Returns false if it is not the latest.
  */
 bool
@@ -271,19 +280,12 @@ leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot)
 	TM_FailureData failure;
 	LockTupleMode lockmode;
 	IndexesToUpdate indexes;
-	bool ignored;
 
 	if (table_tuple_update(leaf->rel, &tid, slot, GetCurrentCommandId(true),
 						   GetActiveSnapshot(), InvalidSnapshot, true, &failure,
 						   &lockmode, &indexes) != TM_Ok)
 		return false;
-	if (indexes && leaf->info->ri_NumIndices > 0)
-		defer_rechecks(leaf,
-					   compat_update_index_tuples(leaf->info, slot, leaf->estate,
-												  leaf->ws->defers_uniqueness ?
-													  &ignored :
-													  NULL,
-												  indexes),
-					   &slot->tts_tid);
+	if (indexes)
+		leaf_index_row(leaf, slot, &indexes);
 	return true;
 }

@@ -6,6 +6,7 @@
 #ifndef REPLAPPLY_STORAGE_LEAF_H
 #define REPLAPPLY_STORAGE_LEAF_H
 
+#include "compat.h"
 #include "storage/storage.h"
 
 /* When one of a table's row triggers fires. */
@@ -81,6 +82,8 @@ extern void leaf_end_triggers(Leaf *leaf);
 extern void leaf_queue_after_triggers(Leaf *leaf, ChangeKind kind,
 									  ItemPointer old_tid, TupleTableSlot *slot);
 extern void use_replica_role(const Workspace *ws);
+extern void leaf_index_row(Leaf *leaf, TupleTableSlot *slot,
+						   const IndexesToUpdate *updated);
 extern bool leaf_update(Leaf *leaf, ItemPointerData tid, TupleTableSlot *slot);
 
 /* nested.c */
@@ -90,7 +93,7 @@ extern void nested_writes_begin(Workspace *ws);
 extern void nested_writes_end(Workspace *ws);
 
 /* deferred_list.c */
-extern void deferred_list_append(DeferredList *list, const Deferred *item);
+extern void deferred_list_append(DeferredList *list, Deferred *item);
 extern Deferred deferred_list_take(DeferredList *list);
 extern void deferred_list_release(DeferredList *list);
 extern void defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid);

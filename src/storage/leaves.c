@@ -13,32 +13,24 @@
 #include "storage/methods.h"
 
 static void
-collect_leaves(Partition *partition)
+collect_leaves(OpenTarget *open, Partition *partition)
 {
-	Target *target = partition->target;
-
 	if (partition->leaf)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(target->open_context);
-
-		target->open->leaves = lappend(target->open->leaves, partition);
-		id_map_put(&target->open->leaves_by_oid,
-				   RelationGetRelid(partition->rel), partition);
-		MemoryContextSwitchTo(previous);
+		open->leaves = lappend_in(open->ws->context, open->leaves, partition);
+		id_map_put(&open->leaves_by_oid, RelationGetRelid(partition->rel),
+				   partition);
 		return;
 	}
 	for (int i = 0; i < partition->desc->nparts; i++)
-		collect_leaves(partition_child(partition, i));
+		collect_leaves(open, partition_child(partition, i));
 }
 
 static List *
 all_leaves(Target *target)
 {
 	if (target->open->leaves == NIL)
-	{
-		target->open->leaves_by_oid = (IdMap){target->open_context};
-		collect_leaves(partition_root(target));
-	}
+		collect_leaves(target->open, partition_root(target));
 	return target->open->leaves;
 }
 

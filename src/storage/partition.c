@@ -63,7 +63,6 @@ open_partition(Target *target, Oid relid, bool needs_check)
 	MemoryContext previous = MemoryContextSwitchTo(target->open_context);
 	Partition *partition = palloc0(sizeof(Partition));
 
-	partition->ws = target->open->ws;
 	partition->target = target;
 	partition->rel = table_open(relid, RowExclusiveLock);
 	partition->needs_check = needs_check;
@@ -240,7 +239,7 @@ partition_route(Target *target, const Row *row)
 	return partition;
 }
 
-/* Put a row in a virtual slot of the partition's, sharing the row's memory. */
+/* Put a row in one of the partition's slots, sharing the row's memory. */
 void
 partition_store_row(const Partition *partition, const Row *row,
 					TupleTableSlot *slot)
@@ -255,21 +254,6 @@ partition_store_row(const Partition *partition, const Row *row,
 	}
 	ExecStoreVirtualTuple(slot);
 	slot->tts_tableOid = RelationGetRelid(partition->rel);
-}
-
-/* Make a heap tuple in the partition's layout from a row. */
-HeapTuple
-partition_form_tuple(const Partition *partition, const Row *row)
-{
-	TupleTableSlot *slot =
-		MakeSingleTupleTableSlot(RelationGetDescr(partition->rel),
-								 &TTSOpsVirtual);
-	HeapTuple tuple;
-
-	partition_store_row(partition, row, slot);
-	tuple = ExecCopySlotHeapTuple(slot);
-	ExecDropSingleTupleTableSlot(slot);
-	return tuple;
 }
 
 static Row

@@ -27,7 +27,6 @@ typedef struct Finder
 
 typedef struct Partition
 {
-	Workspace *ws;
 	Target *target;
 	Relation rel;
 	AttrMap *map;		/* our columns to the target's; NULL if the same */
@@ -54,8 +53,6 @@ extern Partition *partition_route(Target *target, const Row *row);
 extern void partition_close(Partition *partition);
 extern void partition_store_row(const Partition *partition, const Row *row,
 								TupleTableSlot *slot);
-extern HeapTuple partition_form_tuple(const Partition *partition,
-									  const Row *row);
 extern Row partition_read_tuple(const Partition *partition, HeapTuple tuple);
 extern Row partition_view_row(const Partition *partition, TupleTableSlot *slot);
 

@@ -4,8 +4,9 @@
  *
  * The caller announces the old rows of the coming changes, and one scan notes
  * where rows with their hashes lie.  These locations are only hints: each is
- * checked, and a search that they fail scans the table by itself.  They are
- *kept only while the write buffer is active, since no other code writes then.
+ * checked, and if none holds the row, the search scans the table by itself.
+ * They are kept only while the write buffer is active, since no other code
+ * writes then.
  */
 #include "postgres.h"
 
@@ -38,9 +39,9 @@ typedef struct SharedScan
 static SharedScan *
 current_scan(const Target *target)
 {
-	return target->open->ws->buffer.active && target->open->shared_scan &&
-				   target->open->shared_scan_epoch ==
-					   target->open->ws->buffer.epoch ?
+	const WriteBuffer *buffer = &target->open->ws->buffer;
+
+	return buffer->active && target->open->shared_scan_epoch == buffer->epoch ?
 			   target->open->shared_scan :
 			   NULL;
 }
@@ -84,7 +85,6 @@ shared_scan_add_row(Target *target, const Row *row)
 static void
 note_row(SharedScan *rows, Partition *partition, TupleTableSlot *slot)
 {
-	Workspace *ws = partition->ws;
 	MemoryContext previous =
 		MemoryContextSwitchTo(GetPerTupleMemoryContext(partition->leaf->estate));
 	Row row = partition_view_row(partition, slot);
@@ -92,7 +92,7 @@ note_row(SharedScan *rows, Partition *partition, TupleTableSlot *slot)
 		id_map_get(&rows->by_hash,
 				   row_hash_images(partition->target, &row, rows->columns));
 
-	MemoryContextSwitchTo(ws->buffer.context);
+	MemoryContextSwitchTo(partition->leaf->ws->buffer.context);
 	if (bucket && list_length(bucket->locations) < bucket->count)
 		bucket->locations = lappend(bucket->locations,
 									memcpy(palloc(sizeof(Location)),
@@ -117,7 +117,6 @@ scan_partition(SharedScan *rows, Partition *partition, Snapshot snapshot)
 {
 	Leaf *leaf = partition->leaf;
 	TableScanDesc scan = table_beginscan(partition->rel, snapshot, 0, NULL);
-	MemoryContext previous;
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, leaf->read_slot))
 	{
@@ -126,10 +125,9 @@ scan_partition(SharedScan *rows, Partition *partition, Snapshot snapshot)
 	}
 	table_endscan(scan);
 
-	previous = MemoryContextSwitchTo(leaf->ws->buffer.context);
-	rows->scanned = lappend(rows->scanned, partition);
+	rows->scanned =
+		lappend_in(leaf->ws->buffer.context, rows->scanned, partition);
 	leaf->scanned_as = partition;
-	MemoryContextSwitchTo(previous);
 }
 
 /* Put the next row that may be the one sought in the leaf's read slot. */

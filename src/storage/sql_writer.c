@@ -165,9 +165,8 @@ append_where_found(Statement *statement, const Found *found)
  * The write would succeed, and do nothing.
  */
 static void
-check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
+check_instead_triggers(const Workspace *ws, const CachedPlanSource *source)
 {
-	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
 	ListCell *cell;
 
 	foreach (cell, ws->args.fire_all ? NIL : source->query_list)
@@ -192,9 +191,8 @@ check_instead_triggers(const Workspace *ws, SPIPlanPtr plan)
  * runs as whoever uses the view.
  */
 static void
-check_owners(const Workspace *ws, SPIPlanPtr plan)
+check_owners(const Workspace *ws, const CachedPlanSource *source)
 {
-	const CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
 	ListCell *cell;
 
 	foreach (cell, source->relationOids)
@@ -227,6 +225,7 @@ prepare(Workspace *ws, const Statement *statement)
 		hash_bytes_extended((const unsigned char *) statement->sql.data,
 							statement->sql.len, 0);
 	Prepared *prepared = id_map_get(&ws->prepared_sql, hash);
+	const CachedPlanSource *source;
 
 	if (prepared && strcmp(prepared->sql, statement->sql.data) == 0)
 		return prepared->plan;
@@ -235,8 +234,9 @@ prepare(Workspace *ws, const Statement *statement)
 	prepared->sql = MemoryContextStrdup(ws->context, statement->sql.data);
 	prepared->plan =
 		SPI_prepare(prepared->sql, statement->nargs, statement->types);
-	check_instead_triggers(ws, prepared->plan);
-	check_owners(ws, prepared->plan);
+	source = linitial(SPI_plan_get_plan_sources(prepared->plan));
+	check_instead_triggers(ws, source);
+	check_owners(ws, source);
 	prepared->release = (MemoryContextCallback){release_plan, prepared->plan};
 	SPI_keepplan(prepared->plan);
 	MemoryContextRegisterResetCallback(ws->context, &prepared->release);

@@ -110,6 +110,9 @@ extern Found *target_fetch(Target *target, Oid leaf, ItemPointerData tid);
 extern int target_read_on(Target *target, Oid leaf, Snapshot snapshot,
 						  ItemPointer last, ScannedRow *rows, int limit);
 
+/* truncate.c */
+extern bool table_has_rows(Oid relid);
+
 /* write.c; this one writes nothing itself */
 extern TriggerAnswer target_ask_triggers(Target *target, ChangeKind kind,
 										 const Found *found, Row *row);

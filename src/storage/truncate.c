@@ -133,6 +133,17 @@ scan_rows(Relation rel, bool delete)
 	return any;
 }
 
+/* Does a locked table have rows, by the latest snapshot? */
+bool
+table_has_rows(Oid relid)
+{
+	Relation rel = table_open(relid, NoLock);
+	bool any = scan_rows(rel, false);
+
+	table_close(rel, NoLock);
+	return any;
+}
+
 /*
  * A referring table may stay out of the group if it is empty, or if its rows
  * refer to those that the stream has yet to bring.

@@ -89,7 +89,7 @@ target_open(Workspace *ws, Oid relid, const Options *options)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));
 	check_writable(rel);
-	*open = (OpenTarget){ws, rel};
+	*open = (OpenTarget){ws, rel, .leaves_by_oid = {ws->context}};
 
 	/* Reading an index or a partition key may run the owner's code. */
 	owner_enter_table(&ws->scope, rel);

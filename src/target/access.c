@@ -65,12 +65,9 @@ listed_in(const char *schema, const char *catalog, Relation rel)
 				attnum > 0 ? SPI_getvalue(tuple, listing->rd_att, attnum) : NULL;
 		}
 		if (values[0])
-			listed =
-				strcmp(values[0],
-					   DatumGetCString(
-						   DirectFunctionCall1(regclassout,
-											   ObjectIdGetDatum(RelationGetRelid(
-												   rel))))) == 0;
+			listed = strcmp(values[0],
+							type_print(REGCLASSOID,
+									   ObjectIdGetDatum(rel->rd_id))) == 0;
 		else if (values[1] && values[2])
 			listed = strcmp(values[2], RelationGetRelationName(rel)) == 0 &&
 					 strcmp(values[1],

@@ -105,7 +105,7 @@ split_array(ArrayType *array, Parts *parts)
 	}
 }
 
-/* An attribute that was added since reads as NULL, and so does a dropped one. */
+/* An attribute that is dropped, or newer than the value, reads as NULL. */
 static void
 split_composite(Oid type, HeapTupleHeader header, Parts *parts)
 {
@@ -189,14 +189,11 @@ static char *
 print_value(Oid type, Datum value)
 {
 	int guc_level = extra_float_digits < 1 ? NewGUCNestLevel() : 0;
-	Oid output;
-	bool varlena;
 	char *text;
 
 	if (guc_level != 0)
 		pin_text_styles();
-	getTypeOutputInfo(type, &output, &varlena);
-	text = OidOutputFunctionCall(output, value);
+	text = type_print(type, value);
 	if (guc_level != 0)
 		AtEOXact_GUC(false, guc_level);
 	return text;

@@ -134,6 +134,7 @@ resolve_column(ParseState *parse, ColumnRef *reference)
 		!IsA(linitial(reference->fields), String))
 		refuse("A source column is named by itself, with no table before it.");
 	input->column.name = strVal(linitial(reference->fields));
+	input->what = compiler->expression->what;
 	input->param = param;
 	column = target_find_column(compiler->target, input->column.name);
 	namesake = column >= 0 ? &compiler->target->columns[column] : NULL;

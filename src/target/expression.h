@@ -25,7 +25,8 @@ typedef struct Expression
 /* One mention of a source column; the n-th is the n-th parameter. */
 typedef struct Input
 {
-	Column column; /* for reading the value */
+	Column column;	  /* for reading the value */
+	const char *what; /* the expression's name in messages */
 	Param *param;
 	int local;		 /* the target's column that holds the same, or -1 */
 	bool heeds_cast; /* a cast would change the type that it is read as */

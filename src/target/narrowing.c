@@ -24,31 +24,17 @@
 
 static bool type_cuts(Oid type, int32 typmod, const char *sent);
 
-static Datum
-read_as(Oid type, int32 typmod, const char *sent)
-{
-	Oid function;
-	Oid param;
-
-	getTypeInputInfo(type, &function, &param);
-	return OidInputFunctionCall(function, pstrdup(sent), param, typmod);
-}
-
 static char *
 read_and_print(Oid type, int32 typmod, const char *sent)
 {
-	Oid function;
-	bool varlena;
-
-	getTypeOutputInfo(type, &function, &varlena);
-	return OidOutputFunctionCall(function, read_as(type, typmod, sent));
+	return type_print(type, type_read(type, typmod, sent));
 }
 
 static bool
 is_number(Datum number, const char *sent)
 {
-	return DatumGetBool(
-		DirectFunctionCall2(numeric_eq, number, read_as(NUMERICOID, -1, sent)));
+	return DatumGetBool(DirectFunctionCall2(numeric_eq, number,
+											type_read(NUMERICOID, -1, sent)));
 }
 
 static bool
@@ -73,8 +59,8 @@ float_cuts(Oid type, const char *sent)
 		digits += *c != '.';
 	if (digits == 0)
 		return false;
-	value = read_as(type, -1, sent);
-	number = read_as(NUMERICOID, -1, sent);
+	value = type_read(type, -1, sent);
+	number = type_read(NUMERICOID, -1, sent);
 	return !is_number(number, shortest) &&
 		   !is_number(number,
 					  psprintf("%.*e", Min(digits - 1, MAX_FLOAT_DIGITS),
@@ -88,7 +74,7 @@ money_cuts(const char *sent)
 	return is_decimal(sent + (sent[0] == '-'), DIGITS ".") &&
 		   strchr(sent, '.') == strrchr(sent, '.') &&
 		   !is_number(DirectFunctionCall1(cash_numeric,
-										  read_as(MONEYOID, -1, sent)),
+										  type_read(MONEYOID, -1, sent)),
 					  sent);
 }
 
@@ -115,7 +101,7 @@ array_cuts(Oid element, int32 typmod, const char *sent)
 	bool *nulls;
 	int count;
 
-	deconstruct_array(DatumGetArrayTypeP(read_as(TEXTARRAYOID, -1, sent)),
+	deconstruct_array(DatumGetArrayTypeP(type_read(TEXTARRAYOID, -1, sent)),
 					  TEXTOID, -1, false, TYPALIGN_INT, &items, &nulls, &count);
 	for (int i = 0; i < count; i++)
 		if (!nulls[i] &&
@@ -135,7 +121,7 @@ split_record(const char *sent, int count)
 	for (int i = 0; i < count; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (i + 1), "field", TEXTOID, -1, 0);
 	record = DatumGetHeapTupleHeader(
-		read_as(RECORDOID, BlessTupleDesc(desc)->tdtypmod, sent));
+		type_read(RECORDOID, BlessTupleDesc(desc)->tdtypmod, sent));
 	for (int i = 0; i < count; i++)
 	{
 		bool isnull;
@@ -236,7 +222,8 @@ type_cuts(Oid type, int32 typmod, const char *sent)
 	switch (type)
 	{
 		case NUMERICOID:
-			return typmod >= 0 && !is_number(read_as(type, typmod, sent), sent);
+			return typmod >= 0 &&
+				   !is_number(type_read(type, typmod, sent), sent);
 		case FLOAT4OID:
 		case FLOAT8OID:
 			return float_cuts(type, sent);

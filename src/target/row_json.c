@@ -20,18 +20,8 @@ value_json(Target *target, Column *column, Datum value)
 	text *json;
 
 	if (!OidIsValid(column->to_json.fn_oid))
-	{
-		MemoryContext previous = MemoryContextSwitchTo(target->open_context);
-		List *args =
-			list_make1(makeNullConst(column->base_type, -1, InvalidOid));
-
-		fmgr_info(F_TO_JSON, &column->to_json);
-		fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSON, JSONOID, args,
-												 InvalidOid, InvalidOid,
-												 COERCE_EXPLICIT_CALL),
-						   &column->to_json);
-		MemoryContextSwitchTo(previous);
-	}
+		prepare_polymorphic_call(&column->to_json, F_TO_JSON, column->base_type,
+								 JSONOID, target->open_context);
 	json = DatumGetTextPP(FunctionCall1(&column->to_json, value));
 	return (Span){VARDATA_ANY(json), (int) VARSIZE_ANY_EXHDR(json)};
 }
@@ -61,7 +51,8 @@ uncut_json(const Column *column, const char *text)
 }
 
 /*
- * Make "name": value. to_json() leaks, so it runs in scratch, which is reset.
+ * Make the text "name": value.  to_json() does not free what it allocates, so
+ * it runs in the scratch context, which this resets.
  */
 static char *
 member_json(Target *target, const Row *row, int index, MemoryContext scratch)

@@ -58,7 +58,10 @@ pin_setting(const char *name, const char *value)
 							 GUC_ACTION_SAVE, true, 0, false);
 }
 
-/* Set it if it is one of ours.  As at a reload, a bad value is passed over. */
+/*
+ * Set a parameter if it is in database_settings.  As at a reload, a bad value
+ * is ignored.
+ */
 static void
 try_database_setting(const char *name, const char *value)
 {
@@ -81,7 +84,7 @@ try_configuration_file(const char *path)
 	FreeConfigVariables(head);
 }
 
-/* The server's arguments, which it has written down each in double quotes. */
+/* Try the server's arguments, which postmaster.opts has in double quotes. */
 static void
 try_command_line(void)
 {

@@ -4,9 +4,9 @@
  *
  * A description is cached between calls, and holds no open relation.  What is
  * kept depends only on the table's own catalog rows, on the options, and on
- * built-in types.  Whatever else is looked up or compiled lasts for one
- *opening: an expression also depends on the role that compiles it, on settings
- *and, through a literal such as 'now', on the transaction.
+ * built-in types.  Whatever else is looked up or compiled lasts only while the
+ * table is open: an expression also depends on the role that compiles it, on
+ * settings and, through a literal such as 'now', on the transaction.
  */
 #include "postgres.h"
 
@@ -121,7 +121,10 @@ target_set_key(Target *target, const int16 *attnums, int count)
 	}
 }
 
-/* An ignored column that the table once had must not have been renamed. */
+/*
+ * Raise an error if an ignored column that the table had when the option was
+ * set is gone.  If it was renamed, it would silently be replicated.
+ */
 static void
 check_ignored_columns(const Target *target)
 {
@@ -135,7 +138,6 @@ check_ignored_columns(const Target *target)
 static void
 apply_column_options(Target *target)
 {
-	List *ignored = option_names(target->options, OPT_IGNORE_COLUMNS);
 	ListCell *cell;
 
 	foreach (cell, option_names(target->options, OPT_LOCAL_COLUMNS))
@@ -147,7 +149,7 @@ apply_column_options(Target *target)
 			->columns[target_option_column(target, OPT_COLUMN_MAP, lfirst(cell))]
 			.is_mapped = true;
 	check_ignored_columns(target);
-	foreach (cell, ignored)
+	foreach (cell, option_names(target->options, OPT_IGNORE_COLUMNS))
 	{
 		int column = target_find_column(target, lfirst(cell));
 
@@ -163,7 +165,7 @@ can_be_key(const Column *column)
 		   column->attr->attgenerated == ATTRIBUTE_GENERATED_STORED;
 }
 
-/* How good a key the index is; 0 for none. */
+/* Rank an index as the table's key.  Higher is better, and 0 is unusable. */
 static int
 rank_as_key(const Target *target, HeapTuple tuple)
 {

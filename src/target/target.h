@@ -232,6 +232,10 @@ extern void rows_json(Target *target, RowShown *rows, int count);
 extern char *row_json(Target *target, const Row *row, RowPart part);
 
 /* value.c */
+extern Datum type_read(Oid type, int32 typmod, const char *text);
+extern char *type_print(Oid type, Datum value);
+extern void prepare_polymorphic_call(FmgrInfo *call, Oid function, Oid argument,
+									 Oid result, MemoryContext context);
 extern Datum value_read(Target *target, Column *column, const Field *field,
 						const Dialect *dialect);
 extern Datum read_local_time(Oid type, int32 typmod, const char *text);

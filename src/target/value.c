@@ -20,6 +20,45 @@
 #include "format/type_input.h"
 #include "target/target.h"
 
+/* Read a value with its type's input function. */
+Datum
+type_read(Oid type, int32 typmod, const char *text)
+{
+	Oid function;
+	Oid param;
+
+	getTypeInputInfo(type, &function, &param);
+	return OidInputFunctionCall(function, pstrdup(text), param, typmod);
+}
+
+/* Print a value with its type's output function. */
+char *
+type_print(Oid type, Datum value)
+{
+	Oid function;
+	bool varlena;
+
+	getTypeOutputInfo(type, &function, &varlena);
+	return OidOutputFunctionCall(function, value);
+}
+
+/*
+ * Set up calls of a polymorphic function, which learns the type of its first
+ * argument from the call's expression.  That is allocated in the given context.
+ */
+void
+prepare_polymorphic_call(FmgrInfo *call, Oid function, Oid argument, Oid result,
+						 MemoryContext context)
+{
+	MemoryContext previous = MemoryContextSwitchTo(context);
+	List *args = list_make1(makeNullConst(argument, -1, InvalidOid));
+
+	fmgr_info(function, call);
+	call->fn_expr = (Node *) makeFuncExpr(function, result, args, InvalidOid,
+										  InvalidOid, COERCE_EXPLICIT_CALL);
+	MemoryContextSwitchTo(previous);
+}
+
 /* Return the HOLDS_ flags of a type. */
 static int
 type_holds(Oid type)
@@ -63,16 +102,12 @@ static void
 prepare_nested_json(Column *column, MemoryContext cache)
 {
 	MemoryContext previous = MemoryContextSwitchTo(cache);
-	List *args = list_make1(makeNullConst(RECORDOID, -1, InvalidOid));
 	TupleDesc desc = CreateTemplateTupleDesc(1);
 
 	TupleDescInitEntry(desc, 1, "v", column->base_type, column->base_typmod, 0);
 	column->from_json_desc = BlessTupleDesc(desc);
-	fmgr_info(F_JSON_POPULATE_RECORD, &column->from_json);
-	fmgr_info_set_expr((Node *) makeFuncExpr(F_JSON_POPULATE_RECORD, RECORDOID,
-											 args, InvalidOid, InvalidOid,
-											 COERCE_EXPLICIT_CALL),
-					   &column->from_json);
+	prepare_polymorphic_call(&column->from_json, F_JSON_POPULATE_RECORD,
+							 RECORDOID, RECORDOID, cache);
 	MemoryContextSwitchTo(previous);
 }
 
@@ -161,14 +196,11 @@ static bool
 depends_on_zone_abbreviation(Column *column, Reader read, char *text)
 {
 	int count = count_zone_abbreviations(text);
-	Oid output;
-	bool varlena;
 
 	if (count == 0 || !(column->holds & HOLDS_FIELDS))
 		return count > 0;
-	getTypeOutputInfo(column->base_type, &output, &varlena);
 	return count_zone_abbreviations(
-			   OidOutputFunctionCall(output, read(column, text))) < count;
+			   type_print(column->base_type, read(column, text))) < count;
 }
 
 static void
