@@ -8,9 +8,7 @@
  */
 #include "postgres.h"
 
-#include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
-#include "utils/builtins.h"
 
 #include "catalog/site.h"
 #include "compat.h"

@@ -7,12 +7,8 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/sysattr.h"
-#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "utils/datum.h"
-#include "utils/partcache.h"
 #include "utils/timestamp.h"
 
 #include "catalog/origin.h"

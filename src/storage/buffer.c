@@ -22,12 +22,8 @@
 #include "postgres.h"
 
 #include "access/heaptoast.h"
-#include "access/sysattr.h"
-#include "access/xact.h"
 #include "optimizer/optimizer.h"
-#include "utils/memutils.h"
 
-#include "compat.h"
 #include "storage/methods.h"
 
 #define INSERTS_PER_CALL 256

@@ -10,7 +10,6 @@
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 
-#include "compat.h"
 #include "storage/methods.h"
 
 /* One column's default and domain, compiled when first needed. */

@@ -8,16 +8,13 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/pg_trigger.h"
-#include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "catalog/bookmark.h"
-#include "compat.h"
 #include "storage/methods.h"
 
 /* Fetch the live version of the row that an index entry was made for. */

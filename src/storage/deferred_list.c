@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "storage/buffile.h"
 #include "utils/fmgroids.h"
 

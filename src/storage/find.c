@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 

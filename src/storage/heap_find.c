@@ -4,11 +4,8 @@
  */
 #include "postgres.h"
 
-#include "access/relscan.h"
-#include "access/xact.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
 #include "storage/methods.h"
 
 /* With more tables open than this, idle scans let go of their buffers. */

@@ -4,12 +4,10 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "executor/nodeModifyTable.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
 #include "storage/methods.h"
 
 /* Update the row to what is in the write slot. */

@@ -8,11 +8,8 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "catalog/pg_trigger.h"
-#include "executor/instrument.h"
 #include "nodes/nodeFuncs.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
@@ -20,7 +17,6 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/extension.h"
-#include "compat.h"
 #include "storage/leaf.h"
 
 bool always_use_sql = false;

@@ -9,7 +9,6 @@
 #include "catalog/pg_foreign_table.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
 #include "storage/methods.h"
 
 static void

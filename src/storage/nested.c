@@ -12,12 +12,9 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "executor/execPartition.h"
-#include "lib/ilist.h"
 #include "utils/fmgroids.h"
 
-#include "compat.h"
 #include "storage/leaf.h"
 
 /* The WHEN clause of one trigger in one statement. */

@@ -8,15 +8,12 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/partition.h"
 #include "optimizer/optimizer.h"
 #include "partitioning/partbounds.h"
-#include "partitioning/partdesc.h"
 #include "utils/partcache.h"
 
-#include "compat.h"
 #include "storage/partition.h"
 
 static void

@@ -10,7 +10,6 @@
  */
 #include "postgres.h"
 
-#include "compat.h"
 #include "storage/partition.h"
 
 typedef struct Location

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "common/hashfn.h"
 #include "executor/spi.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
@@ -17,7 +16,6 @@
 #include "utils/lsyscache.h"
 #include "utils/plancache.h"
 
-#include "compat.h"
 #include "storage/methods.h"
 
 /* True for only the first row, since a view has no TID to tell equal rows by. */

@@ -11,10 +11,8 @@
 
 #include "access/heapam_xlog.h"
 #include "access/table.h"
-#include "access/xact.h"
 #include "access/xloginsert.h"
 #include "catalog/catalog.h"
-#include "catalog/dependency.h"
 #include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/objectaccess.h"
@@ -27,7 +25,6 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "compat.h"
 #include "storage/methods.h"
 
 typedef struct Member

@@ -9,9 +9,6 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "executor/executor.h"
-#include "storage/lock.h"
-#include "utils/memutils.h"
 
 #include "subtransaction.h"
 #include "storage/methods.h"

@@ -4,9 +4,6 @@
  */
 #include "postgres.h"
 
-#include "executor/instrument.h"
-
-#include "compat.h"
 #include "storage/methods.h"
 
 /* Get a leaf ready for a write, or for the conflict triggers of one. */

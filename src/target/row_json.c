@@ -4,11 +4,9 @@
  */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "catalog/conflict_log.h"
 #include "compat.h"
