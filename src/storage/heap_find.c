@@ -200,7 +200,7 @@ search_heap(Search *search, Partition *partition)
 
 /*
  * Lock a row by its TID.  Returns false if that version is no longer the
- * latest.
+ * latest, and the caller must then search again.
  */
 bool
 lock_heap_row(const Found *found)
@@ -210,6 +210,15 @@ lock_heap_row(const Found *found)
 	TM_FailureData failure;
 	TM_Result result;
 
+	/*
+	 * The caller relies on a locked version to stay the latest.  A folded
+	 * update would replace it at the next barrier, so write that first.
+	 */
+	if (write_buffer_tuple(leaf, &tid))
+	{
+		write_buffer_flush(leaf->ws);
+		return false;
+	}
 	result = table_tuple_lock(leaf->rel, &tid, GetActiveSnapshot(),
 							  leaf->read_slot, GetCurrentCommandId(true),
 							  LockTupleExclusive, LockWaitBlock, 0, &failure);
