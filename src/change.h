@@ -11,6 +11,8 @@
 #include "common/hashfn.h"
 #include "datatype/timestamp.h"
 
+#include "common.h"
+
 /* Bytes that are not owned and not terminated.  data is NULL for no value. */
 typedef struct Span
 {

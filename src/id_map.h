@@ -5,6 +5,8 @@
 #ifndef REPLAPPLY_ID_MAP_H
 #define REPLAPPLY_ID_MAP_H
 
+#include "common.h"
+
 typedef struct IdMap
 {
 	MemoryContext context;

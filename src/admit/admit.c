@@ -24,13 +24,9 @@ Admission *
 admission_create(const Stream *stream, const char *partition, bool follows,
 				 bool explains)
 {
-	Admission *admission = palloc(sizeof(Admission));
-
-	*admission =
-		(Admission){stream,			 partition,
-					window_create(), follows,
-					explains,		 .new_positions = {CurrentMemoryContext}};
-	return admission;
+	return palloc_copy((Admission){stream, partition, window_create(), follows,
+								   explains,
+								   .new_positions = {CurrentMemoryContext}});
 }
 
 /* The partition's bookmark, which is locked from the first call on. */
@@ -285,7 +281,6 @@ await_commit(Admission *admission, Change *change)
 	Change *begin = linitial(changes);
 	Bookmark unstored = {0};
 	Bookmark *bookmark;
-	ListCell *cell;
 
 	if ((change->kind == CHANGE_BEGIN) != (change == begin))
 		report_cut_transaction();
@@ -301,10 +296,8 @@ await_commit(Admission *admission, Change *change)
 	bookmark = begin->position.kind == POSITION_NONE ?
 				   &unstored :
 				   admission_bookmark(admission);
-	foreach (cell, changes)
+	foreach_ptr (Change, member, changes)
 	{
-		Change *member = lfirst(cell);
-
 		CHECK_FOR_INTERRUPTS();
 		member->flags |= change->flags & (CHANGE_SHOWS_ORIGIN | CHANGE_ECHO);
 		admit_in_transaction(admission, bookmark, member);
@@ -320,12 +313,12 @@ admit(Admission *admission, Change *change)
 	bool waits = admission->awaiting_commit != NIL ||
 				 admission->message_lsn.kind != POSITION_NONE ||
 				 (change->kind == CHANGE_BEGIN && !framed);
-	ListCell *cell;
 
 	if (framed && !waits && !repeated && change->kind != CHANGE_BEGIN &&
 		admission_bookmark(admission)->held_truncates)
-		foreach (cell, resume_truncates(admission->bookmark, change->record))
-			admit(admission, lfirst(cell));
+		foreach_ptr (Change, truncate,
+					 resume_truncates(admission->bookmark, change->record))
+			admit(admission, truncate);
 	if (change->kind < CHANGE_BEGIN)
 		change->number = ++admission->nchanges;
 	if (change->kind < CHANGE_BEGIN && admission->explains)

@@ -12,15 +12,12 @@
 Window *
 window_create(void)
 {
-	Window *window = palloc(sizeof(Window));
-
-	*window = (Window){GenerationContextCreate(CurrentMemoryContext,
-											   "replapply window", 0,
-											   ALLOCSET_DEFAULT_INITSIZE,
-											   WINDOW_BYTES / 16),
-					   palloc(FIRST_CAPACITY * sizeof(Change *)),
-					   .capacity = FIRST_CAPACITY};
-	return window;
+	return palloc_copy((
+		Window){GenerationContextCreate(CurrentMemoryContext, "replapply window",
+										0, ALLOCSET_DEFAULT_INITSIZE,
+										WINDOW_BYTES / 16),
+				palloc(FIRST_CAPACITY * sizeof(Change *)),
+				.capacity = FIRST_CAPACITY});
 }
 
 /* Append a change, which must last until the window is reset. */

@@ -5,8 +5,6 @@
 #ifndef REPLAPPLY_ADMIT_WINDOW_H
 #define REPLAPPLY_ADMIT_WINDOW_H
 
-#include "utils/memutils.h"
-
 #include "change.h"
 
 #define WINDOW_BYTES ((Size) 1024 * 1024)

@@ -238,14 +238,13 @@ Datum
 repl_explain(PG_FUNCTION_ARGS)
 {
 	Explanation explanation = {fcinfo};
-	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	run_and_roll_back(apply_for_explaining, &explanation);
-	foreach (cell, explanation.changes)
+	foreach_ptr (const Change, change, explanation.changes)
 	{
 		CHECK_FOR_INTERRUPTS();
-		return_explanation((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell));
+		return_explanation((ReturnSetInfo *) fcinfo->resultinfo, change);
 	}
 	return (Datum) 0;
 }

@@ -6,7 +6,6 @@
 #define REPLAPPLY_API_ARGS_H
 
 #include "fmgr.h"
-#include "storage/lockdefs.h"
 
 #include "catalog/stream.h"
 

@@ -9,7 +9,6 @@
 #include "pgstat.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
-#include "utils/memutils.h"
 
 #include "api/args.h"
 #include "catalog/progress.h"
@@ -72,9 +71,8 @@ repl_pull(PG_FUNCTION_ARGS)
 					"Wait for the worker with repl_wait(), or stop it with repl_stop()."));
 	*follower =
 		(Follower){name, begin_in_procedure, commit_in_procedure, .once = true,
-				   .context = AllocSetContextCreate(CurrentMemoryContext,
-													"replapply follower",
-													ALLOCSET_DEFAULT_SIZES)};
+				   .context = context_create(CurrentMemoryContext,
+											 "replapply follower")};
 
 	(void) stream_lock_session(name, STREAM_LOCK_FOLLOW, true);
 	PG_TRY();
@@ -152,14 +150,11 @@ report_timeout(const char *stream, XLogRecPtr goal)
 static void
 await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply wait",
-							  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
 	TimestampTz worker_seen_at = GetCurrentTimestamp();
 	bool warned = false;
 
 	stream_lock(stream, STREAM_LOCK_WAITERS, 0, ShareLock);
+	scratch_begin("replapply wait");
 	for (int naps = 0; bookmark_position(stream, "").low < goal ||
 					   attachment_read(stream).last_error;
 		 naps++)
@@ -194,9 +189,9 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 			warned |= state.last_error != NULL;
 		}
 		nap(WAIT_NAP_MS);
-		MemoryContextReset(context);
+		MemoryContextReset(CurrentMemoryContext);
 	}
-	MemoryContextSwitchTo(previous);
+	scratch_end();
 }
 
 /*

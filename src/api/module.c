@@ -9,13 +9,11 @@
 #include "utils/guc.h"
 
 #include "catalog/extension.h"
-#include "catalog/failed.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
 #include "session/session.h"
 #include "source/attach.h"
 #include "source/worker.h"
-#include "storage/workspace.h"
 
 PG_MODULE_MAGIC;
 
@@ -83,15 +81,13 @@ replapply_options_changed(PG_FUNCTION_ARGS)
 static void
 prepare_for_drop(void)
 {
-	ListCell *cell;
-
 	session_require_none(NULL, "drop the extension");
-	foreach (cell, stream_names())
+	foreach_ptr (const char, stream, stream_names())
 	{
-		stream_lock(lfirst(cell), STREAM_LOCK_EDIT, 0, ExclusiveLock);
-		worker_pause(lfirst(cell));
-		stream_lock(lfirst(cell), STREAM_LOCK_USE, 0, ExclusiveLock);
-		failed_warn_of_drop(lfirst(cell));
+		stream_lock(stream, STREAM_LOCK_EDIT, 0, ExclusiveLock);
+		worker_pause(stream);
+		stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
+		failed_warn_of_drop(stream);
 	}
 
 	/* Or it would end up in the tables of the next CREATE EXTENSION. */
@@ -103,14 +99,12 @@ prepare_for_drop(void)
 Datum
 replapply_before_drop(PG_FUNCTION_ARGS)
 {
-	ListCell *cell;
+	const DropStmt *drop;
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo) || !superuser())
 		PG_RETURN_NULL();
-	foreach (cell, castNode(DropStmt,
-							((EventTriggerData *) fcinfo->context)->parsetree)
-					   ->objects)
-		if (strcmp(strVal(lfirst(cell)), "replapply") == 0)
-			prepare_for_drop();
+	drop = castNode(DropStmt, ((EventTriggerData *) fcinfo->context)->parsetree);
+	if (list_member(drop->objects, makeString("replapply")))
+		prepare_for_drop();
 	PG_RETURN_NULL();
 }

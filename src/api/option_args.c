@@ -169,17 +169,15 @@ handles_collisions(const char *stream, const Options *options)
 {
 	const OptionValue *until = options->value[OPT_COLLISIONS_UNTIL];
 	List *positions;
-	ListCell *cell;
 
 	if (!collisions_on_now(options))
 		return false;
 	if (until == NULL)
 		return true;
 	positions = bookmark_positions(stream);
-	foreach (cell, positions)
+	foreach_ptr (const char, text, positions)
 	{
-		Position position =
-			position_parse(span_of(lfirst(cell)), POSITION_NUMBER);
+		Position position = position_parse(span_of(text), POSITION_NUMBER);
 
 		if (!position_comparable(position, until->position) ||
 			position_compare(position, until->position) < 0)

@@ -36,14 +36,13 @@ select_units(FunctionCallInfo fcinfo, int n, List *all)
 	IdMap by_id = {CurrentMemoryContext};
 	IdMap units = {CurrentMemoryContext};
 	List *selected = NIL;
-	ListCell *cell;
 	Datum *ids;
 	bool *nulls;
 
 	if (PG_ARGISNULL(n))
 		return all;
-	foreach (cell, all)
-		id_map_put(&by_id, ((FailedChange *) lfirst(cell))->id, lfirst(cell));
+	foreach_ptr (FailedChange, failed, all)
+		id_map_put(&by_id, failed->id, failed);
 	for (int i = array_argument(fcinfo, n, &ids, &nulls) - 1; i >= 0; i--)
 	{
 		FailedChange *failed =
@@ -54,9 +53,9 @@ select_units(FunctionCallInfo fcinfo, int n, List *all)
 		else if (!nulls[i])
 			report_no_such_change(DatumGetInt64(ids[i]));
 	}
-	foreach (cell, all)
-		if (id_map_get(&units, ((FailedChange *) lfirst(cell))->unit))
-			selected = lappend(selected, lfirst(cell));
+	foreach_ptr (FailedChange, change, all)
+		if (id_map_get(&units, change->unit))
+			selected = lappend(selected, change);
 	return selected;
 }
 
@@ -144,7 +143,6 @@ repl_retry(PG_FUNCTION_ARGS)
 	List *all;
 	List *selected;
 	const Report *reports;
-	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	stream_require_use(stream_get(stream));
@@ -159,10 +157,9 @@ repl_retry(PG_FUNCTION_ARGS)
 	queue_load(session->queue, all, selected);
 	reports = retry_changes(session, selected);
 
-	foreach (cell, selected)
+	foreach_ptr (const FailedChange, failed, selected)
 	{
-		const FailedChange *failed = lfirst(cell);
-		const Report *report = &reports[foreach_current_index(cell)];
+		const Report *report = &reports[foreach_current_index(failed)];
 
 		if (report->outcome != OUTCOME_FAILED)
 			(void) failed_delete(failed->id);

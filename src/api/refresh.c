@@ -164,14 +164,11 @@ describe_table(void *name)
 static void
 refresh_one_of_all(Load *load, const TableLoad *table)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply refresh",
-							  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
 	char *name = qualified_name(table->relid);
 	ErrorContextCallback frame = {error_context_stack, describe_table, name};
 	OutcomeCounts counts;
 
+	scratch_begin("replapply refresh");
 	error_context_stack = &frame;
 	counts = load_table(load, table);
 	error_context_stack = frame.previous;
@@ -182,8 +179,7 @@ refresh_one_of_all(Load *load, const TableLoad *table)
 				   (long long) counts.of[OUTCOME_DELETED],
 				   (long long) counts.of[OUTCOME_UNCHANGED],
 				   (long long) counts.of[OUTCOME_FAILED]));
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(context);
+	scratch_end();
 }
 
 /* One snapshot and one transaction, so that the tables agree with each other. */
@@ -201,16 +197,15 @@ refresh_all(FunctionCallInfo fcinfo)
 							  .allow_both_empty = true,
 							  .force = flag_argument(fcinfo, 3, "force")};
 	Load *load;
-	ListCell *cell;
 
 	PreventCommandIfReadOnly("repl_refresh_all()");
 	PushActiveSnapshot(GetTransactionSnapshot());
 	load = load_begin(&request);
-	foreach (cell, load->tables)
-		check_target(&request, ((TableLoad *) lfirst(cell))->relid);
+	foreach_ptr (TableLoad, table_load, load->tables)
+		check_target(&request, table_load->relid);
 	load_prepare(load);
-	foreach (cell, load->tables)
-		refresh_one_of_all(load, lfirst(cell));
+	foreach_ptr (const TableLoad, loaded, load->tables)
+		refresh_one_of_all(load, loaded);
 	load_end(load);
 	PopActiveSnapshot();
 	PG_RETURN_VOID();

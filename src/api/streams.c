@@ -6,10 +6,8 @@
 #include "postgres.h"
 
 #include "api/args.h"
-#include "catalog/bookmark.h"
 #include "catalog/extension.h"
 
-#include "catalog/failed.h"
 #include "session/session.h"
 #include "catalog/origin.h"
 #include "source/attach.h"

@@ -59,11 +59,9 @@ static void
 check_source_is_free(const Stream *stream, Oid relid, const Options *given)
 {
 	List *parts = option_names(given, OPT_SOURCE);
-	ListCell *cell;
 
-	foreach (cell, stream->renamed)
+	foreach_ptr (const TableOptions, other, stream->renamed)
 	{
-		const TableOptions *other = lfirst(cell);
 		List *others = option_names(&other->options, OPT_SOURCE);
 
 		if (other->relid != relid && list_length(others) == list_length(parts) &&
@@ -102,7 +100,6 @@ repl_set_table(PG_FUNCTION_ARGS)
 	Oid relid = owned_table_argument(fcinfo, AccessShareLock);
 	List *streams = streams_argument(fcinfo);
 	OptionEdit edit = option_edit_from_arguments(fcinfo, SCOPE_TABLE);
-	ListCell *cell;
 
 	/* A source draws another table's rows, on future streams too. */
 	if (edit.given.value[OPT_SOURCE] && !PG_ARGISNULL(ARG_STREAM))
@@ -114,8 +111,8 @@ repl_set_table(PG_FUNCTION_ARGS)
 				errhint("Name a stream that you own."));
 
 	store_edit(fcinfo, relid, &edit);
-	foreach (cell, streams)
-		check_options(stream_get(lfirst(cell)), relid, &edit.given);
+	foreach_ptr (const char, name, streams)
+		check_options(stream_get(name), relid, &edit.given);
 	PG_RETURN_VOID();
 }
 

@@ -10,7 +10,6 @@
 
 #include "api/args.h"
 #include "catalog/conflict_log.h"
-#include "catalog/tombstones.h"
 #include "check/check.h"
 #include "refresh/sequences.h"
 #include "source/attach.h"
@@ -65,17 +64,14 @@ repl_sync_sequences(PG_FUNCTION_ARGS)
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	const Stream *stream = owned_stream_argument(fcinfo);
 	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply sequence",
-							  ALLOCSET_DEFAULT_SIZES);
-	ListCell *cell;
+		context_create(CurrentMemoryContext, "replapply sequence");
 
 	PreventCommandIfReadOnly("repl_sync_sequences()");
 	if (stream->options.value[OPT_CONNINFO])
 		source_require_attached(stream);
 	InitMaterializedSRF(fcinfo, 0);
-	foreach (cell, stream_sequences(stream))
+	foreach_ptr (const LocalSequence, sequence, stream_sequences(stream))
 	{
-		const LocalSequence *sequence = lfirst(cell);
 		MemoryContext previous = MemoryContextSwitchTo(context);
 		Mark last =
 			sequence_move(sequence, option_bool(&stream->options, OPT_TWO_WAY));

@@ -16,9 +16,7 @@ Applier *
 applier_create(const Stream *stream, const ApplyMode *mode)
 {
 	const Options *options = &stream->options;
-	Applier *applier = palloc(sizeof(Applier));
-
-	*applier = (Applier){
+	Applier *applier = palloc_copy((Applier){
 		stream,
 		*mode,
 		.writes = mode->purpose != PURPOSE_READ,
@@ -33,7 +31,8 @@ applier_create(const Stream *stream, const ApplyMode *mode)
 		.undo_floor = -1,
 		.blockers = {CurrentMemoryContext},
 		.boundaries = {CurrentMemoryContext},
-	};
+	});
+
 	workspace_init(&applier->ws,
 				   (WorkspaceArgs){option_choice(options, OPT_FIRE_TRIGGERS) ==
 									   CHOICE_ALL,
@@ -92,12 +91,8 @@ applier_enter(Applier *applier)
 void
 applier_leave(Applier *applier)
 {
-	ListCell *cell;
-
-	foreach (cell, applier->counted_tables)
+	foreach_ptr (Table, table, applier->counted_tables)
 	{
-		Table *table = lfirst(cell);
-
 		counters_add(applier->stream->name, table->target->relid,
 					 &table->counters);
 		table->counters = (Counters){0};

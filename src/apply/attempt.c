@@ -92,12 +92,10 @@ attempt_set(Applier *applier, int64 *variable, int64 value)
 {
 	if (applier->undo_floor >= 0)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(applier->context);
-		Undo *undo = palloc(sizeof(Undo));
+		Undo *undo = MemoryContextAlloc(applier->context, sizeof(Undo));
 
 		*undo = (Undo){variable, *variable};
-		applier->undo = lappend(applier->undo, undo);
-		MemoryContextSwitchTo(previous);
+		applier->undo = lappend_in(applier->context, applier->undo, undo);
 	}
 	*variable = value;
 }

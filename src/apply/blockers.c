@@ -150,11 +150,10 @@ row_set_for(Applier *applier, TableBlockers *blockers, List *columns)
 {
 	MemoryContext previous;
 	RowSet *set;
-	ListCell *cell;
 
-	foreach (cell, blockers->row_sets)
-		if (equal(((RowSet *) lfirst(cell))->columns, columns))
-			return lfirst(cell);
+	foreach_ptr (RowSet, row_set, blockers->row_sets)
+		if (equal(row_set->columns, columns))
+			return row_set;
 
 	previous = MemoryContextSwitchTo(applier->context);
 	set = palloc0(sizeof(RowSet));
@@ -292,14 +291,12 @@ blocker_of_row(const TableBlockers *blockers, const Target *target,
 			   const Row *row, ChangeKind kind)
 {
 	int64 blocker = 0;
-	ListCell *cell;
 
 	/* Without its key, it makes a new row or fails by itself. */
 	if (target->nkey > 0 && !row_has_key(target, row))
 		return 0;
-	foreach (cell, blockers->row_sets)
+	foreach_ptr (const RowSet, set, blockers->row_sets)
 	{
-		const RowSet *set = lfirst(cell);
 		const int64 *id = NULL;
 		uint64 hash;
 

@@ -38,15 +38,14 @@ find_boundaries(Applier *applier, Oid relid)
 	const Stream *stream = applier->stream;
 	Boundaries *found = id_map_get(&applier->boundaries, relid);
 	Boundaries read;
-	ListCell *cell;
 
 	if (found)
 		return found;
 	read.own = read.latest = boundary_of(stream, relid);
 	if (get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE)
-		foreach (cell, find_all_inheritors(relid, NoLock, NULL))
+		foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))
 		{
-			Position boundary = boundary_of(stream, lfirst_oid(cell));
+			Position boundary = boundary_of(stream, member);
 
 			if (read.latest.kind == POSITION_NONE ||
 				position_is_covered(read.latest, boundary))

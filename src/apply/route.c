@@ -42,12 +42,9 @@ find_by_source(const Stream *stream, const char *schema, const char *name,
 			   bool loosely)
 {
 	Oid relid = InvalidOid;
-	ListCell *cell;
 
-	foreach (cell, stream->renamed)
+	foreach_ptr (const TableOptions, table, stream->renamed)
 	{
-		const TableOptions *table = lfirst(cell);
-
 		if (!is_source_of(table, schema, name, loosely))
 			continue;
 		if (OidIsValid(relid))

@@ -27,11 +27,9 @@ table_count(Applier *applier, Table *table, Counter counter)
 {
 	if (unlikely(!table->counted))
 	{
-		MemoryContext previous = MemoryContextSwitchTo(applier->ws.context);
-
-		applier->counted_tables = lappend(applier->counted_tables, table);
+		applier->counted_tables =
+			lappend_in(applier->ws.context, applier->counted_tables, table);
 		table->counted = true;
-		MemoryContextSwitchTo(previous);
 	}
 	counters_increment(&table->counters, counter);
 }

@@ -41,11 +41,9 @@ expression_copied_field(const Expression *expression, const Image *image)
 bool
 expression_inputs_unchanged(const Expression *expression, const Change *change)
 {
-	ListCell *cell;
-
-	foreach (cell, expression->inputs)
+	foreach_ptr (Input, input, expression->inputs)
 	{
-		const char *name = ((Input *) lfirst(cell))->column.name;
+		const char *name = input->column.name;
 		const Field *before = find_field(&change->old, name);
 		const Field *after = find_field(&change->new, name);
 
@@ -121,12 +119,11 @@ expression_evaluate(Target *target, Expression *expression, const Inputs *inputs
 {
 	Evaluation evaluation = {INPUTS_NONE};
 	bool complete = true;
-	ListCell *cell;
 
-	foreach (cell, expression->inputs)
+	foreach_ptr (Input, input, expression->inputs)
 		complete &=
-			read_input(target, lfirst(cell), inputs,
-					   &expression->params->params[foreach_current_index(cell)],
+			read_input(target, input, inputs,
+					   &expression->params->params[foreach_current_index(input)],
 					   &evaluation);
 	if (!complete)
 		return evaluation;

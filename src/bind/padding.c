@@ -48,7 +48,7 @@ change_drop_padding(Target *target, Change *change)
 	if (change->old.fields == NULL)
 		return change;
 
-	trusted = memcpy(palloc(sizeof(Change)), change, sizeof(Change));
+	trusted = palloc_copy(*change);
 	trusted->old =
 		(Image){palloc(change->old.nfields * sizeof(Field)), 0, ABSENT_UNSENT};
 	for (int i = 0; i < change->old.nfields; i++)

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "utils/memutils.h"
 #include "utils/pg_lsn.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"

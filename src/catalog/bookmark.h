@@ -5,7 +5,6 @@
 #ifndef REPLAPPLY_CATALOG_BOOKMARK_H
 #define REPLAPPLY_CATALOG_BOOKMARK_H
 
-#include "nodes/pg_list.h"
 #include "storage/itemptr.h"
 
 #include "change.h"

@@ -11,7 +11,6 @@
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "catalog/conflict_log.h"
@@ -63,10 +62,9 @@ static Size
 joined_length(const List *pieces)
 {
 	Size length = 0;
-	ListCell *cell;
 
-	foreach (cell, pieces)
-		length += strlen(lfirst(cell));
+	foreach_ptr (const char, piece, pieces)
+		length += strlen(piece);
 	return length;
 }
 
@@ -77,7 +75,6 @@ join_pieces(const List *pieces)
 	Size size = VARHDRSZ + joined_length(pieces);
 	text *joined;
 	char *end;
-	ListCell *cell;
 
 	if (!AllocSizeIsValid(size + BLCKSZ))
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -85,11 +82,11 @@ join_pieces(const List *pieces)
 	joined = palloc(size + 1);
 	SET_VARSIZE(joined, size);
 	end = VARDATA(joined);
-	foreach (cell, pieces)
+	foreach_ptr (const char, piece, pieces)
 	{
-		Size length = strlen(lfirst(cell));
+		Size length = strlen(piece);
 
-		memcpy(end, lfirst(cell), length);
+		memcpy(end, piece, length);
 		end += length;
 	}
 	*end = '\0';

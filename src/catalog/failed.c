@@ -243,11 +243,10 @@ list_result(SqlResult result)
 	for (uint64 i = 0; i < result.nrows; i++)
 	{
 		char **row = result.rows[i];
-		FailedChange *failed = palloc(sizeof(FailedChange));
-
-		*failed =
+		FailedChange *failed = palloc_copy(
 			(FailedChange){row[0], pg_strtoint64(row[1]), pg_strtoint64(row[2]),
-						   atooid(row[3]), atooid(row[4])};
+						   atooid(row[3]), atooid(row[4])});
+
 		listed = lappend(listed, failed);
 	}
 	return listed;
@@ -353,12 +352,11 @@ static char *
 id_array(const List *changes)
 {
 	StringInfoData ids;
-	ListCell *cell;
 
 	initStringInfo(&ids);
-	foreach (cell, changes)
+	foreach_ptr (FailedChange, failed, changes)
 		appendStringInfo(&ids, "%s" INT64_FORMAT, ids.len > 0 ? "," : "",
-						 ((FailedChange *) lfirst(cell))->id);
+						 failed->id);
 	return psprintf("{%s}", ids.data);
 }
 

@@ -5,8 +5,6 @@
 #ifndef REPLAPPLY_CATALOG_FAILED_H
 #define REPLAPPLY_CATALOG_FAILED_H
 
-#include "nodes/pg_list.h"
-
 #include "change.h"
 
 typedef struct FailedChange

@@ -5,7 +5,6 @@
 #ifndef REPLAPPLY_CATALOG_OPTIONS_H
 #define REPLAPPLY_CATALOG_OPTIONS_H
 
-#include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
 #include "change.h"

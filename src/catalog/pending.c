@@ -12,11 +12,11 @@
 #include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
-#include "utils/memutils.h"
 
 #include "catalog/extension.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
+#include "common.h"
 
 typedef struct PendingKey
 {
@@ -122,16 +122,10 @@ pending_peek(const PendingKind *kind, const char *stream, uint64 id)
 static void
 flush_entries(bool committing)
 {
-	ListCell *cell;
-
-	foreach (cell, in_order)
-	{
-		Pending *pending = lfirst(cell);
-
+	foreach_ptr (Pending, pending, in_order)
 		if (pending->key.kind->only_at_commit == committing)
 			pending->key.kind->flush(NameStr(pending->key.stream),
 									 pending->key.id, modify(pending));
-	}
 }
 
 static void

@@ -5,8 +5,6 @@
 #ifndef REPLAPPLY_CATALOG_SOURCE_SCHEMA_H
 #define REPLAPPLY_CATALOG_SOURCE_SCHEMA_H
 
-#include "nodes/pg_list.h"
-
 #include "change.h"
 
 typedef struct SourceObject

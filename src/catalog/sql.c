@@ -111,12 +111,10 @@ char *
 quote_list(const List *strings, char *(*quote)(const char *string))
 {
 	StringInfoData list;
-	ListCell *cell;
 
 	initStringInfo(&list);
-	foreach (cell, strings)
-		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
-						 quote(lfirst(cell)));
+	foreach_ptr (const char, string, strings)
+		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "", quote(string));
 	return list.data;
 }
 

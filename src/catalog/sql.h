@@ -5,8 +5,9 @@
 #ifndef REPLAPPLY_CATALOG_SQL_H
 #define REPLAPPLY_CATALOG_SQL_H
 
-#include "nodes/pg_list.h"
 #include "utils/builtins.h"
+
+#include "common.h"
 
 /* The result of a statement, with each value as text or NULL. */
 typedef struct SqlResult

@@ -8,7 +8,6 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "catalog/counters.h"
 #include "catalog/extension.h"
@@ -43,11 +42,9 @@ static void
 load_tables(Stream *stream, const char *stored_under)
 {
 	List *added = NIL;
-	ListCell *cell;
 
-	foreach (cell, table_options_read(stored_under))
+	foreach_ptr (TableOptions, table, table_options_read(stored_under))
 	{
-		TableOptions *table = lfirst(cell);
 		TableOptions *known = find_table(stream, table->relid);
 
 		if (known)
@@ -59,8 +56,8 @@ load_tables(Stream *stream, const char *stored_under)
 	stream->tables =
 		repalloc(stream->tables,
 				 (stream->ntables + list_length(added)) * sizeof(TableOptions));
-	foreach (cell, added)
-		stream->tables[stream->ntables++] = *(TableOptions *) lfirst(cell);
+	foreach_ptr (const TableOptions, table, added)
+		stream->tables[stream->ntables++] = *table;
 	qsort(stream->tables, stream->ntables, sizeof(TableOptions), oid_cmp);
 }
 
@@ -134,13 +131,12 @@ stream_find(const char *name)
 	MemoryContext context;
 	MemoryContext previous;
 	Stream *stream;
-	ListCell *cell;
 
 	if (invalidations != cached_at)
 		renew_cache(invalidations);
-	foreach (cell, cached_streams)
-		if (strcmp(((Stream *) lfirst(cell))->name, name) == 0)
-			return lfirst(cell);
+	foreach_ptr (const Stream, cached, cached_streams)
+		if (strcmp(cached->name, name) == 0)
+			return cached;
 
 	context = AllocSetContextCreate(CurrentMemoryContext, "replapply stream",
 									ALLOCSET_SMALL_SIZES);
@@ -203,10 +199,8 @@ stream_table_options(const Stream *stream, Oid relid, Options *options)
 void
 stream_require_use_by(const Stream *stream, Oid role)
 {
-	ListCell *cell;
-
-	foreach (cell, stream->grantees)
-		if (has_privs_of_role(role, lfirst_oid(cell)))
+	foreach_oid (relid, stream->grantees)
+		if (has_privs_of_role(role, relid))
 			return;
 	if (!has_privs_of_role(role, stream->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

@@ -87,12 +87,10 @@ void
 table_boundaries_set(const char *stream, const List *relids, XLogRecPtr boundary)
 {
 	StringInfoData oids;
-	ListCell *cell;
 
 	initStringInfo(&oids);
-	foreach (cell, relids)
-		appendStringInfo(&oids, "%s%u", oids.len > 0 ? "," : "",
-						 lfirst_oid(cell));
+	foreach_oid (relid, relids)
+		appendStringInfo(&oids, "%s%u", oids.len > 0 ? "," : "", relid);
 	sql_run("UPDATE replapply.table_options SET loaded_until = NULL WHERE stream = $1"
 			" AND relation = ANY (ARRAY(SELECT relid FROM unnest(string_to_array($2, ',')::oid[]) root, pg_partition_tree(root)))",
 			stream, oids.data);

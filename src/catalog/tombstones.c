@@ -12,7 +12,6 @@
 #include "catalog/indexing.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/store.h"
@@ -137,29 +136,25 @@ void
 tombstones_set_hashes(Oid relid, int64 (*hash_of)(void *arg, Datum key),
 					  void *arg)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply tombstone",
-							  ALLOCSET_DEFAULT_SIZES);
 	StoreScan scan;
 
 	store_scan_begin(&scan, TABLE, RowExclusiveLock, 1,
 					 (Datum[]){ObjectIdGetDatum(relid)});
 	while (store_scan_next(&scan))
 	{
-		MemoryContext previous = MemoryContextSwitchTo(context);
-		int64 hash = scan.nulls[COL_KEY] ? HORIZON_HASH :
-										   hash_of(arg, scan.values[COL_KEY]);
+		int64 hash = HORIZON_HASH;
 
+		scratch_begin("replapply tombstone");
+		if (!scan.nulls[COL_KEY])
+			hash = hash_of(arg, scan.values[COL_KEY]);
 		if (hash != DatumGetInt64(scan.values[COL_HASH]))
 		{
 			scan.values[COL_HASH] = Int64GetDatum(hash);
 			store_scan_write(&scan, scan.values, scan.nulls);
 		}
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(context);
+		scratch_end();
 	}
 	store_scan_end(&scan);
-	MemoryContextDelete(context);
 }
 
 /* Has the table any tombstone, or a horizon? */

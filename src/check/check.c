@@ -4,12 +4,9 @@
  */
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "catalog/bookmark.h"
 #include "catalog/counters.h"
 #include "catalog/failed.h"
-#include "catalog/tombstones.h"
 #include "check/check.h"
 #include "subtransaction.h"
 
@@ -157,7 +154,6 @@ check_table(void *arg)
 	Options options;
 	Target *target;
 	Rules rules;
-	ListCell *cell;
 
 	stream_table_options(checker->stream, check->relid, &options);
 	workspace_init(&ws, (WorkspaceArgs){0});
@@ -168,10 +164,8 @@ check_table(void *arg)
 		check_multiwriter(checker, target, &rules);
 	else
 		check_rules(check, target, &rules);
-	foreach (cell, check->sources)
+	foreach_ptr (const DescribedTable, source, check->sources)
 	{
-		const DescribedTable *source = lfirst(cell);
-
 		check_source_table(checker, source, target, &rules);
 		if (rules.versioning)
 			check_peer(checker, source->table, &rules);
@@ -210,38 +204,31 @@ check_tables(Checker *checker)
 	List *relids = stream_known_tables(stream);
 	bool has_positions = bookmark_positions(stream->name) != NIL;
 	IdMap sources = {CurrentMemoryContext};
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply table check",
-							  ALLOCSET_DEFAULT_SIZES);
-	ListCell *cell;
 
 	if (stream->options.value[OPT_CONNINFO] == NULL)
 		relids = list_concat(relids, multiwriter_tables());
-	foreach (cell, checker->source_tables)
+	foreach_ptr (DescribedTable, source, checker->source_tables)
 	{
-		Oid relid = ((DescribedTable *) lfirst(cell))->table->target;
+		Oid relid = source->table->target;
 
 		id_map_put(&sources, relid,
-				   lappend(id_map_get(&sources, relid), lfirst(cell)));
+				   lappend(id_map_get(&sources, relid), source));
 		relids = lappend_oid(relids, relid);
 	}
 	list_sort(relids, list_oid_cmp);
 	list_deduplicate_oid(relids);
 
-	foreach (cell, relids)
+	foreach_oid (relid, relids)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(context);
-		Oid relid = lfirst_oid(cell);
 		TableCheck check = {checker, relid,
 							!has_positions && counters_exist(stream->name, relid),
 							id_map_get(&sources, relid)};
 
+		scratch_begin("replapply table check");
 		CHECK_FOR_INTERRUPTS();
 		check_or_report(checker, relid, check_table_and_unlock, &check);
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(context);
+		scratch_end();
 	}
-	MemoryContextDelete(context);
 }
 
 /*

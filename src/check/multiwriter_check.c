@@ -43,17 +43,15 @@ void
 check_multiwriter(Checker *checker, Target *target, const Rules *rules)
 {
 	TargetLayout layout = target_layout(target);
-	ListCell *cell;
 
 	rules_check_convergence(rules, target);
-	foreach (cell, layout.leaves)
+	foreach_oid (relid, layout.leaves)
 	{
-		const Leaf *leaf =
-			leaf_open(target->open->ws, lfirst_oid(cell), InvalidOid);
+		const Leaf *leaf = leaf_open(target->open->ws, relid, InvalidOid);
 
 		versioning_check_writes(versioning_build(leaf->rel));
 		for (int i = 0; i < leaf->info->ri_TrigDesc->numtriggers; i++)
-			check_trigger(checker, leaf, i, foreach_current_index(cell) == 0);
+			check_trigger(checker, leaf, i, foreach_current_index(relid) == 0);
 	}
 	if (layout.has_other_unique)
 		found_warning(checker, target->relid,

@@ -6,7 +6,6 @@
 
 #include "parser/parse_coerce.h"
 
-#include "bind/bind.h"
 #include "catalog/extension.h"
 #include "check/check.h"
 #include "source/attach.h"
@@ -81,7 +80,6 @@ check_source(void *arg)
 	Connection *connection;
 	SourceInfo source;
 	List *published;
-	ListCell *cell;
 
 	source_require_attached(stream);
 	connection = connection_open(stream);
@@ -95,10 +93,7 @@ check_source(void *arg)
 		describe_published(connection, published, COLUMNS_SQL, COLUMNS);
 	checker->connection = connection;
 
-	foreach (cell, published)
-	{
-		const PublishedTable *table = lfirst(cell);
-
+	foreach_ptr (const PublishedTable, table, published)
 		if (!OidIsValid(table->target) &&
 			strcmp(table->schema, PRIVATE_SCHEMA) != 0 &&
 			option_choice(&stream->options, OPT_UNKNOWN_TABLES) == CHOICE_ERROR)
@@ -106,12 +101,11 @@ check_source(void *arg)
 						"If it was renamed, rename it here too, or name it as a table's source. If it is new, create it and load it with repl_refresh(). If it is not wanted, take it out of the publication.",
 						"published table %s is missing here",
 						quote_qualified_identifier(table->schema, table->name));
-	}
 	check_slot(checker, connection, &source);
 	source_check_continuity(stream, &source);
 	source_check_publications(stream, &source);
-	foreach (cell, published)
-		published_check_columns(stream, lfirst(cell));
+	foreach_ptr (const PublishedTable, table, published)
+		published_check_columns(stream, table);
 }
 
 static int
@@ -191,11 +185,9 @@ check_columns(Checker *checker, const DescribedTable *source, Target *target,
 			  bool *sent, bool *logged)
 {
 	List *identity = NIL;
-	ListCell *cell;
 
-	foreach (cell, source->rows)
+	foreach_ptr (char *, row, source->rows)
 	{
-		char **row = lfirst(cell);
 		int column = target_map_field(target, row[COL_NAME]);
 
 		if (row[COL_LOGGED][0] == 't')
@@ -269,11 +261,9 @@ static void
 check_inputs(Checker *checker, const PublishedTable *table,
 			 const List *identity, const Expression *expression, const char *use)
 {
-	ListCell *cell;
-
-	foreach (cell, expression_input_names(expression))
+	foreach_ptr (const String, input, expression_input_names(expression))
 	{
-		const char *name = strVal(lfirst(cell));
+		const char *name = input->sval;
 
 		if (match_name(name, table->columns) < 0)
 			found_error(checker, table->target,

@@ -15,7 +15,6 @@
 #include "utils/date.h"
 #include "utils/datetime.h"
 #include "utils/json.h"
-#include "utils/memutils.h"
 #include "utils/numeric.h"
 
 #include "format/debezium.h"

@@ -39,19 +39,17 @@ Decoder *
 decoder_create(Choice format, const char *stream, const char *partition,
 			   int encoding)
 {
-	Decoder *decoder = palloc(sizeof(Decoder));
-
-	*decoder = (Decoder){.format = format,
-						 .stream = stream,
-						 .partition = partition,
-						 .encoding = encoding,
-						 .context = CurrentMemoryContext,
-						 .relations = {CurrentMemoryContext},
-						 .types = {CurrentMemoryContext},
-						 .bookmark = stream ? NULL : palloc0(sizeof(Bookmark)),
-						 .changes = palloc(FIRST_CHANGES * sizeof(Change *)),
-						 .capacity = FIRST_CHANGES};
-	return decoder;
+	return palloc_copy(
+		(Decoder){.format = format,
+				  .stream = stream,
+				  .partition = partition,
+				  .encoding = encoding,
+				  .context = CurrentMemoryContext,
+				  .relations = {CurrentMemoryContext},
+				  .types = {CurrentMemoryContext},
+				  .bookmark = stream ? NULL : palloc0(sizeof(Bookmark)),
+				  .changes = palloc(FIRST_CHANGES * sizeof(Change *)),
+				  .capacity = FIRST_CHANGES});
 }
 
 /*

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "mb/pg_wchar.h"
-#include "utils/memutils.h"
 
 #include "compat.h"
 #include "format/json_reader.h"
@@ -200,8 +199,7 @@ unescape(Span token)
 	Span contents;
 
 	if (scratch == NULL)
-		scratch = AllocSetContextCreate(TopMemoryContext, "replapply unescape",
-										ALLOCSET_DEFAULT_SIZES);
+		scratch = context_create(TopMemoryContext, "replapply unescape");
 	previous = MemoryContextSwitchTo(scratch);
 	PG_TRY();
 	{

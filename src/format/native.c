@@ -190,7 +190,6 @@ static void
 apply_style(Change *change, const ImageStyle *style)
 {
 	Image *images[] = {&change->old, &change->new};
-	ListCell *cell;
 
 	for (int i = 0; i < 2; i++)
 	{
@@ -207,9 +206,9 @@ apply_style(Change *change, const ImageStyle *style)
 				field->kind = VALUE_TEXT; /* written bare only to be readable */
 		}
 	}
-	foreach (cell, change->new.fields ? style->withheld : NIL)
+	foreach_ptr (const char, name, change->new.fields ? style->withheld : NIL)
 		*image_add(&change->new) =
-			(Field){span_of(lfirst(cell)), .kind = VALUE_WITHHELD};
+			(Field){span_of(name), .kind = VALUE_WITHHELD};
 }
 
 static void

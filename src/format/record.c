@@ -18,10 +18,7 @@
 Change *
 change_create(ChangeKind kind, uint32 flags)
 {
-	Change *change = palloc(sizeof(Change));
-
-	*change = (Change){kind, flags};
-	return change;
+	return palloc_copy((Change){kind, flags});
 }
 
 /*

@@ -24,12 +24,10 @@ find_table(const RangeVar *name)
 static void
 require_empty(Oid partition, Oid root, const char *action, const char *hint)
 {
-	ListCell *cell;
-
 	LockRelationOid(partition, AccessExclusiveLock);
-	foreach (cell, find_all_inheritors(partition, AccessExclusiveLock, NULL))
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
-			table_has_rows(lfirst_oid(cell)))
+	foreach_oid (relid,
+				 find_all_inheritors(partition, AccessExclusiveLock, NULL))
+		if (get_rel_relkind(relid) == RELKIND_RELATION && table_has_rows(relid))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot %s partition \"%s\" of multiwriter table \"%s\" while it holds rows",
 						   action, get_rel_name(partition), get_rel_name(root)),
@@ -71,11 +69,10 @@ guard_alter(const AlterTableStmt *statement, bool has_run)
 		statement->cmds ? linitial(statement->cmds) : NULL;
 	const PartitionCmd *partition;
 	Oid root;
-	ListCell *cell;
 
-	foreach (cell, statement->cmds)
-		if (has_run && lfirst_node(AlterTableCmd, cell)->subtype == AT_AddInherit)
-			refuse_heir((RangeVar *) lfirst_node(AlterTableCmd, cell)->def);
+	foreach_ptr (const AlterTableCmd, each, statement->cmds)
+		if (has_run && each->subtype == AT_AddInherit)
+			refuse_heir((RangeVar *) each->def);
 	if (command == NULL || command->def == NULL ||
 		!IsA(command->def, PartitionCmd))
 		return;
@@ -102,12 +99,10 @@ guard_alter(const AlterTableStmt *statement, bool has_run)
 static void
 after_create(const CreateStmt *statement)
 {
-	ListCell *cell;
-
 	if (statement->partbound == NULL)
 	{
-		foreach (cell, statement->inhRelations)
-			refuse_heir(lfirst(cell));
+		foreach_ptr (RangeVar, parent, statement->inhRelations)
+			refuse_heir(parent);
 	}
 	else if (OidIsValid(multiwriter_root(find_table(statement->relation))))
 		multiwriter_adopt(find_table(statement->relation));
@@ -121,15 +116,12 @@ static void
 before_drop(const DropStmt *statement)
 {
 	List *dropped = NIL;
-	ListCell *cell;
 
-	foreach (cell, statement->objects)
+	foreach_ptr (List, name, statement->objects)
 		dropped =
-			lappend_oid(dropped,
-						find_table(makeRangeVarFromNameList(lfirst(cell))));
-	foreach (cell, dropped)
+			lappend_oid(dropped, find_table(makeRangeVarFromNameList(name)));
+	foreach_oid (relid, dropped)
 	{
-		Oid relid = lfirst_oid(cell);
 		Oid root = get_rel_relispartition(relid) &&
 						   compat_owns_table(relid, GetUserId()) ?
 					   multiwriter_root(relid) :

@@ -181,12 +181,8 @@ check_storage(Oid relid)
 void
 multiwriter_adopt(Oid relid)
 {
-	ListCell *cell;
-
-	foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL))
+	foreach_oid (part, find_all_inheritors(relid, AccessExclusiveLock, NULL))
 	{
-		Oid part = lfirst_oid(cell);
-
 		check_storage(part);
 		create_trigger(part, OWN_TRUNCATE, former_state(part), NIL);
 		alter_table(part, "REPLICA IDENTITY FULL");
@@ -218,14 +214,12 @@ restore(Oid relid, const List *state)
 void
 multiwriter_release(Oid relid)
 {
-	ListCell *cell;
-
-	foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL))
+	foreach_oid (member, find_all_inheritors(relid, AccessExclusiveLock, NULL))
 	{
-		List *state = former_state(lfirst_oid(cell));
+		List *state = former_state(member);
 
-		drop_trigger(lfirst_oid(cell), OWN_TRUNCATE);
-		restore(lfirst_oid(cell), state);
+		drop_trigger(member, OWN_TRUNCATE);
+		restore(member, state);
 	}
 }
 
@@ -319,15 +313,14 @@ name_columns(Oid relid, const List *delta_columns)
 	Options options = {0};
 	Workspace ws;
 	Target *target;
-	ListCell *cell;
 
 	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target = target_open(&ws, relid, &options);
 	check_key(target);
 	name_key(&named, target);
-	foreach (cell, delta_columns)
-		name_delta(&named, target, strVal(lfirst(cell)));
+	foreach_ptr (const String, name, delta_columns)
+		name_delta(&named, target, name->sval);
 	workspace_close(&ws);
 	return named;
 }
@@ -384,7 +377,6 @@ void
 multiwriter_enable(Oid relid, const List *delta_columns)
 {
 	Columns named;
-	ListCell *cell;
 
 	require_root(relid);
 	(void) site_require();
@@ -395,20 +387,20 @@ multiwriter_enable(Oid relid, const List *delta_columns)
 	named = name_columns(relid, delta_columns);
 
 	provide_version_column(relid);
-	foreach (cell, named.nullable)
+	foreach_ptr (const String, name, named.nullable)
 	{
 		alter_table(relid, psprintf("ALTER %s SET NOT NULL",
-									quote_identifier(strVal(lfirst(cell)))));
-		ereport(NOTICE, errmsg("delta column \"%s\" was made NOT NULL",
-							   strVal(lfirst(cell))));
+									quote_identifier(name->sval)));
+		ereport(NOTICE,
+				errmsg("delta column \"%s\" was made NOT NULL", name->sval));
 	}
 	create_trigger(relid, OWN_TRUNCATE,
 				   list_concat(former_state(relid), named.nullable), NIL);
 	create_trigger(relid, OWN_STAMP, named.deltas, NIL);
 	create_trigger(relid, OWN_KEY, NIL, named.key);
-	foreach (cell, find_all_inheritors(relid, NoLock, NULL))
+	foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))
 	{
-		Relation rel = relation_open(lfirst_oid(cell), NoLock);
+		Relation rel = relation_open(member, NoLock);
 
 		versioning_check_writes(versioning_build(rel));
 		relation_close(rel, NoLock);

@@ -278,11 +278,8 @@ hash_stored_key(void *shape, Datum key)
 void
 tombstones_rehash(void)
 {
-	ListCell *cell;
-
-	foreach (cell, tombstones_tables())
+	foreach_oid (relid, tombstones_tables())
 	{
-		Oid relid = lfirst_oid(cell);
 		Options options = {0};
 		Versioning *versioning;
 		Workspace ws;

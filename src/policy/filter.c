@@ -56,7 +56,7 @@ completed_image(const Change *change)
 static Change *
 as_insert(const Change *change)
 {
-	Change *insert = memcpy(palloc(sizeof(Change)), change, sizeof(Change));
+	Change *insert = palloc_copy(*change);
 
 	insert->kind = CHANGE_INSERT;
 	insert->flags |= CHANGE_WAS_UPDATE;
@@ -68,7 +68,7 @@ as_insert(const Change *change)
 static Change *
 as_delete(const Change *change)
 {
-	Change *delete = memcpy(palloc(sizeof(Change)), change, sizeof(Change));
+	Change *delete = palloc_copy(*change);
 
 	delete->kind = CHANGE_DELETE;
 	if (change->old.nfields == 0 && change->old.absence == ABSENT_UNSENT)

@@ -80,11 +80,9 @@ replicated_column(const Target *target, OptionId option, const char *name)
 static void
 bind_deltas(Rules *rules, const Target *target)
 {
-	ListCell *cell;
-
-	foreach (cell, option_names(rules->options, OPT_DELTA_COLUMNS))
+	foreach_ptr (char, name, option_names(rules->options, OPT_DELTA_COLUMNS))
 	{
-		int index = replicated_column(target, OPT_DELTA_COLUMNS, lfirst(cell));
+		int index = replicated_column(target, OPT_DELTA_COLUMNS, name);
 		const Column *column = &target->columns[index];
 
 		if (!delta_supports(column->base_type))
@@ -182,7 +180,6 @@ rules_build(Rules *rules, Target *target, const Stream *stream,
 			CallCollisions call)
 {
 	const Options *options = target->options;
-	ListCell *cell;
 
 	*rules = (Rules){stream, options};
 	rules->is_delta = palloc0(target->ncolumns);
@@ -194,9 +191,9 @@ rules_build(Rules *rules, Target *target, const Stream *stream,
 
 	memset(rules->is_compared, options->value[OPT_COMPARE_COLUMNS] == NULL,
 		   target->ncolumns);
-	foreach (cell, option_names(options, OPT_COMPARE_COLUMNS))
-		rules->is_compared[replicated_column(target, OPT_COMPARE_COLUMNS,
-											 lfirst(cell))] = true;
+	foreach_ptr (char, name, option_names(options, OPT_COMPARE_COLUMNS))
+		rules->is_compared[replicated_column(target, OPT_COMPARE_COLUMNS, name)] =
+			true;
 
 	rules->collisions = call == COLLISIONS_AS_SET ? collisions_on_now(options) :
 													call == COLLISIONS_ON;

@@ -80,30 +80,25 @@ add_waiting(Queue *queue, List *waiting)
 static void
 block_behind(Queue *queue, const List *listed)
 {
-	MemoryContext block = AllocSetContextCreate(queue->applier->context,
-												"replapply queued changes",
-												ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(block);
 	List *waiting = NIL;
-	ListCell *cell;
 
-	foreach (cell, listed)
+	scratch_begin("replapply queued changes");
+	foreach_ptr (const FailedChange, failed, listed)
 	{
-		Change *change = queue_decode(lfirst(cell), RowExclusiveLock);
+		Change *change = queue_decode(failed, RowExclusiveLock);
 
 		CHECK_FOR_INTERRUPTS();
 		if (change)
 			waiting = lappend(waiting, change);
-		if (MemoryContextMemAllocated(block, true) >= WINDOW_BYTES)
+		if (MemoryContextMemAllocated(CurrentMemoryContext, true) >= WINDOW_BYTES)
 		{
 			add_waiting(queue, waiting);
-			MemoryContextReset(block);
+			MemoryContextReset(CurrentMemoryContext);
 			waiting = NIL;
 		}
 	}
 	add_waiting(queue, waiting);
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(block);
+	scratch_end();
 }
 
 /* Make a queue that has read nothing yet, in the applier's memory context. */
@@ -125,15 +120,12 @@ queue_load(Queue *queue, const List *all, const List *retried)
 {
 	List *blocking = NIL;
 	int next_retried = 0;
-	ListCell *cell;
 
 	Assert(!queue->is_loaded);
 	queue->is_loaded = true;
 	queue->waiting = list_length(all);
-	foreach (cell, all)
+	foreach_ptr (FailedChange, failed, all)
 	{
-		FailedChange *failed = lfirst(cell);
-
 		id_map_put(&queue->units, failed->unit, queue);
 		if (next_retried < list_length(retried) &&
 			failed == list_nth(retried, next_retried))
@@ -167,11 +159,10 @@ queue_find_tables(Queue *queue)
 {
 	List *all = failed_read_all(queue->applier->stream->name);
 	List *tableless = NIL;
-	ListCell *cell;
 
-	foreach (cell, all)
-		if (!OidIsValid(((FailedChange *) lfirst(cell))->relid))
-			tableless = lappend(tableless, lfirst(cell));
+	foreach_ptr (FailedChange, failed, all)
+		if (!OidIsValid(failed->relid))
+			tableless = lappend(tableless, failed);
 	block_behind(queue, tableless);
 }
 

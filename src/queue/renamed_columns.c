@@ -102,22 +102,17 @@ void
 follow_column_rename(Oid relid, const char *from, const char *to)
 {
 	List *queued = failed_list_for_table(relid);
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply queued changes",
-							  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
-	ListCell *cell;
 
-	foreach (cell, queued)
+	scratch_begin("replapply queued changes");
+	foreach_ptr (const FailedChange, listed, queued)
 	{
-		FailedChange failed = *(FailedChange *) lfirst(cell);
+		FailedChange failed = *listed;
 
-		MemoryContextReset(context);
+		MemoryContextReset(CurrentMemoryContext);
 		if (failed_read(&failed))
 			rename_in_record(&failed, from, to);
 	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(context);
+	scratch_end();
 }
 
 /*

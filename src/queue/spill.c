@@ -74,8 +74,7 @@ spill_create(const Applier *applier, bool standalone)
 	MemoryContext previous = MemoryContextSwitchTo(applier->context);
 	Spill *spill = palloc(sizeof(Spill));
 
-	*spill = (Spill){AllocSetContextCreate(applier->context, "replapply spill",
-										   ALLOCSET_DEFAULT_SIZES),
+	*spill = (Spill){context_create(applier->context, "replapply spill"),
 					 BufFileCreateTemp(false),
 					 load ? load->change_size : sizeof(Change),
 					 .standalone = standalone};

@@ -18,12 +18,9 @@
 #include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/counters.h"
-#include "catalog/failed.h"
 #include "refresh/load.h"
 #include "source/attach.h"
 #include "source/backlog.h"
-#include "source/published.h"
 
 /* Another stream of this database. */
 typedef struct Writer
@@ -55,16 +52,14 @@ delta_columns_of(const Stream *stream, Oid relid)
 					   find_all_inheritors(relid, NoLock, NULL) :
 					   list_make1_oid(relid);
 	List *names = NIL;
-	ListCell *cell;
 
-	foreach (cell, family)
+	foreach_oid (member, family)
 	{
 		Options options;
-		ListCell *name;
 
-		stream_table_options(stream, lfirst_oid(cell), &options);
-		foreach (name, option_names(&options, OPT_DELTA_COLUMNS))
-			names = list_append_unique(names, makeString(lfirst(name)));
+		stream_table_options(stream, member, &options);
+		foreach_ptr (char, name, option_names(&options, OPT_DELTA_COLUMNS))
+			names = list_append_unique(names, makeString(name));
 	}
 	return names;
 }
@@ -84,12 +79,10 @@ stream_has_deltas(const Stream *stream, Oid relid)
 static bool
 has_deltas(const DeltaGuard *guard, Oid relid)
 {
-	ListCell *cell;
-
 	if (OidIsValid(multiwriter_root(relid)))
 		return false;
-	foreach (cell, guard->writers)
-		if (stream_has_deltas(((Writer *) lfirst(cell))->stream, relid))
+	foreach_ptr (Writer, writer, guard->writers)
+		if (stream_has_deltas(writer->stream, relid))
 			return true;
 	return stream_has_deltas(guard->stream, relid);
 }
@@ -103,12 +96,9 @@ deltas_watch(const Stream *stream, Oid relid)
 {
 	DeltaGuard *guard = palloc0(sizeof(DeltaGuard));
 
-	ListCell *cell;
-
 	guard->stream = stream;
-	foreach (cell, stream_names())
+	foreach_ptr (const char, name, stream_names())
 	{
-		const char *name = lfirst(cell);
 		Writer *writer;
 
 		if (strcmp(name, stream->name) == 0 || strcmp(name, DEFAULT_STREAM) == 0)
@@ -121,10 +111,8 @@ deltas_watch(const Stream *stream, Oid relid)
 		return guard;
 
 	guard->own_backlog = backlog_keep(NULL);
-	foreach (cell, guard->writers)
+	foreach_ptr (Writer, writer, guard->writers)
 	{
-		Writer *writer = lfirst(cell);
-
 		if (!is_two_way(writer->stream) ||
 			!writer->stream->options.value[OPT_CONNINFO])
 			continue;
@@ -154,11 +142,8 @@ adds_unseen(const DeltaGuard *guard, const Writer *writer, Oid relid)
 static void
 find_foreign_sums(const DeltaGuard *guard, TableLoad *load)
 {
-	ListCell *cell;
-
-	foreach (cell, guard->writers)
+	foreach_ptr (const Writer, writer, guard->writers)
 	{
-		const Writer *writer = lfirst(cell);
 		List *names = delta_columns_of(writer->stream, load->relid);
 
 		if (names == NIL || !adds_unseen(guard, writer, load->relid))
@@ -199,18 +184,14 @@ static List *
 source_names(const Writer *writer, const IdMap *relids)
 {
 	List *names = NIL;
-	ListCell *cell;
 
-	foreach (cell, published_tables(writer->backlog->connection, writer->stream,
-									false))
-	{
-		const PublishedTable *table = lfirst(cell);
-
+	foreach_ptr (const PublishedTable, table,
+				 published_tables(writer->backlog->connection, writer->stream,
+								  false))
 		if (OidIsValid(table->target) &&
 			id_map_get(relids, root_table(table->target)))
 			names = lappend(names, quote_qualified_identifier(table->schema,
 															  table->name));
-	}
 	return names;
 }
 
@@ -221,12 +202,9 @@ require_settled(const DeltaGuard *guard, const SourceSnapshot *snapshot,
 	IdMap roots = {CurrentMemoryContext};
 	List *names = NIL;
 	const char *table;
-	ListCell *cell;
 
-	foreach (cell, loads)
+	foreach_ptr (TableLoad, load, loads)
 	{
-		TableLoad *load = lfirst(cell);
-
 		require_none_queued(snapshot, load);
 		names = lappend(names, qualified_name(load->relid));
 		id_map_put(&roots, root_table(load->relid), load);
@@ -239,10 +217,8 @@ require_settled(const DeltaGuard *guard, const SourceSnapshot *snapshot,
 								  guard->own_backlog->slot));
 	backlog_release(guard->own_backlog);
 
-	foreach (cell, guard->writers)
+	foreach_ptr (const Writer, writer, guard->writers)
 	{
-		const Writer *writer = lfirst(cell);
-
 		if (writer->backlog == NULL)
 			continue;
 		table = backlog_changed_table(writer->backlog,
@@ -266,12 +242,9 @@ deltas_check(const DeltaGuard *guard, const SourceSnapshot *snapshot,
 			 const List *loads)
 {
 	List *summed = NIL;
-	ListCell *cell;
 
-	foreach (cell, loads)
+	foreach_ptr (TableLoad, load, loads)
 	{
-		TableLoad *load = lfirst(cell);
-
 		if (!has_deltas(guard, load->relid))
 			continue;
 

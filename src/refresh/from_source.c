@@ -14,7 +14,6 @@
 #include "catalog/origin.h"
 #include "refresh/load.h"
 #include "source/attach.h"
-#include "source/published.h"
 
 /*
  * Pause the stream, take the snapshot and list the tables: the request's, or
@@ -59,14 +58,11 @@ load_prepare(Load *load)
 {
 	const RefreshRequest *request = load->request;
 	bool needs_in_flight = false;
-	ListCell *cell;
 
 	if (load->deltas)
 		deltas_check(load->deltas, load->snapshot, load->tables);
-	foreach (cell, load->tables)
+	foreach_ptr (TableLoad, table, load->tables)
 	{
-		TableLoad *table = lfirst(cell);
-
 		table->needs_in_flight = request->report || table->foreign_sums != NIL ||
 								 (!request->delete_extra &&
 								  !OidIsValid(multiwriter_root(table->relid)));
@@ -131,10 +127,9 @@ store_boundary(const Load *load)
 {
 	const Stream *stream = load->snapshot->stream;
 	List *relids = NIL;
-	ListCell *cell;
 
-	foreach (cell, load->tables)
-		relids = lappend_oid(relids, ((TableLoad *) lfirst(cell))->relid);
+	foreach_ptr (TableLoad, table_load, load->tables)
+		relids = lappend_oid(relids, table_load->relid);
 
 	origin_begin_writes(stream->name, "",
 						option_bool(&stream->options, OPT_TWO_WAY));

@@ -11,7 +11,6 @@
 #include "mb/pg_wchar.h"
 
 #include "apply/route.h"
-#include "catalog/position.h"
 #include "format/plugin.h"
 #include "refresh/load.h"
 
@@ -80,13 +79,11 @@ static void
 spool_change(Reader *reader, const Change *change)
 {
 	const Destination *destination = destination_of(reader, change);
-	ListCell *cell;
 
 	if (position_compare(reader->position, destination->covered) <= 0)
 		return;
-	foreach (cell, destination->loads)
+	foreach_ptr (const TableLoad, table, destination->loads)
 	{
-		const TableLoad *table = lfirst(cell);
 		Field record = {.kind = VALUE_TEXT};
 
 		if (!table->needs_in_flight)
@@ -128,15 +125,12 @@ in_flight_read(const Load *load, bool with_echoes)
 						 !option_bool(&snapshot->stream->options, OPT_TWO_WAY),
 					 .spool = spool_create(),
 					 .destinations = {CurrentMemoryContext}};
-	MemoryContext scratch = AllocSetContextCreate(CurrentMemoryContext,
-												  "replapply change in flight",
-												  ALLOCSET_DEFAULT_SIZES);
 	Decoder *decoder =
 		decoder_create(PLUGIN_FORMAT, NULL, NULL, GetDatabaseEncoding());
 	Span line;
 
 	snapshot_copy_changes(snapshot);
-	MemoryContextSwitchTo(scratch);
+	scratch_begin("replapply change in flight");
 	while (connection_next_line(snapshot->connection, &line))
 	{
 		char *message = palloc(line.len / 2);
@@ -147,10 +141,9 @@ in_flight_read(const Load *load, bool with_echoes)
 		decoder_begin_message(decoder, (Span){message, len}, true, false);
 		while ((change = decoder_next(decoder)) != NULL)
 			read_change(&reader, change);
-		MemoryContextReset(scratch);
+		MemoryContextReset(CurrentMemoryContext);
 	}
-	MemoryContextSwitchTo(reader.destinations.context);
-	MemoryContextDelete(scratch);
+	scratch_end();
 	return reader.spool;
 }
 

@@ -17,11 +17,10 @@ loads_fed_by(const Load *load, Oid target)
 	List *ancestors =
 		get_rel_relispartition(target) ? get_partition_ancestors(target) : NIL;
 	List *tables = NIL;
-	ListCell *cell;
 
-	foreach (cell, lcons_oid(target, ancestors))
+	foreach_oid (relid, lcons_oid(target, ancestors))
 	{
-		TableLoad *table = id_map_get(&load->tables_by_oid, lfirst_oid(cell));
+		TableLoad *table = id_map_get(&load->tables_by_oid, relid);
 
 		if (table)
 			tables = lappend(tables, table);
@@ -36,8 +35,8 @@ add_table(Load *load, Oid relid)
 
 	if (!OidIsValid(relid) || id_map_get(&load->tables_by_oid, relid))
 		return;
-	table = palloc(sizeof(TableLoad));
-	*table = (TableLoad){.relid = relid, .number = list_length(load->tables)};
+	table = palloc_copy(
+		(TableLoad){.relid = relid, .number = list_length(load->tables)});
 	load->tables = lappend(load->tables, table);
 	id_map_put(&load->tables_by_oid, relid, table);
 }
@@ -49,14 +48,12 @@ load_list_tables(Load *load, Oid relid)
 	const Stream *stream = load->snapshot->stream;
 	List *published = published_tables(load->snapshot->connection, stream,
 									   !OidIsValid(relid));
-	ListCell *cell;
 
 	if (OidIsValid(relid))
 		add_table(load, relid);
 	else
-		foreach (cell, published)
+		foreach_ptr (const PublishedTable, source, published)
 		{
-			const PublishedTable *source = lfirst(cell);
 			Oid root = multiwriter_root(source->target);
 
 			/* Even one that is passed over here would stop the stream. */
@@ -64,15 +61,10 @@ load_list_tables(Load *load, Oid relid)
 			add_table(load, OidIsValid(root) ? root : source->target);
 		}
 
-	foreach (cell, published)
+	foreach_ptr (PublishedTable, source, published)
 	{
-		PublishedTable *source = lfirst(cell);
-		ListCell *fed;
-
-		foreach (fed, loads_fed_by(load, source->target))
+		foreach_ptr (TableLoad, table, loads_fed_by(load, source->target))
 		{
-			TableLoad *table = lfirst(fed);
-
 			published_check_columns(stream, source);
 			if (load->snapshot->source.same_database)
 				route_check_not_source(stream, source->target, source->schema,

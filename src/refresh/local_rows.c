@@ -52,7 +52,6 @@ order_by_clause(const char *order_by)
 	char *clause = NULL;
 	List *statements;
 	SelectStmt *select;
-	ListCell *cell;
 
 	if (order_by == NULL || order_by[strspn(order_by, " \t\r\n")] == '\0')
 		return "";
@@ -63,9 +62,8 @@ order_by_clause(const char *order_by)
 		select->limitOffset || select->lockingClause)
 		report_order_by(order_by);
 
-	foreach (cell, select->sortClause)
+	foreach_ptr (SortBy, item, select->sortClause)
 	{
-		SortBy *item = lfirst(cell);
 		ColumnRef *column = (ColumnRef *) item->node;
 
 		if (!IsA(column, ColumnRef) || list_length(column->fields) != 1 ||
@@ -187,9 +185,7 @@ rows_of_query(const char *query, const char *order_by)
 						 query + statement->stmt_location, order_by);
 
 	rows->source.next = next_row;
-	rows->fetched_context =
-		AllocSetContextCreate(context, "replapply fetched rows",
-							  ALLOCSET_DEFAULT_SIZES);
+	rows->fetched_context = context_create(context, "replapply fetched rows");
 	SPI_connect();
 	cursor = SPI_cursor_open_with_args(NULL, query, 0, NULL, NULL, NULL, false,
 									   CURSOR_OPT_NO_SCROLL);

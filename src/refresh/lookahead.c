@@ -39,8 +39,7 @@ lookahead_begin(Reconcile *r)
 	r->lookahead = palloc0(sizeof(Lookahead));
 	for (int i = 0; i < (int) lengthof(r->lookahead->batches); i++)
 		r->lookahead->batches[i] =
-			AllocSetContextCreate(r->context, "replapply lookahead",
-								  ALLOCSET_DEFAULT_SIZES);
+			context_create(r->context, "replapply lookahead");
 	ItemPointerSet(&r->lookahead->last, 0, InvalidOffsetNumber);
 }
 

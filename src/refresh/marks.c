@@ -109,29 +109,24 @@ mark_change(Reconcile *r, const Change *change, int queued)
 void
 spool_marks(Reconcile *r)
 {
-	MemoryContext scratch = AllocSetContextCreate(r->context, "replapply marks",
-												  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(scratch);
 	const Change *change;
-	ListCell *cell;
+
+	scratch_begin("replapply marks");
 
 	/* Marks sort in their own order, and before any local row. */
 	r->marks.sequence = r->marks.truncated_at = PG_INT64_MIN;
-	foreach (cell, r->queued)
+	foreach_ptr (QueuedChange, queued, r->queued)
 	{
-		QueuedChange *queued = lfirst(cell);
-
 		if ((change = queued_read(queued)) != NULL)
 			queued->keys = mark_change(r, change, MARK_QUEUED);
-		MemoryContextReset(scratch);
+		MemoryContextReset(CurrentMemoryContext);
 	}
 	while ((change = next_in_flight(r)) != NULL)
 	{
 		(void) mark_change(r, change, 0);
-		MemoryContextReset(scratch);
+		MemoryContextReset(CurrentMemoryContext);
 	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(scratch);
+	scratch_end();
 }
 
 /* Take all marks of the next hash.  in_source: a source row has that hash. */

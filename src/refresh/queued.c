@@ -46,12 +46,10 @@ report_removed(const Reconcile *r, uint64 count)
 static void
 list_queued(Reconcile *r)
 {
-	ListCell *cell;
-
-	foreach (cell, failed_list_superseded(r->session->stream->name, r->relid,
-										  r->load != NULL))
+	foreach_ptr (const FailedChange, failed,
+				 failed_list_superseded(r->session->stream->name, r->relid,
+										r->load != NULL))
 	{
-		const FailedChange *failed = lfirst(cell);
 		QueuedChange *queued = palloc0(sizeof(QueuedChange));
 
 		queued->listed = (FailedChange){.stream = failed->stream,
@@ -77,28 +75,21 @@ queued_read(const QueuedChange *queued)
 static void
 index_queued(Reconcile *r)
 {
-	MemoryContext scratch =
-		AllocSetContextCreate(r->context, "replapply queued changes",
-							  ALLOCSET_DEFAULT_SIZES);
-	ListCell *cell;
-
-	foreach (cell, r->queued)
+	foreach_ptr (QueuedChange, queued, r->queued)
 	{
-		QueuedChange *queued = lfirst(cell);
-		MemoryContext previous = MemoryContextSwitchTo(scratch);
-		const Change *change = queued_read(queued);
+		const Change *change;
 
 		CHECK_FOR_INTERRUPTS();
+		scratch_begin("replapply queued changes");
+		change = queued_read(queued);
 		if (change)
 			queued->keys = changed_keys(r, change, row_identity, false);
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(scratch);
+		scratch_end();
 		if (queued->keys.has_new)
 			id_map_put(&r->queued_by_key, queued->keys.new,
 					   lappend(id_map_get(&r->queued_by_key, queued->keys.new),
 							   queued));
 	}
-	MemoryContextDelete(scratch);
 }
 
 /*
@@ -155,25 +146,20 @@ queued_begin(Reconcile *r)
 static void
 cover_key(Reconcile *r, int64 identity)
 {
-	ListCell *cell;
-
-	foreach (cell, (List *) id_map_get(&r->queued_by_key, identity))
-		((QueuedChange *) lfirst(cell))->is_covered = true;
+	foreach_ptr (QueuedChange, queued,
+				 (List *) id_map_get(&r->queued_by_key, identity))
+		queued->is_covered = true;
 }
 
 /* Note that a queued reading has lost to the later one with that number. */
 static void
 replace_reading(Reconcile *r, FailedReading *reading, int64 number)
 {
-	MemoryContext previous;
-
 	if (!r->last_reading_wins || reading->replaced_by != 0 ||
 		number <= reading->number)
 		return;
 	reading->replaced_by = number;
-	previous = MemoryContextSwitchTo(r->context);
-	r->replaced = lappend(r->replaced, reading);
-	MemoryContextSwitchTo(previous);
+	r->replaced = lappend_in(r->context, r->replaced, reading);
 	queue_supersede(r->session->queue, 1);
 }
 
@@ -261,12 +247,10 @@ static List *
 select_queued(const Reconcile *r, bool covered)
 {
 	List *selected = NIL;
-	ListCell *cell;
 
-	foreach (cell, r->queued)
-		if (is_covered(r, lfirst(cell)) == covered)
-			selected =
-				lappend(selected, &((QueuedChange *) lfirst(cell))->listed);
+	foreach_ptr (QueuedChange, queued, r->queued)
+		if (is_covered(r, queued) == covered)
+			selected = lappend(selected, &queued->listed);
 	return selected;
 }
 
@@ -298,13 +282,12 @@ queued_end(Reconcile *r)
 {
 	const Queue *queue = r->session->queue;
 	int64 removed = 0;
-	ListCell *cell;
 
 	/*
 	 * A reading that was queued only in a pass that was undone is gone already.
 	 */
-	foreach (cell, r->replaced)
-		removed += failed_delete(((FailedReading *) lfirst(cell))->id);
+	foreach_ptr (FailedReading, reading, r->replaced)
+		removed += failed_delete(reading->id);
 	if (r->keeps_extra && r->request.writes && r->queued != NIL)
 		remove_covered(r);
 	if (counts_so_far(r)[OUTCOME_FAILED] > removed &&

@@ -92,34 +92,26 @@ void
 adopt_queued_rows(const Reconcile *r)
 {
 	const char *stream = r->session->stream->name;
-	MemoryContext scratch;
 	List *ancestors;
 	List *queued;
-	ListCell *cell;
 
 	if (!get_rel_relispartition(r->relid))
 		return;
 	ancestors = get_partition_ancestors(r->relid);
 	queued = failed_read_all(stream);
-	scratch = AllocSetContextCreate(r->context, "replapply queued changes",
-									ALLOCSET_DEFAULT_SIZES);
-	foreach (cell, queued)
+	foreach_ptr (const FailedChange, listed, queued)
 	{
-		const FailedChange *listed = lfirst(cell);
-		MemoryContext previous;
 		Change *change;
 
 		CHECK_FOR_INTERRUPTS();
 		if (!list_member_oid(ancestors, listed->relid))
 			continue;
-		previous = MemoryContextSwitchTo(scratch);
+		scratch_begin("replapply queued changes");
 		change = queue_decode(listed, AccessShareLock);
 		if (change && (change->flags & CHANGE_LOAD) &&
 			belongs_here(r, ancestors, change))
 			failed_move(listed->id, r->relid);
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(scratch);
+		scratch_end();
 	}
-	MemoryContextDelete(scratch);
 	list_free_deep(queued);
 }

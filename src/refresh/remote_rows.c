@@ -106,12 +106,12 @@ next_row(RowSource *source, Image *row)
 RowSource *
 rows_of_snapshot(SourceSnapshot *snapshot, List *tables, const char *order_by)
 {
-	SnapshotRows *rows = palloc(sizeof(SnapshotRows));
+	SnapshotRows *rows =
+		palloc_copy((SnapshotRows){{next_row},
+								   snapshot,
+								   tables,
+								   order_by,
+								   .context = CurrentMemoryContext});
 
-	*rows = (SnapshotRows){{next_row},
-						   snapshot,
-						   tables,
-						   order_by,
-						   .context = CurrentMemoryContext};
 	return &rows->source;
 }

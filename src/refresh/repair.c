@@ -56,16 +56,14 @@ static void
 check_foreign_sums(Reconcile *r, const Pair *pair, Target *target,
 				   const Row *local, const Row *source)
 {
-	ListCell *cell;
-
 	/* A constant in the key gives each stream its own rows. */
 	for (int k = 0; k < target->nkey; k++)
 		if (target->columns[target->key[k]].is_constant)
 			return;
 
-	foreach (cell, r->load->foreign_sums)
+	foreach_ptr (const String, name, r->load->foreign_sums)
 	{
-		int column = target_find_column(target, strVal(lfirst(cell)));
+		int column = target_find_column(target, name->sval);
 
 		if (column >= 0 && row_comparable(target, source, column) &&
 			(pair->in_flight || !row_same_value(target, column, local, source)))

@@ -127,8 +127,7 @@ read_local_columns(SequenceSearch *search)
 
 		if (sequence == NULL)
 		{
-			sequence = palloc(sizeof(LocalSequence));
-			*sequence = (LocalSequence){relid};
+			sequence = palloc_copy((LocalSequence){relid});
 			id_map_put(&search->sequences, relid, sequence);
 		}
 		*column =
@@ -155,17 +154,14 @@ add_table(SequenceSearch *search, Oid relid)
 					   find_all_inheritors(relid, NoLock, NULL) :
 					   list_make1_oid(relid);
 	List *columns = NIL;
-	ListCell *cell;
 
 	if (get_rel_relispartition(relid))
 		family = list_concat(family, get_partition_ancestors(relid));
-	foreach (cell, family)
-		columns = list_concat(columns, id_map_get(&search->columns_by_table,
-												  lfirst_oid(cell)));
-	foreach (cell, columns)
+	foreach_oid (member, family)
+		columns =
+			list_concat(columns, id_map_get(&search->columns_by_table, member));
+	foreach_ptr (SequenceColumn, column, columns)
 	{
-		SequenceColumn *column = lfirst(cell);
-
 		column->in_stream = true;
 		search->found = lappend_oid(search->found, column->sequence->relid);
 	}
@@ -213,20 +209,18 @@ static List *
 add_sources(SequenceSearch *search, const DescribedTable *table)
 {
 	List *added = NIL;
-	ListCell *cell;
 
-	foreach (cell, table->rows)
+	foreach_ptr (char *, row, table->rows)
 	{
-		char **row = lfirst(cell);
 		Oid oid = atooid(row[SOURCE_SEQUENCE]);
 		SourceSequence *source;
 
 		if (id_map_get(&search->sources_by_oid, oid))
 			continue;
-		source = palloc(sizeof(SourceSequence));
-		*source = (SourceSequence){row[SOURCE_SCHEMA], row[SOURCE_NAME],
-								   pg_strtoint64(row[SOURCE_START]),
-								   pg_strtoint64(row[SOURCE_INCREMENT])};
+		source =
+			palloc_copy((SourceSequence){row[SOURCE_SCHEMA], row[SOURCE_NAME],
+										 pg_strtoint64(row[SOURCE_START]),
+										 pg_strtoint64(row[SOURCE_INCREMENT])});
 		id_map_put(&search->sources_by_oid, oid, source);
 		added = lappend(added, source);
 	}
@@ -277,13 +271,11 @@ sources_of_column(TableMatch *match, Target *target, const SequenceColumn *ours)
 	const char *sequence_name = get_rel_name(ours->sequence->relid);
 	List *namesakes = NIL;
 	List *sources = NIL;
-	ListCell *cell;
 
 	if (index < 0 || sequence_name == NULL)
 		return NIL;
-	foreach (cell, match->source->rows)
+	foreach_ptr (char *, row, match->source->rows)
 	{
-		char **row = lfirst(cell);
 		const Column *column = &target->columns[index];
 		SourceSequence *source = id_map_get(&match->search->sources_by_oid,
 											atooid(row[SOURCE_SEQUENCE]));
@@ -310,16 +302,14 @@ match_table(void *arg)
 	Workspace ws;
 	Options options;
 	Target *target;
-	ListCell *cell;
 
 	stream_table_options(match->search->stream, relid, &options);
 	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target = target_open(&ws, relid, &options);
 	mapping_prepare(target);
-	foreach (cell, match->columns)
+	foreach_ptr (const SequenceColumn, column, match->columns)
 	{
-		const SequenceColumn *column = lfirst(cell);
 		LocalSequence *sequence = column->sequence;
 		const char *last_name = id_map_get(&matched, sequence->relid);
 		MemoryContext previous;
@@ -347,18 +337,15 @@ add_published_tables(SequenceSearch *search)
 						   SOURCE_COLUMNS_SQL, SOURCE_COLUMNS);
 	List *matches = NIL;
 	List *sources = NIL;
-	ListCell *cell;
 
-	foreach (cell, tables)
+	foreach_ptr (const DescribedTable, table, tables)
 	{
-		const DescribedTable *table = lfirst(cell);
 		List *columns = add_table(search, table->table->target);
 		TableMatch *match;
 
 		if (columns == NIL || table->rows == NIL)
 			continue;
-		match = palloc(sizeof(TableMatch));
-		*match = (TableMatch){search, table, columns};
+		match = palloc_copy((TableMatch){search, table, columns});
 		matches = lappend(matches, match);
 		sources = list_concat(sources, add_sources(search, table));
 	}
@@ -366,8 +353,8 @@ add_published_tables(SequenceSearch *search)
 	connection_close(connection);
 
 	/* Rolling back frees each table's lock, of which there may be too many. */
-	foreach (cell, matches)
-		run_and_roll_back(match_table, lfirst(cell));
+	foreach_ptr (TableMatch, match, matches)
+		run_and_roll_back(match_table, match);
 }
 
 /* List the LocalSequences of a stream's tables, in the order of their OIDs. */
@@ -380,19 +367,17 @@ stream_sequences(const Stream *stream)
 							 .sources_by_oid = {CurrentMemoryContext},
 							 .sequences = {CurrentMemoryContext}};
 	List *sequences = NIL;
-	ListCell *cell;
 
 	read_local_columns(&search);
 	if (stream->options.value[OPT_CONNINFO])
 		add_published_tables(&search);
 	else
-		foreach (cell, stream_known_tables(stream))
-			(void) add_table(&search, lfirst_oid(cell));
+		foreach_oid (relid, stream_known_tables(stream))
+			(void) add_table(&search, relid);
 
 	list_sort(search.found, list_oid_cmp);
 	list_deduplicate_oid(search.found);
-	foreach (cell, search.found)
-		sequences =
-			lappend(sequences, id_map_get(&search.sequences, lfirst_oid(cell)));
+	foreach_oid (sequence, search.found)
+		sequences = lappend(sequences, id_map_get(&search.sequences, sequence));
 	return sequences;
 }

@@ -302,7 +302,6 @@ sequence_move(const LocalSequence *sequence, bool two_way)
 {
 	SequenceMove move = {sequence, two_way};
 	OwnerScope scope;
-	ListCell *cell;
 	bool may_be_cached;
 
 	sequence_enter_owner(&scope, sequence->relid);
@@ -310,10 +309,10 @@ sequence_move(const LocalSequence *sequence, bool two_way)
 	read_state(&move);
 	owner_leave(&scope);
 
-	foreach (cell, sequence->sources)
-		exclude_source_range(&move, lfirst(cell));
-	foreach (cell, sequence->sources)
-		pass_source(&move, lfirst(cell));
+	foreach_ptr (SourceSequence, source, sequence->sources)
+		exclude_source_range(&move, source);
+	foreach_ptr (SourceSequence, source, sequence->sources)
+		pass_source(&move, source);
 	move.in_columns = sequence_scan_columns(sequence, move.ascending,
 											range_start(&move), move.range_end);
 

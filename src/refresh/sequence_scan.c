@@ -144,10 +144,9 @@ is_covered(const IdMap *columns_by_table, const SequenceColumn *column)
 			id_map_get(columns_by_table,
 					   get_partition_parent(column->relid, true)) :
 			NIL;
-	ListCell *cell;
 
-	foreach (cell, in_parent)
-		if (strcmp(((SequenceColumn *) lfirst(cell))->name, column->name) == 0)
+	foreach_ptr (SequenceColumn, parent, in_parent)
+		if (strcmp(parent->name, column->name) == 0)
 			return true;
 	return false;
 }
@@ -159,19 +158,12 @@ sequence_scan_columns(const LocalSequence *sequence, bool ascending,
 {
 	ColumnScan scan = {.ascending = ascending, .first = first, .last = last};
 	IdMap columns_by_table = {CurrentMemoryContext};
-	ListCell *cell;
 
-	foreach (cell, sequence->columns)
-	{
-		SequenceColumn *column = lfirst(cell);
-
+	foreach_ptr (SequenceColumn, column, sequence->columns)
 		id_map_put(&columns_by_table, column->relid,
 				   lappend(id_map_get(&columns_by_table, column->relid), column));
-	}
-	foreach (cell, sequence->columns)
+	foreach_ptr (const SequenceColumn, column, sequence->columns)
 	{
-		const SequenceColumn *column = lfirst(cell);
-
 		/*
 		 * A source's sequence says more than values computed from its numbers.
 		 */

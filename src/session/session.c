@@ -32,8 +32,7 @@ Session *
 session_begin(const SessionRequest *request)
 {
 	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply session",
-							  ALLOCSET_DEFAULT_SIZES);
+		context_create(CurrentMemoryContext, "replapply session");
 	MemoryContext previous = MemoryContextSwitchTo(context);
 	Session *session = palloc0(sizeof(Session));
 	const char *partition = request->partition ? request->partition : "";

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "replication/slot.h"
-#include "utils/memutils.h"
 
 #include "catalog/bookmark.h"
 #include "catalog/pending.h"
@@ -27,12 +26,11 @@ static void
 send_commands(const char *stream, uint64 id, void *entry)
 {
 	SlotCommands *pending = entry;
-	ListCell *cell;
 
 	if (pending->slot)
 		(void) slot_await_idle(pending->connection, pending->slot);
-	foreach (cell, pending->commands)
-		connection_exec(pending->connection, lfirst(cell));
+	foreach_ptr (const char, command, pending->commands)
+		connection_exec(pending->connection, command);
 }
 
 static const PendingKind slot_commands = {sizeof(SlotCommands), send_commands,
@@ -255,10 +253,8 @@ source_detach(const Stream *stream, bool drop_slot)
 void
 source_warn_of_all_slots(void)
 {
-	ListCell *cell;
-
-	foreach (cell, source_owned_slots())
-		warn_of_slot(lfirst(cell),
+	foreach_ptr (const char, slot, source_owned_slots())
+		warn_of_slot(slot,
 					 "Its stream goes with the extension; repl_drop_stream() would have dropped the slot too.");
 }
 

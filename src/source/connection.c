@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "replication/walreceiver.h"
-#include "utils/memutils.h"
 
 #include "source/connection.h"
 
@@ -79,12 +78,11 @@ connection_close(Connection *connection)
 Connection *
 connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
 {
-	Connection *connection = palloc(sizeof(Connection));
-
-	*connection =
+	Connection *connection = palloc_copy(
 		(Connection){{.deadline = deadline},
 					 pstrdup(stream->name),
-					 pstrdup(option_text(&stream->options, OPT_CONNINFO))};
+					 pstrdup(option_text(&stream->options, OPT_CONNINFO))});
+
 	*error = link_open(&connection->link, connection->conninfo,
 					   psprintf("replapply %s", stream->name), true);
 	if (*error == NULL)

@@ -33,12 +33,10 @@ describe_published(Connection *connection, const List *published,
 	List *tables = NIL;
 	StringInfoData listed;
 	SqlResult result;
-	ListCell *cell;
 
 	initStringInfo(&listed);
-	foreach (cell, published)
+	foreach_ptr (const PublishedTable, table, published)
 	{
-		const PublishedTable *table = lfirst(cell);
 		DescribedTable *described;
 
 		if (!OidIsValid(table->target))
@@ -46,8 +44,7 @@ describe_published(Connection *connection, const List *published,
 		appendStringInfo(&listed, "%s(%d, %s, %s)", tables ? ", " : "",
 						 list_length(tables), quote_literal_cstr(table->schema),
 						 quote_literal_cstr(table->name));
-		described = palloc(sizeof(DescribedTable));
-		*described = (DescribedTable){table};
+		described = palloc_copy((DescribedTable){table});
 		tables = lappend(tables, described);
 	}
 	if (tables == NIL)

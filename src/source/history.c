@@ -62,11 +62,9 @@ report_divergence(const char *stream, const Divergence *divergence)
 static XLogRecPtr
 end_of_timeline(const SourceInfo *source, const char *name)
 {
-	ListCell *cell;
-
-	foreach (cell, source->timelines)
-		if (strcmp(((Timeline *) lfirst(cell))->name, name) == 0)
-			return ((Timeline *) lfirst(cell))->end;
+	foreach_ptr (Timeline, timeline, source->timelines)
+		if (strcmp(timeline->name, name) == 0)
+			return timeline->end;
 	return InvalidXLogRecPtr;
 }
 

@@ -69,14 +69,11 @@ publications_array(const Stream *stream)
 static List *
 add_timeline(List *timelines, uint32 number, XLogRecPtr end)
 {
-	Timeline *timeline = palloc(sizeof(Timeline));
 	XLogRecPtr start =
 		timelines ? ((Timeline *) llast(timelines))->end : InvalidXLogRecPtr;
+	char *name = psprintf("%u (from %X/%X)", number, LSN_FORMAT_ARGS(start));
 
-	*timeline =
-		(Timeline){psprintf("%u (from %X/%X)", number, LSN_FORMAT_ARGS(start)),
-				   end};
-	return lappend(timelines, timeline);
+	return lappend(timelines, palloc_copy((Timeline){name, end}));
 }
 
 /*

@@ -12,10 +12,10 @@
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"
-#include "utils/memutils.h"
 
 #include "catalog/extension.h"
 #include "catalog/source.h"
+#include "common.h"
 #include "source/link.h"
 #include "source/worker.h"
 
@@ -89,26 +89,23 @@ void
 replapply_launcher_main(Datum arg)
 {
 	List *databases;
-	ListCell *cell;
 
 	if (IsBinaryUpgrade)
 		return;
 	connect_and_begin(InvalidOid);
 	databases = list_databases();
 	CommitTransactionCommand();
-	foreach (cell, databases)
-		send_scout(lfirst_oid(cell));
+	foreach_oid (relid, databases)
+		send_scout(relid);
 }
 
 /* Launch the workers of one database.  This is a scout's entry point. */
 void
 replapply_scout_main(Datum database)
 {
-	ListCell *cell;
-
 	connect_and_begin(DatumGetObjectId(database));
 	if (extension_exists())
-		foreach (cell, attachments_started())
-			worker_start(lfirst(cell));
+		foreach_ptr (const char, stream, attachments_started())
+			worker_start(stream);
 	CommitTransactionCommand();
 }

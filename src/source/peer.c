@@ -116,14 +116,12 @@ peer_check_link(Connection *connection, const Stream *stream)
 {
 	bool any = false;
 	char *schema;
-	ListCell *cell;
 
 	if (site_name() == NULL)
 		return;
-	foreach (cell, published_tables(connection, stream, false))
+	foreach_ptr (const PublishedTable, table,
+				 published_tables(connection, stream, false))
 	{
-		const PublishedTable *table = lfirst(cell);
-
 		if (!OidIsValid(multiwriter_root(table->target)))
 			continue;
 		check_published_whole(table);

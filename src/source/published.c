@@ -65,9 +65,7 @@ published_tables(Connection *connection, const Stream *stream, bool need_targets
 	for (uint64 i = 0; i < result.nrows; i++)
 	{
 		char **row = result.rows[i];
-		PublishedTable *table = palloc(sizeof(PublishedTable));
-
-		*table = (PublishedTable){
+		PublishedTable *table = palloc_copy((PublishedTable){
 			.oid = atooid(row[COL_OID]),
 			.schema = row[COL_SCHEMA],
 			.name = row[COL_NAME],
@@ -76,7 +74,8 @@ published_tables(Connection *connection, const Stream *stream, bool need_targets
 			.has_generated = row[COL_HAS_GENERATED][0] == 't',
 			.row_filter = row[COL_ROW_FILTER],
 			.has_all_kinds = row[COL_HAS_ALL_KINDS][0] == 't',
-		};
+		});
+
 		(void) SplitIdentifierString(row[COL_COLUMNS], ',', &table->columns);
 		table->target =
 			route_to_target(stream, table->schema, table->name, !need_targets);

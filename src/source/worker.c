@@ -18,7 +18,6 @@
 #include "storage/ipc.h"
 #include "storage/lock.h"
 #include "tcop/tcopprot.h"
-#include "utils/memutils.h"
 
 #include "catalog/extension.h"
 #include "catalog/progress.h"
@@ -313,8 +312,7 @@ replapply_worker_main(Datum database)
 	worker.follower = (Follower){MyBgworkerEntry->bgw_extra, begin_transaction,
 								 commit_transaction, attend_to_server};
 	worker.follower.context =
-		AllocSetContextCreate(TopMemoryContext, "replapply follower",
-							  ALLOCSET_DEFAULT_SIZES);
+		context_create(TopMemoryContext, "replapply follower");
 	if (!stream_lock_session(worker.follower.stream, STREAM_LOCK_WORKER, false))
 		proc_exit(0);
 

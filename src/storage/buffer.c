@@ -63,9 +63,7 @@ write_buffer_begin(Workspace *ws)
 	Assert(IsSubTransaction() && CurrentResourceOwner == ws->resources);
 	Assert(buffer->leaves == NIL && !ws->defers_uniqueness);
 	if (buffer->context == NULL)
-		buffer->context =
-			AllocSetContextCreate(ws->context, "replapply write buffer",
-								  ALLOCSET_DEFAULT_SIZES);
+		buffer->context = context_create(ws->context, "replapply write buffer");
 	MemoryContextReset(buffer->context);
 	buffer->active = true;
 	buffer->epoch++;
@@ -333,11 +331,8 @@ write_buffer_update(const Found *found, const Row *row)
 static void
 flush_folds(Leaf *leaf)
 {
-	ListCell *cell;
-
-	foreach (cell, leaf->buffer.folds)
+	foreach_ptr (Fold, fold, leaf->buffer.folds)
 	{
-		Fold *fold = lfirst(cell);
 		TupleTableSlot *slot = bulk_slots(leaf, 1)[0];
 
 		if (fold->latest == NULL)
@@ -426,14 +421,11 @@ void
 write_buffer_flush(Workspace *ws)
 {
 	OwnerScope outer = ws->scope;
-	ListCell *cell;
 
 	if (ws->buffer.leaves == NIL)
 		return;
-	foreach (cell, ws->buffer.leaves)
+	foreach_ptr (Leaf, leaf, ws->buffer.leaves)
 	{
-		Leaf *leaf = lfirst(cell);
-
 		flush_inserts(leaf);
 		flush_folds(leaf);
 		leaf->buffer.listed = false;

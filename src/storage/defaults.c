@@ -95,12 +95,11 @@ domain_is_volatile(ColumnCode *code, Oid type, MemoryContext context)
 	{
 		DomainConstraintRef *domain =
 			MemoryContextAlloc(context, sizeof(DomainConstraintRef));
-		ListCell *cell;
 
 		InitDomainConstraintRef(type, domain, context, false);
-		foreach (cell, domain->constraints)
-			code->domain_is_volatile |= contain_volatile_functions(
-				(Node *) ((DomainConstraintState *) lfirst(cell))->check_expr);
+		foreach_ptr (DomainConstraintState, constraint, domain->constraints)
+			code->domain_is_volatile |=
+				contain_volatile_functions((Node *) constraint->check_expr);
 		code->domain_known = true;
 	}
 	return code->domain_is_volatile;

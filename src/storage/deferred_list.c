@@ -122,13 +122,11 @@ new_item(const Workspace *ws, Relation rel)
 void
 defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid)
 {
-	ListCell *cell;
-
-	foreach (cell, indexes)
+	foreach_oid (relid, indexes)
 	{
 		Deferred item = new_item(leaf->ws, leaf->rel);
 
-		item.index = lfirst_oid(cell);
+		item.index = relid;
 		item.new_tid = *tid;
 		deferred_list_append(&leaf->ws->deferred, &item);
 	}

@@ -11,10 +11,7 @@ Found *
 found_create(Partition *partition, ItemPointerData tid, CommandId command,
 			 Row row)
 {
-	Found *found = palloc(sizeof(Found));
-
-	*found = (Found){partition, tid, command, row};
-	return found;
+	return palloc_copy((Found){partition, tid, command, row});
 }
 
 /* Does the row's leaf have triggers that can fire? */

@@ -75,11 +75,9 @@ target_layout(Target *target)
 {
 	TargetLayout layout = {.key_is_indexed = target->nkey > 0,
 						   .is_plain_heap = true};
-	ListCell *cell;
 
-	foreach (cell, all_leaves(target))
+	foreach_ptr (Partition, partition, all_leaves(target))
 	{
-		Partition *partition = lfirst(cell);
 		const ResultRelInfo *info = partition->leaf->info;
 		const TriggerDesc *triggers = partition->rel->trigdesc;
 		const Finder *finder = finder_of(partition);

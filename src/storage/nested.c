@@ -185,17 +185,16 @@ static void
 start_statement(QueryDesc *query, int flags)
 {
 	Workspace *ws;
-	ListCell *cell;
 
 	next_executor_start(query, flags);
 	if (query->estate->es_opened_result_relations == NIL ||
 		(ws = running_workspace()) == NULL)
 		return;
-	foreach (cell, query->estate->es_opened_result_relations)
-		adjust_triggers(ws, lfirst(cell), query->estate);
+	foreach_ptr (ResultRelInfo, info, query->estate->es_opened_result_relations)
+		adjust_triggers(ws, info, query->estate);
 	watch_routing(ws, query->planstate);
-	foreach (cell, query->estate->es_auxmodifytables)
-		watch_routing(ws, lfirst(cell));
+	foreach_ptr (PlanState, plan, query->estate->es_auxmodifytables)
+		watch_routing(ws, plan);
 }
 
 /*

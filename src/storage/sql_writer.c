@@ -165,11 +165,9 @@ append_where_found(Statement *statement, const Found *found)
 static void
 check_instead_triggers(const Workspace *ws, const CachedPlanSource *source)
 {
-	ListCell *cell;
-
-	foreach (cell, ws->args.fire_all ? NIL : source->query_list)
+	foreach_ptr (const Query, query,
+				 ws->args.fire_all ? NIL : source->query_list)
 	{
-		const Query *query = lfirst(cell);
 		const RangeTblEntry *written =
 			query->resultRelation > 0 ?
 				rt_fetch(query->resultRelation, query->rtable) :
@@ -191,11 +189,9 @@ check_instead_triggers(const Workspace *ws, const CachedPlanSource *source)
 static void
 check_owners(const Workspace *ws, const CachedPlanSource *source)
 {
-	ListCell *cell;
-
-	foreach (cell, source->relationOids)
+	foreach_oid (relid, source->relationOids)
 	{
-		Relation rel = relation_open(lfirst_oid(cell), AccessShareLock);
+		Relation rel = relation_open(relid, AccessShareLock);
 
 		if (compat_can_set_role(ws->scope.caller, rel->rd_rel->relowner) &&
 			!compat_can_set_role(rel->rd_rel->relowner, GetUserId()))

@@ -61,18 +61,14 @@ lock_tree(Oid relid, LOCKMODE mode)
 static void
 add_tree(TableGroup *group, Oid root)
 {
-	ListCell *cell;
-
-	foreach (cell, lock_tree(root, AccessExclusiveLock))
+	foreach_oid (relid, lock_tree(root, AccessExclusiveLock))
 	{
-		Oid relid = lfirst_oid(cell);
 		Member *member;
 
 		if (id_map_get(&group->by_oid, relid) ||
 			table_is_loaded_ahead(group->ws, relid))
 			continue;
-		member = palloc(sizeof(Member));
-		*member = (Member){relid};
+		member = palloc_copy((Member){relid});
 		group->members = lappend(group->members, member);
 		id_map_put(&group->by_oid, relid, member);
 	}
@@ -148,14 +144,11 @@ table_has_rows(Oid relid)
 static void
 check_referrer(TableGroup *group, Oid referrer)
 {
-	ListCell *cell;
-
 	if (id_map_get(&group->by_oid, referrer) ||
 		id_map_get(&group->referrers, referrer))
 		return;
-	foreach (cell, lock_tree(referrer, AccessShareLock))
+	foreach_oid (relid, lock_tree(referrer, AccessShareLock))
 	{
-		Oid relid = lfirst_oid(cell);
 		Relation rel;
 
 		id_map_put(&group->referrers, relid, group);
@@ -189,10 +182,9 @@ check_references(TableGroup *group)
 	SysScanDesc scan;
 	HeapTuple tuple;
 	bool may_have_keys = false;
-	ListCell *cell;
 
-	foreach (cell, group->members)
-		may_have_keys |= ((Member *) lfirst(cell))->rel->rd_rel->relhastriggers;
+	foreach_ptr (Member, member, group->members)
+		may_have_keys |= member->rel->rd_rel->relhastriggers;
 	if (!may_have_keys)
 		return;
 
@@ -218,18 +210,15 @@ static List *
 lock_sequences(const TableGroup *group)
 {
 	List *sequences = NIL;
-	ListCell *cell;
 
-	foreach (cell, group->members)
-		sequences =
-			list_concat(sequences,
-						getOwnedSequences(((Member *) lfirst(cell))->relid));
-	foreach (cell, sequences)
+	foreach_ptr (Member, member, group->members)
+		sequences = list_concat(sequences, getOwnedSequences(member->relid));
+	foreach_oid (relid, sequences)
 	{
-		LockRelationOid(lfirst_oid(cell), AccessExclusiveLock);
-		if (!compat_owns_table(lfirst_oid(cell), group->ws->scope.caller))
+		LockRelationOid(relid, AccessExclusiveLock);
+		if (!compat_owns_table(relid, group->ws->scope.caller))
 			aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_SEQUENCE,
-						   get_rel_name(lfirst_oid(cell)));
+						   get_rel_name(relid));
 	}
 	return sequences;
 }
@@ -240,11 +229,10 @@ fire_triggers(const TableGroup *group,
 			  void (*fire)(EState *estate, ResultRelInfo *info))
 {
 	Workspace *ws = group->ws;
-	ListCell *cell;
 
-	foreach (cell, group->members)
+	foreach_ptr (Member, member, group->members)
 	{
-		Relation rel = ((Member *) lfirst(cell))->rel;
+		Relation rel = member->rel;
 		ResultRelInfo info;
 		EState *estate;
 
@@ -337,15 +325,10 @@ log_truncate(const TableGroup *group, bool restart_identity)
 							   .flags = restart_identity ?
 											XLH_TRUNCATE_RESTART_SEQS :
 											0};
-	ListCell *cell;
 
-	foreach (cell, group->members)
-	{
-		const Member *member = lfirst(cell);
-
+	foreach_ptr (const Member, member, group->members)
 		if (RelationIsLogicallyLogged(member->rel) && !member->by_delete)
 			relids[record.nrelids++] = member->relid;
-	}
 	if (record.nrelids == 0)
 		return;
 	XLogBeginInsert();
@@ -365,11 +348,10 @@ truncate_tables(Workspace *ws, List *named, bool restart_identity)
 	TableGroup group = {ws, .by_oid = {CurrentMemoryContext},
 						.referrers = {CurrentMemoryContext}};
 	List *sequences;
-	ListCell *cell;
 
 	Assert(ws->context == NULL);
-	foreach (cell, named)
-		add_tree(&group, lfirst_oid(cell));
+	foreach_oid (relid, named)
+		add_tree(&group, relid);
 	workspace_enter(ws);
 	deferred_run_before_truncate(ws, &group.by_oid);
 	workspace_close(ws);
@@ -380,17 +362,17 @@ truncate_tables(Workspace *ws, List *named, bool restart_identity)
 	sequences = restart_identity ? lock_sequences(&group) : NIL;
 
 	fire_triggers(&group, ExecBSTruncateTriggers);
-	foreach (cell, group.members)
+	foreach_ptr (Member, member, group.members)
 	{
 		workspace_step(ws);
-		empty_member(&group, lfirst(cell));
+		empty_member(&group, member);
 	}
-	foreach (cell, sequences)
-		ResetSequence(lfirst_oid(cell));
+	foreach_oid (sequence, sequences)
+		ResetSequence(sequence);
 	log_truncate(&group, restart_identity);
 	CommandCounterIncrement();
 	fire_triggers(&group, ExecASTruncateTriggers);
 
-	foreach (cell, group.members)
-		table_close(((Member *) lfirst(cell))->rel, NoLock);
+	foreach_ptr (Member, member, group.members)
+		table_close(member->rel, NoLock);
 }

@@ -21,8 +21,7 @@ workspace_init(Workspace *ws, WorkspaceArgs args)
 					  .parent = CurrentMemoryContext,
 					  .caller_resources = CurrentResourceOwner,
 					  .deferred = {CurrentMemoryContext, CurrentResourceOwner}};
-	ws->row_context = AllocSetContextCreate(ws->parent, "replapply row",
-											ALLOCSET_DEFAULT_SIZES);
+	ws->row_context = context_create(ws->parent, "replapply row");
 	owner_scope_init(&ws->scope);
 }
 
@@ -45,8 +44,7 @@ workspace_enter(Workspace *ws)
 	{
 		MemoryContext previous;
 
-		ws->context = AllocSetContextCreate(ws->parent, "replapply tables",
-											ALLOCSET_DEFAULT_SIZES);
+		ws->context = context_create(ws->parent, "replapply tables");
 		previous = MemoryContextSwitchTo(ws->context);
 		ws->econtext = CreateStandaloneExprContext();
 		MemoryContextSwitchTo(previous);
@@ -125,8 +123,6 @@ forget_tables(Workspace *ws)
 void
 workspace_close(Workspace *ws)
 {
-	ListCell *cell;
-
 	/* Within workspace_try(), a failure would bring finished items back. */
 	if (ws->caller_resources == ws->deferred.resources)
 		deferred_list_release(&ws->deferred);
@@ -134,11 +130,11 @@ workspace_close(Workspace *ws)
 		return;
 	Assert(!ws->buffer.active);
 	workspace_enter(ws);
-	foreach (cell, ws->targets)
-		target_close(lfirst(cell));
+	foreach_ptr (Target, target, ws->targets)
+		target_close(target);
 	FreeExprContext(ws->econtext, true);
-	foreach (cell, ws->leaves)
-		leaf_close(lfirst(cell));
+	foreach_ptr (Leaf, leaf, ws->leaves)
+		leaf_close(leaf);
 	workspace_leave(ws);
 	forget_tables(ws);
 

@@ -112,17 +112,6 @@ extern void deferred_list_set_pending(DeferredList *list, int64 first,
 extern bool always_use_sql;
 extern bool shortcuts_enabled;
 
-/* Append to a list that must last as long as the given context. */
-static inline List *
-lappend_in(MemoryContext context, List *list, void *item)
-{
-	MemoryContext previous = MemoryContextSwitchTo(context);
-
-	list = lappend(list, item);
-	MemoryContextSwitchTo(previous);
-	return list;
-}
-
 /* Name the change that errors, and checks that are deferred, belong to. */
 static inline void
 workspace_set_change(Workspace *ws, int64 number)

@@ -18,7 +18,6 @@
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
-#include "utils/jsonb.h"
 #include "utils/multirangetypes.h"
 
 #include "compat.h"
@@ -369,8 +368,7 @@ enter_scratch(void)
 	static MemoryContext scratch = NULL;
 
 	if (scratch == NULL)
-		scratch = AllocSetContextCreate(TopMemoryContext, "replapply comparison",
-										ALLOCSET_DEFAULT_SIZES);
+		scratch = context_create(TopMemoryContext, "replapply comparison");
 	Assert(CurrentMemoryContext != scratch);
 	return MemoryContextSwitchTo(scratch);
 }

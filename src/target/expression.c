@@ -276,22 +276,19 @@ expression_compile(Target *target, const char *text, const Column *result,
 									&compiler};
 	Expr *planned;
 	Node *node;
-	ListCell *cell;
 
 	expression->text = text;
 	expression->what = pstrdup(what);
 	error_context_stack = &context;
 	node = analyze(&compiler, result);
 	expression->params = makeParamList(list_length(expression->inputs));
-	foreach (cell, expression->inputs)
+	foreach_ptr (Input, input, expression->inputs)
 	{
-		Input *input = lfirst(cell);
-
 		if (input->param->paramtype == UNKNOWNOID)
 			(void) infer_type(NULL, input->param, TEXTOID, -1, -1);
 		input->column.base_type = input->param->paramtype;
 		input->column.base_typmod = -1;
-		expression->params->params[foreach_current_index(cell)] =
+		expression->params->params[foreach_current_index(input)] =
 			(ParamExternData){.ptype = input->param->paramtype};
 	}
 	expression->is_copy &=
@@ -359,12 +356,10 @@ List *
 expression_input_names(const Expression *expression)
 {
 	List *names = NIL;
-	ListCell *cell;
 
-	foreach (cell, expression->inputs)
-		names = list_append_unique(names,
-								   makeString(pstrdup(
-									   ((Input *) lfirst(cell))->column.name)));
+	foreach_ptr (Input, input, expression->inputs)
+		names =
+			list_append_unique(names, makeString(pstrdup(input->column.name)));
 	return names;
 }
 
@@ -372,10 +367,8 @@ expression_input_names(const Expression *expression)
 bool
 expression_reads(const Expression *expression, const char *name)
 {
-	ListCell *cell;
-
-	foreach (cell, expression->inputs)
-		if (names_match_loosely(((Input *) lfirst(cell))->column.name, name))
+	foreach_ptr (Input, input, expression->inputs)
+		if (names_match_loosely(input->column.name, name))
 			return true;
 	return false;
 }
@@ -386,10 +379,8 @@ expression_reads(const Expression *expression, const char *name)
 bool
 expression_reads_only_local(const Expression *expression)
 {
-	ListCell *cell;
-
-	foreach (cell, expression->inputs)
-		if (((Input *) lfirst(cell))->local < 0)
+	foreach_ptr (Input, input, expression->inputs)
+		if (input->local < 0)
 			return false;
 	return true;
 }

@@ -34,7 +34,6 @@ static const char *
 guessed(const void *node, Oid type, const List *untyped)
 {
 	const char *column = NULL;
-	ListCell *cell;
 
 	switch (node ? nodeTag(node) : T_Invalid)
 	{
@@ -43,8 +42,8 @@ guessed(const void *node, Oid type, const List *untyped)
 					   list_nth(untyped, ((const Param *) node)->paramid - 1) :
 					   NULL;
 		case T_List:
-			foreach (cell, (const List *) node)
-				column = column ? column : guessed(lfirst(cell), type, untyped);
+			foreach_ptr (Node, item, (const List *) node)
+				column = column ? column : guessed(item, type, untyped);
 			return column;
 		case T_CoalesceExpr:
 			return guessed(((const CoalesceExpr *) node)->args, type, untyped);
@@ -70,7 +69,6 @@ may_be_integer(Node *node, const List *untyped, const char **column)
 {
 	const char *name = guessed(node, NUMERICOID, untyped);
 	Oid type = exprType(strip_implicit_coercions(node));
-	ListCell *cell;
 
 	if (name && *column == NULL)
 		*column = name;
@@ -79,8 +77,8 @@ may_be_integer(Node *node, const List *untyped, const char **column)
 	if (!IsA(node, OpExpr) || type != NUMERICOID ||
 		((OpExpr *) node)->opfuncid == F_NUMERIC_POWER)
 		return false;
-	foreach (cell, ((OpExpr *) node)->args)
-		if (!may_be_integer(lfirst(cell), untyped, column))
+	foreach_ptr (Node, argument, ((OpExpr *) node)->args)
+		if (!may_be_integer(argument, untyped, column))
 			return false;
 	return true;
 }

@@ -66,23 +66,21 @@ int
 match_name(const char *name, const List *candidates)
 {
 	int match = -1;
-	ListCell *cell;
 
-	foreach (cell, candidates)
-		if (lfirst(cell) && strcmp(name, lfirst(cell)) == 0)
-			return foreach_current_index(cell);
+	foreach_ptr (const char, candidate, candidates)
+		if (candidate && strcmp(name, candidate) == 0)
+			return foreach_current_index(candidate);
 
-	foreach (cell, candidates)
+	foreach_ptr (const char, candidate, candidates)
 	{
-		if (lfirst(cell) == NULL || !names_match_loosely(name, lfirst(cell)))
+		if (candidate == NULL || !names_match_loosely(name, candidate))
 			continue;
 		if (match >= 0)
 			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 					errmsg("name \"%s\" is ambiguous", name),
 					errdetail("It matches both \"%s\" and \"%s\" when case is ignored.",
-							  (char *) list_nth(candidates, match),
-							  (char *) lfirst(cell)));
-		match = foreach_current_index(cell);
+							  (char *) list_nth(candidates, match), candidate));
+		match = foreach_current_index(candidate);
 	}
 	return match;
 }
@@ -131,8 +129,7 @@ read_names(FoldedNames *known, Relation catalog)
 	if (known->by_hash.context == NULL)
 	{
 		known->by_hash.context =
-			AllocSetContextCreate(CacheMemoryContext, "replapply folded names",
-								  ALLOCSET_DEFAULT_SIZES);
+			context_create(CacheMemoryContext, "replapply folded names");
 		CacheRegisterSyscacheCallback(known->syscache, count_change,
 									  PointerGetDatum(known));
 	}

@@ -137,16 +137,14 @@ composite_cuts(Oid type, const char *sent)
 	TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
 	List *attrs = NIL;
 	char **fields;
-	ListCell *cell;
 
 	for (int i = 0; i < desc->natts; i++)
 		if (!TupleDescAttr(desc, i)->attisdropped)
 			attrs = lappend(attrs, TupleDescAttr(desc, i));
 	fields = split_record(sent, list_length(attrs));
-	foreach (cell, attrs)
+	foreach_ptr (FormData_pg_attribute, attr, attrs)
 	{
-		Form_pg_attribute attr = lfirst(cell);
-		const char *field = fields[foreach_current_index(cell)];
+		const char *field = fields[foreach_current_index(attr)];
 
 		if (field && type_cuts(attr->atttypid, attr->atttypmod, field))
 			return true;

@@ -92,8 +92,7 @@ void
 rows_json(Target *target, RowShown *rows, int count)
 {
 	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply row as JSON",
-							  ALLOCSET_DEFAULT_SIZES);
+		context_create(CurrentMemoryContext, "replapply row as JSON");
 
 	for (int n = 0; n < count; n++)
 		rows[n].pieces =

@@ -123,30 +123,24 @@ target_set_key(Target *target, const int16 *attnums, int count)
 static void
 check_ignored_columns(const Target *target)
 {
-	ListCell *cell;
-
-	foreach (cell, target->options->ignored_here)
-		(void) target_option_column(target, OPT_IGNORE_COLUMNS, lfirst(cell));
+	foreach_ptr (const char, name, target->options->ignored_here)
+		(void) target_option_column(target, OPT_IGNORE_COLUMNS, name);
 }
 
 /* Mark the columns that are local, mapped or ignored. */
 static void
 apply_column_options(Target *target)
 {
-	ListCell *cell;
-
-	foreach (cell, option_names(target->options, OPT_LOCAL_COLUMNS))
-		target
-			->columns[target_option_column(target, OPT_LOCAL_COLUMNS, lfirst(cell))]
+	foreach_ptr (char, name, option_names(target->options, OPT_LOCAL_COLUMNS))
+		target->columns[target_option_column(target, OPT_LOCAL_COLUMNS, name)]
 			.replicated = false;
-	foreach (cell, option_names(target->options, OPT_COLUMN_MAP))
-		target
-			->columns[target_option_column(target, OPT_COLUMN_MAP, lfirst(cell))]
+	foreach_ptr (char, name, option_names(target->options, OPT_COLUMN_MAP))
+		target->columns[target_option_column(target, OPT_COLUMN_MAP, name)]
 			.is_mapped = true;
 	check_ignored_columns(target);
-	foreach (cell, option_names(target->options, OPT_IGNORE_COLUMNS))
+	foreach_ptr (char, name, option_names(target->options, OPT_IGNORE_COLUMNS))
 	{
-		int column = target_find_column(target, lfirst(cell));
+		int column = target_find_column(target, name);
 
 		if (column >= 0 && !target->columns[column].is_mapped)
 			target->columns[column].replicated = false;
@@ -188,12 +182,10 @@ static void
 choose_key_index(Target *target, Relation table)
 {
 	int best = 0;
-	ListCell *cell;
 
-	foreach (cell, RelationGetIndexList(table))
+	foreach_oid (relid, RelationGetIndexList(table))
 	{
-		HeapTuple tuple =
-			SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(relid));
 		Form_pg_index index;
 		int rank;
 
@@ -218,11 +210,10 @@ static bool
 is_key_deferrable(const Target *target, Relation table)
 {
 	bool deferrable = false;
-	ListCell *cell;
 
-	foreach (cell, RelationGetIndexList(table))
+	foreach_oid (relid, RelationGetIndexList(table))
 	{
-		Relation rel = index_open(lfirst_oid(cell), AccessShareLock);
+		Relation rel = index_open(relid, AccessShareLock);
 		Form_pg_index index = rel->rd_index;
 		bool within =
 			index->indisunique && RelationGetIndexPredicate(rel) == NIL;
@@ -244,14 +235,13 @@ static void
 choose_key(Target *target, Relation table)
 {
 	List *names = option_names(target->options, OPT_KEY_COLUMNS);
-	ListCell *cell;
 
 	target->key = palloc(Max(INDEX_MAX_KEYS, list_length(names)) * sizeof(int));
 	if (target->options->value[OPT_KEY_COLUMNS] == NULL)
 		choose_key_index(target, table);
-	foreach (cell, names)
+	foreach_ptr (const char, name, names)
 	{
-		int column = target_option_column(target, OPT_KEY_COLUMNS, lfirst(cell));
+		int column = target_option_column(target, OPT_KEY_COLUMNS, name);
 
 		if (!can_be_key(&target->columns[column]))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -281,12 +271,11 @@ summarize_options(const Options *options)
 	for (int i = 0; i < (int) lengthof(ids); i++)
 	{
 		const OptionValue *value = options->value[ids[i]];
-		ListCell *cell;
 
 		appendStringInfoChar(&summary, value ? '+' : '-');
-		foreach (cell,
-				 value ? list_concat_copy(value->names, value->values) : NIL)
-			appendStringInfoString(&summary, quote_literal_cstr(lfirst(cell)));
+		foreach_ptr (const char, item,
+					 value ? list_concat_copy(value->names, value->values) : NIL)
+			appendStringInfoString(&summary, quote_literal_cstr(item));
 	}
 	appendStringInfoString(&summary,
 						   choice_name(

@@ -8,11 +8,8 @@
 #define REPLAPPLY_TARGET_TARGET_H
 
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
-#include "utils/rel.h"
 #include "utils/typcache.h"
 
-#include "catalog/options.h"
 #include "format/dialect.h"
 #include "format/hints.h"
 #include "row.h"
