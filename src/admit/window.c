@@ -36,6 +36,27 @@ window_add(Window *window, Change *change)
 		change_awaits_commit(change) ? window->open_changes + 1 : 0;
 }
 
+/*
+ * Take out the changes for which removes returns true, keeping the others in
+ * order.
+ */
+void
+window_remove(Window *window, bool (*removes)(void *arg, const Change *change),
+			  void *arg)
+{
+	int64 first_open = window->length - window->open_changes;
+	int kept = 0;
+
+	for (int i = 0; i < window->length; i++)
+	{
+		if (!removes(arg, window->changes[i]))
+			window->changes[kept++] = window->changes[i];
+		else if (i >= first_open)
+			window->open_changes--;
+	}
+	window->length = kept;
+}
+
 /* Empty the window, and free its changes, once it has been applied. */
 void
 window_reset(Window *window)

@@ -21,6 +21,9 @@ typedef struct Window
 
 extern Window *window_create(void);
 extern void window_add(Window *window, Change *change);
+extern void window_remove(Window *window,
+						  bool (*removes)(void *arg, const Change *change),
+						  void *arg);
 extern void window_reset(Window *window);
 
 static inline Size

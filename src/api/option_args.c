@@ -24,7 +24,7 @@ static const char *const sql_types[] = {
 	[OPTION_NAMES] = "text[]",		[OPTION_MAP] = "jsonb",
 	[OPTION_CHOICE] = "text",		[OPTION_TEXT] = "text",
 	[OPTION_POSITION] = "text",		[OPTION_TABLE_NAME] = "text",
-	[OPTION_COLUMN] = "text",
+	[OPTION_COLUMN] = "text",		[OPTION_INTERVAL] = "interval",
 };
 
 /*
@@ -73,6 +73,14 @@ append_json_value(StringInfo json, OptionId id, Datum value)
 									value);
 			escape_json(json,
 						JsonEncodeDateTime(NULL, value, TIMESTAMPTZOID, NULL));
+			break;
+		case OPTION_INTERVAL:
+			value = DirectFunctionCall2(interval_part,
+										CStringGetTextDatum("epoch"), value);
+			value =
+				DirectFunctionCall1(dtoi8, Float8GetDatum(
+											   1000 * DatumGetFloat8(value)));
+			appendStringInfo(json, INT64_FORMAT, DatumGetInt64(value));
 			break;
 		case OPTION_COLUMNS:
 		case OPTION_NAMES:
@@ -187,6 +195,14 @@ handles_collisions(const char *stream, const Options *options)
 }
 
 static JsonbValue
+string_value(const char *string)
+{
+	return (JsonbValue){.type = jbvString,
+						.val.string = {(int) strlen(string),
+									   unconstify(char *, string)}};
+}
+
+static JsonbValue
 value_in_effect(const char *stream, Oid relid, const Options *options,
 				OptionId id, bool collisions)
 {
@@ -197,6 +213,9 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 							.val.boolean = id == OPT_HANDLE_COLLISIONS ?
 											   collisions :
 											   option_bool(options, id)};
+	if (option_specs[id].type == OPTION_INTERVAL)
+		return string_value(
+			psprintf(INT64_FORMAT " ms", option_integer(options, id)));
 	if (options->value[id] && (id != OPT_CONNINFO || superuser()))
 		return *options->value[id]->stored;
 	if (option_specs[id].type == OPTION_INTEGER)
@@ -212,9 +231,7 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 	if (id == OPT_ON_TRUNCATE && OidIsValid(relid) &&
 		table_is_shared(relid, stream))
 		choice = CHOICE_ERROR;
-	return (JsonbValue){.type = jbvString,
-						.val.string = {(int) strlen(choice_name(choice)),
-									   unconstify(char *, choice_name(choice))}};
+	return string_value(choice_name(choice));
 }
 
 /* Return the options of a stream, or of a table on it, with their defaults. */
@@ -235,15 +252,11 @@ replapply_options_in_effect(PG_FUNCTION_ARGS)
 	(void) pushJsonbValue(&state, WJB_BEGIN_OBJECT, NULL);
 	for (OptionId id = 0; id < OPTION_COUNT; id++)
 	{
-		const char *name = option_specs[id].name;
+		JsonbValue name = string_value(option_specs[id].name);
 		JsonbValue value =
 			value_in_effect(stream->name, relid, &options, id, collisions);
 
-		(void) pushJsonbValue(&state, WJB_KEY,
-							  &(JsonbValue){.type = jbvString,
-											.val.string = {(int) strlen(name),
-														   unconstify(char *,
-																	  name)}});
+		(void) pushJsonbValue(&state, WJB_KEY, &name);
 		(void) pushJsonbValue(&state, WJB_VALUE, &value);
 	}
 	PG_RETURN_JSONB_P(

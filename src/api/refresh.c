@@ -43,25 +43,17 @@ flag_argument(FunctionCallInfo fcinfo, int n, const char *name)
 }
 
 /*
- * Check the caller's rights before any lock, so that a stranger cannot hold
- * writers up.
+ * Refuse a table that the caller may not use, or that this request would
+ * damage.
  */
 static void
 check_target(const RefreshRequest *r, Oid relid)
 {
 	const char *stream = r->stream;
-	AclMode needed =
-		ACL_SELECT | (r->writes ? ACL_INSERT | ACL_UPDATE |
-									  (r->delete_extra ? ACL_DELETE : 0) :
-								  0);
 	char *name = qualified_name(relid);
 	Oid root;
 
-	stream_require_use(stream_get(stream));
-	if (is_own_table(relid) ||
-		pg_class_aclmask(relid, GetUserId(), needed, ACLMASK_ALL) != needed)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
-
+	refresh_check_rights(r, relid);
 	root = multiwriter_root(relid);
 	if (OidIsValid(root) && root != relid && r->report == NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -257,7 +249,7 @@ compare_table(FunctionCallInfo fcinfo)
 							  .delete_extra = true,
 							  .allow_empty = true,
 							  .report = report_difference,
-							  .report_arg = fcinfo->resultinfo};
+							  .callback_arg = fcinfo->resultinfo};
 
 	InitMaterializedSRF(fcinfo, 0);
 	(void) run_for_table(&request, fcinfo);

@@ -28,6 +28,8 @@ typedef struct ApplyMode
 	CallCollisions collisions;
 	const Policy *load; /* a refresh's, in place of each table's own */
 	bool reads_this_database;
+	bool in_background; /* it is a loader's, whose table's changes are parked */
+	Oid catches_up;		/* the table whose parked changes these are, if any */
 
 	/* Called now and then during a long run of writes, unless NULL. */
 	void (*keep_alive)(void *arg);
@@ -66,6 +68,7 @@ typedef struct Applier
 
 	IdMap blockers;	  /* the queued changes, by the root of each table */
 	IdMap boundaries; /* of the last refreshes, by table */
+	IdMap loading; /* the tables that are being loaded; read when first needed */
 
 	/* What is open; it lives in the workspace, and goes with it. */
 	Workspace ws;
@@ -161,6 +164,9 @@ extern void blockers_add(Applier *applier, Change **changes, int count,
 extern int64 blocker_of(Applier *applier, const Change *change);
 
 /* boundaries.c */
+extern bool any_table_being_loaded(Applier *applier);
+extern Oid table_being_loaded(Applier *applier, Oid relid);
+extern void report_being_loaded(const char *stream, Oid relid) pg_attribute_cold;
 extern bool boundaries_cover(void *arg, Oid relid);
 
 #endif

@@ -7,11 +7,13 @@
  */
 #include "postgres.h"
 
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 
 #include "apply/applier.h"
 #include "catalog/position.h"
+#include "catalog/table_load.h"
 
 /* Where the last refreshes read the source; POSITION_NONE if there was none. */
 typedef struct Boundaries
@@ -58,6 +60,52 @@ find_boundaries(Applier *applier, Oid relid)
 }
 
 /*
+ * Are the changes of any table being parked?  A loader changes that only while
+ * it holds the stream's position, so the answer lasts for the call.
+ */
+bool
+any_table_being_loaded(Applier *applier)
+{
+	if (applier->loading.context == NULL &&
+		applier->stream->options.value[OPT_CONNINFO])
+	{
+		applier->loading = (IdMap){applier->context};
+		foreach_ptr (const StoredLoad, load,
+					 table_loads_read(applier->stream->name))
+			if (load_is_parked(load))
+				id_map_put(&applier->loading, load->relid, applier);
+	}
+	return applier->loading.hash != NULL;
+}
+
+/*
+ * The table, or the one above it, that is being loaded; InvalidOid if none is.
+ */
+Oid
+table_being_loaded(Applier *applier, Oid relid)
+{
+	if (!any_table_being_loaded(applier))
+		return InvalidOid;
+	foreach_oid (member, lcons_oid(relid, get_rel_relispartition(relid) ?
+											  get_partition_ancestors(relid) :
+											  NIL))
+		if (id_map_get(&applier->loading, member))
+			return member;
+	return InvalidOid;
+}
+
+/* Refuse to write a table that is being loaded. */
+void
+report_being_loaded(const char *stream, Oid relid)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+			errmsg("table %s is being loaded by stream \"%s\"",
+				   qualified_name(relid), stream),
+			errhint(
+				"Wait for the load with repl_load(), or see it in repl_stream_tables."));
+}
+
+/*
  * Has a refresh loaded the table, or a partition of it, past the current
  * change?  arg is the Applier.
  */
@@ -72,7 +120,15 @@ boundaries_cover(void *arg, Oid relid)
 		position = applier->current->position;
 	else if (applier->checking_deferred)
 		position = applier->ending;
-	if (position.kind == POSITION_NONE || applier->stream->ntables == 0)
+	if (position.kind == POSITION_NONE)
+		return false;
+
+	/* A table's parked changes are older than every other table's rows. */
+	if (OidIsValid(applier->mode.catches_up))
+		return table_being_loaded(applier, relid) != applier->mode.catches_up;
+	if (OidIsValid(table_being_loaded(applier, relid)))
+		return true;
+	if (applier->stream->ntables == 0)
 		return false;
 
 	boundaries = find_boundaries(applier, relid);

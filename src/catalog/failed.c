@@ -45,12 +45,6 @@ enum
 	COLUMNS
 };
 
-static char *
-id_text(int64 id)
-{
-	return psprintf(INT64_FORMAT, id);
-}
-
 /* Draw the id for a change that is about to be queued. */
 int64
 failed_next_id(void)
@@ -65,7 +59,6 @@ failed_insert(const FailedChange *failed)
 	const ErrorData *error = failed->error;
 	Datum values[COLUMNS];
 	bool nulls[COLUMNS] = {0};
-	StoreScan scan;
 
 	set_text(values, nulls, COL_STREAM, failed->stream);
 	set_text(values, nulls, COL_KEY, failed->key);
@@ -89,9 +82,7 @@ failed_insert(const FailedChange *failed)
 	values[COL_ATTEMPTS] = Int32GetDatum(error != NULL);
 	values[COL_FAILED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 
-	store_scan_begin(&scan, "failed", RowExclusiveLock, 1, values);
-	store_scan_write(&scan, values, nulls);
-	store_scan_end(&scan);
+	store_insert("failed", values, nulls);
 }
 
 /* Remove a change from the queue.  Returns false if it was not there. */
@@ -99,7 +90,7 @@ bool
 failed_delete(int64 id)
 {
 	return sql_any("DELETE FROM replapply.failed WHERE id = $1::bigint",
-				   id_text(id));
+				   int64_text(id));
 }
 
 /* Count a stream's queued changes. */
@@ -206,7 +197,7 @@ failed_set_table(int64 id, Oid relid, const char *key)
 {
 	sql_run("UPDATE replapply.failed SET relation = $2::oid, key = $3::json WHERE id IN"
 			" (SELECT id FROM replapply.failed WHERE id = $1::bigint AND relation IS NULL FOR UPDATE SKIP LOCKED)",
-			id_text(id), oid_text(relid), key);
+			int64_text(id), oid_text(relid), key);
 }
 
 /* Store a change's record, key and source names again. */
@@ -215,7 +206,7 @@ failed_rewrite(int64 id, const char *record, const char *key,
 			   const char *source_names)
 {
 	sql_run("UPDATE replapply.failed SET change = $2::json, key = $3::json, source_names = $4::json WHERE id = $1::bigint",
-			id_text(id), record, key, source_names);
+			int64_text(id), record, key, source_names);
 }
 
 /* Warn of the queued changes that go with a stream, if there are any. */
@@ -259,7 +250,7 @@ failed_find(int64 id)
 	List *found =
 		list_result(sql_run("SELECT " LISTED_COLUMNS
 							" FROM replapply.failed WHERE id = $1::bigint",
-							id_text(id)));
+							int64_text(id)));
 
 	return found ? linitial(found) : NULL;
 }
@@ -282,7 +273,7 @@ void
 failed_move(int64 id, Oid relid)
 {
 	sql_run("UPDATE replapply.failed SET relation = $2::oid WHERE id = $1::bigint",
-			id_text(id), oid_text(relid));
+			int64_text(id), oid_text(relid));
 }
 
 /*
@@ -295,9 +286,9 @@ failed_record_retry(int64 id, const ErrorData *error, int64 blocked_by,
 {
 	sql_run("UPDATE replapply.failed SET sqlstate = $2, message = $3, detail = $4, hint = $5, blocked_by = nullif($6::bigint, 0),"
 			" attempts = attempts + ($2 IS NOT NULL)::int, relation = coalesce(nullif($7::oid, 0), relation) WHERE id = $1::bigint",
-			id_text(id), error ? unpack_sql_state(error->sqlerrcode) : NULL,
+			int64_text(id), error ? unpack_sql_state(error->sqlerrcode) : NULL,
 			error ? error->message : NULL, error ? error->detail : NULL,
-			error ? error->hint : NULL, id_text(blocked_by), oid_text(relid));
+			error ? error->hint : NULL, int64_text(blocked_by), oid_text(relid));
 }
 
 /*
@@ -311,7 +302,8 @@ failed_edit(int64 id, const char *record, Oid relid)
 	return sql_any("UPDATE replapply.failed SET original = coalesce(original, change), change = $2::json, sender = $3::oid,"
 				   " key = CASE WHEN relation = $4::oid AND (SELECT bool_and(value = coalesce($2::jsonb -> 'old', $2::jsonb -> 'new') -> k) FROM jsonb_each(replapply.as_jsonb(key)) e (k, value)) THEN key END,"
 				   " relation = nullif($4::oid, 0) WHERE id = $1::bigint",
-				   id_text(id), record, oid_text(GetUserId()), oid_text(relid));
+				   int64_text(id), record, oid_text(GetUserId()),
+				   oid_text(relid));
 }
 
 /* Move a change to the conflict log.  Returns false if it was not queued. */
@@ -321,7 +313,7 @@ failed_discard(int64 id)
 	return sql_any("WITH f AS (DELETE FROM replapply.failed WHERE id = $1::bigint RETURNING *)"
 				   " INSERT INTO replapply.conflict (logged_at, stream, relation, conflict, resolution, key, source_old, source_new, position, change, original)"
 				   " SELECT clock_timestamp(), stream, relation, 'failed', 'discard', key, change -> 'old', change -> 'new', position, change, original FROM f",
-				   id_text(id));
+				   int64_text(id));
 }
 
 /*

@@ -141,15 +141,20 @@ parse_value(OptionId id, JsonbValue *stored)
 			value->number = option_parse_choice(id, string_of(spec, stored));
 			break;
 		case OPTION_INTEGER:
+		case OPTION_INTERVAL:
 			value->number =
 				stored->type == jbvNumeric ?
 					DatumGetInt64(DirectFunctionCall1(numeric_int8,
 													  NumericGetDatum(
 														  stored->val.numeric))) :
 					-1;
-			if (value->number < 0)
+			if (value->number < spec->minimum)
 				ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("option \"%s\" must not be negative", spec->name));
+						spec->minimum > 0 ?
+							errmsg("option \"%s\" must be greater than zero",
+								   spec->name) :
+							errmsg("option \"%s\" must not be negative",
+								   spec->name));
 			break;
 		case OPTION_TEXT:
 			value->text = string_of(spec, stored);

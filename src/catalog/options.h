@@ -47,6 +47,7 @@
 	ITEM(CHOICE_MILLISECONDS, "milliseconds") \
 	ITEM(CHOICE_MICROSECONDS, "microseconds") \
 	ITEM(CHOICE_NANOSECONDS, "nanoseconds") \
+	ITEM(CHOICE_MANUAL, "manual") \
 	ITEM(CHOICE_AUTO, "auto") \
 	ITEM(CHOICE_NATIVE, "native") \
 	ITEM(CHOICE_WAL2JSON, "wal2json") \
@@ -122,7 +123,16 @@
 	ITEM(OPT_TIME_UNIT, "time_unit", SCOPE_BOTH, OPTION_CHOICE, \
 		{CHOICE_MS, CHOICE_US, CHOICE_NS, CHOICE_MILLISECONDS, \
 		 CHOICE_MICROSECONDS, CHOICE_NANOSECONDS}, .has_no_default = true) \
-	ITEM(OPT_ACCEPT_REDELIVERY, "accept_redelivery", SCOPE_BOTH, OPTION_BOOL)
+	ITEM(OPT_ACCEPT_REDELIVERY, "accept_redelivery", SCOPE_BOTH, OPTION_BOOL) \
+	ITEM(OPT_INSPECT_INTERVAL, "inspect_interval", SCOPE_STREAM, \
+		OPTION_INTERVAL, .default_number = 30 * 1000, .minimum = 1) \
+	ITEM(OPT_EXCLUDE_TABLES, "exclude_tables", SCOPE_STREAM, OPTION_NAMES) \
+	ITEM(OPT_LOAD_TABLES, "load_tables", SCOPE_STREAM, OPTION_CHOICE, \
+		{CHOICE_MANUAL, CHOICE_AUTO}) \
+	ITEM(OPT_LOAD_JOBS, "load_jobs", SCOPE_STREAM, OPTION_INTEGER, \
+		.default_number = 2, .minimum = 1) \
+	ITEM(OPT_DEFER_INDEXES, "defer_indexes", SCOPE_STREAM, OPTION_BOOL, \
+		.default_number = true)
 
 #define LIST_ITEM_ID(id, ...) id,
 
@@ -153,6 +163,7 @@ typedef enum OptionType
 	OPTION_TEXT,
 	OPTION_POSITION,
 	OPTION_DEADLINE, /* set as an interval, kept as a time */
+	OPTION_INTERVAL, /* kept as milliseconds */
 	OPTION_TABLE_NAME,
 	OPTION_COLUMN,	/* of the target */
 	OPTION_COLUMNS, /* of the target */
@@ -170,8 +181,9 @@ typedef struct OptionSpec
 	int scope;
 	OptionType type;
 	Choice choices[MAX_CHOICES]; /* the default first */
-	int default_number;
-	bool has_no_default; /* not even the first choice */
+	int default_number;			 /* of an integer, an interval or a boolean */
+	int minimum;				 /* of an integer or an interval */
+	bool has_no_default;		 /* not even the first choice */
 } OptionSpec;
 
 typedef struct OptionValue
@@ -213,7 +225,8 @@ option_choice(const Options *options, OptionId id)
 static inline bool
 option_bool(const Options *options, OptionId id)
 {
-	return options->value[id] && options->value[id]->number;
+	return options->value[id] ? options->value[id]->number :
+								option_specs[id].default_number;
 }
 
 static inline int64

@@ -79,7 +79,7 @@ position_text(Position position)
 	if (position.kind == POSITION_NONE)
 		return NULL;
 	if (position.kind == POSITION_LSN)
-		return psprintf("%X/%X", LSN_FORMAT_ARGS(position.low));
+		return lsn_text(position.low);
 	if (position.high == 0)
 		return psprintf(UINT64_FORMAT, position.low);
 	return psprintf("%llu%0*llu", (unsigned long long) position.high,
@@ -128,4 +128,11 @@ position_compare(Position a, Position b)
 	if (a.low != b.low)
 		return a.low < b.low ? -1 : 1;
 	return 0;
+}
+
+/* Print an LSN as the server does. */
+char *
+lsn_text(XLogRecPtr lsn)
+{
+	return psprintf("%X/%X", LSN_FORMAT_ARGS(lsn));
 }

@@ -11,6 +11,7 @@
 
 extern Position position_of_number(PositionKind kind, uint64 number);
 extern XLogRecPtr lsn_from_text(const char *text);
+extern char *lsn_text(XLogRecPtr lsn);
 extern Position position_parse(Span text, PositionKind integer_kind);
 extern char *position_text(Position position);
 extern const char *position_kind_name(PositionKind kind);

@@ -20,7 +20,8 @@ source_read(const char *stream)
 {
 	SqlResult stored =
 		sql_run("SELECT system_id, publications, owned_slot, timeline, was_standby, divergence[1], divergence[2],"
-				" (SELECT max(loaded_until) FROM replapply.table_options WHERE stream = $1)"
+				" greatest((SELECT max(loaded_until) FROM replapply.table_options WHERE stream = $1),"
+				"  (SELECT max(boundary) FROM replapply.table_load WHERE stream = $1))"
 				" FROM replapply.source WHERE stream = $1",
 				stream);
 	char **row = stored.nrows > 0 ? stored.rows[0] : NULL;

@@ -106,6 +106,18 @@ sql_first_oids(SqlResult result)
 	return oids;
 }
 
+/* Write a list of OIDs as the text of an array. */
+char *
+oids_text(const List *oids)
+{
+	StringInfoData items;
+
+	initStringInfo(&items);
+	foreach_oid (oid, oids)
+		appendStringInfo(&items, "%s%u", items.len > 0 ? "," : "", oid);
+	return psprintf("{%s}", items.data);
+}
+
 /* Quote each of a list's strings, and join them with commas. */
 char *
 quote_list(const List *strings, char *(*quote)(const char *string))

@@ -21,6 +21,7 @@ extern SqlResult sql_run_array(const char *sql, int nargs,
 extern void sql_run_as_caller(const char *sql);
 extern List *sql_first_texts(SqlResult result);
 extern List *sql_first_oids(SqlResult result);
+extern char *oids_text(const List *oids);
 extern char *quote_list(const List *strings, char *(*quote)(const char *string));
 
 /* Run a statement that has at least one parameter; see sql_run_array(). */
@@ -42,6 +43,12 @@ static inline char *
 oid_text(Oid oid)
 {
 	return psprintf("%u", oid);
+}
+
+static inline char *
+int64_text(int64 number)
+{
+	return psprintf(INT64_FORMAT, number);
 }
 
 /* Set a column of a tuple that is being formed to a string, or to NULL. */

@@ -207,16 +207,41 @@ store_scan_end(StoreScan *scan)
 	table_close(scan->rel, NoLock);
 }
 
+/* Insert a row.  Its first column must be the first of the table's key. */
+void
+store_insert(const char *table, Datum *values, bool *nulls)
+{
+	StoreScan scan;
+
+	store_scan_begin(&scan, table, RowExclusiveLock, 1, values);
+	store_scan_write(&scan, values, nulls);
+	store_scan_end(&scan);
+}
+
+static bool
+has_row(const char *table, int nkeys, const Datum *keys)
+{
+	StoreScan scan;
+	bool found;
+
+	store_scan_begin(&scan, table, AccessShareLock, nkeys, keys);
+	found = store_scan_next(&scan);
+	store_scan_end(&scan);
+	return found;
+}
+
+/* Does the table have any row for this stream? */
+bool
+store_has_stream(const char *table, const char *stream)
+{
+	return has_row(table, 1, (Datum[]){CStringGetTextDatum(stream)});
+}
+
 /* Does the table have a row for this stream and relation? */
 bool
 store_has_row(const char *table, const char *stream, Oid relid)
 {
-	Datum keys[] = {CStringGetTextDatum(stream), ObjectIdGetDatum(relid)};
-	StoreScan scan;
-	bool found;
-
-	store_scan_begin(&scan, table, AccessShareLock, lengthof(keys), keys);
-	found = store_scan_next(&scan);
-	store_scan_end(&scan);
-	return found;
+	return has_row(table, 2,
+				   (Datum[]){CStringGetTextDatum(stream),
+							 ObjectIdGetDatum(relid)});
 }

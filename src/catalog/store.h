@@ -31,6 +31,8 @@ typedef struct StoreScan
 
 extern Oid store_relid(const char *table);
 extern Relation store_open(const char *table, LOCKMODE lockmode);
+extern bool store_has_stream(const char *table, const char *stream);
+extern void store_insert(const char *table, Datum *values, bool *nulls);
 extern bool store_has_row(const char *table, const char *stream, Oid relid);
 
 extern void store_scan_begin_with(StoreScan *scan, const char *table,

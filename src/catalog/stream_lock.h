@@ -13,13 +13,17 @@
  */
 typedef enum StreamLock
 {
-	STREAM_LOCK_WORKER = 100, /* by its worker, for life */
-	STREAM_LOCK_EDIT,		  /* of options and grants */
-	STREAM_LOCK_FOLLOW,		  /* by whoever reads the slot */
-	STREAM_LOCK_USE,		  /* shared by appliers, before they have an XID */
-	STREAM_LOCK_POSITION,	  /* one for each partition */
-	STREAM_LOCK_ORIGIN,		  /* likewise */
-	STREAM_LOCK_WAITERS		  /* shared by those in repl_wait() */
+	STREAM_LOCK_WORKER = 100,	/* by its worker, for life */
+	STREAM_LOCK_LOADER = 107,	/* by its loader, likewise */
+	STREAM_LOCK_EDIT = 101,		/* of options and grants */
+	STREAM_LOCK_FOLLOW = 102,	/* by whoever reads the slot */
+	STREAM_LOCK_LOAD_JOB = 108, /* shared by the tasks of its loads */
+	STREAM_LOCK_USE = 103, /* shared by appliers, before they have an XID */
+	STREAM_LOCK_POSITION = 104, /* one for each partition */
+	STREAM_LOCK_ORIGIN = 105,	/* likewise */
+	STREAM_LOCK_WAITERS = 106,	/* shared by those in repl_wait() */
+	STREAM_LOCK_RECORD =
+		109 /* by whoever writes its record of the source's tables */
 } StreamLock;
 
 extern uint64 partition_id(const char *partition);

@@ -86,17 +86,12 @@ table_options_edit(const char *stream, Oid relid, const char *removed,
 void
 table_boundaries_set(const char *stream, const List *relids, XLogRecPtr boundary)
 {
-	StringInfoData oids;
-
-	initStringInfo(&oids);
-	foreach_oid (relid, relids)
-		appendStringInfo(&oids, "%s%u", oids.len > 0 ? "," : "", relid);
 	sql_run("UPDATE replapply.table_options SET loaded_until = NULL WHERE stream = $1"
-			" AND relation = ANY (ARRAY(SELECT relid FROM unnest(string_to_array($2, ',')::oid[]) root, pg_partition_tree(root)))",
-			stream, oids.data);
-	sql_run("INSERT INTO replapply.table_options SELECT $1, unnest(string_to_array($2, ',')::oid[]), '{}', $3::pg_lsn"
+			" AND relation = ANY (ARRAY(SELECT relid FROM unnest($2::oid[]) root, pg_partition_tree(root)))",
+			stream, oids_text(relids));
+	sql_run("INSERT INTO replapply.table_options SELECT $1, unnest($2::oid[]), '{}', $3::pg_lsn"
 			" ON CONFLICT (stream, relation) DO UPDATE SET loaded_until = excluded.loaded_until",
-			stream, oids.data, psprintf("%X/%X", LSN_FORMAT_ARGS(boundary)));
+			stream, oids_text(relids), lsn_text(boundary));
 }
 
 /* Remove a stream's boundaries after an LSN; all, for InvalidXLogRecPtr. */
@@ -104,5 +99,5 @@ void
 table_boundaries_forget(const char *stream, XLogRecPtr after)
 {
 	sql_run("UPDATE replapply.table_options SET loaded_until = NULL WHERE stream = $1 AND loaded_until > $2::pg_lsn",
-			stream, psprintf("%X/%X", LSN_FORMAT_ARGS(after)));
+			stream, lsn_text(after));
 }

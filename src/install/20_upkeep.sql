@@ -65,6 +65,9 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.counter WHERE stream = $1;
     DELETE FROM replapply.conflict WHERE stream = $1;
     DELETE FROM replapply.failed WHERE stream = $1;
+    DELETE FROM replapply.table_load WHERE stream = $1;
+    DELETE FROM replapply.load_range WHERE stream = $1;
+    DELETE FROM replapply.parked WHERE stream = $1;
     DELETE FROM replapply.stream WHERE name = $1;
 $$;
 
@@ -77,7 +80,9 @@ DECLARE
         WHERE classid = 'pg_class'::regclass AND objsubid = 0
           AND (objid IN (SELECT relation::oid FROM replapply.table_options
                          UNION SELECT relation::oid FROM replapply.counters()
-                         UNION SELECT relation::oid FROM replapply.failed)
+                         UNION SELECT relation::oid FROM replapply.failed
+                         UNION SELECT relation::oid FROM replapply.table_load
+                         UNION SELECT leaf::oid FROM replapply.deferred_index)
                OR (SELECT true FROM replapply.tombstone
                    WHERE relation = objid ORDER BY hash LIMIT 1)));
 BEGIN
@@ -86,6 +91,10 @@ BEGIN
         DELETE FROM replapply.counter WHERE relation = ANY (dropped);
         DELETE FROM replapply.conflict WHERE relation = ANY (dropped);
         DELETE FROM replapply.tombstone WHERE relation = ANY (dropped);
+        DELETE FROM replapply.table_load WHERE relation = ANY (dropped);
+        DELETE FROM replapply.load_range WHERE relation = ANY (dropped);
+        DELETE FROM replapply.parked WHERE relation = ANY (dropped);
+        DELETE FROM replapply.deferred_index WHERE leaf = ANY (dropped);
         -- A queued change stays: the table may be about to be made anew.
         UPDATE replapply.failed SET relation = NULL
         WHERE relation = ANY (dropped);

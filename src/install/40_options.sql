@@ -33,7 +33,10 @@ CREATE FUNCTION repl_create_stream(
     queue_unit text = NULL, max_failed bigint = NULL,
     full_images boolean = NULL, decimal_mode text = NULL, time_unit text = NULL,
     accept_redelivery boolean = NULL,
-    owner regrole = NULL)
+    owner regrole = NULL,
+    inspect_interval interval = NULL, exclude_tables text[] = NULL,
+    load_tables text = NULL, load_jobs bigint = NULL,
+    defer_indexes boolean = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION repl_alter_stream(
@@ -51,7 +54,10 @@ CREATE FUNCTION repl_alter_stream(
     queue_unit text = NULL, max_failed bigint = NULL,
     full_images boolean = NULL, decimal_mode text = NULL, time_unit text = NULL,
     accept_redelivery boolean = NULL,
-    owner regrole = NULL)
+    owner regrole = NULL,
+    inspect_interval interval = NULL, exclude_tables text[] = NULL,
+    load_tables text = NULL, load_jobs bigint = NULL,
+    defer_indexes boolean = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION repl_set_table(
@@ -83,7 +89,9 @@ FROM replapply.streams s,
          publication text, slot text, two_way boolean,
          filtered_at_source boolean, on_error text, queue_unit text,
          max_failed bigint, full_images boolean, decimal_mode text,
-         time_unit text, accept_redelivery boolean)
+         time_unit text, accept_redelivery boolean, inspect_interval interval,
+         exclude_tables text[], load_tables text, load_jobs bigint,
+         defer_indexes boolean)
 WHERE replapply.may_use(s.owner, s.grantees);
 
 CREATE VIEW repl_tables WITH (security_barrier) AS

@@ -92,6 +92,9 @@ extern void spill_write(Spill *spill, Change **changes, int count);
 extern void spill_drop(Spill *spill);
 extern void group_visit(const ChangeGroup *group, BlockVisitor visit, void *arg);
 
+/* parking.c */
+extern void park_changes(Applier *applier, Window *window, bool follows);
+
 /* renamed_columns.c */
 extern void follow_column_rename(Oid relid, const char *from, const char *to);
 extern void restore_source_names(const FailedChange *failed, Change *change);

@@ -45,8 +45,39 @@ load_begin(const RefreshRequest *request)
 		stream_unlock(stream, STREAM_LOCK_USE, ExclusiveLock);
 	}
 	snapshot_take(load->snapshot);
-	load_list_tables(load, request->relid);
+	load_list_tables(load, OidIsValid(request->relid) ?
+							   list_make1_oid(request->relid) :
+							   NIL);
+	if (OidIsValid(request->relid) &&
+		((TableLoad *) linitial(load->tables))->sources == NIL)
+		report_no_source_table(stream, request->relid);
 	return load;
+}
+
+/*
+ * List tables to be read from a snapshot that a loader has taken.  The stream
+ * goes on, parking their changes, and the loader stores their boundary.
+ */
+Load *
+load_attach(const RefreshRequest *request, SourceSnapshot *snapshot,
+			const List *relids)
+{
+	Load *load = palloc_copy(
+		(Load){request, snapshot, .tables_by_oid = {CurrentMemoryContext}});
+
+	if (relids != NIL)
+		load_list_tables(load, relids);
+	return load;
+}
+
+/* Add some of its source's rows to a table; see reconcile_append(). */
+OutcomeCounts
+load_append(Load *load, const TableLoad *table, List *parts, bool may_meet)
+{
+	Reconcile *r = reconcile_begin(load->request, table->relid);
+
+	r->source = rows_of_snapshot(load->snapshot, parts, "");
+	return reconcile_append(r, may_meet);
 }
 
 /*

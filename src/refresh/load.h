@@ -36,10 +36,16 @@ typedef struct Load
 extern Load *load_begin(const RefreshRequest *request);
 extern void load_prepare(Load *load);
 extern OutcomeCounts load_table(Load *load, const TableLoad *table);
+extern Load *load_attach(const RefreshRequest *request,
+						 SourceSnapshot *snapshot, const List *relids);
+extern OutcomeCounts load_append(Load *load, const TableLoad *table,
+								 List *parts, bool may_meet);
 extern void load_end(Load *load);
 
 /* load_tables.c */
-extern void load_list_tables(Load *load, Oid relid);
+extern void load_list_tables(Load *load, const List *relids);
+extern void report_no_source_table(const char *stream,
+								   Oid relid) pg_attribute_cold;
 extern List *loads_fed_by(const Load *load, Oid target);
 
 /* in_flight.c */

@@ -41,17 +41,17 @@ add_table(Load *load, Oid relid)
 	id_map_put(&load->tables_by_oid, relid, table);
 }
 
-/* List the given table, or with InvalidOid every target, with its sources. */
+/* List the given tables, or with NIL every target, with their sources. */
 void
-load_list_tables(Load *load, Oid relid)
+load_list_tables(Load *load, const List *relids)
 {
 	const Stream *stream = load->snapshot->stream;
-	List *published = published_tables(load->snapshot->connection, stream,
-									   !OidIsValid(relid));
+	List *published =
+		published_tables(load->snapshot->connection, stream, relids == NIL);
 
-	if (OidIsValid(relid))
+	foreach_oid (relid, relids)
 		add_table(load, relid);
-	else
+	if (relids == NIL)
 		foreach_ptr (const PublishedTable, source, published)
 		{
 			Oid root = multiwriter_root(source->target);
@@ -72,11 +72,15 @@ load_list_tables(Load *load, Oid relid)
 			table->sources = lappend(table->sources, source);
 		}
 	}
-	if (OidIsValid(relid) &&
-		((TableLoad *) linitial(load->tables))->sources == NIL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("stream \"%s\" has no source table for \"%s\"",
-					   stream->name, get_rel_name(relid)),
-				errhint(
-					"Add the table to the publication, or set its source with repl_set_table()."));
+}
+
+/* Refuse a table that the stream brings no rows to. */
+void
+report_no_source_table(const char *stream, Oid relid)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+			errmsg("stream \"%s\" has no source table for \"%s\"", stream,
+				   get_rel_name(relid)),
+			errhint(
+				"Add the table to the publication, or set its source with repl_set_table()."));
 }

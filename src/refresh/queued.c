@@ -117,7 +117,6 @@ queued_begin(Reconcile *r)
 {
 	const Stream *stream = r->session->stream;
 
-	r->failed_keys = r->queued_by_key = r->uncovered_keys = (IdMap){r->context};
 	r->last_reading_wins =
 		r->load == NULL && !OidIsValid(multiwriter_root(r->relid));
 	if (r->request.report || !stream->has_queued)

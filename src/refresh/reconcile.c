@@ -9,6 +9,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/objectaddress.h"
+#include "catalog/pg_inherits.h"
+#include "utils/acl.h"
 #include "access/xact.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -40,6 +43,7 @@ describe_target(Reconcile *r)
 					"It keeps rows in a view, a foreign table or another extension."),
 				errhint(
 					"Use the tables that hold the rows, on the servers that have them."));
+	r->name = span_of(get_rel_name(r->relid));
 	r->keyless = target->nkey == 0;
 	r->compared = palloc(target->ncolumns);
 	for (int i = 0; i < target->ncolumns; i++)
@@ -106,21 +110,72 @@ run_stages(Reconcile *r)
 	}
 }
 
+/*
+ * Check the caller's rights.  Call before any lock, so that a stranger cannot
+ * hold writers up.
+ */
+void
+refresh_check_rights(const RefreshRequest *request, Oid relid)
+{
+	AclMode needed = ACL_SELECT;
+
+	if (request->writes)
+		needed |=
+			ACL_INSERT | ACL_UPDATE | (request->delete_extra ? ACL_DELETE : 0);
+	stream_require_use(stream_get(request->stream));
+	if (is_own_table(relid) ||
+		pg_class_aclmask(relid, GetUserId(), needed, ACLMASK_ALL) != needed)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(relid));
+}
+
 /* Begin a table's session.  The caller then sets its source, and runs it. */
 Reconcile *
 reconcile_begin(const RefreshRequest *request, Oid relid)
 {
 	Reconcile *r = palloc(sizeof(Reconcile));
 	ApplyMode mode = {request->writes ? PURPOSE_APPLY : PURPOSE_READ,
-					  .load = &r->policy};
+					  .load = &r->policy,
+					  .in_background = request->in_background};
 
 	*r = (Reconcile){*request,
 					 relid,
 					 {prepare_pair, decide_pair, note_row_queued, r,
 					  sizeof(Pair)},
-					 .horizon = NO_HORIZON};
+					 .horizon = NO_HORIZON,
+					 .context = CurrentMemoryContext};
+	r->seen = r->failed_keys = r->queued_by_key = r->uncovered_keys =
+		(IdMap){r->context};
 	r->session = session_begin(&(SessionRequest){request->stream, .mode = mode});
 	return r;
+}
+
+/* A load in the background would undo the refresh, or be undone by it. */
+static void
+require_no_load(const Reconcile *r)
+{
+	Applier *applier = r->session->applier;
+
+	foreach_oid (member, any_table_being_loaded(applier) ?
+							 find_all_inheritors(r->relid, NoLock, NULL) :
+							 NIL)
+		if (OidIsValid(table_being_loaded(applier, member)))
+			report_being_loaded(applier->stream->name,
+								table_being_loaded(applier, member));
+}
+
+/*
+ * Add the source's rows to the table, beside other jobs that add theirs.  With
+ * may_meet, a row that has the same key is overwritten.
+ */
+OutcomeCounts
+reconcile_append(Reconcile *r, bool may_meet)
+{
+	Assert(r->request.in_background && r->request.allow_empty);
+	show_phase(r->relid, true, PHASE_LOCKING);
+	describe_target(r);
+	r->was_empty = !may_meet;
+	run_stage(r, PHASE_READING, next_source_row, append_row, NULL);
+	return session_finish(r->session).counts;
 }
 
 /* Repair the table or report on it, and return the counts. */
@@ -132,11 +187,10 @@ reconcile_run(Reconcile *r)
 
 	/* Readers go on; a writer could make the table differ behind our back. */
 	show_phase(r->relid, r->request.writes, PHASE_LOCKING);
+	if (r->request.writes && !r->request.in_background)
+		require_no_load(r);
 	if (r->request.writes)
 		lock_table(r->relid, ShareRowExclusiveLock);
-	r->name = span_of(get_rel_name(r->relid));
-	r->context = CurrentMemoryContext;
-	r->seen = (IdMap){r->context};
 	r->keeps_extra = !r->request.delete_extra && r->tombstones == NULL;
 	describe_target(r);
 	queued_gather(r);

@@ -96,10 +96,14 @@ typedef struct RefreshRequest
 	bool allow_both_empty;
 	bool force;
 
-	/* Only a comparison has these. */
+	/* Only a loader has these.  The function may raise an error of its own. */
+	bool in_background;
+	void (*on_empty_source)(void *arg);
+
+	/* Only a comparison has this. */
 	void (*report)(void *arg, Difference difference, Target *target,
 				   const Row *local, const Row *source);
-	void *report_arg;
+	void *callback_arg;
 } RefreshRequest;
 
 /* One for each table, so padding is harmless. NOLINTNEXTLINE(*Padding) */
@@ -169,6 +173,8 @@ struct Reconcile
 /* reconcile.c */
 extern Reconcile *reconcile_begin(const RefreshRequest *request, Oid relid);
 extern OutcomeCounts reconcile_run(Reconcile *r);
+extern OutcomeCounts reconcile_append(Reconcile *r, bool may_meet);
+extern void refresh_check_rights(const RefreshRequest *request, Oid relid);
 extern OutcomeCounts reconcile_with_query(const RefreshRequest *request,
 										  const char *query);
 
@@ -178,6 +184,7 @@ extern void show_phase(Oid relid, bool writes, Phase phase);
 extern Outcome prepare_pair(const Policy *policy, RowChange *c);
 extern void run_stage(Reconcile *r, Phase phase, Producer next, Step step,
 					  Spool *output);
+extern bool next_source_row(Reconcile *r, Pair *pair);
 extern void read_source(Reconcile *r, Step step, Spool *output);
 
 /* local_rows.c and remote_rows.c */
@@ -204,6 +211,7 @@ extern bool next_pair(Reconcile *r, Pair *pair);
 extern Outcome bind_source_row(Reconcile *r, Pair *pair, Target *target,
 							   Row *row);
 extern Outcome match_pair(Reconcile *r, Pair *pair, RowChange *c);
+extern Outcome append_row(Reconcile *r, Pair *pair, RowChange *c);
 extern Decision decide_pair(const Policy *policy, const RowChange *c);
 
 /* tombstones.c */

@@ -160,6 +160,25 @@ match_pair(Reconcile *r, Pair *pair, RowChange *c)
 	return OUTCOME_UNDECIDED;
 }
 
+/*
+ * The step that adds part of a source to a table.  Unless the table was empty,
+ * an earlier part from another snapshot may have had the key.
+ */
+Outcome
+append_row(Reconcile *r, Pair *pair, RowChange *c)
+{
+	Row row;
+	Outcome outcome = bind_source_row(r, pair, c->target, &row);
+
+	if (outcome == OUTCOME_UNDECIDED)
+		load_pair_row(c, row,
+					  r->was_empty || r->keyless ?
+						  NULL :
+						  target_find(c->target, &row, FIND_BEFORE_INSERT),
+					  false);
+	return outcome;
+}
+
 static void
 report_write(const Reconcile *r, const RowChange *c, ChangeKind kind)
 {
@@ -167,7 +186,7 @@ report_write(const Reconcile *r, const RowChange *c, ChangeKind kind)
 											 DIFFERENCE_DIFFERS,
 											 DIFFERENCE_EXTRA};
 
-	r->request.report(r->request.report_arg,
+	r->request.report(r->request.callback_arg,
 					  pair_of(c)->in_flight ? DIFFERENCE_IN_FLIGHT :
 											  differences[kind],
 					  c->target, c->local ? &c->local->row : NULL,

@@ -113,7 +113,8 @@ run_stage(Reconcile *r, Phase phase, Producer next, Step step, Spool *output)
 	MemoryContextSwitchTo(previous);
 }
 
-static bool
+/* Produce the source's next row. */
+bool
 next_source_row(Reconcile *r, Pair *pair)
 {
 	if (!r->source->next(r->source, &pair->change.new))
@@ -133,13 +134,15 @@ read_source(Reconcile *r, Step step, Spool *output)
 	lookahead_begin(r);
 	run_stage(r, PHASE_READING, next_source_row, step, output);
 	r->lookahead = NULL;
-	if (!r->has_rows && !r->request.allow_empty &&
-		!((r->request.allow_both_empty || r->tombstones) && r->was_empty))
-		ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
-				errmsg("source for table \"%s\" is empty",
-					   get_rel_name(r->relid)),
-				r->rows_read > 0 ?
-					errdetail("None of its rows passes the table's filter.") :
-					0,
-				errhint("If it is meant to be, pass allow_empty => true."));
+	if (r->has_rows || r->request.allow_empty ||
+		((r->request.allow_both_empty || r->tombstones) && r->was_empty))
+		return;
+	if (r->request.on_empty_source)
+		r->request.on_empty_source(r->request.callback_arg);
+	ereport(ERROR, errcode(ERRCODE_NO_DATA_FOUND),
+			errmsg("source for table \"%s\" is empty", get_rel_name(r->relid)),
+			r->rows_read > 0 ?
+				errdetail("None of its rows passes the table's filter.") :
+				0,
+			errhint("If it is meant to be, pass allow_empty => true."));
 }

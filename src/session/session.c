@@ -45,8 +45,13 @@ session_begin(const SessionRequest *request)
 		PreventCommandIfReadOnly(purpose == PURPOSE_EXPLAIN ? "repl_explain()" :
 															  "repl_apply()");
 		PreventCommandIfParallelMode("repl_apply()");
-		stream_lock(request->stream, STREAM_LOCK_USE, 0, RowExclusiveLock);
 	}
+
+	/*
+	 * A refresh that waited for an hour's repair would hold up the stream too.
+	 */
+	if (purpose != PURPOSE_READ && !request->mode.in_background)
+		stream_lock(request->stream, STREAM_LOCK_USE, 0, RowExclusiveLock);
 	stream = session->stream = stream_get(request->stream);
 	session->applier = applier_create(stream, &request->mode);
 
@@ -96,7 +101,7 @@ apply_window(Session *session, bool more_follows)
 {
 	Admission *admission = session->admission;
 	Applier *applier = session->applier;
-	const Window *window = session->window;
+	Window *window = session->window;
 
 	if (window->length == 0 && session->queue->spill == NULL)
 		return;
@@ -104,6 +109,7 @@ apply_window(Session *session, bool more_follows)
 	if (admit_take_rechecks(admission))
 		deferred_load_rechecks(&applier->ws, session->stream->name,
 							   admission->partition);
+	park_changes(applier, window, admission->follows);
 	queue_load_if_needed(session->queue);
 	if (applier->keeps_failures)
 		sift_window(session->queue, window, admission->bookmark, more_follows);

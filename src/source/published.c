@@ -18,7 +18,7 @@
  */
 #define PUBLISHED_SQL \
 	"WITH p AS MATERIALIZED (SELECT c.oid, relnamespace, relname, relkind, columns, has_generated," \
-	"  pg_get_expr(qual, relid) AS rowfilter, pubinsert, pubupdate, pubdelete" \
+	"  pg_get_expr(qual, relid) AS rowfilter, pubinsert, pubupdate, pubdelete, pubtruncate" \
 	" FROM pg_publication, pg_get_publication_tables(pubname::text) t," \
 	"  LATERAL (SELECT * FROM pg_class WHERE oid = relid OFFSET 0) c," \
 	"  LATERAL (SELECT coalesce(string_agg(quote_ident(attname), ',' ORDER BY attnum), '') AS columns," \
@@ -30,7 +30,7 @@
 	" SELECT oid, (SELECT nspname FROM pg_namespace n WHERE n.oid = relnamespace), relname, relkind = 'p'," \
 	"  min(columns), min(columns) <> max(columns), bool_or(has_generated) IS TRUE," \
 	"  CASE WHEN bool_and(rowfilter IS NOT NULL) THEN string_agg('(' || rowfilter || ')', ' OR ') END," \
-	"  bool_or(pubinsert) AND bool_or(pubupdate) AND bool_or(pubdelete)" \
+	"  bool_or(pubinsert) AND bool_or(pubupdate) AND bool_or(pubdelete), bool_or(pubtruncate)" \
 	" FROM p WHERE NOT ARRAY(SELECT relid::oid FROM pg_partition_ancestors(p.oid) WHERE relid <> p.oid)" \
 	"  && ARRAY(SELECT oid FROM p WHERE relkind = 'p')" \
 	" GROUP BY oid, relnamespace, relname, relkind ORDER BY 2, 3"
@@ -48,6 +48,7 @@ enum
 	COL_HAS_GENERATED,
 	COL_ROW_FILTER,
 	COL_HAS_ALL_KINDS,
+	COL_HAS_TRUNCATE,
 	COLUMNS
 };
 
@@ -74,6 +75,7 @@ published_tables(Connection *connection, const Stream *stream, bool need_targets
 			.has_generated = row[COL_HAS_GENERATED][0] == 't',
 			.row_filter = row[COL_ROW_FILTER],
 			.has_all_kinds = row[COL_HAS_ALL_KINDS][0] == 't',
+			.has_truncate = row[COL_HAS_TRUNCATE][0] == 't',
 		});
 
 		(void) SplitIdentifierString(row[COL_COLUMNS], ',', &table->columns);

@@ -19,8 +19,9 @@ typedef struct PublishedTable
 	bool has_generated; /* among those */
 	char *row_filter;	/* NULL for every row */
 	bool has_all_kinds; /* inserts, updates and deletes */
-	Oid target;			/* InvalidOid if it is passed over */
-	char *subquery;		/* to read instead, with its alias */
+	bool has_truncate;
+	Oid target;		/* InvalidOid if it is passed over */
+	char *subquery; /* to read instead, with its alias */
 } PublishedTable;
 
 /* published.c */
@@ -28,6 +29,24 @@ extern List *published_tables(Connection *connection, const Stream *stream,
 							  bool need_targets);
 extern void published_check_columns(const Stream *stream,
 									const PublishedTable *table);
+
+/* A table that holds rows of a published one; it may be that table itself. */
+typedef struct SourceLeaf
+{
+	Oid oid;
+	char *schema;
+	char *name;
+	int64 pages;
+	int64 rows;		 /* an estimate */
+	bool has_ranges; /* we may read it by ranges of pages */
+} SourceLeaf;
+
+/* page_range.c */
+extern List *published_leaves(Connection *connection,
+							  const PublishedTable *table);
+extern PublishedTable *published_pages(Connection *connection,
+									   const PublishedTable *table, Oid leaf_oid,
+									   int64 first_page, int64 end_page);
 
 typedef struct DescribedTable
 {

@@ -53,6 +53,39 @@ snapshot_take(SourceSnapshot *snapshot)
 }
 
 /*
+ * Let other connections share a snapshot, while its own stays open.  Returns
+ * its name.
+ */
+char *
+snapshot_export(const SourceSnapshot *snapshot)
+{
+	return connection_value(snapshot->connection, "SELECT pg_export_snapshot()");
+}
+
+/* Connect to a stream's source, and share a snapshot that has been exported. */
+SourceSnapshot *
+snapshot_import(const Stream *stream, const char *name, XLogRecPtr boundary)
+{
+	Connection *connection = connection_open(stream);
+	SourceInfo source = source_inspect(connection, stream, (SlotInfo){0});
+
+	connection_run(connection,
+				   "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT %s",
+				   quote_literal_cstr(name));
+	return palloc_copy((SourceSnapshot){stream, connection, source, boundary});
+}
+
+/*
+ * Keep using a snapshot in a new transaction, which its Stream does not
+ * outlast.
+ */
+void
+snapshot_renew(SourceSnapshot *snapshot)
+{
+	snapshot->stream = stream_get(snapshot->connection->stream);
+}
+
+/*
  * Start a COPY with a line for each message up to the boundary, in
  * hexadecimal.  The slot must have been copied, or the stream still be paused.
  */

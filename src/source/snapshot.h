@@ -20,6 +20,10 @@ typedef struct SourceSnapshot
 extern SourceSnapshot *snapshot_connect(const Stream *stream);
 extern void snapshot_copy_slot(SourceSnapshot *snapshot);
 extern void snapshot_take(SourceSnapshot *snapshot);
+extern char *snapshot_export(const SourceSnapshot *snapshot);
+extern SourceSnapshot *snapshot_import(const Stream *stream, const char *name,
+									   XLogRecPtr boundary);
+extern void snapshot_renew(SourceSnapshot *snapshot);
 extern void snapshot_copy_changes(SourceSnapshot *snapshot);
 extern void snapshot_close(SourceSnapshot *snapshot);
 

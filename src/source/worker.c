@@ -12,12 +12,9 @@
 #include <signal.h>
 
 #include "access/xact.h"
-#include "catalog/pg_database.h"
-#include "pgstat.h"
-#include "postmaster/interrupt.h"
+#include "miscadmin.h"
 #include "storage/ipc.h"
-#include "storage/lock.h"
-#include "tcop/tcopprot.h"
+#include "utils/timestamp.h"
 
 #include "catalog/extension.h"
 #include "catalog/progress.h"
@@ -25,7 +22,6 @@
 #include "source/follow.h"
 #include "source/worker.h"
 
-#define RESTART_SECONDS 1
 #define MIN_BACKOFF_MS 100
 #define MAX_BACKOFF_MS 5000
 #define NAP_MS 100
@@ -37,32 +33,11 @@ bool library_is_preloaded;
 typedef struct Worker
 {
 	Follower follower; /* must be first */
-	Oid superuser;
-	bool connected;
-	char *error; /* to be recorded */
+	char *error;	   /* to be recorded */
 	int backoff_ms;
 } Worker;
 
 static Worker worker;
-
-/* Fill in what the registrations of all our background workers share. */
-void
-describe_worker(BackgroundWorker *description, const char *function,
-				const char *name, Oid database)
-{
-	*description = (BackgroundWorker){
-		.bgw_flags =
-			BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = RESTART_SECONDS,
-		.bgw_library_name = "replapply",
-		.bgw_main_arg = ObjectIdGetDatum(database),
-	};
-	strlcpy(description->bgw_function_name, function,
-			sizeof(description->bgw_function_name));
-	strlcpy(description->bgw_name, name, sizeof(description->bgw_name));
-	strlcpy(description->bgw_type, name, sizeof(description->bgw_type));
-}
 
 /*
  * Launch a stream's worker unless it has one, and wait for it to start.  The
@@ -71,24 +46,10 @@ describe_worker(BackgroundWorker *description, const char *function,
 void
 worker_start(const char *stream)
 {
-	BackgroundWorker description;
-	BackgroundWorkerHandle *handle;
-	pid_t pid;
-
-	if (stream_lock_holder(stream, STREAM_LOCK_WORKER) != 0)
-		return;
-	describe_worker(&description, "replapply_worker_main", "replapply worker",
-					MyDatabaseId);
-	snprintf(description.bgw_name, sizeof(description.bgw_name),
-			 "replapply worker for stream %s", stream);
-	strlcpy(description.bgw_extra, stream, sizeof(description.bgw_extra));
-	if (!RegisterDynamicBackgroundWorker(&description, &handle))
+	if (!process_start(stream, "worker", STREAM_LOCK_WORKER))
 		ereport(ERROR, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 				errmsg("no background worker is free for stream \"%s\"", stream),
 				errhint("Raise max_worker_processes, and restart the server."));
-	while (stream_lock_holder(stream, STREAM_LOCK_WORKER) == 0 &&
-		   GetBackgroundWorkerPid(handle, &pid) != BGWH_STOPPED)
-		nap(2);
 }
 
 /*
@@ -112,54 +73,19 @@ worker_pause(const char *stream)
 static void
 begin_transaction(Follower *follower)
 {
-	const Stream *stream;
-
-	SetCurrentStatementStartTimestamp();
-	StartTransactionCommand();
-	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
-	stream = extension_exists() ? stream_find(follower->stream) : NULL;
-	if (stream)
-		SetUserIdAndSecContext(stream->owner, SECURITY_LOCAL_USERID_CHANGE);
+	(void) process_begin(follower->stream);
 }
 
 static void
 commit_transaction(Follower *follower)
 {
-	SetUserIdAndSecContext(worker.superuser, 0);
-	CommitTransactionCommand();
-	MemoryContextSwitchTo(follower->context);
-	pgstat_report_stat(false);
-	pgstat_report_activity(STATE_IDLE, NULL);
+	process_commit(follower->context);
 }
 
-/*
- * Reload the configuration, take in invalidations, and exit for DROP DATABASE.
- * That command locks the database, and then waits a little for us to leave.
- */
 static void
 attend_to_server(Follower *follower)
 {
-	LOCKTAG tag;
-
-	if (ConfigReloadPending)
-	{
-		ConfigReloadPending = false;
-		ProcessConfigFile(PGC_SIGHUP);
-	}
-	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, MyDatabaseId, 0);
-	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
-		ereport(FATAL, errcode(ERRCODE_ADMIN_SHUTDOWN),
-				errmsg("replapply worker for stream \"%s\" is leaving its database to a command that needs it idle",
-					   follower->stream));
-	(void) LockRelease(&tag, RowExclusiveLock, true);
-
-	/* An empty transaction takes in what others have changed. */
-	if (!IsTransactionState())
-	{
-		StartTransactionCommand();
-		CommitTransactionCommand();
-		MemoryContextSwitchTo(follower->context);
-	}
+	process_attend_to_server();
 }
 
 /* Exit unless the stream is started; otherwise get ready to follow it. */
@@ -265,49 +191,14 @@ recover_from_error(void)
 	RESUME_INTERRUPTS();
 }
 
-/* A database that is gone will not come back, so do not ask for a restart. */
-static void
-give_up_if_unconnected(int code, Datum arg)
-{
-	if (code != 0 && !worker.connected)
-		proc_exit(0);
-}
-
-static void
-set_worker_options(void)
-{
-	static const char *const settings[][2] = {
-		{"search_path", "pg_catalog, pg_temp"},
-		{"default_transaction_isolation", "read committed"},
-		{"default_transaction_read_only", "off"},
-		{"lock_timeout", "0"},
-		{"transaction_timeout", "0"}, /* from 17 on */
-	};
-
-	for (int i = 0; i < (int) lengthof(settings); i++)
-		if (GetConfigOption(settings[i][0], true, false))
-			SetConfigOption(settings[i][0], settings[i][1], PGC_SUSET,
-							PGC_S_OVERRIDE);
-}
-
 /*
  * Follow a stream until it is stopped, and try again after each error.  This
- * is a worker's entry point.  It connects as a superuser, and becomes the
- * stream's owner in each transaction.
+ * is a worker's entry point.
  */
 void
 replapply_worker_main(Datum database)
 {
-	pqsignal(SIGHUP, SignalHandlerForConfigReload);
-	pqsignal(SIGTERM, die);
-	on_proc_exit(give_up_if_unconnected, (Datum) 0);
-	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database),
-											  InvalidOid, 0);
-	worker.connected = true;
-	set_worker_options();
-	BackgroundWorkerUnblockSignals();
-	worker.superuser = GetUserId();
-
+	process_connect(DatumGetObjectId(database));
 	worker.backoff_ms = MIN_BACKOFF_MS;
 	worker.follower = (Follower){MyBgworkerEntry->bgw_extra, begin_transaction,
 								 commit_transaction, attend_to_server};

@@ -1,19 +1,33 @@
 /*
  * worker.h
- *		The background worker that follows a started stream.
+ *		The background processes that work for a stream.
  */
 #ifndef REPLAPPLY_SOURCE_WORKER_H
 #define REPLAPPLY_SOURCE_WORKER_H
 
 #include "postmaster/bgworker.h"
 
+#include "catalog/stream.h"
+
 extern bool library_is_preloaded;
 
 /* worker.c */
 extern void worker_start(const char *stream);
 extern void worker_pause(const char *stream);
+
+/* process.c */
 extern void describe_worker(BackgroundWorker *description, const char *function,
 							const char *name, Oid database);
+extern bool process_start(const char *stream, const char *kind, StreamLock lock);
+extern void process_connect(Oid database);
+extern const Stream *process_begin(const char *name);
+extern void process_commit(MemoryContext context);
+extern void process_attend_to_server(void);
+
+/* loader_start.c */
+extern bool stream_loads_by_itself(const Stream *stream);
+extern void loader_start(const char *stream);
+extern void loader_start_if_needed(const Stream *stream);
 
 /* launcher.c */
 extern void launcher_register(void);

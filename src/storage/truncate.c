@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "access/heapam_xlog.h"
 #include "access/table.h"
 #include "access/xloginsert.h"
@@ -126,15 +127,28 @@ scan_rows(Relation rel, bool delete)
 	return any;
 }
 
-/* Does a locked table have rows, by the latest snapshot? */
+/*
+ * Does a table or any partition of it have rows, by the latest snapshot?  One
+ * that keeps its rows elsewhere is taken to have some.
+ */
 bool
 table_has_rows(Oid relid)
 {
-	Relation rel = table_open(relid, NoLock);
-	bool any = scan_rows(rel, false);
+	foreach_oid (member, get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
+							 find_all_inheritors(relid, NoLock, NULL) :
+							 list_make1_oid(relid))
+	{
+		Relation rel = try_relation_open(member, AccessShareLock);
+		bool any = rel && rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE &&
+				   (RELATION_IS_OTHER_TEMP(rel) || needs_sql(rel) ||
+					scan_rows(rel, false));
 
-	table_close(rel, NoLock);
-	return any;
+		if (rel)
+			relation_close(rel, AccessShareLock);
+		if (any)
+			return true;
+	}
+	return false;
 }
 
 /*

@@ -155,5 +155,176 @@ LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
 
 DROP FUNCTION replapply.is_shared(oid, text);
 
+-- Two functions gain arguments.  A new function would lack users' grants and
+-- dependants, and calls would be ambiguous beside the old one.  So the old ones
+-- take on the new signature; a stored call gets the defaults for what it lacks.
+CREATE FUNCTION replapply.new_signature(
+    stream text,
+    insert_exists text = NULL, update_differs text = NULL,
+    update_missing text = NULL, update_exists text = NULL,
+    delete_differs text = NULL, delete_missing text = NULL,
+    handle_collisions boolean = NULL, collisions_until text = NULL,
+    collisions_for interval = NULL, noop_update text = NULL,
+    unknown_columns text = NULL, on_truncate text = NULL,
+    log_conflicts text = NULL, format text = NULL, schema_map jsonb = NULL,
+    unknown_tables text = NULL, fire_triggers text = NULL, conninfo text = NULL,
+    publication text = NULL, slot text = NULL, two_way boolean = NULL,
+    filtered_at_source boolean = NULL, on_error text = NULL,
+    queue_unit text = NULL, max_failed bigint = NULL,
+    full_images boolean = NULL, decimal_mode text = NULL, time_unit text = NULL,
+    accept_redelivery boolean = NULL,
+    owner regrole = NULL,
+    inspect_interval interval = NULL, exclude_tables text[] = NULL,
+    load_tables text = NULL, load_jobs bigint = NULL,
+    defer_indexes boolean = NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'repl_create_stream';
+
+UPDATE pg_proc old
+SET (pronargs, pronargdefaults, proargtypes, proargnames, proargdefaults) =
+    (SELECT pronargs, pronargdefaults, proargtypes, proargnames, proargdefaults
+     FROM pg_proc WHERE oid = 'replapply.new_signature'::regproc)
+WHERE proname IN ('repl_create_stream', 'repl_alter_stream')
+  AND oid IN (SELECT objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+              WHERE classid = 'pg_proc'::regclass AND deptype = 'e'
+                AND extname = 'replapply');
+
+DROP FUNCTION replapply.new_signature;
+
+CREATE OR REPLACE VIEW repl_streams WITH (security_barrier) AS
+SELECT s.name AS stream, s.owner, s.grantees, o.*
+FROM replapply.streams s,
+     jsonb_to_record(replapply.options_in_effect(s.name, 0)) o (
+         insert_exists text, update_differs text, update_missing text,
+         update_exists text, delete_differs text, delete_missing text,
+         handle_collisions boolean, collisions_until text,
+         collisions_for timestamptz, noop_update text, unknown_columns text,
+         on_truncate text, log_conflicts text, format text, schema_map jsonb,
+         unknown_tables text, fire_triggers text, conninfo text,
+         publication text, slot text, two_way boolean,
+         filtered_at_source boolean, on_error text, queue_unit text,
+         max_failed bigint, full_images boolean, decimal_mode text,
+         time_unit text, accept_redelivery boolean, inspect_interval interval,
+         exclude_tables text[], load_tables text, load_jobs bigint,
+         defer_indexes boolean)
+WHERE replapply.may_use(s.owner, s.grantees);
+
+-- Loading tables in the background.
+
+-- A table that is to be loaded, until it follows its stream again.
+CREATE TABLE replapply.table_load (
+    stream text COLLATE "C",
+    relation regclass,
+    step text COLLATE "C" NOT NULL, -- see LoadStep
+    boundary pg_lsn,                -- of the snapshot that is read
+    rows_total bigint,              -- the source's estimate
+    error text[],                   -- its SQLSTATE, message, detail and hint
+    failures int NOT NULL,
+    retry_at timestamptz,
+    PRIMARY KEY (stream, relation)
+);
+
+-- Pages of a source table, which are copied and committed together.
+CREATE TABLE replapply.load_range (
+    stream text COLLATE "C",
+    relation regclass,
+    source oid,                 -- a published table
+    leaf oid,                   -- or 0, to read all of the source
+    first_page bigint,
+    end_page bigint,            -- NULL for the last range of a leaf
+    boundary pg_lsn,            -- NULL until the range is copied
+    rows bigint,
+    PRIMARY KEY (stream, relation, source, leaf, first_page)
+);
+
+-- The changes that have arrived for a table while it is being loaded.
+CREATE TABLE replapply.parked (
+    stream text COLLATE "C",
+    relation regclass,          -- the table that is being loaded
+    id bigserial,
+    target regclass NOT NULL,   -- that table, or one of its partitions
+    position pg_lsn NOT NULL,
+    committed_at timestamptz,
+    change text NOT NULL,
+    PRIMARY KEY (stream, relation, id)
+);
+
+-- An index that a load has dropped, and has yet to build again.
+CREATE TABLE replapply.deferred_index (
+    stream text COLLATE "C",
+    relation regclass,          -- the table that is being loaded
+    leaf regclass,              -- that table, or one of its partitions
+    name text COLLATE "C",
+    definition text NOT NULL,   -- from USING on
+    PRIMARY KEY (stream, relation, leaf, name)
+);
+
+SELECT pg_extension_config_dump(name::regclass, '')
+FROM unnest('{replapply.table_load, replapply.load_range, replapply.parked,
+              replapply.parked_id_seq, replapply.deferred_index}'::text[]) name;
+
+-- How each load looks to a user.  A table that no load may touch is stale.
+CREATE VIEW replapply.load_states AS
+SELECT stream, relation,
+       CASE step WHEN 'waiting' THEN 'waiting'
+                 WHEN 'refused' THEN 'stale'
+                 WHEN 'index' THEN 'indexing'
+                 WHEN 'catch_up' THEN 'catching_up'
+                 WHEN 'release' THEN 'catching_up'
+                 ELSE 'loading' END AS state,
+       nullif(array_to_string(error[2:], E'\n'), '') AS reason,
+       (SELECT coalesce(sum(rows), 0)::bigint FROM replapply.load_range r
+        WHERE (r.stream, r.relation) = (l.stream, l.relation)) AS rows_done,
+       rows_total,
+       (SELECT committed_at FROM replapply.parked p
+        WHERE (p.stream, p.relation) = (l.stream, l.relation)
+        ORDER BY id LIMIT 1) AS parked_since
+FROM replapply.table_load l;
+
+CREATE OR REPLACE FUNCTION replapply.forget_stream(text) RETURNS void
+LANGUAGE sql AS $$
+    DELETE FROM replapply.table_options WHERE stream = $1;
+    DELETE FROM replapply.bookmark WHERE stream = $1;
+    DELETE FROM replapply.source_object WHERE stream = $1;
+    DELETE FROM replapply.source WHERE stream = $1;
+    DELETE FROM replapply.recheck WHERE stream = $1;
+    DELETE FROM replapply.counter WHERE stream = $1;
+    DELETE FROM replapply.conflict WHERE stream = $1;
+    DELETE FROM replapply.failed WHERE stream = $1;
+    DELETE FROM replapply.table_load WHERE stream = $1;
+    DELETE FROM replapply.load_range WHERE stream = $1;
+    DELETE FROM replapply.parked WHERE stream = $1;
+    DELETE FROM replapply.stream WHERE name = $1;
+$$;
+
+CREATE OR REPLACE FUNCTION replapply.forget_dropped_tables() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    -- Only what has rows here, so that other drops write nothing.
+    dropped oid[] := array(
+        SELECT objid FROM pg_event_trigger_dropped_objects()
+        WHERE classid = 'pg_class'::regclass AND objsubid = 0
+          AND (objid IN (SELECT relation::oid FROM replapply.table_options
+                         UNION SELECT relation::oid FROM replapply.counters()
+                         UNION SELECT relation::oid FROM replapply.failed
+                         UNION SELECT relation::oid FROM replapply.table_load
+                         UNION SELECT leaf::oid FROM replapply.deferred_index)
+               OR (SELECT true FROM replapply.tombstone
+                   WHERE relation = objid ORDER BY hash LIMIT 1)));
+BEGIN
+    IF dropped <> '{}' THEN
+        DELETE FROM replapply.table_options WHERE relation = ANY (dropped);
+        DELETE FROM replapply.counter WHERE relation = ANY (dropped);
+        DELETE FROM replapply.conflict WHERE relation = ANY (dropped);
+        DELETE FROM replapply.tombstone WHERE relation = ANY (dropped);
+        DELETE FROM replapply.table_load WHERE relation = ANY (dropped);
+        DELETE FROM replapply.load_range WHERE relation = ANY (dropped);
+        DELETE FROM replapply.parked WHERE relation = ANY (dropped);
+        DELETE FROM replapply.deferred_index WHERE leaf = ANY (dropped);
+        -- A queued change stays: the table may be about to be made anew.
+        UPDATE replapply.failed SET relation = NULL
+        WHERE relation = ANY (dropped);
+    END IF;
+END $$;
+
 -- The table's trigger makes every session read the extension's version again.
 DELETE FROM replapply.stream WHERE false;
