@@ -72,11 +72,28 @@ connection_close(Connection *connection)
 }
 
 /*
- * Connect to a stream's source, or return NULL and set *error to the reason.
- * Any wait on the connection that outlasts the deadline is an error.
+ * Before 13, a source lacks much that we ask it.  Before 13.6 and 14.2, a
+ * replication connection cannot take several SQL commands at once.
  */
-Connection *
-connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
+static bool
+is_supported(int version)
+{
+	return version >= 140002 || (version >= 130006 && version < 140000);
+}
+
+static char *
+describe_old_version(const Connection *connection)
+{
+	int version = connection_version(connection);
+
+	return psprintf("The source runs PostgreSQL %d.%d. The oldest versions that can be followed are 13.6 and 14.2.",
+					version / 10000,
+					version >= 100000 ? version % 10000 : version / 100 % 100);
+}
+
+static Connection *
+open_or_explain(const Stream *stream, TimestampTz deadline, char **error,
+				bool *is_too_old)
 {
 	Connection *connection = palloc_copy(
 		(Connection){{.deadline = deadline},
@@ -85,6 +102,10 @@ connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
 
 	*error = link_open(&connection->link, connection->conninfo,
 					   psprintf("replapply %s", stream->name), true);
+	*is_too_old =
+		*error == NULL && !is_supported(connection_version(connection));
+	if (*is_too_old)
+		*error = describe_old_version(connection);
 	if (*error == NULL)
 		*error = set_up_session(&connection->link);
 	if (*error == NULL)
@@ -93,13 +114,32 @@ connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
 	return NULL;
 }
 
+/*
+ * Connect to a stream's source, or return NULL and set *error to the reason.
+ * Any wait on the connection that outlasts the deadline is an error.
+ */
+Connection *
+connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
+{
+	bool is_too_old;
+
+	return open_or_explain(stream, deadline, error, &is_too_old);
+}
+
 /* Like connection_try_open(), but a failure to connect is an error. */
 Connection *
 connection_open_until(const Stream *stream, TimestampTz deadline)
 {
 	char *error;
-	Connection *connection = connection_try_open(stream, deadline, &error);
+	bool is_too_old;
+	Connection *connection =
+		open_or_explain(stream, deadline, &error, &is_too_old);
 
+	if (is_too_old)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("source of stream \"%s\" is too old to be followed",
+					   stream->name),
+				errdetail_internal("%s", error));
 	if (connection == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),

@@ -34,6 +34,9 @@ extern void connection_send(Connection *connection, const char *data, int len);
 extern bool connection_next_line(Connection *connection, Span *line);
 extern void connection_wait(Connection *connection, long milliseconds);
 
+/* The source's version, as in server_version_num. */
+#define connection_version(connection) PQserverVersion((connection)->link.conn)
+
 /* Connect to a stream's source with no deadline, or raise an error. */
 #define connection_open(stream) connection_open_until(stream, DT_NOEND)
 

@@ -158,8 +158,9 @@ slot_inspect(Connection *connection, const char *slot)
 	SqlResult result =
 		connection_query(connection, 4,
 						 "SELECT active, confirmed_flush_lsn, plugin = '" PLUGIN_NAME
-						 "' AND database = current_database() AND NOT two_phase AND NOT temporary, wal_status"
+						 "' AND database = current_database() AND NOT %s AND NOT temporary, wal_status"
 						 " FROM pg_replication_slots WHERE slot_name = %s",
+connection_version(connection) >= 140000 ? "two_phase" : "false",
 						 quote_literal_cstr(slot));
 	char **row = result.nrows > 0 ? result.rows[0] : NULL;
 
@@ -263,6 +264,14 @@ random_slot_name(const char *stream)
 	return psprintf("replapply_%s_%08x", name, suffix);
 }
 
+static const char *
+snapshot_option(const Connection *connection, bool use_snapshot)
+{
+	if (connection_version(connection) < 150000)
+		return use_snapshot ? "USE_SNAPSHOT" : "NOEXPORT_SNAPSHOT";
+	return use_snapshot ? "(SNAPSHOT 'use')" : "(SNAPSHOT 'nothing')";
+}
+
 /*
  * Create a temporary slot at the source, and return where its changes begin.
  * With use_snapshot, the connection is left in a transaction that sees exactly
@@ -289,6 +298,7 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 				errhint("Drop a slot there, or raise max_replication_slots."));
 
 	/* If we give up waiting, the source is to notice, and drop the slot. */
+	if (connection_version(connection) >= 140000)
 	connection_exec(connection,
 					"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'");
 	if (use_snapshot)
@@ -299,7 +309,7 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 	return lsn_from_text(
 		connection_query(connection, 4,
 						 "CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL " PLUGIN_NAME
-						 " (SNAPSHOT '%s')",
-						 quote_identifier(name), use_snapshot ? "use" : "nothing")
+						 " %s",
+						 quote_identifier(name), snapshot_option(connection, use_snapshot))
 			.rows[0][1]);
 }

@@ -19,7 +19,7 @@
 #define PUBLISHED_SQL \
 	"WITH p AS MATERIALIZED (SELECT c.oid, relnamespace, relname, relkind, columns, has_generated," \
 	"  pg_get_expr(qual, relid) AS rowfilter, pubinsert, pubupdate, pubdelete, pubtruncate" \
-	" FROM pg_publication, pg_get_publication_tables(pubname::text) t," \
+	" FROM pg_publication, pg_get_publication_tables(pubname::text) t%s," \
 	"  LATERAL (SELECT * FROM pg_class WHERE oid = relid OFFSET 0) c," \
 	"  LATERAL (SELECT coalesce(string_agg(quote_ident(attname), ',' ORDER BY attnum), '') AS columns," \
 	"    bool_or(attgenerated <> '') AS has_generated" \
@@ -34,6 +34,10 @@
 	" FROM p WHERE NOT ARRAY(SELECT relid::oid FROM pg_partition_ancestors(p.oid) WHERE relid <> p.oid)" \
 	"  && ARRAY(SELECT oid FROM p WHERE relkind = 'p')" \
 	" GROUP BY oid, relnamespace, relname, relkind ORDER BY 2, 3"
+
+/* Row filters and column lists came with PostgreSQL 15. */
+#define NO_FILTERS_SQL \
+	", (SELECT NULL::pg_node_tree, NULL::int2[]) absent (qual, attrs)"
 
 /* clang-format on */
 
@@ -60,6 +64,7 @@ List *
 published_tables(Connection *connection, const Stream *stream, bool need_targets)
 {
 	SqlResult result = connection_query(connection, COLUMNS, PUBLISHED_SQL,
+connection_version(connection) < 150000 ? NO_FILTERS_SQL : "",
 										publications_array(stream));
 	List *tables = NIL;
 

@@ -23,7 +23,7 @@
  */
 #define CHANGED_SQL \
 	"WITH RECURSIVE earlier (relid) AS (SELECT %1$u::oid UNION ALL" \
-	"  SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = relid AND NOT inhdetachpending))" \
+	"  SELECT unnest(ARRAY(SELECT inhrelid FROM pg_inherits WHERE inhparent = relid AND NOT %5$s))" \
 	"  FROM earlier WHERE %4$s)," \
 	" present AS (SELECT %1$u::oid AS relid UNION SELECT relid FROM pg_partition_tree(%1$u) WHERE %4$s)" \
 	" SELECT CASE" \
@@ -82,7 +82,8 @@ require_unchanged(Connection *connection, const PublishedTable *table,
 							 quote_list(table->columns, quote_literal_cstr));
 	char *check =
 		psprintf(CHANGED_SQL, table->oid, quote_literal_cstr(table_name(table)),
-				 columns, table->partitioned ? "true" : "false");
+				 columns, table->partitioned ? "true" : "false",
+connection_version(connection) >= 140000 ? "inhdetachpending" : "false");
 	const char *changed = connection_value(connection, "%s; %s", first, check);
 
 	if (changed)
