@@ -269,6 +269,7 @@ replapply_refresh_progress(PG_FUNCTION_ARGS)
 {
 	static const char *const phases[] = {"waiting for a snapshot",
 										 "waiting for writers",
+										 "comparing checksums",
 										 "reading",
 										 "sorting",
 										 "matching",

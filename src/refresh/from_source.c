@@ -139,6 +139,7 @@ load_table(Load *load, const TableLoad *table)
 	Reconcile *r = reconcile_begin(load->request, table->relid);
 
 	r->load = table;
+	r->remote = load->snapshot;
 	r->snapshot = load->local;
 	r->in_flight = table->needs_in_flight ? load->in_flight : NULL;
 	r->source =

@@ -93,7 +93,7 @@ open_next_leaf(Reconcile *r)
 	MemoryContext previous;
 
 	close_leaf(r);
-	if (r->next_leaf == list_length(r->layout.leaves))
+	if (r->all_equal || r->next_leaf == list_length(r->layout.leaves))
 		return false;
 	previous = MemoryContextSwitchTo(r->context);
 	r->leaf = table_open(list_nth_oid(r->layout.leaves, r->next_leaf++),

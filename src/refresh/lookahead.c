@@ -28,13 +28,14 @@ typedef struct Lookahead
 } Lookahead;
 
 /*
- * Start looking ahead, unless a sort is needed to show repeated keys or marks.
+ * Start looking ahead, unless a sort is needed to show repeated keys or marks,
+ * or checksums have left only scattered rows.
  */
 void
 lookahead_begin(Reconcile *r)
 {
 	if (!shortcuts_enabled || r->was_empty || !r->layout.is_plain_heap ||
-		(r->by_hash && !r->keyless) || r->has_marks)
+		(r->by_hash && !r->keyless) || r->has_marks || r->equal_rows > 0)
 		return;
 	r->lookahead = palloc0(sizeof(Lookahead));
 	for (int i = 0; i < (int) lengthof(r->lookahead->batches); i++)

@@ -6,6 +6,8 @@
  * there is one and we may lock the table, and otherwise by sorting both sides.
  * Local rows that are left over are extra. The load policy decides each pair,
  * and apply/ writes it. A comparison is a load that does not write.
+ *
+ * Before that, checksums may take most pairs of equal rows out of the work.
  */
 #include "postgres.h"
 
@@ -208,11 +210,13 @@ reconcile_run(Reconcile *r)
 	r->snapshot = RegisterSnapshot(r->snapshot);
 
 	choose_method(r);
+	skip_equal_buckets(r);
 	run_stages(r);
 	if (r->request.writes && r->horizon != NO_HORIZON)
 		copy_horizon(r);
 	replaced = queued_end(r);
 	counts = session_finish(r->session).counts;
+	counts.of[OUTCOME_UNCHANGED] += r->equal_rows;
 	counts.of[OUTCOME_FAILED] -= replaced;
 	counts.of[OUTCOME_DUPLICATE] += replaced;
 	UnregisterSnapshot(r->snapshot);

@@ -17,6 +17,7 @@ typedef enum Phase
 {
 	PHASE_SNAPSHOT,
 	PHASE_LOCKING,
+	PHASE_SUMMING,
 	PHASE_READING,
 	PHASE_SORTING,
 	PHASE_MATCHING,
@@ -118,6 +119,7 @@ struct Reconcile
 	RowSource *tombstones; /* of a multiwriter source, unless comparing */
 	TimestampTz horizon;   /* of those */
 	const struct TableLoad *load; /* NULL unless the stream's source is read */
+	SourceSnapshot *remote; /* likewise */
 	Snapshot snapshot; /* of the local rows; NULL for one taken now */
 	Spool *in_flight;  /* the load's changes, if the table needs them */
 
@@ -137,6 +139,10 @@ struct Reconcile
 	int64 rows_read;
 	bool has_rows;	/* that pass the filter */
 	bool *compared; /* the columns that the source has */
+
+	/* equal_buckets.c: the pairs that the later stages do not see */
+	int64 equal_rows;
+	bool all_equal;
 
 	/* local_scan.c */
 	int next_leaf;
@@ -192,6 +198,9 @@ extern char *order_by_clause(const char *order_by);
 extern RowSource *rows_of_query(const char *query, const char *order_by);
 extern RowSource *rows_of_snapshot(SourceSnapshot *snapshot, List *tables,
 								   const char *order_by);
+
+/* equal_buckets.c */
+extern void skip_equal_buckets(Reconcile *r);
 
 /* local_scan.c */
 extern bool next_unseen_row(Reconcile *r, Pair *pair);

@@ -242,12 +242,28 @@ await_result(Connection *connection)
 	return PQresultStatus(link->result) != PGRES_FATAL_ERROR;
 }
 
+/* Send a command, so that the source works on it until connection_await(). */
+void
+connection_start(Connection *connection, const char *sql)
+{
+	if (!PQsendQuery(connection->link.conn, sql))
+		report_failure(connection);
+}
+
+/* Wait until the command that was sent has succeeded, or its COPY has begun. */
+void
+connection_await(Connection *connection)
+{
+	if (!await_result(connection))
+		report_failure(connection);
+}
+
 /* Run a command, or start a COPY. */
 void
 connection_exec(Connection *connection, const char *sql)
 {
-	if (!PQsendQuery(connection->link.conn, sql) || !await_result(connection))
-		report_failure(connection);
+	connection_start(connection, sql);
+	connection_await(connection);
 }
 
 /*
@@ -259,8 +275,7 @@ connection_try_exec(Connection *connection, const char *sql)
 {
 	int code;
 
-	if (!PQsendQuery(connection->link.conn, sql))
-		report_failure(connection);
+	connection_start(connection, sql);
 	if (await_result(connection))
 		return NULL;
 	code = failure_code(connection);
@@ -321,8 +336,7 @@ connection_receive(Connection *connection, char **data)
 void
 connection_end_copy(Connection *connection)
 {
-	if (!await_result(connection))
-		report_failure(connection);
+	connection_await(connection);
 }
 
 /*

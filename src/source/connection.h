@@ -17,6 +17,7 @@ typedef struct Connection
 	const char *stream;
 	const char *conninfo;
 	TimestampTz silent_since; /* 0 if the source has spoken since we last waited */
+	bool has_table_check; /* table_copy.c has prepared its statement */
 } Connection;
 
 extern Connection *connection_try_open(const Stream *stream,
@@ -24,6 +25,8 @@ extern Connection *connection_try_open(const Stream *stream,
 extern Connection *connection_open_until(const Stream *stream,
 										 TimestampTz deadline);
 extern void connection_close(Connection *connection);
+extern void connection_start(Connection *connection, const char *sql);
+extern void connection_await(Connection *connection);
 extern void connection_exec(Connection *connection, const char *sql);
 extern char *connection_try_exec(Connection *connection, const char *sql);
 extern SqlResult connection_fetch(Connection *connection, const char *sql,
