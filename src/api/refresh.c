@@ -1,6 +1,6 @@
 /*
  * refresh.c
- *		repl_refresh(), repl_refresh_all() and repl_compare().
+ *		repl_refresh(), repl_refresh_all(), repl_compare() and repl_compare_all().
  */
 #include "postgres.h"
 
@@ -11,11 +11,13 @@
 
 #include "api/args.h"
 #include "catalog/progress.h"
+#include "refresh/compare_all.h"
 #include "refresh/load.h"
 
 PG_FUNCTION_INFO_V1(repl_refresh);
 PG_FUNCTION_INFO_V1(repl_refresh_all);
 PG_FUNCTION_INFO_V1(repl_compare);
+PG_FUNCTION_INFO_V1(repl_compare_all);
 PG_FUNCTION_INFO_V1(replapply_refresh_progress);
 
 /* repl_compare() has the first four. */
@@ -261,6 +263,43 @@ Datum
 repl_compare(PG_FUNCTION_ARGS)
 {
 	return with_progress(compare_table, fcinfo);
+}
+
+static void
+report_comparison(void *arg, const TableComparison *table)
+{
+	ReturnSetInfo *result = arg;
+	const ErrorData *error = table->error;
+	bool failed = error != NULL;
+	Datum values[6] = {ObjectIdGetDatum(table->relid),
+					   Int64GetDatum(table->source_rows),
+					   Int64GetDatum(table->local_rows),
+					   Int64GetDatum(table->differing),
+					   Int64GetDatum(table->in_flight)};
+	bool nulls[6] =
+		{!OidIsValid(table->relid), failed, failed, failed, failed, !failed};
+
+	if (failed)
+		values[5] = CStringGetTextDatum(
+			error->detail ? psprintf("%s\n%s", error->message, error->detail) :
+							error->message);
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
+static Datum
+compare_tables(FunctionCallInfo fcinfo)
+{
+	InitMaterializedSRF(fcinfo, 0);
+	compare_all(stream_argument(fcinfo, 0), report_comparison,
+				fcinfo->resultinfo);
+	return (Datum) 0;
+}
+
+/* Count the differences between each of a stream's tables and its source. */
+Datum
+repl_compare_all(PG_FUNCTION_ARGS)
+{
+	return with_progress(compare_tables, fcinfo);
 }
 
 /* The progress of a process, if it is refreshing or comparing. */

@@ -22,6 +22,11 @@ RETURNS TABLE (key jsonb, difference text, columns text[], local_row jsonb,
                source_row jsonb)
 LANGUAGE c AS 'MODULE_PATHNAME';
 
+CREATE FUNCTION repl_compare_all(stream text)
+RETURNS TABLE (relation regclass, source_rows bigint, local_rows bigint,
+               differing bigint, in_flight bigint, error text)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
 CREATE FUNCTION repl_sync_sequences(stream text = 'default')
 RETURNS TABLE (sequence regclass, last_value bigint)
 LANGUAGE c AS 'MODULE_PATHNAME';

@@ -15,9 +15,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_inherits.h"
-#include "utils/lsyscache.h"
-
 #include "refresh/load.h"
 #include "source/attach.h"
 #include "source/backlog.h"
@@ -48,12 +45,9 @@ is_two_way(const Stream *stream)
 static List *
 delta_columns_of(const Stream *stream, Oid relid)
 {
-	List *family = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
-					   find_all_inheritors(relid, NoLock, NULL) :
-					   list_make1_oid(relid);
 	List *names = NIL;
 
-	foreach_oid (member, family)
+	foreach_oid (member, table_and_partitions(relid))
 	{
 		Options options;
 

@@ -163,8 +163,9 @@ match_columns(const PublishedTable *source, Target *target, bool *sent)
 			return NIL;
 		sent[index] = true;
 		column = palloc(sizeof(SummedColumn));
-		*column = (SummedColumn){name, pstrdup(target->columns[index].name),
-								 target->nkey == 0 || target->columns[index].is_key};
+		*column =
+			(SummedColumn){name, pstrdup(target->columns[index].name),
+						   target->nkey == 0 || target->columns[index].is_key};
 		columns = lappend(columns, column);
 	}
 	for (int k = 0; k < target->nkey; k++)
@@ -186,7 +187,8 @@ choose_columns(Reconcile *r, Target *target)
 		!have_same_columns(r->load->sources))
 		return NIL;
 	columns = match_columns(source, target, sent);
-	if (columns == NIL || !types_keep_text(r->remote->connection, source, target))
+	if (columns == NIL ||
+		!types_keep_text(r->remote->connection, source, target))
 		return NIL;
 
 	/* There may be no source row left to tell the later stages. */
@@ -273,10 +275,11 @@ compare_buckets(Reconcile *r, const List *columns, uint32 count)
 		if (unequal.members > count * DIVIDE_ABOVE)
 			unequal = divide_unequal(r, columns, &unequal, &fine);
 		r->equal_rows = local_rows_claim_outside(r, columns, &unequal);
-		r->source = rows_of_snapshot(r->remote,
-									 source_tables_within(connection, r->load->sources,
-														  columns, &unequal),
-									 r->request.order_by);
+		r->source =
+			rows_of_snapshot(r->remote,
+							 source_tables_within(connection, r->load->sources,
+												  columns, &unequal),
+							 r->request.order_by);
 	}
 	pfree(fine.sums);
 }

@@ -16,11 +16,11 @@
 #include "source/attach.h"
 
 /*
- * Pause the stream, take the snapshot and list the tables: the request's, or
- * all if it names none.  A writer's pause lasts until the transaction ends.
+ * Pause the stream and take the snapshot, for tables that the caller lists.  A
+ * writer's pause lasts until the transaction ends.
  */
 Load *
-load_begin(const RefreshRequest *request)
+load_open(const RefreshRequest *request)
 {
 	const char *stream = request->stream;
 	Load *load = palloc0(sizeof(Load));
@@ -30,6 +30,10 @@ load_begin(const RefreshRequest *request)
 	source_require_attached(stream_get(stream));
 	show_phase(request->relid, request->writes, PHASE_SNAPSHOT);
 	stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
+
+	/* A background load goes on.  If it ends after this, we have listed it. */
+	if (request->report)
+		load->parked = tables_with_parked(stream);
 	load->snapshot = snapshot_connect(stream_get(stream));
 	load->applied = bookmark_position(stream, "");
 	load->tables_by_oid = (IdMap){CurrentMemoryContext};
@@ -41,16 +45,27 @@ load_begin(const RefreshRequest *request)
 		/* A reader needs the pause only to note where the local rows stand. */
 		if (request->report || !request->delete_extra)
 			snapshot_copy_slot(load->snapshot);
+		if (!OidIsValid(request->relid))
+			load->queued = tables_with_queued(load->snapshot->stream);
 		load->local = RegisterSnapshot(GetLatestSnapshot());
 		stream_unlock(stream, STREAM_LOCK_USE, ExclusiveLock);
 	}
 	snapshot_take(load->snapshot);
+	return load;
+}
+
+/* Like load_open(), and list the request's table, or all if it names none. */
+Load *
+load_begin(const RefreshRequest *request)
+{
+	Load *load = load_open(request);
+
 	load_list_tables(load, OidIsValid(request->relid) ?
 							   list_make1_oid(request->relid) :
 							   NIL);
 	if (OidIsValid(request->relid) &&
 		((TableLoad *) linitial(load->tables))->sources == NIL)
-		report_no_source_table(stream, request->relid);
+		report_no_source_table(request->stream, request->relid);
 	return load;
 }
 
@@ -101,10 +116,12 @@ load_prepare(Load *load)
 
 		/*
 		 * A reader's stream runs on, and must not truncate the table under us.
+		 * All tables would take too many locks; see compare_all.c.
 		 */
-		if (load->local)
+		if (load->local && OidIsValid(request->relid))
 			lock_table(table->relid, AccessShareLock);
 	}
+	note_held_changes(load);
 	if (needs_in_flight)
 		load->in_flight = in_flight_read(load, request->report != NULL);
 }
@@ -141,6 +158,7 @@ load_table(Load *load, const TableLoad *table)
 	r->load = table;
 	r->remote = load->snapshot;
 	r->snapshot = load->local;
+	r->marks.covers_all = table->is_parked;
 	r->in_flight = table->needs_in_flight ? load->in_flight : NULL;
 	r->source =
 		rows_of_snapshot(load->snapshot, table->sources, r->request.order_by);

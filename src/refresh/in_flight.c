@@ -144,17 +144,43 @@ in_flight_read(const Load *load, bool with_echoes)
 		MemoryContextReset(CurrentMemoryContext);
 	}
 	scratch_end();
+
+	/* Sort now, so that no subtransaction comes to own the files. */
+	(void) spool_peek(reader.spool);
 	return reader.spool;
+}
+
+/* Is the spool's next change one of this table's?  The spool may be NULL. */
+bool
+in_flight_comes_next(Spool *in_flight, const TableLoad *table)
+{
+	const Pair *next = in_flight ? spool_peek(in_flight) : NULL;
+
+	Assert(next == NULL || next->order >= table->number);
+	return next && next->order == table->number;
+}
+
+/* Pass over the changes that are left of a table that has failed. */
+void
+in_flight_discard(Spool *in_flight, const TableLoad *table)
+{
+	Pair pair;
+
+	scratch_begin("replapply change in flight");
+	while (in_flight_comes_next(in_flight, table))
+	{
+		CHECK_FOR_INTERRUPTS();
+		(void) spool_take(in_flight, &pair);
+		MemoryContextReset(CurrentMemoryContext);
+	}
+	scratch_end();
 }
 
 /* Has the table any changes in flight left? */
 bool
 has_in_flight(const Reconcile *r)
 {
-	const Pair *next = r->in_flight ? spool_peek(r->in_flight) : NULL;
-
-	Assert(next == NULL || next->order >= r->load->number);
-	return next && next->order == r->load->number;
+	return in_flight_comes_next(r->in_flight, r->load);
 }
 
 /* The table's next change, or NULL.  Its relid is the table or a partition. */

@@ -14,6 +14,8 @@ typedef struct TableLoad
 	int number;	   /* its index in the order of reading */
 	List *sources; /* PublishedTables that feed it, or its partitions */
 	bool needs_in_flight;
+	bool is_parked;	 /* as in Load.parked */
+	bool has_queued; /* as in Load.queued */
 
 	/* Delta columns, as String nodes, that another stream may have added to. */
 	List *foreign_sums;
@@ -30,9 +32,14 @@ typedef struct Load
 	IdMap tables_by_oid;
 	struct DeltaGuard *deltas; /* NULL for a reader */
 	Spool *in_flight;		   /* NULL if no table needs it */
+
+	/* OIDs of the tables whose changes were held back at that position. */
+	List *parked; /* only for a comparison */
+	List *queued; /* only for one of all tables */
 } Load;
 
 /* from_source.c */
+extern Load *load_open(const RefreshRequest *request);
 extern Load *load_begin(const RefreshRequest *request);
 extern void load_prepare(Load *load);
 extern OutcomeCounts load_table(Load *load, const TableLoad *table);
@@ -50,6 +57,13 @@ extern List *loads_fed_by(const Load *load, Oid target);
 
 /* in_flight.c */
 extern Spool *in_flight_read(const Load *load, bool with_echoes);
+extern bool in_flight_comes_next(Spool *in_flight, const TableLoad *table);
+extern void in_flight_discard(Spool *in_flight, const TableLoad *table);
+
+/* held.c */
+extern List *tables_with_parked(const char *stream);
+extern List *tables_with_queued(const Stream *stream);
+extern void note_held_changes(const Load *load);
 
 /* deltas.c */
 extern struct DeltaGuard *deltas_watch(const Stream *stream, Oid relid);

@@ -58,7 +58,8 @@ printer_begin(Printer *printer, Reconcile *r, const List *columns,
 			bool varlena;
 
 			getTypeOutputInfo(get_atttype(r->relid,
-										  get_attnum(r->relid, column->local_name)),
+										  get_attnum(r->relid,
+													 column->local_name)),
 							  &function, &varlena);
 			fmgr_info(function, &printed->output);
 			printer->columns = lappend(printer->columns, printed);
@@ -149,8 +150,9 @@ printer_next(Printer *printer, uint32 *key_hash)
 	previous = MemoryContextSwitchTo(printer->row_context);
 	print_row(printer, printer->r->slot);
 	hex = palloc(2 * (Size) printer->key.len);
-	*key_hash = hash_bytes((unsigned char *) hex,
-						   (int) hex_encode(printer->key.data, printer->key.len, hex));
+	*key_hash =
+		hash_bytes((unsigned char *) hex,
+				   (int) hex_encode(printer->key.data, printer->key.len, hex));
 	MemoryContextSwitchTo(previous);
 	return true;
 }

@@ -119,7 +119,7 @@ struct Reconcile
 	RowSource *tombstones; /* of a multiwriter source, unless comparing */
 	TimestampTz horizon;   /* of those */
 	const struct TableLoad *load; /* NULL unless the stream's source is read */
-	SourceSnapshot *remote; /* likewise */
+	SourceSnapshot *remote;		  /* likewise */
 	Snapshot snapshot; /* of the local rows; NULL for one taken now */
 	Spool *in_flight;  /* the load's changes, if the table needs them */
 
@@ -186,6 +186,7 @@ extern OutcomeCounts reconcile_with_query(const RefreshRequest *request,
 
 /* stage.c */
 extern void lock_table(Oid relid, LOCKMODE mode);
+extern List *table_and_partitions(Oid relid);
 extern void show_phase(Oid relid, bool writes, Phase phase);
 extern Outcome prepare_pair(const Policy *policy, RowChange *c);
 extern void run_stage(Reconcile *r, Phase phase, Producer next, Step step,

@@ -30,7 +30,7 @@
 	"SELECT bucket, count(*), sum(hash) FROM (%s OFFSET 0) hashed (bucket, hash) GROUP BY bucket"
 
 #define WITHIN_SQL \
-	"(%s) AND get_bit((SELECT decode(current_setting(" SET_PARAMETER "), 'hex')), %s::bigint) = 1"
+	"get_bit((SELECT decode(current_setting(" SET_PARAMETER "), 'hex')), %s::bigint) = 1"
 
 /* clang-format on */
 
@@ -65,7 +65,8 @@ send_next_query(SourceSums *request)
 {
 	StringInfoData rows;
 
-	request->running = list_truncate(list_copy(request->waiting), TABLES_PER_QUERY);
+	request->running =
+		list_truncate(list_copy(request->waiting), TABLES_PER_QUERY);
 	request->waiting = list_copy_tail(request->waiting, TABLES_PER_QUERY);
 	if (request->running == NIL)
 		return;
@@ -87,11 +88,11 @@ source_sums_request(Connection *connection, List *tables, const List *columns,
 {
 	SourceSums *request = palloc(sizeof(SourceSums));
 
-	*request = (SourceSums){connection,
-							psprintf("%s, " ROW_HASH_SQL,
-									 bucket_sql(columns, count),
-									 printed_sql(columns, false)),
-							.waiting = tables};
+	*request =
+		(SourceSums){connection,
+					 psprintf("%s, " ROW_HASH_SQL, bucket_sql(columns, count),
+							  printed_sql(columns, false)),
+					 .waiting = tables};
 	send_next_query(request);
 	return request;
 }
@@ -127,7 +128,8 @@ source_sums_subtract(SourceSums *request, Buckets *buckets)
 		connection_await(connection);
 		while (connection_next_line(connection, &line))
 		{
-			BucketSum *sum = &buckets->sums[take_integer(&line) % buckets->count];
+			BucketSum *sum =
+				&buckets->sums[take_integer(&line) % buckets->count];
 
 			CHECK_FOR_INTERRUPTS();
 			sum->rows -= (int64) take_integer(&line);
@@ -147,20 +149,14 @@ source_tables_within(Connection *connection, const List *tables,
 {
 	Size nbytes = set->count / BITS_PER_BYTE;
 	char *hex = palloc0(2 * nbytes + 1);
-	char *bucket = bucket_sql(columns, set->count);
+	char *condition = psprintf(WITHIN_SQL, bucket_sql(columns, set->count));
 	List *copies = NIL;
 
 	(void) hex_encode((const char *) set->bits, nbytes, hex);
 	connection_run(connection,
-				   "SELECT set_config(" SET_PARAMETER ", '%s', true) IS NULL", hex);
+				   "SELECT set_config(" SET_PARAMETER ", '%s', true) IS NULL",
+				   hex);
 	foreach_ptr (const PublishedTable, table, tables)
-	{
-		PublishedTable *copy = palloc_copy(*table);
-
-		copy->row_filter =
-			psprintf(WITHIN_SQL, table->row_filter ? table->row_filter : "true",
-					 bucket);
-		copies = lappend(copies, copy);
-	}
+		copies = lappend(copies, published_where(table, condition));
 	return copies;
 }

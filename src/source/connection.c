@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "replication/walreceiver.h"
 
 #include "source/connection.h"
@@ -368,4 +369,25 @@ connection_next_line(Connection *connection, Span *line)
 		connection_end_copy(connection);
 	*line = (Span){data, len - 1};
 	return len > 0;
+}
+
+/* Wait out whatever command or COPY an error here has left running. */
+void
+connection_drain(Connection *connection)
+{
+	Link *link = &connection->link;
+	char *data;
+	int len;
+
+	while (PQtransactionStatus(link->conn) == PQTRANS_ACTIVE)
+	{
+		(void) await_result(connection);
+		while (PQresultStatus(link->result) == PGRES_COPY_OUT &&
+			   (len = connection_receive(connection, &data)) >= 0)
+		{
+			CHECK_FOR_INTERRUPTS();
+			if (len == 0)
+				connection_wait(connection, WAIT_MS);
+		}
+	}
 }

@@ -17,7 +17,7 @@ typedef struct Connection
 	const char *stream;
 	const char *conninfo;
 	TimestampTz silent_since; /* 0 if the source has spoken since we last waited */
-	bool has_table_check; /* table_copy.c has prepared its statement */
+	bool has_table_check;	  /* table_copy.c has prepared its statement */
 } Connection;
 
 extern Connection *connection_try_open(const Stream *stream,
@@ -35,6 +35,7 @@ extern int connection_receive(Connection *connection, char **data);
 extern void connection_end_copy(Connection *connection);
 extern void connection_send(Connection *connection, const char *data, int len);
 extern bool connection_next_line(Connection *connection, Span *line);
+extern void connection_drain(Connection *connection);
 extern void connection_wait(Connection *connection, long milliseconds);
 
 /* The source's version, as in server_version_num. */

@@ -160,7 +160,8 @@ slot_inspect(Connection *connection, const char *slot)
 						 "SELECT active, confirmed_flush_lsn, plugin = '" PLUGIN_NAME
 						 "' AND database = current_database() AND NOT %s AND NOT temporary, wal_status"
 						 " FROM pg_replication_slots WHERE slot_name = %s",
-connection_version(connection) >= 140000 ? "two_phase" : "false",
+						 connection_version(connection) >= 140000 ? "two_phase" :
+																	"false",
 						 quote_literal_cstr(slot));
 	char **row = result.nrows > 0 ? result.rows[0] : NULL;
 
@@ -299,8 +300,8 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 
 	/* If we give up waiting, the source is to notice, and drop the slot. */
 	if (connection_version(connection) >= 140000)
-	connection_exec(connection,
-					"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'");
+		connection_exec(connection,
+						"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'");
 	if (use_snapshot)
 		connection_exec(connection,
 						"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
@@ -310,6 +311,7 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 		connection_query(connection, 4,
 						 "CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL " PLUGIN_NAME
 						 " %s",
-						 quote_identifier(name), snapshot_option(connection, use_snapshot))
+						 quote_identifier(name),
+						 snapshot_option(connection, use_snapshot))
 			.rows[0][1]);
 }

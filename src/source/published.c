@@ -64,7 +64,9 @@ List *
 published_tables(Connection *connection, const Stream *stream, bool need_targets)
 {
 	SqlResult result = connection_query(connection, COLUMNS, PUBLISHED_SQL,
-connection_version(connection) < 150000 ? NO_FILTERS_SQL : "",
+										connection_version(connection) < 150000 ?
+											NO_FILTERS_SQL :
+											"",
 										publications_array(stream));
 	List *tables = NIL;
 
@@ -89,6 +91,18 @@ connection_version(connection) < 150000 ? NO_FILTERS_SQL : "",
 		tables = lappend(tables, table);
 	}
 	return tables;
+}
+
+/* Copy a table's description, for only the rows that also meet a condition. */
+PublishedTable *
+published_where(const PublishedTable *table, const char *condition)
+{
+	PublishedTable *copy = palloc_copy(*table);
+
+	copy->row_filter =
+		psprintf("(%s) AND (%s)",
+				 table->row_filter ? table->row_filter : "true", condition);
+	return copy;
 }
 
 /* Refuse a table that a slot cannot send: its first change stops the stream. */

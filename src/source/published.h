@@ -27,6 +27,8 @@ typedef struct PublishedTable
 /* published.c */
 extern List *published_tables(Connection *connection, const Stream *stream,
 							  bool need_targets);
+extern PublishedTable *published_where(const PublishedTable *table,
+									   const char *condition);
 extern void published_check_columns(const Stream *stream,
 									const PublishedTable *table);
 

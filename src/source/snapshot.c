@@ -103,6 +103,21 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 												  OPT_PUBLICATION)));
 }
 
+/* Let snapshot_recover() be called from now on. */
+void
+snapshot_allow_recovery(SourceSnapshot *snapshot)
+{
+	connection_exec(snapshot->connection, "SAVEPOINT between_tables");
+}
+
+/* Make the snapshot usable again after a read has failed, here or there. */
+void
+snapshot_recover(SourceSnapshot *snapshot)
+{
+	connection_drain(snapshot->connection);
+	connection_exec(snapshot->connection, "ROLLBACK TO between_tables");
+}
+
 /* Drop any copy of the slot, and close the connection. */
 void
 snapshot_close(SourceSnapshot *snapshot)

@@ -25,12 +25,15 @@ extern SourceSnapshot *snapshot_import(const Stream *stream, const char *name,
 									   XLogRecPtr boundary);
 extern void snapshot_renew(SourceSnapshot *snapshot);
 extern void snapshot_copy_changes(SourceSnapshot *snapshot);
+extern void snapshot_allow_recovery(SourceSnapshot *snapshot);
+extern void snapshot_recover(SourceSnapshot *snapshot);
 extern void snapshot_close(SourceSnapshot *snapshot);
 
 /* table_copy.c */
 extern char *quote_source_name(const char *name);
 extern char *table_select(const PublishedTable *table, const char *select_list);
-extern void table_query_send(Connection *connection, const List *tables, const char *query);
+extern void table_query_send(Connection *connection, const List *tables,
+							 const char *query);
 extern void table_query_end(Connection *connection, const List *tables);
 extern void table_copy_begin(Connection *connection,
 							 const PublishedTable *table, const char *order_by);

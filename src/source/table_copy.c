@@ -76,7 +76,8 @@ quote_source_name(const char *name)
 static char *
 table_name(const PublishedTable *table)
 {
-	return psprintf("%s.%s", quote_source_name(table->schema), quote_source_name(table->name));
+	return psprintf("%s.%s", quote_source_name(table->schema),
+					quote_source_name(table->name));
 }
 
 static void
@@ -85,7 +86,8 @@ prepare_check(Connection *connection)
 	if (connection->has_table_check)
 		return;
 	connection_run(connection, PREPARE_CHECK_SQL,
-				   connection_version(connection) >= 140000 ? "inhdetachpending" : "false");
+				   connection_version(connection) >= 140000 ? "inhdetachpending" :
+															  "false");
 	connection->has_table_check = true;
 }
 
@@ -110,7 +112,8 @@ require_unchanged(Connection *connection, const List *tables, const char *first)
 					errmsg("source table %s has changed its %s since the snapshot was taken",
 						   quote_qualified_identifier(table->schema, table->name),
 						   changed),
-					errdetail("Its rows can no longer be read as they were then."),
+					errdetail(
+						"Its rows can no longer be read as they were then."),
 					errhint("Make the call again."));
 		first = "";
 	}
@@ -183,19 +186,21 @@ table_copy_begin(Connection *connection, const PublishedTable *table,
 	char *columns = quote_list(table->columns, quote_source_name);
 
 	if (table->subquery)
-		connection_run(connection, "COPY (SELECT %s FROM %s) TO STDOUT", columns,
-					   table->subquery);
+		connection_run(connection, "COPY (SELECT %s FROM %s) TO STDOUT",
+					   columns, table->subquery);
 	else if (!table->partitioned && !table->row_filter && !table->has_generated &&
 			 table->columns != NIL && order_by[0] == '\0')
 	{
 		/* This form is not planned, so no index can get in its way. */
 		require_unchanged(connection, tables, SAVEPOINT_SQL);
-		connection_run(connection, "COPY %s (%s) TO STDOUT", table_name(table), columns);
+		connection_run(connection, "COPY %s (%s) TO STDOUT", table_name(table),
+					   columns);
 	}
 	else
 	{
 		table_query_send(connection, tables,
-						 psprintf("%s %s", table_select(table, columns), order_by));
+						 psprintf("%s %s", table_select(table, columns),
+								  order_by));
 		connection_await(connection);
 	}
 }
@@ -205,5 +210,6 @@ void
 table_copy_end(Connection *connection, const PublishedTable *table)
 {
 	if (table->subquery == NULL)
-		table_query_end(connection, list_make1(unconstify(PublishedTable *, table)));
+		table_query_end(connection,
+						list_make1(unconstify(PublishedTable *, table)));
 }
