@@ -326,5 +326,10 @@ BEGIN
     END IF;
 END $$;
 
+CREATE FUNCTION repl_compare_all(stream text)
+RETURNS TABLE (relation regclass, source_rows bigint, local_rows bigint,
+               differing bigint, in_flight bigint, error text)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
 -- The table's trigger makes every session read the extension's version again.
 DELETE FROM replapply.stream WHERE false;
