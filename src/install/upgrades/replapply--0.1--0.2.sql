@@ -258,9 +258,11 @@ CREATE TABLE replapply.deferred_index (
     PRIMARY KEY (stream, relation, leaf, name)
 );
 
-SELECT pg_extension_config_dump(name::regclass, '')
-FROM unnest('{replapply.table_load, replapply.load_range, replapply.parked,
-              replapply.parked_id_seq, replapply.deferred_index}'::text[]) name;
+SELECT pg_extension_config_dump('replapply.table_load', '');
+SELECT pg_extension_config_dump('replapply.load_range', '');
+SELECT pg_extension_config_dump('replapply.parked', '');
+SELECT pg_extension_config_dump('replapply.parked_id_seq', '');
+SELECT pg_extension_config_dump('replapply.deferred_index', '');
 
 -- How each load looks to a user.  A table that no load may touch is stale.
 CREATE VIEW replapply.load_states AS
