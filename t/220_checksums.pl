@@ -174,7 +174,7 @@ subtest 'values' => sub {
 			ALTER TABLE items ALTER body SET STORAGE EXTERNAL},
 		source => q{INSERT INTO items
 			SELECT n, '', E'é "q" \\\\ (,)\t\n', 1.0, 0, '2024-01-01 00:00+00', '1 day', '{a,NULL}',
-				   '{"a": 1}', '\x00ff', 'calm', ('x y', 1), 'ab', true, '[1,5)', 'items', 1,
+				   '{"a": 1}', '\x00ff', 'calm', ('x y', 1)::pair, 'ab', true, '[1,5)', 'items', 1,
 				   repeat('long', CASE WHEN n <= 20 THEN 1000 ELSE 1 END)
 			FROM generate_series(1, 8000) n;
 			CREATE PUBLICATION changes FOR TABLE items});
@@ -188,7 +188,7 @@ subtest 'values' => sub {
 		'a = NULL', q{a = '""'}, 'a = b, b = a', "b = b || ' '", 'price = 1.00',
 		"weight = '-0'", 'weight = 1e-300', "seen = seen + '1 us'", "age = '24 hours'",
 		q{tags = '{a,"NULL"}'}, "tags = '[0:1]={a,NULL}'", q{doc = '{"a":1}'}, q{raw = '\x00'},
-		"mood = 'busy'", "pair = ('x y', NULL)", "code = 'a b'", 'flag = NULL',
+		"mood = 'busy'", "pair = ('x y', NULL)::pair", "code = 'a b'", 'flag = NULL',
 		"span = '[1,6)'", 'amount = 2', "body = overlay(body PLACING 'x' FROM 3000)");
 	$target->query("UPDATE items SET $drift[$_] WHERE id = $_ + 1") for 0 .. $#drift;
 	finds('items', scalar @drift, 'each small difference');

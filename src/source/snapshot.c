@@ -103,10 +103,23 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 												  OPT_PUBLICATION)));
 }
 
-/* Let snapshot_recover() be called from now on. */
+static void
+drop_slot_copy(SourceSnapshot *snapshot)
+{
+	if (snapshot->slot_copy)
+		connection_run(snapshot->connection, "DROP_REPLICATION_SLOT %s",
+					   snapshot->slot_copy);
+	snapshot->slot_copy = NULL;
+}
+
+/*
+ * Let snapshot_recover() be called from now on.  The changes must have been
+ * read: the copy of the slot goes now, as any error there would drop it.
+ */
 void
 snapshot_allow_recovery(SourceSnapshot *snapshot)
 {
+	drop_slot_copy(snapshot);
 	connection_exec(snapshot->connection, "SAVEPOINT between_tables");
 }
 
@@ -122,8 +135,6 @@ snapshot_recover(SourceSnapshot *snapshot)
 void
 snapshot_close(SourceSnapshot *snapshot)
 {
-	if (snapshot->slot_copy)
-		connection_run(snapshot->connection, "DROP_REPLICATION_SLOT %s",
-					   snapshot->slot_copy);
+	drop_slot_copy(snapshot);
 	connection_close(snapshot->connection);
 }
