@@ -14,7 +14,9 @@ plan skip_all => 'set OLD_SOURCE_PG_CONFIG to a server older than 15'
 my $old_node = do
 {
 	local $ENV{PATH} = "$ENV{OLD_SOURCE_BINDIR}:$ENV{PATH}";
-	start_node('old');
+
+	# Some old builds come without time zone files, and GMT needs none.
+	start_node('old', "timezone = 'GMT'");
 };
 my $source = new_database($old_node, 'source');
 my $target = new_database(start_node('new'), 'target');
