@@ -3,6 +3,7 @@
 import argparse
 
 from calls import growth, single
+from loading import load
 from multiwriter import multiwriter
 from refreshing import refresh
 from sites import Database
@@ -10,7 +11,7 @@ from throughput import conflicts, queue, throughput
 
 SECTIONS = {section.__name__: section
             for section in (throughput, conflicts, queue, single, growth, refresh,
-                            multiwriter)}
+                            load, multiwriter)}
 
 
 def main() -> None:

@@ -1,0 +1,170 @@
+/*
+ * load.c
+ *		repl_load().
+ */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "api/args.h"
+#include "catalog/source_tables.h"
+#include "loader/loader.h"
+#include "source/attach.h"
+#include "source/record.h"
+#include "source/worker.h"
+
+PG_FUNCTION_INFO_V1(repl_load);
+
+#define NAP_MS 20
+
+/* How often a table that goes stale during its load is loaded. */
+#define MAX_PASSES 3
+
+static List *
+tables_argument(FunctionCallInfo fcinfo, int n)
+{
+	List *relids = NIL;
+	Datum *values;
+	bool *nulls;
+	int count = array_argument(fcinfo, n, &values, &nulls);
+
+	for (int i = 0; i < count; i++)
+	{
+		if (nulls[i])
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("\"tables\" must not contain nulls"));
+		(void) qualified_name(DatumGetObjectId(values[i])); /* it must exist */
+		relids = lappend_oid(relids, DatumGetObjectId(values[i]));
+	}
+	return relids;
+}
+
+/* The tables that are not known to be equal to their source, and no load has begun on. */
+static List *
+unsettled_tables(const char *stream)
+{
+	return loadable_tables(stream, source_tables_targets(stream, VERDICT_STALE | VERDICT_UNVERIFIED));
+}
+
+static List *
+default_tables(const char *stream)
+{
+	List *relids = unsettled_tables(stream);
+
+	foreach_ptr (StoredLoad, stored_load, table_loads_read(stream))
+		relids = lappend_oid(relids, stored_load->relid);
+	list_sort(relids, list_oid_cmp);
+	list_deduplicate_oid(relids);
+	return relids;
+}
+
+/* List the loads of these tables that have failed.  Returns false if one is still at work. */
+static bool
+list_failures(const char *stream, const IdMap *tables, List **failed)
+{
+	*failed = NIL;
+	foreach_ptr (StoredLoad, load, table_loads_read(stream))
+	{
+		if (id_map_get(tables, load->relid) == NULL)
+			continue;
+
+		if (!load_has_failed(load))
+			return false;
+		*failed = lappend(*failed, load);
+	}
+	return true;
+}
+
+/*
+ * Wait until each table is loaded or has failed, and list those that have
+ * failed.  No lock and no snapshot is held while waiting.
+ */
+static List *
+await_loads(const char *stream, const List *relids)
+{
+	MemoryContext context = CurrentMemoryContext;
+	MemoryContext scratch = context_create(context, "replapply wait");
+	IdMap tables = {context};
+	List *failed;
+
+	foreach_oid (relid, relids)
+		id_map_put(&tables, relid, &tables);
+	for (;; MemoryContextReset(scratch))
+	{
+		bool is_over;
+
+		MemoryContextSwitchTo(scratch);
+		source_require_attached(stream_get(stream));
+		is_over = list_failures(stream, &tables, &failed);
+		if (!is_over)
+			loader_start(stream);
+		MemoryContextSwitchTo(context);
+		SPI_commit();
+		if (is_over)
+			return failed;
+		nap(NAP_MS + list_length(relids) / 10);
+	}
+}
+
+static void
+report_failure(int level, const StoredLoad *load)
+{
+	const ErrorData *error = load->error;
+
+	ereport(level, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
+			error->detail ? errdetail_internal("%s", error->detail) : 0,
+			error->hint ? errhint("%s", error->hint) : 0,
+			errcontext("load of table %s", qualified_name(load->relid)));
+}
+
+/* Raise the first table's error, after warning of the others. */
+static void
+report_failures(const List *failed)
+{
+	ListCell *cell;
+
+	for_each_from (cell, failed, 1)
+		report_failure(WARNING, lfirst(cell));
+	if (failed != NIL)
+		report_failure(ERROR, linitial(failed));
+}
+
+/* Load tables from a stream's source in the background, and wait for that. */
+Datum
+repl_load(PG_FUNCTION_ARGS)
+{
+	const char *stream = pstrdup(owned_stream_argument(fcinfo)->name);
+	List *relids = tables_argument(fcinfo, 1);
+
+	source_require_attached(stream_get(stream));
+	PreventCommandIfReadOnly("repl_load()");
+	begin_procedure(fcinfo, "repl_load");
+	record_inspect(stream_get(stream));
+	relids = PG_ARGISNULL(1) ? default_tables(stream) : loadable_tables(stream, relids);
+	for (int pass = 1;; pass++)
+	{
+		List *failed;
+
+		table_loads_request(stream, relids);
+		SPI_commit();
+		failed = await_loads(stream, relids);
+
+		if (failed == NIL && !stream_has_worker(stream))
+			pull_stream(stream);
+		report_failures(failed);
+
+		record_inspect(stream_get(stream));
+		relids = list_intersection_oid(relids, unsettled_tables(stream));
+		if (relids == NIL)
+			break;
+		if (pass == MAX_PASSES)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("table %s keeps going stale while it is loaded", qualified_name(linitial_oid(relids))),
+					errhint("See its reason in repl_stream_tables."));
+	}
+	record_warn(stream);
+	SPI_finish();
+	PG_RETURN_VOID();
+}

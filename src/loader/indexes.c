@@ -1,0 +1,96 @@
+/*
+ * indexes.c
+ *		Drop an empty table's plain indexes, and build them after its copy.
+ *
+ * Building an index from sorted rows is several times as fast as adding each
+ * row to it.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/index.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+
+#include "loader/loader.h"
+
+static char *
+create_command(const DeferredIndex *index)
+{
+	return psprintf("CREATE INDEX IF NOT EXISTS %s ON %s %s", quote_identifier(index->name),
+					qualified_name(index->leaf), index->definition);
+}
+
+/* Run a command as the owner of a table, whose index expressions it may run. */
+static void
+run_as_owner(Oid relid, LOCKMODE mode, const char *command)
+{
+	Relation rel = table_open(relid, mode);
+	OwnerScope scope;
+
+	owner_scope_init(&scope);
+	owner_enter_table(&scope, rel);
+	table_close(rel, NoLock);
+	pin_setting("default_tablespace", "");
+	sql_run_as_caller(command);
+	owner_leave(&scope);
+}
+
+/* Drop the table's indexes that can be built later, unless someone is reading it. */
+void
+indexes_defer(const char *stream, Oid relid)
+{
+	foreach_ptr (const DeferredIndex, index, deferrable_indexes(relid))
+	{
+		if (!ConditionalLockRelationOid(index->leaf, AccessExclusiveLock))
+			continue;
+		deferred_index_add(stream, index);
+		run_as_owner(index->leaf, NoLock,
+					 psprintf("DROP INDEX %s", quote_qualified_identifier(get_namespace_name(get_rel_namespace(index->leaf)), index->name)));
+	}
+}
+
+static void
+describe_index(void *command)
+{
+	errcontext("deferred index: %s", (const char *) command);
+}
+
+/* Build a deferred index, unless the table already has one of its name. */
+void
+index_build(const DeferredIndex *index)
+{
+	Oid namesake = get_relname_relid(index->name, get_rel_namespace(index->leaf));
+	char *command = create_command(index);
+	ErrorContextCallback frame = {error_context_stack, describe_index, command};
+
+	error_context_stack = &frame;
+	if (OidIsValid(namesake) && IndexGetRelation(namesake, true) != index->leaf)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("name of index \"%s\" was taken while its table was being loaded", index->name),
+				errhint("Rename the relation that has that name now."));
+	run_as_owner(index->leaf, ShareLock, command);
+	error_context_stack = frame.previous;
+}
+
+/* Build every index that a stream's loads have dropped.  They must be paused. */
+void
+indexes_build_all(const char *stream)
+{
+	const DeferredIndex *index;
+
+	while ((index = deferred_index_take(stream, false)) != NULL)
+		index_build(index);
+}
+
+/* Warn of each index that goes with the extension.  The loads must be paused. */
+void
+indexes_warn_of_loss(const char *stream)
+{
+	const DeferredIndex *index;
+
+	while ((index = deferred_index_take(stream, false)) != NULL)
+		ereport(WARNING,
+				errmsg("index \"%s\" was dropped for a load, and will not be built again", index->name),
+				errhint("%s;", create_command(index)));
+}

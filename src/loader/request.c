@@ -1,0 +1,96 @@
+/*
+ * request.c
+ *		Choose the tables to load, and keep loads out of an editor's way.
+ */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/source_tables.h"
+#include "loader/loader.h"
+
+/*
+ * The table that is loaded for a target: the topmost one above it that is a
+ * target too, or that keeps its tombstones.  So no two loads share a row.
+ */
+static Oid
+load_unit(const IdMap *targets, Oid relid)
+{
+	Oid unit = multiwriter_root(relid);
+
+	if (OidIsValid(unit))
+		return unit;
+	unit = relid;
+	foreach_oid (relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL)
+		if (id_map_get(targets, relid))
+			unit = relid;
+	return unit;
+}
+
+/*
+ * List the tables to load so that these get their rows.  It is an error if the
+ * stream has no source for one.
+ */
+List *
+loadable_tables(const char *stream, const List *relids)
+{
+	IdMap targets = {CurrentMemoryContext};
+	List *units = NIL;
+	ListCell *cell;
+
+	foreach (cell, source_tables_targets(stream, VERDICTS_ALL))
+		id_map_put(&targets, lfirst_oid(cell), &targets);
+	foreach_oid (relid, relids)
+	{
+		Oid top = load_unit(&targets, relid);
+		int before = list_length(units);
+		ListCell *part;
+
+		foreach (part, get_rel_relkind(top) == RELKIND_PARTITIONED_TABLE ?
+						   find_all_inheritors(top, NoLock, NULL) : list_make1_oid(top))
+			if (id_map_get(&targets, lfirst_oid(part)))
+				units = lappend_oid(units, load_unit(&targets, lfirst_oid(part)));
+		if (list_length(units) == before)
+			report_no_source_table(stream, relid);
+	}
+	list_sort(units, list_oid_cmp);
+	list_deduplicate_oid(units);
+	return units;
+}
+
+/* Under load_tables => 'auto', ask for each stale table that has no load yet. */
+void
+request_stale_tables(const Stream *stream)
+{
+	List *stale;
+
+	if (!stream_loads_by_itself(stream))
+		return;
+	stale = loadable_tables(stream->name, source_tables_targets(stream->name, VERDICT_STALE));
+	foreach_ptr (StoredLoad, stored_load, table_loads_read(stream->name))
+		stale = list_delete_oid(stale, stored_load->relid);
+	if (stale != NIL)
+		table_loads_request(stream->name, stale);
+}
+
+/*
+ * Cancel the tasks of a stream's loads, and keep new ones from starting until
+ * this transaction ends.  The caller holds STREAM_LOCK_EDIT.
+ */
+void
+loads_pause(const char *stream)
+{
+	Assert(stream_lock_is_ours(stream, STREAM_LOCK_EDIT));
+	while (!stream_try_lock(stream, STREAM_LOCK_LOAD_JOB, ExclusiveLock))
+	{
+		int pid = stream_lock_holder(stream, STREAM_LOCK_LOAD_JOB);
+
+		if (pid != 0)
+			(void) kill(pid, SIGINT);
+		nap(10);
+	}
+}
