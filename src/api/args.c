@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "executor/spi.h"
 #include "funcapi.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -150,4 +151,18 @@ set_jsonb(Datum *values, bool *nulls, int column, const char *json)
 	nulls[column] = json == NULL;
 	if (json)
 		values[column] = DirectFunctionCall1(jsonb_in, CStringGetDatum(json));
+}
+
+/* Connect to SPI for a procedure that commits as it goes. */
+void
+begin_procedure(FunctionCallInfo fcinfo, const char *name)
+{
+	PreventCommandIfReadOnly(name);
+	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+		castNode(CallContext, fcinfo->context)->atomic || IsSubTransaction())
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("%s cannot run inside a transaction block", name),
+				errdetail("It commits as it goes."),
+				errhint("Send CALL as a statement of its own, in autocommit."));
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
 }

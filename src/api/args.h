@@ -21,6 +21,11 @@ extern const Stream *owned_stream_argument(FunctionCallInfo fcinfo);
 extern const Stream *edit_stream(FunctionCallInfo fcinfo);
 extern void set_jsonb(Datum *values, bool *nulls, int column, const char *json);
 extern Datum result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+extern void begin_procedure(FunctionCallInfo fcinfo, const char *name);
+
+/* following.c */
+extern bool stream_has_worker(const char *name);
+extern void pull_stream(const char *name);
 
 /* A change to a stored set of options. */
 typedef struct OptionEdit

@@ -12,9 +12,11 @@
 
 #include "api/args.h"
 #include "catalog/progress.h"
+#include "catalog/table_load.h"
 #include "source/attach.h"
 #include "source/follow.h"
 #include "source/worker.h"
+#include "target/target.h"
 
 PG_FUNCTION_INFO_V1(repl_pull);
 PG_FUNCTION_INFO_V1(repl_start);
@@ -45,30 +47,21 @@ commit_in_procedure(Follower *follower)
 	SPI_commit();
 }
 
-/* Apply, in this session, all that a stream's source has committed so far. */
-Datum
-repl_pull(PG_FUNCTION_ARGS)
+/* Is the stream started, and does a worker follow it? */
+bool
+stream_has_worker(const char *name)
 {
-	const Stream *stream = owned_stream_argument(fcinfo);
-	const char *name = pstrdup(stream->name);
+	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
+	return attachment_read(name).started &&
+		   stream_lock_holder(name, STREAM_LOCK_WORKER) != 0;
+}
+
+/* Follow a stream up to its source's end, after begin_procedure(). */
+void
+pull_stream(const char *name)
+{
 	Follower *follower = palloc(sizeof(Follower));
 
-	source_require_attached(stream);
-	PreventCommandIfReadOnly("repl_pull()");
-	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
-		castNode(CallContext, fcinfo->context)->atomic || IsSubTransaction())
-		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-				errmsg("repl_pull() cannot run inside a transaction block"),
-				errdetail("It commits as it goes."),
-				errhint("Send CALL as a statement of its own, in autocommit."));
-	SPI_connect_ext(SPI_OPT_NONATOMIC);
-	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
-	if (attachment_read(name).started &&
-		stream_lock_holder(name, STREAM_LOCK_WORKER) != 0)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("stream \"%s\" is started, so a worker follows it", name),
-				errhint(
-					"Wait for the worker with repl_wait(), or stop it with repl_stop()."));
 	*follower =
 		(Follower){name, begin_in_procedure, commit_in_procedure, .once = true,
 				   .context = context_create(CurrentMemoryContext,
@@ -86,6 +79,23 @@ repl_pull(PG_FUNCTION_ARGS)
 		progress_set(PROGRESS_KIND, PROGRESS_NONE);
 	}
 	PG_END_TRY();
+}
+
+/* Apply, in this session, all that a stream's source has committed so far. */
+Datum
+repl_pull(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = owned_stream_argument(fcinfo);
+	const char *name = pstrdup(stream->name);
+
+	source_require_attached(stream);
+	begin_procedure(fcinfo, "repl_pull()");
+	if (stream_has_worker(name))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("stream \"%s\" is started, so a worker follows it", name),
+				errhint(
+					"Wait for the worker with repl_wait(), or stop it with repl_stop()."));
+	pull_stream(name);
 	SPI_finish();
 	PG_RETURN_VOID();
 }
@@ -131,16 +141,41 @@ require_worker(const char *stream, const AttachmentState *state)
 					"Start it with repl_start(), or apply what is waiting with repl_pull()."));
 }
 
+/* The error that the stream, or one of its loads, is retrying after; or NULL. */
+static const char *
+current_error(const char *stream)
+{
+	const char *error = attachment_read(stream).last_error;
+
+	foreach_ptr (const StoredLoad, load, error ? NIL : table_loads_read(stream))
+		if (load->retry_at != 0)
+			return psprintf("in the load of table %s: %s",
+							qualified_name(load->relid), load->error->message);
+	return error;
+}
+
 static void
 report_timeout(const char *stream, XLogRecPtr goal)
 {
-	const char *error = attachment_read(stream).last_error;
+	const char *error = current_error(stream);
 
 	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
 			errmsg("timed out waiting for stream \"%s\" to reach %X/%X", stream,
 				   LSN_FORMAT_ARGS(goal)),
 			error ? errdetail("The stream's last error was %s", error) : 0,
 			errhint("See repl_stat_streams."));
+}
+
+/*
+ * Has all up to the goal been applied, and has the stream nothing to load by
+ * itself?
+ */
+static bool
+has_reached(const char *stream, XLogRecPtr goal)
+{
+	return bookmark_position(stream, "").low >= goal &&
+		   !attachment_read(stream).last_error &&
+		   !loader_is_behind(stream_get(stream), goal);
 }
 
 /*
@@ -155,15 +190,14 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 
 	stream_lock(stream, STREAM_LOCK_WAITERS, 0, ShareLock);
 	scratch_begin("replapply wait");
-	for (int naps = 0; bookmark_position(stream, "").low < goal ||
-					   attachment_read(stream).last_error;
-		 naps++)
+	for (int naps = 0; !has_reached(stream, goal); naps++)
 	{
 		if (GetCurrentTimestamp() >= deadline)
 			report_timeout(stream, goal);
 		if (naps % WAIT_NAPS_PER_CHECK == 0)
 		{
 			AttachmentState state = attachment_read(stream);
+			const char *error = current_error(stream);
 			PGPROC *worker = BackendPidGetProc(
 				stream_lock_holder(stream, STREAM_LOCK_WORKER));
 
@@ -181,12 +215,12 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 						errmsg("stream \"%s\" has no worker", stream),
 						errhint(
 							"Call repl_start(). With replapply in shared_preload_libraries, workers come back by themselves after a restart."));
-			if (state.last_error && deadline == DT_NOEND && !warned)
+			if (error && deadline == DT_NOEND && !warned)
 				ereport(NOTICE,
 						errmsg("stream \"%s\" is retrying after an error",
 							   stream),
-						errdetail_internal("%s", state.last_error));
-			warned |= state.last_error != NULL;
+						errdetail_internal("%s", error));
+			warned |= error != NULL;
 		}
 		nap(WAIT_NAP_MS);
 		MemoryContextReset(CurrentMemoryContext);

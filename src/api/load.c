@@ -41,11 +41,16 @@ tables_argument(FunctionCallInfo fcinfo, int n)
 	return relids;
 }
 
-/* The tables that are not known to be equal to their source, and no load has begun on. */
+/*
+ * The tables that are not known to be equal to their source, and no load has
+ * begun on.
+ */
 static List *
 unsettled_tables(const char *stream)
 {
-	return loadable_tables(stream, source_tables_targets(stream, VERDICT_STALE | VERDICT_UNVERIFIED));
+	return loadable_tables(stream,
+						   source_tables_targets(stream, VERDICT_STALE |
+															 VERDICT_UNVERIFIED));
 }
 
 static List *
@@ -53,14 +58,17 @@ default_tables(const char *stream)
 {
 	List *relids = unsettled_tables(stream);
 
-	foreach_ptr (StoredLoad, stored_load, table_loads_read(stream))
-		relids = lappend_oid(relids, stored_load->relid);
+	foreach_ptr (StoredLoad, load, table_loads_read(stream))
+		relids = lappend_oid(relids, load->relid);
 	list_sort(relids, list_oid_cmp);
 	list_deduplicate_oid(relids);
 	return relids;
 }
 
-/* List the loads of these tables that have failed.  Returns false if one is still at work. */
+/*
+ * List the loads of these tables that have failed.  Returns false if one is
+ * still at work.
+ */
 static bool
 list_failures(const char *stream, const IdMap *tables, List **failed)
 {
@@ -113,7 +121,8 @@ report_failure(int level, const StoredLoad *load)
 {
 	const ErrorData *error = load->error;
 
-	ereport(level, errcode(error->sqlerrcode), errmsg_internal("%s", error->message),
+	ereport(level, errcode(error->sqlerrcode),
+			errmsg_internal("%s", error->message),
 			error->detail ? errdetail_internal("%s", error->detail) : 0,
 			error->hint ? errhint("%s", error->hint) : 0,
 			errcontext("load of table %s", qualified_name(load->relid)));
@@ -139,10 +148,10 @@ repl_load(PG_FUNCTION_ARGS)
 	List *relids = tables_argument(fcinfo, 1);
 
 	source_require_attached(stream_get(stream));
-	PreventCommandIfReadOnly("repl_load()");
-	begin_procedure(fcinfo, "repl_load");
+	begin_procedure(fcinfo, "repl_load()");
 	record_inspect(stream_get(stream));
-	relids = PG_ARGISNULL(1) ? default_tables(stream) : loadable_tables(stream, relids);
+	relids = PG_ARGISNULL(1) ? default_tables(stream) :
+							   loadable_tables(stream, relids);
 	for (int pass = 1;; pass++)
 	{
 		List *failed;
@@ -156,12 +165,16 @@ repl_load(PG_FUNCTION_ARGS)
 		report_failures(failed);
 
 		record_inspect(stream_get(stream));
-		relids = list_intersection_oid(relids, unsettled_tables(stream));
+		relids =
+			list_difference_oid(relids,
+								list_difference_oid(relids,
+													unsettled_tables(stream)));
 		if (relids == NIL)
 			break;
 		if (pass == MAX_PASSES)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("table %s keeps going stale while it is loaded", qualified_name(linitial_oid(relids))),
+					errmsg("table %s keeps going stale while it is loaded",
+						   qualified_name(linitial_oid(relids))),
 					errhint("See its reason in repl_stream_tables."));
 	}
 	record_warn(stream);

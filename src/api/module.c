@@ -11,6 +11,7 @@
 #include "catalog/extension.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
+#include "loader/loader.h"
 #include "session/session.h"
 #include "source/attach.h"
 #include "source/worker.h"
@@ -85,9 +86,15 @@ prepare_for_drop(void)
 	foreach_ptr (const char, stream, stream_names())
 	{
 		stream_lock(stream, STREAM_LOCK_EDIT, 0, ExclusiveLock);
+		loads_pause(stream);
 		worker_pause(stream);
 		stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
 		failed_warn_of_drop(stream);
+		if (extension_is_current())
+		{
+			parked_warn_of_drop(stream);
+			indexes_warn_of_loss(stream);
+		}
 	}
 
 	/* Or it would end up in the tables of the next CREATE EXTENSION. */

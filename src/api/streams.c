@@ -7,9 +7,9 @@
 
 #include "api/args.h"
 #include "catalog/extension.h"
-
-#include "session/session.h"
 #include "catalog/origin.h"
+#include "loader/loader.h"
+#include "session/session.h"
 #include "source/attach.h"
 #include "source/worker.h"
 
@@ -129,9 +129,12 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 				errhint(
 					"Clear its options with repl_reset_stream(), and its position with repl_set_position()."));
 	session_require_none(stream->name, "drop a stream");
+	loads_pause(stream->name);
 	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, ExclusiveLock);
 	failed_warn_of_drop(stream->name);
+	parked_warn_of_drop(stream->name);
+	indexes_build_all(stream->name);
 	source_detach(stream, true);
 	origin_drop_all(stream->name);
 	stream_delete(stream->name);
@@ -181,6 +184,7 @@ repl_set_position(PG_FUNCTION_ARGS)
 	if (position.kind == POSITION_LSN && partition[0] == '\0' &&
 		attachment_read(stream->name).attached)
 		history_check_new_position(stream, position);
+	loads_pause(stream->name);
 	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, RowExclusiveLock);
 	bookmark = bookmark_acquire(stream->name, partition);
@@ -189,7 +193,10 @@ repl_set_position(PG_FUNCTION_ARGS)
 	bookmark_reset(bookmark, position);
 	bookmark_release(bookmark);
 	if (partition[0] == '\0')
+	{
 		source_forget_history(stream->name);
+		table_loads_restart(stream->name);
+	}
 
 	/* The next source may count from anywhere. */
 	if (text == NULL && partition[0] == '\0')

@@ -111,12 +111,19 @@ extension_schema(void)
 	return extension.schema;
 }
 
+/* Do our tables have the layout that this library expects? */
+bool
+extension_is_current(void)
+{
+	refresh_extension();
+	return strcmp(NameStr(extension.version), library_version) == 0;
+}
+
 /* Raise an error unless the SQL objects have the library's version. */
 void
 extension_require_current(void)
 {
-	refresh_extension();
-	if (strcmp(NameStr(extension.version), library_version) != 0)
+	if (!extension_is_current())
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("extension \"replapply\" is at version %s, but its library is version %s",
 					   NameStr(extension.version), library_version),

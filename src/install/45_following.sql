@@ -4,6 +4,9 @@
 CREATE PROCEDURE repl_pull(stream text)
 LANGUAGE c AS 'MODULE_PATHNAME';
 
+CREATE PROCEDURE repl_load(stream text, tables regclass[] = NULL)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
 CREATE FUNCTION repl_start(stream text) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 

@@ -37,22 +37,27 @@ typedef struct Replay
 static bool
 is_same_transaction(const ParkedChange *a, const ParkedChange *b)
 {
-	return a->position == b->position || (a->committed_at != 0 && a->committed_at == b->committed_at);
+	return a->position == b->position ||
+		   (a->committed_at != 0 && a->committed_at == b->committed_at);
 }
 
 static void
 feed_commit(const Replay *replay)
 {
-	Change *commit = MemoryContextAlloc(replay->session->window->context, sizeof(Change));
+	Change *commit =
+		MemoryContextAlloc(replay->session->window->context, sizeof(Change));
 
-	*commit = (Change){CHANGE_COMMIT, .position = position_of_number(POSITION_LSN, replay->last.position)};
+	*commit = (Change){CHANGE_COMMIT,
+					   .position = position_of_number(POSITION_LSN,
+													  replay->last.position)};
 	session_feed_queued(replay->session, commit);
 }
 
 static void
 feed_change(Replay *replay, const ParkedChange *parked)
 {
-	MemoryContext previous = MemoryContextSwitchTo(replay->session->window->context);
+	MemoryContext previous =
+		MemoryContextSwitchTo(replay->session->window->context);
 	Change *change = change_deserialize(span_of(span_cstring(parked->record)));
 
 	MemoryContextSwitchTo(previous);
@@ -68,25 +73,32 @@ static bool
 take_change(void *arg, const ParkedChange *parked)
 {
 	Replay *replay = arg;
-	bool begins = replay->session == NULL || !is_same_transaction(parked, &replay->last);
+	bool begins =
+		replay->session == NULL || !is_same_transaction(parked, &replay->last);
 
 	if (begins && replay->taken >= replay->limit)
 		return false;
 	replay->taken++;
 
 	/* The snapshot has it already, or its partition has been dropped. */
-	if (parked->position <= replay->load->boundary || get_rel_relkind(parked->target) == '\0')
+	if (parked->position <= replay->load->boundary ||
+		get_rel_relkind(parked->target) == '\0')
 		return true;
 	if (replay->session == NULL)
-		replay->session = session_begin(&(SessionRequest){
-			replay->stream, .mode = {PURPOSE_APPLY, .catches_up = replay->load->relid}, .follows = true});
+		replay->session = session_begin(
+			&(SessionRequest){replay->stream,
+							  .mode = {PURPOSE_APPLY,
+									   .catches_up = replay->load->relid},
+							  .follows = true});
 	else if (begins)
 		feed_commit(replay);
 	feed_change(replay, parked);
 	return true;
 }
 
-/* Apply a table's parked changes, in whole transactions, until limit is passed. */
+/*
+ * Apply a table's parked changes, in whole transactions, until limit is passed.
+ */
 static void
 apply_parked(Job *job, const StoredLoad *load, int64 limit)
 {

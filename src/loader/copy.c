@@ -19,7 +19,10 @@
 #define MIN_RANGE_PAGES 128
 #define MAX_RANGE_PAGES 8192
 
-/* Can rows be added without looking at the others, and a repeated key be noticed? */
+/*
+ * Can rows be added without looking at the others, and a repeated key be
+ * noticed?
+ */
 static bool
 takes_plain_inserts(const Job *job)
 {
@@ -34,17 +37,19 @@ takes_plain_inserts(const Job *job)
 	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target = rules_open_table(&ws, job->relid, &options, stream, &rules);
-	result = !target_uses_sql(target) && (target->nkey == 0 || target_layout(target).key_is_indexed);
+	result = !target_uses_sql(target) &&
+			 (target->nkey == 0 || target_layout(target).key_is_indexed);
 	workspace_close(&ws);
 	return result;
 }
 
 static void
-add_ranges(const Job *job, const PublishedTable *source, const List *leaves, int64 range_pages)
+add_ranges(const Job *job, const PublishedTable *source, const List *leaves,
+		   int64 range_pages)
 {
-	foreach_ptr (SourceLeaf, source_leaf, leaves)
+	foreach_ptr (SourceLeaf, leaf, leaves)
 	{
-		if (!source_leaf->has_ranges)
+		if (!leaf->has_ranges)
 		{
 			load_range_add(job->stream, &(LoadRange){job->relid, source->oid});
 			return;
@@ -52,15 +57,20 @@ add_ranges(const Job *job, const PublishedTable *source, const List *leaves, int
 	}
 	foreach_ptr (const SourceLeaf, leaf, leaves)
 	{
-		for (int64 first = 0; first == 0 || first < leaf->pages; first += range_pages)
-			load_range_add(job->stream, &(LoadRange){job->relid, source->oid, leaf->oid, first,
-													 first + range_pages < leaf->pages ? first + range_pages : 0});
+		for (int64 first = 0; first == 0 || first < leaf->pages;
+			 first += range_pages)
+			load_range_add(job->stream,
+						   &(LoadRange){job->relid, source->oid, leaf->oid, first,
+										first + range_pages < leaf->pages ?
+											first + range_pages :
+											0});
 	}
 }
 
 /* Start the copy of an empty table.  A small one is finished at once. */
 static void
-plan_copy(Job *job, const TableLoad *table, const List *leaves_by_source, int64 pages)
+plan_copy(Job *job, const TableLoad *table, const List *leaves_by_source,
+		  int64 pages)
 {
 	ListCell *source;
 	ListCell *leaves;
@@ -76,7 +86,8 @@ plan_copy(Job *job, const TableLoad *table, const List *leaves_by_source, int64 
 
 	forboth (source, table->sources, leaves, leaves_by_source)
 		add_ranges(job, lfirst(source), lfirst(leaves),
-				   Min(Max(pages / RANGES_PER_TABLE, MIN_RANGE_PAGES), MAX_RANGE_PAGES));
+				   Min(Max(pages / RANGES_PER_TABLE, MIN_RANGE_PAGES),
+					   MAX_RANGE_PAGES));
 	if (option_bool(&stream_get(job->stream)->options, OPT_DEFER_INDEXES))
 		indexes_defer(job->stream, job->relid);
 	task_set_step(job, STEP_COPY);
@@ -92,7 +103,10 @@ plan_table(Job *job)
 	int64 rows = 0;
 	ListCell *cell;
 
-	/* It is no longer published, or is excluded: only its indexes are left to do. */
+	/*
+	 * It is no longer published, or is excluded: only its indexes are left to
+	 * do.
+	 */
 	if (table->sources == NIL)
 	{
 		task_set_step(job, STEP_INDEX);
@@ -109,12 +123,13 @@ plan_table(Job *job)
 	load_ranges_drop_uncopied(job->stream, job->relid);
 	foreach (cell, table->sources)
 	{
-		List *leaves = published_leaves(job->load->snapshot->connection, lfirst(cell));
+		List *leaves =
+			published_leaves(job->load->snapshot->connection, lfirst(cell));
 
-		foreach_ptr (SourceLeaf, source_leaf, leaves)
+		foreach_ptr (SourceLeaf, leaf, leaves)
 		{
-			pages += source_leaf->pages;
-			rows += source_leaf->rows;
+			pages += leaf->pages;
+			rows += leaf->rows;
 		}
 		leaves_by_source = lappend(leaves_by_source, leaves);
 	}
@@ -137,7 +152,9 @@ range_source(const Job *job, const TableLoad *table, const LoadRange *range)
 	foreach_ptr (PublishedTable, source, table->sources)
 		if (source->oid == range->source)
 			return OidIsValid(range->leaf) ?
-					   published_pages(job->load->snapshot->connection, source, range->leaf, range->first_page, range->end_page) :
+					   published_pages(job->load->snapshot->connection, source,
+									   range->leaf, range->first_page,
+									   range->end_page) :
 					   source;
 	return NULL;
 }
@@ -148,24 +165,31 @@ copy_range(Job *job, const LoadRange *range)
 {
 	const TableLoad *table = task_table_load(job);
 	PublishedTable *source = range_source(job, table, range);
-	bool is_resumed = load_ranges_progress(job->stream, job->relid, job->boundary).has_older;
+	bool is_resumed =
+		load_ranges_progress(job->stream, job->relid, job->boundary).has_older;
 	OutcomeCounts counts = {0};
 
 	/* Only a later snapshot can lack the range, and then a repair follows. */
 	if (source == NULL && !is_resumed)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("source of table %s has changed since the snapshot was taken", qualified_name(job->relid)));
+				errmsg("source of table %s has changed since the snapshot was taken",
+					   qualified_name(job->relid)));
 	job->request = load_request(job, true, true);
 	if (source)
 		counts = load_append(job->load, table, list_make1(source), is_resumed);
-	load_range_set_copied(job->stream, range, job->boundary, counts.of[OUTCOME_INSERTED]);
+	load_range_set_copied(job->stream, range, job->boundary,
+						  counts.of[OUTCOME_INSERTED]);
 }
 
 /* Move on from a copy that has all its ranges. */
 void
 end_copy(Job *job)
 {
-	task_set_step(job, load_ranges_progress(job->stream, job->relid, job->boundary).has_older ? STEP_REPAIR : STEP_INDEX);
+	task_set_step(job,
+				  load_ranges_progress(job->stream, job->relid, job->boundary)
+						  .has_older ?
+					  STEP_REPAIR :
+					  STEP_INDEX);
 }
 
 /* Make the task's table equal to the snapshot's, writing only what differs. */
@@ -174,7 +198,10 @@ repair_table(Job *job)
 {
 	const TableLoad *table = task_table_load(job);
 
-	job->request = load_request(job, true, load_ranges_progress(job->stream, job->relid, job->boundary).has_copied);
+	job->request =
+		load_request(job, true,
+					 load_ranges_progress(job->stream, job->relid, job->boundary)
+						 .has_copied);
 	if (table->sources != NIL)
 		(void) load_table(job->load, table);
 	task_set_step(job, STEP_INDEX);

@@ -17,8 +17,9 @@
 static char *
 create_command(const DeferredIndex *index)
 {
-	return psprintf("CREATE INDEX IF NOT EXISTS %s ON %s %s", quote_identifier(index->name),
-					qualified_name(index->leaf), index->definition);
+	return psprintf("CREATE INDEX IF NOT EXISTS %s ON %s %s",
+					quote_identifier(index->name), qualified_name(index->leaf),
+					index->definition);
 }
 
 /* Run a command as the owner of a table, whose index expressions it may run. */
@@ -36,7 +37,10 @@ run_as_owner(Oid relid, LOCKMODE mode, const char *command)
 	owner_leave(&scope);
 }
 
-/* Drop the table's indexes that can be built later, unless someone is reading it. */
+/*
+ * Drop the table's indexes that can be built later, unless someone is reading
+ * it.
+ */
 void
 indexes_defer(const char *stream, Oid relid)
 {
@@ -46,7 +50,11 @@ indexes_defer(const char *stream, Oid relid)
 			continue;
 		deferred_index_add(stream, index);
 		run_as_owner(index->leaf, NoLock,
-					 psprintf("DROP INDEX %s", quote_qualified_identifier(get_namespace_name(get_rel_namespace(index->leaf)), index->name)));
+					 psprintf("DROP INDEX %s",
+							  quote_qualified_identifier(get_namespace_name(
+															 get_rel_namespace(
+																 index->leaf)),
+														 index->name)));
 	}
 }
 
@@ -58,16 +66,18 @@ describe_index(void *command)
 
 /* Build a deferred index, unless the table already has one of its name. */
 void
-index_build(const DeferredIndex *index)
+build_deferred_index(const DeferredIndex *index)
 {
-	Oid namesake = get_relname_relid(index->name, get_rel_namespace(index->leaf));
+	Oid namesake =
+		get_relname_relid(index->name, get_rel_namespace(index->leaf));
 	char *command = create_command(index);
 	ErrorContextCallback frame = {error_context_stack, describe_index, command};
 
 	error_context_stack = &frame;
 	if (OidIsValid(namesake) && IndexGetRelation(namesake, true) != index->leaf)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("name of index \"%s\" was taken while its table was being loaded", index->name),
+				errmsg("name of index \"%s\" was taken while its table was being loaded",
+					   index->name),
 				errhint("Rename the relation that has that name now."));
 	run_as_owner(index->leaf, ShareLock, command);
 	error_context_stack = frame.previous;
@@ -80,7 +90,7 @@ indexes_build_all(const char *stream)
 	const DeferredIndex *index;
 
 	while ((index = deferred_index_take(stream, false)) != NULL)
-		index_build(index);
+		build_deferred_index(index);
 }
 
 /* Warn of each index that goes with the extension.  The loads must be paused. */
@@ -91,6 +101,7 @@ indexes_warn_of_loss(const char *stream)
 
 	while ((index = deferred_index_take(stream, false)) != NULL)
 		ereport(WARNING,
-				errmsg("index \"%s\" was dropped for a load, and will not be built again", index->name),
+				errmsg("index \"%s\" was dropped for a load, and will not be built again",
+					   index->name),
 				errhint("%s;", create_command(index)));
 }

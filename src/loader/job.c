@@ -22,7 +22,8 @@
 /* What the loader passes to a job that it launches. */
 #define JOB_CONSTANTS_SIZE offsetof(Job, context)
 
-StaticAssertDecl(JOB_CONSTANTS_SIZE <= BGW_EXTRALEN, "a job's constants must fit in bgw_extra");
+StaticAssertDecl(JOB_CONSTANTS_SIZE <= BGW_EXTRALEN,
+				 "a job's constants must fit in bgw_extra");
 
 PGDLLEXPORT void replapply_job_main(Datum database);
 
@@ -37,7 +38,8 @@ do_table_step(Job *job, const StoredLoad *load)
 	else if (load->step == STEP_REPAIR)
 		repair_table(job);
 	else
-		table_loads_set_step(job->stream, list_make1_oid(load->relid), STEP_CATCH_UP, load->boundary);
+		table_loads_set_step(job->stream, list_make1_oid(load->relid),
+							 STEP_CATCH_UP, load->boundary);
 }
 
 /* Do one task, if any can be claimed.  Tables that are further on come first. */
@@ -55,7 +57,7 @@ do_task(Job *job)
 	else if ((index = deferred_index_take(job->stream, true)) != NULL)
 	{
 		job->relid = index->relid;
-		index_build(index);
+		build_deferred_index(index);
 	}
 	else if (load_range_claim(job->stream, job->boundary, &range))
 	{
@@ -70,13 +72,17 @@ do_task(Job *job)
 static void
 work_once(Job *job)
 {
-	bool is_due = TimestampDifferenceExceeds(job->ended_at, GetCurrentTimestamp(), ENDING_INTERVAL_MS);
+	bool is_due =
+		TimestampDifferenceExceeds(job->ended_at, GetCurrentTimestamp(),
+								   ENDING_INTERVAL_MS);
 
 	job->is_idle = false;
 	if (!is_due && do_task(job))
 	{
 		/* A crash may undo a task.  Only the end of a load has to be durable. */
-		(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+		(void) set_config_option("synchronous_commit", "off", PGC_USERSET,
+								 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0,
+								 false);
 		return;
 	}
 	job->ended_at = GetCurrentTimestamp();
@@ -90,7 +96,8 @@ work_once(Job *job)
 void
 job_run(Job *job)
 {
-	MemoryContext context = context_create(CurrentMemoryContext, "replapply task");
+	MemoryContext context =
+		context_create(CurrentMemoryContext, "replapply task");
 	MemoryContext previous = MemoryContextSwitchTo(context);
 
 	for (job->is_done = false; !job->is_done; MemoryContextReset(context))
@@ -124,8 +131,10 @@ jobs_launch(const Job *job, int count)
 {
 	BackgroundWorker description;
 
-	describe_worker(&description, "replapply_job_main", "replapply load job", MyDatabaseId);
-	snprintf(description.bgw_name, sizeof(description.bgw_name), "replapply load job for stream %s", job->stream);
+	describe_worker(&description, "replapply_job_main", "replapply load job",
+					MyDatabaseId);
+	snprintf(description.bgw_name, sizeof(description.bgw_name),
+			 "replapply load job for stream %s", job->stream);
 	description.bgw_restart_time = BGW_NEVER_RESTART;
 	memcpy(description.bgw_extra, job, JOB_CONSTANTS_SIZE);
 	while (count-- > 0 && RegisterDynamicBackgroundWorker(&description, NULL))

@@ -4,8 +4,8 @@
  *
  * A round parks the changes of the tables that are due, and then takes one
  * snapshot for them all. So each change is either in the snapshot or parked.
- * The loader exits when no table is left. If it is killed, the postmaster starts
- * another, whose first round goes on from what has been committed.
+ * The loader exits when no table is left. If it is killed, the postmaster
+ *starts another, whose first round goes on from what has been committed.
  */
 #include "postgres.h"
 
@@ -28,7 +28,7 @@ typedef struct Round
 	bool has_work;
 	int njobs;
 	List *pausing; /* OIDs of the tables that the stream waits for */
-	Oid next; /* among those */
+	Oid next;	   /* among those */
 	List *parked;  /* OIDs of those that need the snapshot */
 	SourceSnapshot *snapshot;
 } Round;
@@ -41,14 +41,19 @@ static bool
 needs_pause(const Stream *stream, Oid relid)
 {
 	return option_choice(&stream->options, OPT_FIRE_TRIGGERS) == CHOICE_ALL ||
-		   OidIsValid(multiwriter_root(relid)) || table_is_shared(relid, stream->name);
+		   OidIsValid(multiwriter_root(relid)) ||
+		   table_is_shared(relid, stream->name);
 }
 
-/* Only a table that has all its rows, and has not failed to catch up, needs none. */
+/*
+ * Only a table that has all its rows, and has not failed to catch up, needs
+ * none.
+ */
 static bool
 needs_snapshot(const StoredLoad *load)
 {
-	return load->step < STEP_INDEX || (load->step > STEP_INDEX && load->retry_at != 0);
+	return load->step < STEP_INDEX ||
+		   (load->step > STEP_INDEX && load->retry_at != 0);
 }
 
 /* Sort out the tables that are due, and park those that need the snapshot. */
@@ -76,17 +81,21 @@ begin_round(Job *job)
 	}
 
 	round->has_work = due != NIL;
-	round->njobs = (int) Min(option_integer(&stream->options, OPT_LOAD_JOBS), max_worker_processes);
+	round->njobs = (int) Min(option_integer(&stream->options, OPT_LOAD_JOBS),
+							 max_worker_processes);
 	if (round->parked != NIL)
 	{
 		hold_stream_still(job->stream);
-		table_loads_set_step(job->stream, round->parked, STEP_PLAN, InvalidXLogRecPtr);
+		table_loads_set_step(job->stream, round->parked, STEP_PLAN,
+							 InvalidXLogRecPtr);
 	}
 	if (due != NIL)
 		table_loads_resume(job->stream, due);
 }
 
-/* Take and export the snapshot, which its connection keeps for the whole round. */
+/*
+ * Take and export the snapshot, which its connection keeps for the whole round.
+ */
 static void
 take_snapshot(Job *job)
 {
@@ -96,12 +105,14 @@ take_snapshot(Job *job)
 	MemoryContextSwitchTo(round->context);
 	round->snapshot = snapshot_connect(stream_get(job->stream));
 	snapshot_take(round->snapshot);
-	strlcpy(job->snapshot, snapshot_export(round->snapshot), sizeof(job->snapshot));
+	strlcpy(job->snapshot, snapshot_export(round->snapshot),
+			sizeof(job->snapshot));
 	job->boundary = round->snapshot->boundary;
 
 	MemoryContextSwitchTo(CurTransactionContext);
-	foreach_ptr (TableLoad, table_load, load_attach(&job->request, round->snapshot, round->parked)->tables)
-		sources = list_concat(sources, table_load->sources);
+	foreach_ptr (TableLoad, table,
+				 load_attach(&job->request, round->snapshot, round->parked)->tables)
+		sources = list_concat(sources, table->sources);
 	history_store_timeline(job->stream, &round->snapshot->source);
 	record_verified(round->snapshot, sources, PROOF_LOAD_BEGUN);
 	table_loads_set_step(job->stream, round->parked, STEP_PLAN, job->boundary);
@@ -151,7 +162,8 @@ refresh_pausing_tables(Round *round)
 
 			round->next = relid;
 			error = task_try(job, refresh_with_pause);
-			if (error && error->sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION && !is_last_pass)
+			if (error && error->sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION &&
+				!is_last_pass)
 				again = lappend_oid(again, relid);
 			else if (error)
 				task_fail(job, list_make1_oid(relid), error);
@@ -165,7 +177,8 @@ static void
 run_round(Round *round)
 {
 	Job *job = &round->job;
-	ErrorData *error = round->parked != NIL ? task_try(job, take_snapshot) : NULL;
+	ErrorData *error =
+		round->parked != NIL ? task_try(job, take_snapshot) : NULL;
 
 	if (error)
 	{

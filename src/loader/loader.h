@@ -24,8 +24,8 @@ typedef struct Job
 	bool is_done;
 
 	/* Of the current task. */
-	Oid relid; /* the table that an error is about, if any */
-	bool is_refused;  /* the error is a refusal, not a failure */
+	Oid relid;		 /* the table that an error is about, if any */
+	bool is_refused; /* the error is a refusal, not a failure */
 	bool is_connecting;
 	bool is_idle; /* it has found nothing to claim */
 } Job;
@@ -57,7 +57,7 @@ extern void repair_table(Job *job);
 
 /* indexes.c */
 extern void indexes_defer(const char *stream, Oid relid);
-extern void index_build(const DeferredIndex *index);
+extern void build_deferred_index(const DeferredIndex *index);
 extern void indexes_build_all(const char *stream);
 extern void indexes_warn_of_loss(const char *stream);
 

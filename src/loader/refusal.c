@@ -16,10 +16,12 @@ refuse(Job *job, const char *why, const char *arguments)
 
 	job->is_refused = true;
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("loading table %s could remove rows that are wanted here", name),
+			errmsg("loading table %s could remove rows that are wanted here",
+				   name),
 			errdetail_internal("%s", why),
 			errhint("Only if every row that the source lacks is to be deleted: SELECT * FROM repl_refresh(%s, stream => %s%s);",
-					quote_literal_cstr(name), quote_literal_cstr(job->stream), arguments));
+					quote_literal_cstr(name), quote_literal_cstr(job->stream),
+					arguments));
 }
 
 static void
@@ -28,17 +30,22 @@ refuse_empty_source(void *arg)
 	refuse(arg, "Its source is empty.", ", allow_empty => true");
 }
 
-/* How the task's table is refreshed.  One that started empty has nothing to lose. */
+/*
+ * How the task's table is refreshed.  One that started empty has nothing to
+ * lose.
+ */
 RefreshRequest
 load_request(Job *job, bool is_parked, bool started_empty)
 {
-	return (RefreshRequest){job->stream, job->relid, "",
+	return (RefreshRequest){job->stream,
+							job->relid,
+							"",
 							.writes = true,
 							.delete_extra = true,
 							.allow_empty = started_empty,
 							.allow_both_empty = true,
 							.in_background = is_parked,
-.on_empty_source = refuse_empty_source,
+							.on_empty_source = refuse_empty_source,
 							.callback_arg = job};
 }
 
@@ -51,12 +58,15 @@ check_rows_may_go(Job *job, const TableLoad *table)
 	if (OidIsValid(multiwriter_root(job->relid)))
 		return;
 	if (table_is_shared(job->relid, job->stream))
-		refuse(job, "A two-way stream or several streams write it.", ", force => true");
+		refuse(job, "A two-way stream or several streams write it.",
+			   ", force => true");
 	foreach_ptr (const PublishedTable, source, table->sources)
 	{
 		stream_table_options(stream_get(job->stream), source->target, &options);
 		if (!source->has_all_kinds || !source->has_truncate)
-			refuse(job, "Its publication leaves out some actions, as for an archive.", "");
+			refuse(job,
+				   "Its publication leaves out some actions, as for an archive.",
+				   "");
 		if (option_choice(&options, OPT_ON_TRUNCATE) == CHOICE_SKIP)
 			refuse(job, "Its on_truncate is 'skip'.", "");
 	}

@@ -12,6 +12,7 @@
 
 #include "catalog/source_tables.h"
 #include "loader/loader.h"
+#include "source/worker.h"
 
 /*
  * The table that is loaded for a target: the topmost one above it that is a
@@ -25,9 +26,11 @@ load_unit(const IdMap *targets, Oid relid)
 	if (OidIsValid(unit))
 		return unit;
 	unit = relid;
-	foreach_oid (relid, get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL)
-		if (id_map_get(targets, relid))
-			unit = relid;
+	foreach_oid (ancestor, get_rel_relispartition(relid) ?
+							   get_partition_ancestors(relid) :
+							   NIL)
+		if (id_map_get(targets, ancestor))
+			unit = ancestor;
 	return unit;
 }
 
@@ -40,20 +43,19 @@ loadable_tables(const char *stream, const List *relids)
 {
 	IdMap targets = {CurrentMemoryContext};
 	List *units = NIL;
-	ListCell *cell;
 
-	foreach (cell, source_tables_targets(stream, VERDICTS_ALL))
-		id_map_put(&targets, lfirst_oid(cell), &targets);
+	foreach_oid (target, source_tables_targets(stream, VERDICTS_ALL))
+		id_map_put(&targets, target, &targets);
 	foreach_oid (relid, relids)
 	{
 		Oid top = load_unit(&targets, relid);
 		int before = list_length(units);
-		ListCell *part;
 
-		foreach (part, get_rel_relkind(top) == RELKIND_PARTITIONED_TABLE ?
-						   find_all_inheritors(top, NoLock, NULL) : list_make1_oid(top))
-			if (id_map_get(&targets, lfirst_oid(part)))
-				units = lappend_oid(units, load_unit(&targets, lfirst_oid(part)));
+		foreach_oid (part, get_rel_relkind(top) == RELKIND_PARTITIONED_TABLE ?
+							   find_all_inheritors(top, NoLock, NULL) :
+							   list_make1_oid(top))
+			if (id_map_get(&targets, part))
+				units = lappend_oid(units, load_unit(&targets, part));
 		if (list_length(units) == before)
 			report_no_source_table(stream, relid);
 	}
@@ -70,9 +72,9 @@ request_stale_tables(const Stream *stream)
 
 	if (!stream_loads_by_itself(stream))
 		return;
-	stale = loadable_tables(stream->name, source_tables_targets(stream->name, VERDICT_STALE));
-	foreach_ptr (StoredLoad, stored_load, table_loads_read(stream->name))
-		stale = list_delete_oid(stale, stored_load->relid);
+	stale = loadable_tables(stream->name,
+							stale_tables(stream->name,
+										 table_loads_read(stream->name)));
 	if (stale != NIL)
 		table_loads_request(stream->name, stale);
 }

@@ -44,7 +44,8 @@ describe_task(void *arg)
 	const Job *job = arg;
 
 	if (OidIsValid(job->relid))
-		errcontext("load of the table with OID %u, for stream \"%s\"", job->relid, job->stream);
+		errcontext("load of the table with OID %u, for stream \"%s\"",
+				   job->relid, job->stream);
 }
 
 /*
@@ -92,33 +93,41 @@ static void
 record_failure(const Job *job, const StoredLoad *table, const ErrorData *error)
 {
 	List *relids = list_make1_oid(table->relid);
-	int64 delay_ms = INT64CONST(1000) << Min(table->failures, MAX_RETRY_DOUBLINGS);
+	int64 delay_ms = INT64CONST(1000)
+					 << Min(table->failures, MAX_RETRY_DOUBLINGS);
 
 	if (job->is_refused)
 	{
 		table_load_fail(job->stream, table->relid, error, 0);
-		table_loads_set_step(job->stream, relids, load_is_parked(table) ? STEP_RELEASE : STEP_REFUSED, InvalidXLogRecPtr);
+		table_loads_set_step(job->stream, relids,
+							 load_is_parked(table) ? STEP_RELEASE : STEP_REFUSED,
+							 InvalidXLogRecPtr);
 		return;
 	}
 
 	/* The snapshot is no good for this table, but the next may well be. */
-	if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE && load_is_parked(table) &&
-		table->failures < QUIET_RETRIES)
+	if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE &&
+		load_is_parked(table) && table->failures < QUIET_RETRIES)
 	{
 		table_load_fail(job->stream, table->relid, error, 0);
 		table_loads_set_step(job->stream, relids, STEP_PLAN, InvalidXLogRecPtr);
 		return;
 	}
 
-	/* A unique value may have moved since an older range was read.  A repair copes. */
+	/*
+	 * A unique value may have moved since an older range was read.  A repair
+	 * copes.
+	 */
 	if (table->step == STEP_COPY &&
-		(error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION || error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION) &&
+		(error->sqlerrcode == ERRCODE_UNIQUE_VIOLATION ||
+		 error->sqlerrcode == ERRCODE_EXCLUSION_VIOLATION) &&
 		load_ranges_progress(job->stream, table->relid, table->boundary).has_older)
 	{
 		load_ranges_drop_uncopied(job->stream, table->relid);
 		return;
 	}
-	table_load_fail(job->stream, table->relid, error, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay_ms));
+	table_load_fail(job->stream, table->relid, error,
+					TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay_ms));
 }
 
 /* Record that these tables have met an error, unless loads_pause() sent it. */
@@ -127,7 +136,8 @@ task_fail(Job *job, const List *relids, const ErrorData *error)
 {
 	MemoryContext context = CurrentMemoryContext;
 
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED && stream_is_locked(job->stream, STREAM_LOCK_EDIT))
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED &&
+		stream_is_locked(job->stream, STREAM_LOCK_EDIT))
 		return;
 	begin_task(job);
 	foreach_ptr (const StoredLoad, table, table_loads_read(job->stream))
@@ -149,11 +159,14 @@ task_table_load(Job *job)
 		MemoryContext previous = MemoryContextSwitchTo(job->context);
 		List *relids = NIL;
 
-		foreach_ptr (StoredLoad, stored_load, table_loads_read(job->stream))
-			if (stored_load->boundary == job->boundary)
-				relids = lappend_oid(relids, stored_load->relid);
+		foreach_ptr (StoredLoad, load, table_loads_read(job->stream))
+			if (load->boundary == job->boundary)
+				relids = lappend_oid(relids, load->relid);
 		job->is_connecting = true;
-		job->load = load_attach(&job->request, snapshot_import(stream_get(job->stream), job->snapshot, job->boundary), relids);
+		job->load = load_attach(&job->request,
+								snapshot_import(stream_get(job->stream),
+												job->snapshot, job->boundary),
+								relids);
 		job->is_connecting = false;
 		MemoryContextSwitchTo(previous);
 	}
@@ -164,5 +177,6 @@ task_table_load(Job *job)
 void
 task_set_step(const Job *job, LoadStep step)
 {
-	table_loads_set_step(job->stream, list_make1_oid(job->relid), step, job->boundary);
+	table_loads_set_step(job->stream, list_make1_oid(job->relid), step,
+						 job->boundary);
 }

@@ -95,8 +95,8 @@ replapply_launcher_main(Datum arg)
 	connect_and_begin(InvalidOid);
 	databases = list_databases();
 	CommitTransactionCommand();
-	foreach_oid (relid, databases)
-		send_scout(relid);
+	foreach_oid (database, databases)
+		send_scout(database);
 }
 
 /* Launch the workers of one database.  This is a scout's entry point. */

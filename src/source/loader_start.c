@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "utils/timestamp.h"
 
 #include "catalog/source.h"
+#include "catalog/source_tables.h"
 #include "catalog/table_load.h"
 #include "source/worker.h"
 
@@ -36,16 +38,46 @@ loader_start(const char *stream)
 			table_load_fail(stream, load->relid, &error, GetCurrentTimestamp());
 }
 
+/* List the stale targets that none of these loads covers. */
+List *
+stale_tables(const char *stream, const List *loads)
+{
+	List *stale = source_tables_targets(stream, VERDICT_STALE);
+
+	foreach_ptr (const StoredLoad, load, stale != NIL ? loads : NIL)
+		stale = list_difference_oid(stale, find_all_inheritors(load->relid,
+															   NoLock, NULL));
+	return stale;
+}
+
+/* Is a table being loaded, or is one to be loaded unasked? */
+static bool
+has_loads(const Stream *stream)
+{
+	List *loads = table_loads_read(stream->name);
+
+	foreach_ptr (const StoredLoad, load, loads)
+		if (load->step != STEP_REFUSED)
+			return true;
+	return stream_loads_by_itself(stream) &&
+		   stale_tables(stream->name, loads) != NIL;
+}
+
 /* Launch the loader if a table is waiting for it. */
 void
 loader_start_if_needed(const Stream *stream)
 {
-	foreach_ptr (const StoredLoad, load, table_loads_read(stream->name))
-	{
-		if (load->step != STEP_REFUSED)
-		{
-			loader_start(stream->name);
-			return;
-		}
-	}
+	if (has_loads(stream))
+		loader_start(stream->name);
+}
+
+/*
+ * Must repl_wait() still wait for a load, though the stream has passed its
+ * goal?
+ */
+bool
+loader_is_behind(const Stream *stream, XLogRecPtr goal)
+{
+	return parked_exist_up_to(stream->name, goal) ||
+		   (stream_loads_by_itself(stream) && has_loads(stream));
 }

@@ -26,8 +26,10 @@ extern void process_attend_to_server(void);
 
 /* loader_start.c */
 extern bool stream_loads_by_itself(const Stream *stream);
+extern List *stale_tables(const char *stream, const List *loads);
 extern void loader_start(const char *stream);
 extern void loader_start_if_needed(const Stream *stream);
+extern bool loader_is_behind(const Stream *stream, XLogRecPtr goal);
 
 /* launcher.c */
 extern void launcher_register(void);

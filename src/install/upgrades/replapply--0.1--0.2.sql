@@ -210,6 +210,9 @@ WHERE replapply.may_use(s.owner, s.grantees);
 
 -- Loading tables in the background.
 
+CREATE PROCEDURE repl_load(stream text, tables regclass[] = NULL)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
 -- A table that is to be loaded, until it follows its stream again.
 CREATE TABLE replapply.table_load (
     stream text COLLATE "C",
