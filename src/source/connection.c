@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "replication/walreceiver.h"
 
 #include "source/connection.h"
@@ -72,11 +73,28 @@ connection_close(Connection *connection)
 }
 
 /*
- * Connect to a stream's source, or return NULL and set *error to the reason.
- * Any wait on the connection that outlasts the deadline is an error.
+ * Before 13, a source lacks much that we ask it.  Before 13.6 and 14.2, a
+ * replication connection cannot take several SQL commands at once.
  */
-Connection *
-connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
+static bool
+is_supported(int version)
+{
+	return version >= 140002 || (version >= 130006 && version < 140000);
+}
+
+static char *
+describe_old_version(const Connection *connection)
+{
+	int version = connection_version(connection);
+
+	return psprintf("The source runs PostgreSQL %d.%d. The oldest versions that can be followed are 13.6 and 14.2.",
+					version / 10000,
+					version >= 100000 ? version % 10000 : version / 100 % 100);
+}
+
+static Connection *
+open_or_explain(const Stream *stream, TimestampTz deadline, char **error,
+				bool *is_too_old)
 {
 	Connection *connection = palloc_copy(
 		(Connection){{.deadline = deadline},
@@ -85,6 +103,10 @@ connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
 
 	*error = link_open(&connection->link, connection->conninfo,
 					   psprintf("replapply %s", stream->name), true);
+	*is_too_old =
+		*error == NULL && !is_supported(connection_version(connection));
+	if (*is_too_old)
+		*error = describe_old_version(connection);
 	if (*error == NULL)
 		*error = set_up_session(&connection->link);
 	if (*error == NULL)
@@ -93,13 +115,32 @@ connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
 	return NULL;
 }
 
+/*
+ * Connect to a stream's source, or return NULL and set *error to the reason.
+ * Any wait on the connection that outlasts the deadline is an error.
+ */
+Connection *
+connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
+{
+	bool is_too_old;
+
+	return open_or_explain(stream, deadline, error, &is_too_old);
+}
+
 /* Like connection_try_open(), but a failure to connect is an error. */
 Connection *
 connection_open_until(const Stream *stream, TimestampTz deadline)
 {
 	char *error;
-	Connection *connection = connection_try_open(stream, deadline, &error);
+	bool is_too_old;
+	Connection *connection =
+		open_or_explain(stream, deadline, &error, &is_too_old);
 
+	if (is_too_old)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("source of stream \"%s\" is too old to be followed",
+					   stream->name),
+				errdetail_internal("%s", error));
 	if (connection == NULL)
 		ereport(ERROR,
 				errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
@@ -202,12 +243,28 @@ await_result(Connection *connection)
 	return PQresultStatus(link->result) != PGRES_FATAL_ERROR;
 }
 
+/* Send a command, so that the source works on it until connection_await(). */
+void
+connection_start(Connection *connection, const char *sql)
+{
+	if (!PQsendQuery(connection->link.conn, sql))
+		report_failure(connection);
+}
+
+/* Wait until the command that was sent has succeeded, or its COPY has begun. */
+void
+connection_await(Connection *connection)
+{
+	if (!await_result(connection))
+		report_failure(connection);
+}
+
 /* Run a command, or start a COPY. */
 void
 connection_exec(Connection *connection, const char *sql)
 {
-	if (!PQsendQuery(connection->link.conn, sql) || !await_result(connection))
-		report_failure(connection);
+	connection_start(connection, sql);
+	connection_await(connection);
 }
 
 /*
@@ -219,8 +276,7 @@ connection_try_exec(Connection *connection, const char *sql)
 {
 	int code;
 
-	if (!PQsendQuery(connection->link.conn, sql))
-		report_failure(connection);
+	connection_start(connection, sql);
 	if (await_result(connection))
 		return NULL;
 	code = failure_code(connection);
@@ -281,8 +337,7 @@ connection_receive(Connection *connection, char **data)
 void
 connection_end_copy(Connection *connection)
 {
-	if (!await_result(connection))
-		report_failure(connection);
+	connection_await(connection);
 }
 
 /*
@@ -314,4 +369,25 @@ connection_next_line(Connection *connection, Span *line)
 		connection_end_copy(connection);
 	*line = (Span){data, len - 1};
 	return len > 0;
+}
+
+/* Wait out whatever command or COPY an error here has left running. */
+void
+connection_drain(Connection *connection)
+{
+	Link *link = &connection->link;
+	char *data;
+	int len;
+
+	while (PQtransactionStatus(link->conn) == PQTRANS_ACTIVE)
+	{
+		(void) await_result(connection);
+		while (PQresultStatus(link->result) == PGRES_COPY_OUT &&
+			   (len = connection_receive(connection, &data)) >= 0)
+		{
+			CHECK_FOR_INTERRUPTS();
+			if (len == 0)
+				connection_wait(connection, WAIT_MS);
+		}
+	}
 }

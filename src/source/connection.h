@@ -17,6 +17,7 @@ typedef struct Connection
 	const char *stream;
 	const char *conninfo;
 	TimestampTz silent_since; /* 0 if the source has spoken since we last waited */
+	bool has_table_check;	  /* table_copy.c has prepared its statement */
 } Connection;
 
 extern Connection *connection_try_open(const Stream *stream,
@@ -24,6 +25,8 @@ extern Connection *connection_try_open(const Stream *stream,
 extern Connection *connection_open_until(const Stream *stream,
 										 TimestampTz deadline);
 extern void connection_close(Connection *connection);
+extern void connection_start(Connection *connection, const char *sql);
+extern void connection_await(Connection *connection);
 extern void connection_exec(Connection *connection, const char *sql);
 extern char *connection_try_exec(Connection *connection, const char *sql);
 extern SqlResult connection_fetch(Connection *connection, const char *sql,
@@ -32,7 +35,11 @@ extern int connection_receive(Connection *connection, char **data);
 extern void connection_end_copy(Connection *connection);
 extern void connection_send(Connection *connection, const char *data, int len);
 extern bool connection_next_line(Connection *connection, Span *line);
+extern void connection_drain(Connection *connection);
 extern void connection_wait(Connection *connection, long milliseconds);
+
+/* The source's version, as in server_version_num. */
+#define connection_version(connection) PQserverVersion((connection)->link.conn)
 
 /* Connect to a stream's source with no deadline, or raise an error. */
 #define connection_open(stream) connection_open_until(stream, DT_NOEND)

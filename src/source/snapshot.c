@@ -103,12 +103,38 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 												  OPT_PUBLICATION)));
 }
 
-/* Drop any copy of the slot, and close the connection. */
-void
-snapshot_close(SourceSnapshot *snapshot)
+static void
+drop_slot_copy(SourceSnapshot *snapshot)
 {
 	if (snapshot->slot_copy)
 		connection_run(snapshot->connection, "DROP_REPLICATION_SLOT %s",
 					   snapshot->slot_copy);
+	snapshot->slot_copy = NULL;
+}
+
+/*
+ * Let snapshot_recover() be called from now on.  The changes must have been
+ * read: the copy of the slot goes now, as any error there would drop it.
+ */
+void
+snapshot_allow_recovery(SourceSnapshot *snapshot)
+{
+	drop_slot_copy(snapshot);
+	connection_exec(snapshot->connection, "SAVEPOINT between_tables");
+}
+
+/* Make the snapshot usable again after a read has failed, here or there. */
+void
+snapshot_recover(SourceSnapshot *snapshot)
+{
+	connection_drain(snapshot->connection);
+	connection_exec(snapshot->connection, "ROLLBACK TO between_tables");
+}
+
+/* Drop any copy of the slot, and close the connection. */
+void
+snapshot_close(SourceSnapshot *snapshot)
+{
+	drop_slot_copy(snapshot);
 	connection_close(snapshot->connection);
 }

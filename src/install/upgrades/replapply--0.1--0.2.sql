@@ -261,9 +261,11 @@ CREATE TABLE replapply.deferred_index (
     PRIMARY KEY (stream, relation, leaf, name)
 );
 
-SELECT pg_extension_config_dump(name::regclass, '')
-FROM unnest('{replapply.table_load, replapply.load_range, replapply.parked,
-              replapply.parked_id_seq, replapply.deferred_index}'::text[]) name;
+SELECT pg_extension_config_dump('replapply.table_load', '');
+SELECT pg_extension_config_dump('replapply.load_range', '');
+SELECT pg_extension_config_dump('replapply.parked', '');
+SELECT pg_extension_config_dump('replapply.parked_id_seq', '');
+SELECT pg_extension_config_dump('replapply.deferred_index', '');
 
 -- How each load looks to a user.  A table that no load may touch is stale.
 CREATE VIEW replapply.load_states AS
@@ -328,6 +330,11 @@ BEGIN
         WHERE relation = ANY (dropped);
     END IF;
 END $$;
+
+CREATE FUNCTION repl_compare_all(stream text)
+RETURNS TABLE (relation regclass, source_rows bigint, local_rows bigint,
+               differing bigint, in_flight bigint, error text)
+LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- The table's trigger makes every session read the extension's version again.
 DELETE FROM replapply.stream WHERE false;
