@@ -207,6 +207,8 @@ subtest 'tables that are not alike' => sub {
 		source_database => "ENCODING 'LATIN1' TEMPLATE template0",
 		both => "CREATE TABLE twins (line text, n int); ALTER TABLE twins REPLICA IDENTITY FULL;
 			CREATE TABLE chosen (id int PRIMARY KEY, note text, secret text);
+			CREATE TABLE cells (x smallint, y bigint, note text, PRIMARY KEY (y, x));
+			CREATE TABLE counts (a int, b int);
 			CREATE TABLE mapped (id int PRIMARY KEY, note text);
 			CREATE TABLE sifted (id int PRIMARY KEY, note text)",
 		source => "CREATE TABLE words (word text COLLATE \"C\" PRIMARY KEY, n int, dropped text, mine text);
@@ -216,13 +218,15 @@ subtest 'tables that are not alike' => sub {
 			INSERT INTO tree SELECT n, md5(n::text) $series;
 			INSERT INTO twins SELECT md5((n / 2)::text), n / 2 $series;
 			INSERT INTO chosen SELECT n, md5(n::text), 'secret' $series;
+			INSERT INTO cells SELECT -n % 100, -n * 10000000000, md5(n::text) $series;
+			INSERT INTO counts SELECT nullif(n % 3, 0), n FROM generate_series(1, 30000) n;
 			INSERT INTO mapped SELECT n, md5(n::text) $series;
 			INSERT INTO sifted SELECT n, md5(n::text) $series;
 			CREATE TABLE rounded (id int PRIMARY KEY, price numeric, note text);
 			INSERT INTO rounded SELECT n, CASE n WHEN 1 THEN 1.504 ELSE 1.5 END, 'a' $series;
 			CREATE TABLE clipped (id int PRIMARY KEY, note text);
 			INSERT INTO clipped SELECT n, md5(n::text) || CASE n WHEN 1 THEN '  ' ELSE '' END $series;
-			CREATE PUBLICATION changes FOR TABLE words, tree, twins, mapped, sifted, rounded, clipped,
+			CREATE PUBLICATION changes FOR TABLE words, tree, twins, cells, counts, mapped, sifted, rounded, clipped,
 				chosen (id, note) WHERE (id > 10) WITH (publish_via_partition_root)",
 		target => "CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
 			CREATE TABLE words (extra int DEFAULT 7, mine text, n bigint, word text COLLATE caseless PRIMARY KEY);
@@ -250,6 +254,10 @@ subtest 'tables that are not alike' => sub {
 	finds('twins', 5, 'twins with no key');
 	is($target->query(refresh('twins')), '3|0|2|9997', 'are counted');
 	tables_match($source, $target, 'twins', 'and repaired');
+
+	$target->query("UPDATE cells SET note = 'x' WHERE y = -10000000000; UPDATE counts SET a = 0 WHERE b = 3");
+	finds('cells', 1, 'a key of several integers');
+	finds('counts', 2, 'zero for NULL, with no key');
 
 	$target->query("UPDATE chosen SET secret = 'ours' WHERE id = 20;
 		INSERT INTO chosen VALUES (1, md5('1'), 'secret')");

@@ -13,6 +13,7 @@ typedef struct SummedColumn
 	char *source_name;
 	char *local_name;
 	bool picks_bucket; /* it is in the key, or there is no key */
+	bool is_integer;   /* on both sides */
 } SummedColumn;
 
 typedef struct BucketSum
@@ -51,8 +52,18 @@ extern int64 local_rows_claim_outside(Reconcile *r, const List *columns,
 extern SourceSums *source_sums_request(Connection *connection, List *tables,
 									   const List *columns, uint32 count);
 extern void source_sums_subtract(SourceSums *request, Buckets *buckets);
-extern List *source_tables_within(Connection *connection, const List *tables,
-								  const List *columns, const BucketSet *set);
+extern List *tables_within_buckets(Connection *connection, const List *tables,
+								   const List *columns, const BucketSet *set);
+
+/* Is the key hashed as numbers, which is far cheaper than printing it? */
+static inline bool
+key_is_integers(const List *columns)
+{
+	foreach_ptr (const SummedColumn, column, columns)
+		if (column->picks_bucket && !column->is_integer)
+			return false;
+	return true;
+}
 
 /* Is a bucket in the set?  It may be one of a finer division, or a key's hash. */
 static inline bool

@@ -2,7 +2,7 @@
  * equal_buckets.c
  *		Leave out the rows that checksums show to be equal on both sides.
  *
- * Both sides divide their rows into buckets by a hash of the key's text. A
+ * Both sides divide their rows into buckets by a hash of the key. A
  * bucket with the same count and the same sum of row hashes holds rows that
  * print alike, and each of those would be paired and found unchanged. Taking
  * them from both sides leaves every difference for the later stages to find,
@@ -38,8 +38,8 @@
 
 /* clang-format off */
 #define TYPES_SQL \
-	"SELECT attname, coalesce(nullif(typbasetype, 0), t.oid), greatest(atttypmod, typtypmod)" \
-	" FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = %u::oid AND attnum > 0"
+	"SELECT DISTINCT attname, coalesce(nullif(typbasetype, 0), t.oid), greatest(atttypmod, typtypmod)" \
+	" FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = ANY ('{%s}'::oid[]) AND attnum > 0"
 /* clang-format on */
 
 /* A table's pages, with those of its TOAST table. */
@@ -106,22 +106,30 @@ has_name(const List *names, const char *name)
 	return false;
 }
 
+/*
+ * Ask for the source's types, and note which SummedColumns are integers there
+ * too.  Returns whether all are likely to keep their text.
+ */
 static bool
-types_keep_text(Connection *connection, const PublishedTable *source,
-				Target *target)
+match_types(const Reconcile *r, Target *target, const List *columns)
 {
-	SqlResult types = connection_query(connection, 3, TYPES_SQL, source->oid);
+	SqlResult types = connection_query(r->remote->connection, 3, TYPES_SQL,
+									   published_oids(r->load->sources));
 
 	for (uint64 i = 0; i < types.nrows; i++)
 	{
 		char **row = types.rows[i];
-		int column = has_name(source->columns, row[0]) ?
-						 target_map_field(target, row[0]) :
-						 DROPPED_FIELD;
+		Oid type = atooid(row[1]);
 
-		if (column >= 0 && !keeps_text(&target->columns[column], atooid(row[1]),
-									   pg_strtoint32(row[2])))
-			return false;
+		foreach_ptr (SummedColumn, column, columns)
+		{
+			if (strcmp(column->source_name, row[0]) != 0)
+				continue;
+			column->is_integer &= is_integer(type);
+			if (!keeps_text(&target->columns[target_map_field(target, row[0])],
+							type, pg_strtoint32(row[2])))
+				return false;
+		}
 	}
 	return true;
 }
@@ -165,7 +173,8 @@ match_columns(const PublishedTable *source, Target *target, bool *sent)
 		column = palloc(sizeof(SummedColumn));
 		*column =
 			(SummedColumn){name, pstrdup(target->columns[index].name),
-						   target->nkey == 0 || target->columns[index].is_key};
+						   target->nkey == 0 || target->columns[index].is_key,
+						   is_integer(target->columns[index].base_type)};
 		columns = lappend(columns, column);
 	}
 	for (int k = 0; k < target->nkey; k++)
@@ -187,8 +196,7 @@ choose_columns(Reconcile *r, Target *target)
 		!have_same_columns(r->load->sources))
 		return NIL;
 	columns = match_columns(source, target, sent);
-	if (columns == NIL ||
-		!types_keep_text(r->remote->connection, source, target))
+	if (columns == NIL || !match_types(r, target, columns))
 		return NIL;
 
 	/* There may be no source row left to tell the later stages. */
@@ -238,7 +246,7 @@ divide_unequal(Reconcile *r, const List *columns, const BucketSet *unequal,
 {
 	Connection *connection = r->remote->connection;
 	List *tables =
-		source_tables_within(connection, r->load->sources, columns, unequal);
+		tables_within_buckets(connection, r->load->sources, columns, unequal);
 
 	source_sums_subtract(source_sums_request(connection, tables, columns,
 											 fine->count),
@@ -277,8 +285,8 @@ compare_buckets(Reconcile *r, const List *columns, uint32 count)
 		r->equal_rows = local_rows_claim_outside(r, columns, &unequal);
 		r->source =
 			rows_of_snapshot(r->remote,
-							 source_tables_within(connection, r->load->sources,
-												  columns, &unequal),
+							 tables_within_buckets(connection, r->load->sources,
+												   columns, &unequal),
 							 r->request.order_by);
 	}
 	pfree(fine.sums);

@@ -10,7 +10,7 @@
 
 #include "common/cryptohash.h"
 #include "common/sha2.h"
-#include "port/pg_bswap.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
@@ -20,6 +20,7 @@ typedef struct PrintedColumn
 {
 	const SummedColumn *column;
 	AttrNumber attnum; /* in the leaf that is being scanned */
+	int16 length;	   /* of its type */
 	FmgrInfo output;
 } PrintedColumn;
 
@@ -28,13 +29,14 @@ typedef struct Printer
 {
 	Reconcile *r;
 	bool only_keys;
+	bool has_integer_key;
 	List *columns; /* PrintedColumns */
 	int guc_level;
 	MemoryContext row_context;
 
 	/* Of the current row. */
 	Pair at;
-	StringInfoData key;
+	StringInfoData key; /* unless has_integer_key */
 	StringInfoData row; /* unless only_keys */
 } Printer;
 
@@ -45,7 +47,8 @@ printer_begin(Printer *printer, Reconcile *r, const List *columns,
 	const char *zone =
 		PQparameterStatus(r->remote->connection->link.conn, "TimeZone");
 
-	*printer = (Printer){r, only_keys, .guc_level = NewGUCNestLevel(),
+	*printer = (Printer){r, only_keys, key_is_integers(columns),
+						 .guc_level = NewGUCNestLevel(),
 						 .row_context = context_create(CurrentMemoryContext,
 													   "replapply printed row")};
 	initStringInfo(&printer->key);
@@ -54,13 +57,13 @@ printer_begin(Printer *printer, Reconcile *r, const List *columns,
 		if (column->picks_bucket || !only_keys)
 		{
 			PrintedColumn *printed = palloc_copy((PrintedColumn){column});
+			Oid type =
+				get_atttype(r->relid, get_attnum(r->relid, column->local_name));
 			Oid function;
 			bool varlena;
 
-			getTypeOutputInfo(get_atttype(r->relid,
-										  get_attnum(r->relid,
-													 column->local_name)),
-							  &function, &varlena);
+			printed->length = get_typlen(type);
+			getTypeOutputInfo(type, &function, &varlena);
 			fmgr_info(function, &printed->output);
 			printer->columns = lappend(printer->columns, printed);
 		}
@@ -121,7 +124,7 @@ print_row(Printer *printer, TupleTableSlot *slot)
 		const char *value =
 			isnull ? NULL : OutputFunctionCall(&printed->output, datum);
 
-		if (printed->column->picks_bucket)
+		if (printed->column->picks_bucket && !printer->has_integer_key)
 			append_field(&printer->key, value);
 		if (!printer->only_keys)
 			append_field(&printer->row, value);
@@ -130,13 +133,51 @@ print_row(Printer *printer, TupleTableSlot *slot)
 	appendStringInfoChar(&printer->row, ')');
 }
 
+static uint32
+hash_printed_key(const StringInfoData *key)
+{
+	char *hex = palloc(2 * (Size) key->len);
+
+	return hash_bytes((unsigned char *) hex,
+					  (int) hex_encode(key->data, key->len, hex));
+}
+
+static uint32
+hash_integer_key(const Printer *printer, TupleTableSlot *slot)
+{
+	uint64 hash = 0;
+	int64 seed = 0;
+
+	foreach_ptr (const PrintedColumn, printed, printer->columns)
+	{
+		bool isnull;
+		Datum datum;
+		int64 value;
+
+		if (!printed->column->picks_bucket)
+			continue;
+		datum = slot_getattr(slot, printed->attnum, &isnull);
+		if (isnull)
+			value = 0;
+		else if (printed->length == sizeof(int64))
+			value = DatumGetInt64(datum);
+		else
+			value = printed->length == sizeof(int32) ? DatumGetInt32(datum) :
+													   DatumGetInt16(datum);
+		hash ^= DatumGetUInt64(DirectFunctionCall2(hashint8extended,
+												   Int64GetDatum(value),
+												   Int64GetDatum(seed)));
+		seed++;
+	}
+	return (uint32) hash;
+}
+
 /* Print the next row, and give its key's hash.  Returns false at the end. */
 static bool
 printer_next(Printer *printer, uint32 *key_hash)
 {
 	Oid last_leaf = printer->at.leaf;
 	MemoryContext previous;
-	char *hex;
 
 	CHECK_FOR_INTERRUPTS();
 	if (!next_unseen_row(printer->r, &printer->at))
@@ -148,28 +189,28 @@ printer_next(Printer *printer, uint32 *key_hash)
 
 	MemoryContextReset(printer->row_context);
 	previous = MemoryContextSwitchTo(printer->row_context);
-	print_row(printer, printer->r->slot);
-	hex = palloc(2 * (Size) printer->key.len);
-	*key_hash =
-		hash_bytes((unsigned char *) hex,
-				   (int) hex_encode(printer->key.data, printer->key.len, hex));
+	if (!printer->only_keys || !printer->has_integer_key)
+		print_row(printer, printer->r->slot);
+	*key_hash = printer->has_integer_key ?
+					hash_integer_key(printer, printer->r->slot) :
+					hash_printed_key(&printer->key);
 	MemoryContextSwitchTo(previous);
 	return true;
 }
 
-/* The first 64 bits of a text's SHA-256. */
+/* A text's SHA-256, folded into 64 bits. */
 static uint64
 hash_text(pg_cryptohash_ctx *sha, const StringInfoData *text)
 {
 	uint8 digest[PG_SHA256_DIGEST_LENGTH];
-	uint64 first;
+	char hex[2 * PG_SHA256_DIGEST_LENGTH];
 
 	if (pg_cryptohash_init(sha) < 0 ||
 		pg_cryptohash_update(sha, (const uint8 *) text->data, text->len) < 0 ||
 		pg_cryptohash_final(sha, digest, sizeof(digest)) < 0)
 		elog(ERROR, "could not compute SHA-256: %s", pg_cryptohash_error(sha));
-	memcpy(&first, digest, sizeof(first));
-	return pg_ntoh64(first);
+	(void) hex_encode((const char *) digest, sizeof(digest), hex);
+	return hash_bytes_extended((const unsigned char *) hex, sizeof(hex), 0);
 }
 
 /* Add each local row to its bucket.  columns are SummedColumns. */

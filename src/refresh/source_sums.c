@@ -7,8 +7,6 @@
  */
 #include "postgres.h"
 
-#include "mb/pg_wchar.h"
-
 #include "refresh/checksums.h"
 
 /*
@@ -22,9 +20,13 @@
 
 /* clang-format off */
 
-#define PRINTED_SQL "convert_to(ROW(%s)::text, %s::name)"
-#define BUCKET_SQL "(hashtext(encode(%s, 'hex')) & %u)"
-#define ROW_HASH_SQL "('x' || encode(substr(sha256(%s), 1, 8), 'hex'))::bit(64)::bigint"
+/* textsend() gives the bytes in the client's encoding. */
+#define PRINTED_SQL "textsend(ROW(%s)::text)"
+#define PRINTED_KEY_HASH_SQL "hashtext(encode(%s, 'hex'))"
+#define INTEGER_HASH_SQL "hashint8extended(coalesce(%s::bigint, 0), %d::bigint)"
+
+/* A second hash is the cheapest way to fold the digest into a bigint. */
+#define ROW_HASH_SQL "hashtextextended(encode(sha256(%s), 'hex'), 0::bigint)"
 
 #define SUMS_SQL \
 	"SELECT bucket, count(*), sum(hash) FROM (%s OFFSET 0) hashed (bucket, hash) GROUP BY bucket"
@@ -50,14 +52,33 @@ printed_sql(const List *columns, bool only_key)
 	foreach_ptr (const SummedColumn, column, columns)
 		if (column->picks_bucket || !only_key)
 			names = lappend(names, column->source_name);
-	return psprintf(PRINTED_SQL, quote_list(names, quote_source_name),
-					quote_literal_cstr(GetDatabaseEncodingName()));
+	return psprintf(PRINTED_SQL, quote_list(names, quote_source_name));
+}
+
+static char *
+integer_key_hash_sql(const List *columns)
+{
+	StringInfoData sql;
+	int seed = 0;
+
+	initStringInfo(&sql);
+	foreach_ptr (const SummedColumn, column, columns)
+		if (column->picks_bucket)
+			appendStringInfo(&sql, "%s" INTEGER_HASH_SQL,
+							 sql.len > 0 ? " # " : "",
+							 quote_source_name(column->source_name), seed++);
+	return sql.data;
 }
 
 static char *
 bucket_sql(const List *columns, uint32 count)
 {
-	return psprintf(BUCKET_SQL, printed_sql(columns, true), count - 1);
+	return psprintf("((%s) & %u)",
+					key_is_integers(columns) ?
+						integer_key_hash_sql(columns) :
+						psprintf(PRINTED_KEY_HASH_SQL,
+								 printed_sql(columns, true)),
+					count - 1);
 }
 
 static void
@@ -144,8 +165,8 @@ source_sums_subtract(SourceSums *request, Buckets *buckets)
  * The copies can be read until the next call for this connection.
  */
 List *
-source_tables_within(Connection *connection, const List *tables,
-					 const List *columns, const BucketSet *set)
+tables_within_buckets(Connection *connection, const List *tables,
+					  const List *columns, const BucketSet *set)
 {
 	Size nbytes = set->count / BITS_PER_BYTE;
 	char *hex = palloc0(2 * nbytes + 1);

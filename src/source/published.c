@@ -105,6 +105,18 @@ published_where(const PublishedTable *table, const char *condition)
 	return copy;
 }
 
+/* List the OIDs of PublishedTables, with commas between them. */
+char *
+published_oids(const List *tables)
+{
+	StringInfoData oids;
+
+	initStringInfo(&oids);
+	foreach_ptr (const PublishedTable, table, tables)
+		appendStringInfo(&oids, "%s%u", oids.len > 0 ? "," : "", table->oid);
+	return oids.data;
+}
+
 /* Refuse a table that a slot cannot send: its first change stops the stream. */
 void
 published_check_columns(const Stream *stream, const PublishedTable *table)

@@ -29,6 +29,7 @@ extern List *published_tables(Connection *connection, const Stream *stream,
 							  bool need_targets);
 extern PublishedTable *published_where(const PublishedTable *table,
 									   const char *condition);
+extern char *published_oids(const List *tables);
 extern void published_check_columns(const Stream *stream,
 									const PublishedTable *table);
 

@@ -122,17 +122,12 @@ require_unchanged(Connection *connection, const List *tables, const char *first)
 static void
 widen_path(Connection *connection, const List *tables)
 {
-	StringInfoData oids;
 	List *schemas = NIL;
 
-	initStringInfo(&oids);
 	foreach_ptr (const PublishedTable, table, tables)
-	{
-		appendStringInfo(&oids, "%s%u", oids.len > 0 ? "," : "", table->oid);
 		if (schemas == NIL || strcmp(llast(schemas), table->schema) != 0)
 			schemas = lappend(schemas, table->schema);
-	}
-	connection_run(connection, WIDEN_PATH_SQL, oids.data,
+	connection_run(connection, WIDEN_PATH_SQL, published_oids(tables),
 				   quote_literal_cstr(quote_list(schemas, quote_source_name)));
 }
 
