@@ -144,6 +144,37 @@ subtest 'tables that cannot be compared' => sub {
 	is(compared('error', 'relation IS NULL'), '', 'a table that is skipped has no row');
 };
 
+subtest 'which tables become following' => sub {
+	my @names = qw(clean drifted pending queued unrouted);
+	new_pair(
+		'states',
+		join('', map { "CREATE TABLE $_ (id int PRIMARY KEY); INSERT INTO $_ VALUES (1);" } @names),
+		'CREATE PUBLICATION changes FOR ALL TABLES',
+		on_error => 'queue');
+	my $verified = q{SELECT string_agg(relation::text, ' ' ORDER BY relation::text)
+		FROM repl_stream_tables WHERE state = 'following' AND verified_at IS NOT NULL};
+
+	$target->query('INSERT INTO drifted VALUES (2); INSERT INTO queued VALUES (2); DROP TABLE unrouted');
+	$source->query("INSERT INTO $_ VALUES (2)") for qw(queued unrouted);
+	$stream->pull;
+	$target->query('CREATE TABLE unrouted (id int PRIMARY KEY); INSERT INTO unrouted VALUES (1), (2)');
+	$_->query('INSERT INTO pending VALUES (2)') for $source, $target;
+
+	$target->query('BEGIN READ ONLY');
+	is(compared('relation', 'differing + in_flight > 0 OR error IS NOT NULL'),
+		'drifted', 'all but one have equal rows');
+	$target->query('COMMIT');
+	is($target->query($verified), 'NULL', 'a read-only transaction records nothing');
+	compared('*');
+	is($target->query($verified), 'clean', 'a change in flight or queued leaves a table unproven');
+
+	$target->query('DELETE FROM drifted WHERE id = 2; DELETE FROM pending WHERE id = 2;
+		SELECT repl_discard(id) FROM repl_failed');
+	$stream->pull;
+	compared('*');
+	is($target->query($verified), "@names", 'until it is at rest');
+};
+
 subtest 'under traffic' => sub {
 	new_pair(
 		'traffic',
@@ -170,7 +201,7 @@ subtest 'under traffic' => sub {
 	$traffic->stop;
 	$stream->catch_up;
 	is(compared('differing, in_flight'), "1|0\n0|0", 'and at rest nothing is in flight');
-	$stream->drop;
+	$stream->stop;
 };
 
 subtest 'more tables than the lock table holds' => sub {

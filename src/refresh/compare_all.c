@@ -19,6 +19,7 @@
 #include "apply/route.h"
 #include "refresh/compare_all.h"
 #include "refresh/load.h"
+#include "source/record.h"
 #include "subtransaction.h"
 
 typedef struct Comparer
@@ -238,5 +239,7 @@ compare_all(const char *stream, ComparisonReport report, void *arg)
 	foreach_ptr (const TableLoad, table, load->tables)
 		if (verify_table(&comparer, table))
 			verified = list_concat(verified, table->sources);
+	if (verified != NIL && !XactReadOnly)
+		record_verified(load->snapshot, verified, PROOF_COMPARED);
 	load_end(load);
 }
