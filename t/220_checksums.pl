@@ -161,6 +161,24 @@ subtest 'bytes moved' => sub {
 		qr/P0002: source for table "tree" is empty/, 'an empty source is refused');
 };
 
+subtest 'a table that is large enough to be sampled' => sub {
+	new_pair(
+		'sampled',
+		both => 'CREATE TABLE wide (kind text, id int, note text, PRIMARY KEY (kind, id))
+			WITH (fillfactor = 10)',
+		source => "INSERT INTO wide SELECT 'a', n, repeat(md5(n::text), 6) FROM generate_series(1, 20000) n;
+			CREATE PUBLICATION changes FOR TABLE wide");
+	my $size = $source->query('SELECT sum(length(note)) FROM wide');
+	cmp_ok($target->query("SELECT pg_relation_size('wide')"), '>=', 32 * 1024**2, 'it is');
+
+	$target->query("UPDATE wide SET note = 'x' WHERE id % 1000 = 0");
+	finds('wide', 20, 'a few differences');
+	$target->query("UPDATE wide SET note = 'x' WHERE id % 5 = 0");
+	my ($counts, $bytes) = metered(refresh('wide'));
+	is($counts, '0|4000|0|16000', 'many differences are repaired');
+	cmp_ok($bytes, '>', $size, 'by reading every row');
+};
+
 subtest 'values' => sub {
 	new_pair(
 		'types',

@@ -169,7 +169,7 @@ subtest 'which tables become following' => sub {
 	is($target->query($verified), 'clean', 'a change in flight or queued leaves a table unproven');
 
 	$target->query('DELETE FROM drifted WHERE id = 2; DELETE FROM pending WHERE id = 2;
-		SELECT repl_discard(id) FROM repl_failed');
+		SELECT repl_discard(array_agg(id)) FROM repl_failed');
 	$stream->pull;
 	compared('*');
 	is($target->query($verified), "@names", 'until it is at rest');

@@ -44,7 +44,8 @@ typedef struct BucketSet
 typedef struct SourceSums SourceSums;
 
 /* local_sums.c */
-extern void local_sums_add(Reconcile *r, const List *columns, Buckets *buckets);
+extern void local_sums_add(Reconcile *r, const List *columns,
+						   const BucketSet *within, Buckets *buckets);
 extern int64 local_rows_claim_outside(Reconcile *r, const List *columns,
 									  const BucketSet *set);
 

@@ -10,6 +10,9 @@
  *
  * The first division is coarse, so that equal tables exchange little. If many
  * of its buckets differ, those are divided again before rows are fetched.
+ *
+ * Summing a row costs the source several times as much as sending it. So for a
+ * large table, a sample first shows whether too many rows differ for that to pay.
  */
 #include "postgres.h"
 
@@ -32,6 +35,15 @@
 /* The shares of differing buckets beyond which we divide them, and give up. */
 #define DIVIDE_ABOVE 0.03
 #define GIVE_UP_ABOVE 0.98
+
+/* The sample is the first few coarse buckets, each divided a little. */
+#define SAMPLE_FROM_BUCKETS 2048
+#define SAMPLED_BUCKETS 32
+#define PARTS_PER_SAMPLED 8
+
+/* Give up if this many of its rows differ, and this share of them. */
+#define DENSE_ROWS 16
+#define DENSE_SHARE 0.006
 
 /* The bits of a numeric's typmod that hold its scale. */
 #define NUMERIC_SCALE_MASK 0x7ff
@@ -239,6 +251,67 @@ find_unequal(const Buckets *buckets, const BucketSet *within)
 	return set;
 }
 
+static int64
+count_rows(const Buckets *buckets)
+{
+	int64 rows = 0;
+
+	for (uint32 i = 0; i < buckets->count; i++)
+		rows += buckets->sums[i].rows;
+	return rows;
+}
+
+/*
+ * Copy SummedColumns so that only the key's integers pick a bucket; NIL if it
+ * has none.  Any other way to pick a sample would print every row's key.
+ */
+static List *
+columns_for_sample(const List *columns)
+{
+	List *copies = NIL;
+	bool has_integer = false;
+
+	foreach_ptr (const SummedColumn, column, columns)
+	{
+		SummedColumn *copy = palloc_copy(*column);
+
+		copy->picks_bucket &= column->is_integer;
+		has_integer |= copy->picks_bucket;
+		copies = lappend(copies, copy);
+	}
+	return has_integer ? copies : NIL;
+}
+
+/* Does a sample show that so many rows differ that it is best to read all? */
+static bool
+differs_densely(Reconcile *r, const List *all_columns, uint32 count)
+{
+	Connection *connection = r->remote->connection;
+	List *columns = columns_for_sample(all_columns);
+	BucketSet sample = {count, SAMPLED_BUCKETS};
+	SourceSums *request;
+	Buckets parts;
+	int64 rows;
+	uint32 unequal;
+
+	if (count < SAMPLE_FROM_BUCKETS || columns == NIL)
+		return false;
+	sample.bits = palloc0(count / BITS_PER_BYTE);
+	memset(sample.bits, 0xFF, SAMPLED_BUCKETS / BITS_PER_BYTE);
+	parts = create_buckets(count * PARTS_PER_SAMPLED);
+	request =
+		source_sums_request(connection,
+							tables_within_buckets(connection, r->load->sources,
+												  columns, &sample),
+							columns, parts.count);
+	local_sums_add(r, columns, &sample, &parts);
+	rows = count_rows(&parts);
+	source_sums_subtract(request, &parts);
+	unequal = find_unequal(&parts, NULL).members;
+	pfree(parts.sums);
+	return unequal >= DENSE_ROWS && unequal > rows * DENSE_SHARE;
+}
+
 /* Divide the unequal buckets, given the local sums of the fine division. */
 static BucketSet
 divide_unequal(Reconcile *r, const List *columns, const BucketSet *unequal,
@@ -261,14 +334,13 @@ compare_buckets(Reconcile *r, const List *columns, uint32 count)
 	SourceSums *request =
 		source_sums_request(connection, r->load->sources, columns, count);
 	Buckets fine = create_buckets(count * FINE_PER_COARSE);
-	int64 local_rows = 0;
+	int64 local_rows;
 	Buckets coarse;
 	BucketSet unequal;
 
-	local_sums_add(r, columns, &fine);
+	local_sums_add(r, columns, NULL, &fine);
 	coarse = merge_buckets(&fine, count);
-	for (uint32 i = 0; i < count; i++)
-		local_rows += coarse.sums[i].rows;
+	local_rows = count_rows(&coarse);
 	source_sums_subtract(request, &coarse);
 	unequal = find_unequal(&coarse, NULL);
 
@@ -327,6 +399,7 @@ skip_equal_buckets(Reconcile *r)
 		return;
 
 	show_phase(r->relid, r->request.writes, PHASE_SUMMING);
-	compare_buckets(r, columns, count);
+	if (!differs_densely(r, columns, count))
+		compare_buckets(r, columns, count);
 	r->has_rows |= r->equal_rows > 0;
 }

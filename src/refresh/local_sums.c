@@ -28,45 +28,43 @@ typedef struct PrintedColumn
 typedef struct Printer
 {
 	Reconcile *r;
-	bool only_keys;
 	bool has_integer_key;
 	List *columns; /* PrintedColumns */
 	int guc_level;
 	MemoryContext row_context;
-
-	/* Of the current row. */
-	Pair at;
-	StringInfoData key; /* unless has_integer_key */
-	StringInfoData row; /* unless only_keys */
+	Pair at; /* the current row */
+	StringInfoData text;
 } Printer;
 
+static PrintedColumn *
+describe_column(Oid relid, const SummedColumn *column)
+{
+	Oid type = get_atttype(relid, get_attnum(relid, column->local_name));
+	PrintedColumn *printed = palloc0(sizeof(PrintedColumn));
+	Oid function;
+	bool varlena;
+
+	printed->column = column;
+	printed->length = get_typlen(type);
+	getTypeOutputInfo(type, &function, &varlena);
+	fmgr_info(function, &printed->output);
+	return printed;
+}
+
 static void
-printer_begin(Printer *printer, Reconcile *r, const List *columns,
-			  bool only_keys)
+printer_begin(Printer *printer, Reconcile *r, const List *columns)
 {
 	const char *zone =
 		PQparameterStatus(r->remote->connection->link.conn, "TimeZone");
 
-	*printer = (Printer){r, only_keys, key_is_integers(columns),
-						 .guc_level = NewGUCNestLevel(),
-						 .row_context = context_create(CurrentMemoryContext,
-													   "replapply printed row")};
-	initStringInfo(&printer->key);
-	initStringInfo(&printer->row);
+	*printer =
+		(Printer){r, key_is_integers(columns), .guc_level = NewGUCNestLevel()};
+	printer->row_context =
+		context_create(CurrentMemoryContext, "replapply printed row");
+	initStringInfo(&printer->text);
 	foreach_ptr (const SummedColumn, column, columns)
-		if (column->picks_bucket || !only_keys)
-		{
-			PrintedColumn *printed = palloc_copy((PrintedColumn){column});
-			Oid type =
-				get_atttype(r->relid, get_attnum(r->relid, column->local_name));
-			Oid function;
-			bool varlena;
-
-			printed->length = get_typlen(type);
-			getTypeOutputInfo(type, &function, &varlena);
-			fmgr_info(function, &printed->output);
-			printer->columns = lappend(printer->columns, printed);
-		}
+		printer->columns =
+			lappend(printer->columns, describe_column(r->relid, column));
 
 	/* Print times in the source's zone, if this server knows it. */
 	pin_value_settings();
@@ -112,38 +110,42 @@ append_field(StringInfo record, const char *value)
 	appendStringInfoCharMacro(record, '"');
 }
 
-static void
-print_row(Printer *printer, TupleTableSlot *slot)
+/* Print the current row, or its key.  The text lasts until the next call. */
+static const StringInfoData *
+print_row(Printer *printer, bool only_key)
 {
-	resetStringInfo(&printer->key);
-	resetStringInfo(&printer->row);
+	MemoryContext previous = MemoryContextSwitchTo(printer->row_context);
+
+	resetStringInfo(&printer->text);
 	foreach_ptr (PrintedColumn, printed, printer->columns)
 	{
 		bool isnull;
-		Datum datum = slot_getattr(slot, printed->attnum, &isnull);
-		const char *value =
-			isnull ? NULL : OutputFunctionCall(&printed->output, datum);
+		Datum datum;
 
-		if (printed->column->picks_bucket && !printer->has_integer_key)
-			append_field(&printer->key, value);
-		if (!printer->only_keys)
-			append_field(&printer->row, value);
+		if (only_key && !printed->column->picks_bucket)
+			continue;
+		datum = slot_getattr(printer->r->slot, printed->attnum, &isnull);
+		append_field(&printer->text,
+					 isnull ? NULL :
+							  OutputFunctionCall(&printed->output, datum));
 	}
-	appendStringInfoChar(&printer->key, ')');
-	appendStringInfoChar(&printer->row, ')');
+	appendStringInfoChar(&printer->text, ')');
+	MemoryContextSwitchTo(previous);
+	return &printer->text;
 }
 
 static uint32
-hash_printed_key(const StringInfoData *key)
+hash_printed_key(Printer *printer)
 {
-	char *hex = palloc(2 * (Size) key->len);
+	const StringInfoData *key = print_row(printer, true);
+	char *hex = MemoryContextAlloc(printer->row_context, 2 * (Size) key->len);
 
 	return hash_bytes((unsigned char *) hex,
 					  (int) hex_encode(key->data, key->len, hex));
 }
 
 static uint32
-hash_integer_key(const Printer *printer, TupleTableSlot *slot)
+hash_integer_key(const Printer *printer)
 {
 	uint64 hash = 0;
 	int64 seed = 0;
@@ -156,7 +158,7 @@ hash_integer_key(const Printer *printer, TupleTableSlot *slot)
 
 		if (!printed->column->picks_bucket)
 			continue;
-		datum = slot_getattr(slot, printed->attnum, &isnull);
+		datum = slot_getattr(printer->r->slot, printed->attnum, &isnull);
 		if (isnull)
 			value = 0;
 		else if (printed->length == sizeof(int64))
@@ -172,12 +174,11 @@ hash_integer_key(const Printer *printer, TupleTableSlot *slot)
 	return (uint32) hash;
 }
 
-/* Print the next row, and give its key's hash.  Returns false at the end. */
+/* Go to the next row, and give its key's hash.  Returns false at the end. */
 static bool
 printer_next(Printer *printer, uint32 *key_hash)
 {
 	Oid last_leaf = printer->at.leaf;
-	MemoryContext previous;
 
 	CHECK_FOR_INTERRUPTS();
 	if (!next_unseen_row(printer->r, &printer->at))
@@ -188,13 +189,8 @@ printer_next(Printer *printer, uint32 *key_hash)
 				get_attnum(printer->at.leaf, printed->column->local_name);
 
 	MemoryContextReset(printer->row_context);
-	previous = MemoryContextSwitchTo(printer->row_context);
-	if (!printer->only_keys || !printer->has_integer_key)
-		print_row(printer, printer->r->slot);
-	*key_hash = printer->has_integer_key ?
-					hash_integer_key(printer, printer->r->slot) :
-					hash_printed_key(&printer->key);
-	MemoryContextSwitchTo(previous);
+	*key_hash = printer->has_integer_key ? hash_integer_key(printer) :
+										   hash_printed_key(printer);
 	return true;
 }
 
@@ -213,21 +209,24 @@ hash_text(pg_cryptohash_ctx *sha, const StringInfoData *text)
 	return hash_bytes_extended((const unsigned char *) hex, sizeof(hex), 0);
 }
 
-/* Add each local row to its bucket.  columns are SummedColumns. */
+/* Add each local row to its bucket; if a set is given, only the rows within it. */
 void
-local_sums_add(Reconcile *r, const List *columns, Buckets *buckets)
+local_sums_add(Reconcile *r, const List *columns, const BucketSet *within,
+			   Buckets *buckets)
 {
 	pg_cryptohash_ctx *sha = pg_cryptohash_create(PG_SHA256);
 	Printer printer;
 	uint32 key_hash;
 
-	printer_begin(&printer, r, columns, false);
+	printer_begin(&printer, r, columns);
 	while (printer_next(&printer, &key_hash))
 	{
 		BucketSum *sum = &buckets->sums[key_hash & (buckets->count - 1)];
 
+		if (within && !bucket_set_has(within, key_hash))
+			continue;
 		sum->rows++;
-		sum->hash += hash_text(sha, &printer.row);
+		sum->hash += hash_text(sha, print_row(&printer, false));
 	}
 	printer_end(&printer);
 	pg_cryptohash_free(sha);
@@ -244,7 +243,7 @@ local_rows_claim_outside(Reconcile *r, const List *columns, const BucketSet *set
 	Printer printer;
 	uint32 key_hash;
 
-	printer_begin(&printer, r, columns, true);
+	printer_begin(&printer, r, columns);
 	while (printer_next(&printer, &key_hash))
 		if (!bucket_set_has(set, key_hash))
 			claimed += mark_seen(r, printer.at.leaf, printer.at.tid);
