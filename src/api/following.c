@@ -14,6 +14,7 @@
 #include "catalog/progress.h"
 #include "source/attach.h"
 #include "source/follow.h"
+#include "source/record.h"
 #include "source/worker.h"
 
 PG_FUNCTION_INFO_V1(repl_pull);
@@ -205,6 +206,8 @@ repl_wait(PG_FUNCTION_ARGS)
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
 	SourceInfo source;
+	const Reading *reading;
+	Judgement judgement = {.is_stored = true};
 	XLogRecPtr goal;
 
 	source_require_attached(stream);
@@ -227,7 +230,6 @@ repl_wait(PG_FUNCTION_ARGS)
 							  Max(deadline,
 								  TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
 															  SOURCE_GRACE_MS)));
-	goal = source_committed(connection);
 
 	/*
 	 * The worker may not have looked yet, and is not told of a new publication.
@@ -236,8 +238,13 @@ repl_wait(PG_FUNCTION_ARGS)
 							slot_inspect(connection, stream_slot(stream)));
 	source_check_continuity(stream, &source);
 	source_check_publications(stream, &source);
+	reading = record_read(connection, stream, DEPTH_EMPTY, InvalidXLogRecPtr);
+	goal = reading ? reading->ended : source_committed(connection);
 	connection_close(connection);
 	await_position(stream->name, goal, deadline);
+	if (reading)
+		judgement = record_judge(stream, reading, goal, false);
+	record_warn_of(stream->name, &judgement);
 	PG_RETURN_VOID();
 }
 

@@ -13,6 +13,7 @@
 
 #include "api/args.h"
 #include "apply/route.h"
+#include "catalog/source_tables.h"
 #include "catalog/sql.h"
 #include "session/session.h"
 
@@ -218,6 +219,25 @@ table_after_edit(const Stream *stream, int64 id, const Change *edited)
 						   span_cstring(edited->table), true);
 }
 
+/*
+ * Note that a queued change will not be applied as it came, so that its table
+ * is no longer known to be equal.  If it has no table yet, that may be any.
+ */
+static void
+unverify_table_of(int64 id, IdMap *done)
+{
+	FailedChange *failed = failed_find(id);
+	uint64 key;
+
+	if (failed == NULL)
+		return;
+	key = (uint64) span_hash(span_of(failed->stream)) << 32 | failed->relid;
+	if (id_map_get(done, key))
+		return;
+	id_map_put(done, key, failed);
+	source_tables_unverify(failed->stream, failed->relid);
+}
+
 /* Replace a queued change's record.  The editor becomes its sender. */
 Datum
 repl_edit_failed(PG_FUNCTION_ARGS)
@@ -229,6 +249,7 @@ repl_edit_failed(PG_FUNCTION_ARGS)
 	Oid relid =
 		table_after_edit(stream, id, change_deserialize(span_of(record)));
 
+	unverify_table_of(id, &(IdMap){CurrentMemoryContext});
 	if (!failed_edit(id, record, relid))
 		report_no_such_change(id);
 	PG_RETURN_VOID();
@@ -238,6 +259,7 @@ repl_edit_failed(PG_FUNCTION_ARGS)
 Datum
 repl_discard(PG_FUNCTION_ARGS)
 {
+	IdMap unverified = {CurrentMemoryContext};
 	int64 discarded = 0;
 	Datum *ids;
 	bool *nulls;
@@ -247,8 +269,12 @@ repl_discard(PG_FUNCTION_ARGS)
 		if (!nulls[i])
 			(void) claim_change(DatumGetInt64(ids[i]), false);
 	for (int i = 0; i < count; i++)
-		if (!nulls[i])
-			discarded += failed_discard(DatumGetInt64(ids[i]));
+	{
+		if (nulls[i])
+			continue;
+		unverify_table_of(DatumGetInt64(ids[i]), &unverified);
+		discarded += failed_discard(DatumGetInt64(ids[i]));
+	}
 	PG_RETURN_INT64(discarded);
 }
 

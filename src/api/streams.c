@@ -6,11 +6,13 @@
 #include "postgres.h"
 
 #include "api/args.h"
+#include "apply/route.h"
 #include "catalog/extension.h"
 
 #include "session/session.h"
 #include "catalog/origin.h"
 #include "source/attach.h"
+#include "source/record.h"
 #include "source/worker.h"
 
 PG_FUNCTION_INFO_V1(repl_create_stream);
@@ -36,6 +38,21 @@ owner_argument(FunctionCallInfo fcinfo, Oid current)
 	return PG_GETARG_OID(n);
 }
 
+/* Bring the record of the source's tables in line with a stored edit. */
+static void
+note_edit_in_record(const Stream *before, const OptionEdit *edit)
+{
+	const Stream *after = stream_get(before->name);
+
+	if (options_map_otherwise(&before->options, &after->options))
+		source_tables_unverify(after->name, InvalidOid);
+	if (edit->given.value[OPT_EXCLUDE_TABLES] ||
+		edit->resets[OPT_EXCLUDE_TABLES] ||
+		edit->given.value[OPT_UNKNOWN_TABLES] ||
+		edit->resets[OPT_UNKNOWN_TABLES])
+		record_exclusions(after);
+}
+
 /* Store an edit, and attach the stream if the edit bears on its source. */
 static void
 store_and_attach(const Stream *stream, Oid owner, const OptionEdit *edit)
@@ -52,10 +69,12 @@ store_and_attach(const Stream *stream, Oid owner, const OptionEdit *edit)
 	if (attaches && !given->value[OPT_CONNINFO])
 		source_require_attached(stream);
 
+	exclusions_check(given);
 	options_override(&edited.options, given);
 	if (attaches)
 		prepared = source_prepare(&edited);
 	stream_store(stream->name, owner, edit->removed, edit->added);
+	note_edit_in_record(stream, edit);
 	if (attaches)
 		source_attach(stream->name, &prepared);
 }
@@ -105,6 +124,9 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 	{
 		worker_pause(stream->name);
 		source_detach(stream, false);
+
+		/* Whoever feeds it from now on may miss changes. */
+		source_tables_unverify(stream->name, InvalidOid);
 	}
 	else if (stream->options.value[OPT_CONNINFO] &&
 			 (edit.resets[OPT_PUBLICATION] || edit.resets[OPT_SLOT]))
@@ -114,6 +136,7 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 				errhint(
 					"Reset conninfo too, or set other values with repl_alter_stream()."));
 	stream_store(stream->name, stream->owner, edit.removed, edit.added);
+	note_edit_in_record(stream, &edit);
 	PG_RETURN_VOID();
 }
 
@@ -134,6 +157,7 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 	failed_warn_of_drop(stream->name);
 	source_detach(stream, true);
 	origin_drop_all(stream->name);
+	stream_lock(stream->name, STREAM_LOCK_RECORD, 0, ExclusiveLock);
 	stream_delete(stream->name);
 	PG_RETURN_VOID();
 }
@@ -189,7 +213,10 @@ repl_set_position(PG_FUNCTION_ARGS)
 	bookmark_reset(bookmark, position);
 	bookmark_release(bookmark);
 	if (partition[0] == '\0')
+	{
 		source_forget_history(stream->name);
+		source_tables_forget_positions(stream->name);
+	}
 
 	/* The next source may count from anywhere. */
 	if (text == NULL && partition[0] == '\0')

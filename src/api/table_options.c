@@ -9,6 +9,7 @@
 #include "api/args.h"
 #include "catalog/extension.h"
 #include "policy/policy.h"
+#include "source/record.h"
 
 PG_FUNCTION_INFO_V1(repl_set_table);
 PG_FUNCTION_INFO_V1(repl_reset_table);
@@ -34,13 +35,27 @@ streams_argument(FunctionCallInfo fcinfo)
 	return list_make1(stream_get(name)->name);
 }
 
+/* Store an edit.  A table whose mapping it changes is no longer verified. */
 static void
-store_edit(FunctionCallInfo fcinfo, Oid relid, const OptionEdit *edit)
+store_edit(FunctionCallInfo fcinfo, const List *streams, Oid relid,
+		   const OptionEdit *edit)
 {
 	const char *stream = text_argument(fcinfo, ARG_STREAM);
+	Options *before = palloc(list_length(streams) * sizeof(Options));
 
+	foreach_ptr (const char, name, streams)
+		stream_table_options(stream_get(name), relid,
+							 &before[foreach_current_index(name)]);
 	table_options_edit(stream ? stream : EVERY_STREAM, relid, edit->removed,
 					   edit->added);
+	foreach_ptr (const char, name, streams)
+	{
+		Options after;
+
+		stream_table_options(stream_get(name), relid, &after);
+		if (options_map_otherwise(&before[foreach_current_index(name)], &after))
+			source_tables_unverify(name, relid);
+	}
 }
 
 static void
@@ -110,7 +125,7 @@ repl_set_table(PG_FUNCTION_ARGS)
 					"must be superuser to set a table's source for every stream"),
 				errhint("Name a stream that you own."));
 
-	store_edit(fcinfo, relid, &edit);
+	store_edit(fcinfo, streams, relid, &edit);
 	foreach_ptr (const char, name, streams)
 		check_options(stream_get(name), relid, &edit.given);
 	PG_RETURN_VOID();
@@ -124,7 +139,6 @@ repl_reset_table(PG_FUNCTION_ARGS)
 	OptionEdit edit =
 		option_edit_from_names(fcinfo, ARG_OPTION_NAMES, SCOPE_TABLE);
 
-	(void) streams_argument(fcinfo);
-	store_edit(fcinfo, relid, &edit);
+	store_edit(fcinfo, streams_argument(fcinfo), relid, &edit);
 	PG_RETURN_VOID();
 }

@@ -28,6 +28,7 @@ typedef struct ApplyMode
 	CallCollisions collisions;
 	const Policy *load; /* a refresh's, in place of each table's own */
 	bool reads_this_database;
+	bool is_watched;	/* source/watch.c sees the changes first */
 	bool in_background; /* it is a loader's, whose table's changes are parked */
 	Oid catches_up;		/* the table whose parked changes these are, if any */
 
@@ -65,6 +66,8 @@ typedef struct Applier
 	} progress;
 	List *undo;
 	int undo_floor; /* where the innermost attempt's entries start, or -1 */
+
+	List *skipped; /* if is_watched, the TableNames that have had no target */
 
 	IdMap blockers;	  /* the queued changes, by the root of each table */
 	IdMap boundaries; /* of the last refreshes, by table */

@@ -83,6 +83,16 @@ lock_target(const Stream *stream, const char *schema, const char *name,
 	}
 }
 
+static void
+note_skipped(Applier *applier, const Change *change)
+{
+	MemoryContext previous = MemoryContextSwitchTo(applier->context);
+	TableName name = {span_cstring(change->schema), span_cstring(change->table)};
+
+	applier->skipped = lappend(applier->skipped, palloc_copy(name));
+	MemoryContextSwitchTo(previous);
+}
+
 static Route *
 make_route(Applier *applier, const Change *change)
 {
@@ -104,6 +114,8 @@ make_route(Applier *applier, const Change *change)
 							   route->name.data);
 	if (OidIsValid(relid))
 		route->table = open_table(applier, relid);
+	else if (applier->mode.is_watched)
+		note_skipped(applier, change);
 	return route;
 }
 

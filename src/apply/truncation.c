@@ -4,7 +4,10 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
+
 #include "apply/applier.h"
+#include "apply/route.h"
 #include "storage/write.h"
 
 /*
@@ -33,6 +36,25 @@ wants_truncate(const Applier *applier, const Table *table)
 }
 
 /*
+ * Refuse to empty an ancestor's target for one of its partitions.  Only the
+ * follower can tell that a TRUNCATE names all of them.
+ */
+static void
+require_own_target(const Applier *applier, const Change *change,
+				   const Table *table)
+{
+	TableName name = {span_cstring(change->schema), span_cstring(change->table)};
+
+	if (!applier->mode.is_watched && !OidIsValid(change->relid) &&
+		name.schema && route_by_record(applier->stream, name).is_inherited)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("source truncated %s, which is only part of table %s",
+					   quote_qualified_identifier(name.schema, name.name),
+					   target_name(table->target)),
+				errhint("Load the table again with repl_refresh()."));
+}
+
+/*
  * Empty the tables of one source TRUNCATE together, as far as on_truncate
  * allows.
  */
@@ -55,6 +77,7 @@ apply_truncates(Applier *applier, Change **changes, int count)
 			applier_count(applier, changes[i], OUTCOME_FILTERED);
 			continue;
 		}
+		require_own_target(applier, changes[i], table);
 		target_require(table->target, ACL_TRUNCATE, ANY_COLUMN);
 		relids = lappend_oid(relids, table->target->relid);
 		table_count(applier, table, COUNT_TRUNCATES);

@@ -1,29 +1,66 @@
 /*
  * source_tables.h
  *		The stored record of a source's tables.
+ *
+ * Whoever writes it holds STREAM_LOCK_RECORD.  Sightings are the exception:
+ * the follower adds them with no lock.
  */
 #ifndef REPLAPPLY_CATALOG_SOURCE_TABLES_H
 #define REPLAPPLY_CATALOG_SOURCE_TABLES_H
 
-#include "nodes/pg_list.h"
+#include "id_map.h"
+#include "recorded_table.h"
 
-/* What is known of a target's rows, whatever a load is doing to it. */
-typedef enum Verdict
+/* What a record holds besides its tables. */
+typedef struct RecordHeader
 {
-	VERDICT_FOLLOWING = 0x01,
-	VERDICT_UNVERIFIED = 0x02,
-	VERDICT_STALE = 0x04
-} Verdict;
+	bool exists;
+	List *scopes; /* marks of what would publish a table that is created now */
+	XLogRecPtr read_at;
+} RecordHeader;
 
-#define VERDICTS_ALL (VERDICT_FOLLOWING | VERDICT_UNVERIFIED | VERDICT_STALE)
+/* A table that is stale, missing or gone, or whose load has failed. */
+typedef struct TableFinding
+{
+	Oid oid;			/* at the source */
+	const char *source; /* its name there, quoted */
+	Oid target;
+	const char *state;
+	const char *reason;
+} TableFinding;
 
-/*
- * List, once each, the targets of published tables that have one of the
- * verdicts.
- */
+/* source_tables.c */
+extern List *source_tables_read(const char *stream);
+extern List *source_tables_named(const char *stream, TableName name);
+extern bool source_tables_equal(const RecordedTable *a, const RecordedTable *b);
+extern void source_tables_write(const char *stream, const List *tables);
+extern void source_tables_delete(const char *stream, const List *oids);
+extern RecordHeader record_header_read(const char *stream);
+extern void record_header_write(const char *stream, const List *scopes,
+								XLogRecPtr read_at);
+
+/* table_states.c */
 extern List *source_tables_targets(const char *stream, int verdicts);
-
-/* Set loaded_at for these targets and their partitions, and nothing else. */
+extern List *source_tables_findings(const char *stream);
 extern void source_tables_note_loaded(const char *stream, const List *relids);
+extern void source_tables_replace(const char *stream, const List *targets,
+								  const List *kept, XLogRecPtr boundary);
+extern void source_tables_unverify(const char *stream, Oid relid);
+extern void source_tables_forget_positions(const char *stream);
+extern void source_tables_forget(const char *stream);
+extern IdMap target_write_counts(const char *stream);
+
+/* sightings.c */
+extern void sighting_add(const char *stream, const Sighting *sighting);
+extern List *sightings_read(const char *stream);
+extern List *sightings_named(const char *stream, TableName name);
+extern void sightings_delete(const char *stream, XLogRecPtr up_to,
+							 const List *except_xids);
+
+/* text_array.c */
+extern Datum text_array_of(const List *strings, int width);
+extern List *text_array_items(Datum array);
+extern Datum table_names_array(const List *names);
+extern List *table_names_of_array(Datum array);
 
 #endif

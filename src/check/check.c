@@ -164,6 +164,8 @@ check_table(void *arg)
 		check_multiwriter(checker, target, &rules);
 	else
 		check_rules(check, target, &rules);
+	if (check->sources != NIL)
+		check_target_is_logged(checker, check->relid);
 	foreach_ptr (const DescribedTable, source, check->sources)
 	{
 		check_source_table(checker, source, target, &rules);
@@ -250,4 +252,10 @@ check_stream(const Stream *stream, int64 max_slot_wal, ReturnSetInfo *result)
 	if (stream->options.value[OPT_CONNINFO])
 		check_or_report(&checker, InvalidOid, check_source, &checker);
 	check_tables(&checker);
+	if (checker.connection)
+		check_or_report(&checker, InvalidOid, check_unsent, &checker);
+
+	/* This comes last, since it may lock the record until the commit. */
+	if (stream->options.value[OPT_CONNINFO])
+		check_or_report(&checker, InvalidOid, check_record, &checker);
 }

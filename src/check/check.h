@@ -14,6 +14,8 @@ typedef struct Checker
 	int64 max_slot_wal;
 	ReturnSetInfo *result;	/* of repl_check() */
 	Connection *connection; /* NULL unless the source can be asked */
+	bool is_continuous;		/* it is the source that the position belongs to */
+	bool sends_oids;		/* a column may refer to large objects */
 	bool sends_old_rows;	/* a publication has updates or deletes */
 	List *source_tables;	/* DescribedTables, with a row for each column */
 } Checker;
@@ -47,6 +49,11 @@ extern void check_multiwriter(Checker *checker, Target *target,
 							  const Rules *rules);
 extern void check_peer(Checker *checker, const PublishedTable *table,
 					   const Rules *rules);
+
+/* record_check.c */
+extern void check_record(void *arg); /* a Checker */
+extern void check_unsent(void *arg); /* likewise */
+extern void check_target_is_logged(Checker *checker, Oid relid);
 
 /* source_check.c */
 extern void check_source(void *arg); /* a Checker */

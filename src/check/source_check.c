@@ -6,7 +6,6 @@
 
 #include "parser/parse_coerce.h"
 
-#include "catalog/extension.h"
 #include "check/check.h"
 #include "source/attach.h"
 
@@ -23,7 +22,7 @@
 	"  WHERE oid = part.relid AND relkind = 'r' AND relreplident <> 'f'" \
 	"  OFFSET 0) leaf (index))" \
 	" SELECT attname, t.*, format_type(atttypid, atttypmod)," \
-	" NOT EXISTS (SELECT FROM identity WHERE attname <> ALL (names))" \
+	" NOT EXISTS (SELECT FROM identity WHERE attname <> ALL (names)), attgenerated <> ''" \
 	" FROM pg_attribute, LATERAL (" \
 	"  SELECT coalesce(nullif(typbasetype, 0), oid), greatest(atttypmod, typtypmod)" \
 	"  FROM pg_type WHERE oid = atttypid OFFSET 0) t" \
@@ -48,6 +47,7 @@ enum
 	COL_TYPMOD,
 	COL_TYPE_NAME,
 	COL_LOGGED,
+	COL_GENERATED,
 	COLUMNS
 };
 
@@ -93,17 +93,10 @@ check_source(void *arg)
 		describe_published(connection, published, COLUMNS_SQL, COLUMNS);
 	checker->connection = connection;
 
-	foreach_ptr (const PublishedTable, table, published)
-		if (!OidIsValid(table->target) &&
-			strcmp(table->schema, PRIVATE_SCHEMA) != 0 &&
-			option_choice(&stream->options, OPT_UNKNOWN_TABLES) == CHOICE_ERROR)
-			found_error(checker, InvalidOid,
-						"If it was renamed, rename it here too, or name it as a table's source. If it is new, create it and load it with repl_refresh(). If it is not wanted, take it out of the publication.",
-						"published table %s is missing here",
-						quote_qualified_identifier(table->schema, table->name));
 	check_slot(checker, connection, &source);
 	source_check_continuity(stream, &source);
 	source_check_publications(stream, &source);
+	checker->is_continuous = true;
 	foreach_ptr (const PublishedTable, table, published)
 		published_check_columns(stream, table);
 }
@@ -189,12 +182,19 @@ check_columns(Checker *checker, const DescribedTable *source, Target *target,
 	foreach_ptr (char *, row, source->rows)
 	{
 		int column = target_map_field(target, row[COL_NAME]);
+		bool is_published =
+			match_name(row[COL_NAME], source->table->columns) >= 0;
 
 		if (row[COL_LOGGED][0] == 't')
 			identity = lappend(identity, row[COL_NAME]);
-		if (match_name(row[COL_NAME], source->table->columns) < 0 ||
-			column == DROPPED_FIELD)
+		if (!is_published && column >= 0 && row[COL_GENERATED][0] == 't')
+			found_warning(checker, target->relid,
+						  "Make the column generated here too, or compute it with column_map, and then load the table.",
+						  "column \"%s\" is generated at the source, which does not send it, and plain here",
+						  row[COL_NAME]);
+		if (!is_published || column == DROPPED_FIELD)
 			continue;
+		checker->sends_oids |= atooid(row[COL_TYPE]) == OIDOID;
 		if (column == UNKNOWN_FIELD)
 		{
 			found_error(checker, target->relid, UNKNOWN_COLUMN_HINT,

@@ -5,6 +5,10 @@
 #ifndef REPLAPPLY_FORMAT_PLUGIN_H
 #define REPLAPPLY_FORMAT_PLUGIN_H
 
+#include "access/xlogdefs.h"
+
+#include "change.h"
+
 #define PLUGIN_NAME "pgoutput"
 #define PLUGIN_FORMAT CHOICE_PGOUTPUT
 
@@ -25,5 +29,36 @@
 #define PLUGIN_SQL_IS_ORIGIN(prefix) \
 	"substr(data, 1, 1) = 'O' AND position('" prefix \
 	"' IN substr(data, 10)) = 1"
+
+typedef enum PluginMessage
+{
+	PLUGIN_BEGIN,
+	PLUGIN_DESCRIPTION, /* of a table */
+	PLUGIN_ROW,
+	PLUGIN_TRUNCATE,
+	PLUGIN_OTHER
+} PluginMessage;
+
+typedef struct PluginTransaction
+{
+	TransactionId xid;
+	XLogRecPtr position;
+} PluginTransaction;
+
+typedef struct PluginTable
+{
+	Oid oid;
+	char *schema;
+	char *name;
+	List *columns; /* their names */
+} PluginTable;
+
+extern PluginMessage plugin_classify(Span message);
+extern PluginTransaction plugin_read_begin(Span message);
+extern PluginTable *plugin_read_description(Span message);
+extern PluginTable *plugin_stored_description(const char *stream, Oid oid);
+extern Oid plugin_read_row_table(Span message);
+extern List *plugin_read_truncated(Span message);
+extern Span plugin_truncate_only(Span message, const List *oids);
 
 #endif

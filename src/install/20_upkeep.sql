@@ -68,6 +68,9 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.table_load WHERE stream = $1;
     DELETE FROM replapply.load_range WHERE stream = $1;
     DELETE FROM replapply.parked WHERE stream = $1;
+    DELETE FROM replapply.source_record WHERE stream = $1;
+    DELETE FROM replapply.source_table WHERE stream = $1;
+    DELETE FROM replapply.sighting WHERE stream = $1;
     DELETE FROM replapply.stream WHERE name = $1;
 $$;
 

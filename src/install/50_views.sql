@@ -96,7 +96,11 @@ SELECT s.name AS stream,
             WHEN a.last_error IS NOT NULL THEN 'retrying'
             ELSE 'running' END AS state,
        b.position,
-       CASE WHEN s.options ? 'conninfo' THEN w.lag ELSE b.lag END AS lag,
+       CASE WHEN NOT s.options ? 'conninfo' THEN b.lag
+            WHEN w.lag IS NOT NULL THEN
+                greatest(w.lag, (SELECT clock_timestamp() - min(parked_since)
+                                 FROM replapply.load_states WHERE stream = s.name))
+            END AS lag,
        c.last_applied_at,
        (SELECT count(*) FROM replapply.failed WHERE stream = s.name) AS failed,
        EXISTS (SELECT FROM (SELECT 0::oid UNION ALL
@@ -110,7 +114,10 @@ SELECT s.name AS stream,
             END AS last_error,
        a.last_error_at,
        w.lag_bytes,
-       w.pid
+       w.pid,
+       (SELECT count(*) FROM replapply.table_states
+        WHERE stream = s.name AND s.options ? 'conninfo'
+          AND state IN ('stale', 'missing', 'gone')) AS stale_tables
 FROM replapply.watched_streams s
 LEFT JOIN replapply.attached a ON a.stream = s.name
 LEFT JOIN replapply.worker_status(s.name) w ON a.started
@@ -124,6 +131,17 @@ LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
 
 GRANT SELECT ON repl_conflicts, repl_failed, repl_positions, repl_stat_tables,
     repl_stat_streams TO PUBLIC;
+
+-- A load's error may quote rows, so only the stream's owner sees it.
+CREATE VIEW repl_stream_tables WITH (security_barrier) AS
+SELECT stream, source, relation, state,
+       CASE WHEN has_load_error AND NOT pg_has_role(owner::oid, 'USAGE')
+            THEN '<insufficient privilege>' ELSE reason END AS reason,
+       rows_done, rows_total, loaded_at, verified_at
+FROM replapply.table_states JOIN replapply.watched_streams ON name = stream
+WHERE options ? 'conninfo';
+
+GRANT SELECT ON repl_stream_tables TO PUBLIC;
 
 CREATE FUNCTION repl_purge(older_than interval) RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';

@@ -4,21 +4,19 @@
  */
 #include "postgres.h"
 
-#include "catalog/partition.h"
 #include "utils/lsyscache.h"
 
 #include "apply/route.h"
 #include "refresh/load.h"
+#include "source/reading.h"
 
 /* The TableLoads that take in the rows of a source table with this target. */
 List *
 loads_fed_by(const Load *load, Oid target)
 {
-	List *ancestors =
-		get_rel_relispartition(target) ? get_partition_ancestors(target) : NIL;
 	List *tables = NIL;
 
-	foreach_oid (relid, lcons_oid(target, ancestors))
+	foreach_oid (relid, target_lineage(target))
 	{
 		TableLoad *table = id_map_get(&load->tables_by_oid, relid);
 
@@ -41,6 +39,36 @@ add_table(Load *load, Oid relid)
 	id_map_put(&load->tables_by_oid, relid, table);
 }
 
+/*
+ * The highest table above a target that is a target too, or else that target.
+ * Rows that are sent to the one may land in the other.
+ */
+static Oid
+outermost_target(const IdMap *targets, Oid relid)
+{
+	Oid outermost = relid;
+
+	foreach_oid (above, target_lineage(relid))
+		if (id_map_get(targets, above))
+			outermost = above;
+	return outermost;
+}
+
+/* Refuse a table that may hold rows which its own sources do not account for. */
+static void
+require_whole_target(const IdMap *targets, const TableLoad *table)
+{
+	Oid outermost = outermost_target(targets, table->relid);
+
+	if (table->sources != NIL && outermost != table->relid)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot read partition %s apart from table %s",
+					   qualified_name(table->relid), qualified_name(outermost)),
+				errdetail(
+					"It may hold rows of source tables whose target is the whole table."),
+				errhint("Name %s instead.", qualified_name(outermost)));
+}
+
 /* List the given tables, or with NIL every target, with their sources. */
 void
 load_list_tables(Load *load, const List *relids)
@@ -48,7 +76,10 @@ load_list_tables(Load *load, const List *relids)
 	const Stream *stream = load->snapshot->stream;
 	List *published =
 		published_tables(load->snapshot->connection, stream, relids == NIL);
+	IdMap targets = {CurrentMemoryContext};
 
+	foreach_ptr (PublishedTable, source, published)
+		id_map_put(&targets, source->target, source);
 	foreach_oid (relid, relids)
 		add_table(load, relid);
 	if (relids == NIL)
@@ -58,7 +89,9 @@ load_list_tables(Load *load, const List *relids)
 
 			/* Even one that is passed over here would stop the stream. */
 			published_check_columns(stream, source);
-			add_table(load, OidIsValid(root) ? root : source->target);
+			add_table(load, outermost_target(&targets, OidIsValid(root) ?
+														   root :
+														   source->target));
 		}
 
 	foreach_ptr (PublishedTable, source, published)
@@ -72,6 +105,8 @@ load_list_tables(Load *load, const List *relids)
 			table->sources = lappend(table->sources, source);
 		}
 	}
+	foreach_ptr (const TableLoad, table, load->tables)
+		require_whole_target(&targets, table);
 }
 
 /* Refuse a table that the stream brings no rows to. */

@@ -13,6 +13,7 @@
 #include "catalog/bookmark.h"
 #include "catalog/pending.h"
 #include "source/attach.h"
+#include "source/record.h"
 
 /* Commands for the source, to be sent just before we commit. */
 typedef struct SlotCommands
@@ -53,8 +54,13 @@ static XLogRecPtr
 make_slot(Connection *connection, const SourceInfo *source, const char *slot)
 {
 	char *temporary = random_slot_name("new");
-	XLogRecPtr start =
-		create_temporary_slot(connection, source, temporary, false);
+
+	/*
+	 * The snapshot is for the first reading of the tables.  Asking for none
+	 * raises the error for a source that lacks room for the slot's copy.
+	 */
+	XLogRecPtr start = create_temporary_slot(connection, source, temporary,
+											 source->free_slots >= 2);
 
 	/* A slot that has lost its WAL still holds the name, so drop it first. */
 	send_at_commit(connection,
@@ -162,10 +168,7 @@ source_prepare(const Stream *stream)
 		prepared.made_slot = true;
 	}
 	if (!prepared.made_slot)
-	{
 		warn_of_new_publication(connection, stream, &prepared);
-		connection_close(connection);
-	}
 	return prepared;
 }
 
@@ -178,11 +181,32 @@ warn_of_slot(const char *slot, const char *detail)
 					slot));
 }
 
+/* Inspect the source, as of the start of a new slot if there is one. */
+static void
+inspect_on_attaching(const char *name, const PreparedSource *prepared)
+{
+	const Stream *stream = stream_get(name);
+	Connection *connection = prepared->source.connection;
+	const Reading *reading;
+
+	scratch_begin("replapply inspection");
+	reading =
+		record_read(connection, stream, DEPTH_EMPTY,
+					prepared->made_slot ? prepared->start : InvalidXLogRecPtr);
+	if (reading)
+		(void) record_judge(stream, reading, bookmark_position(name, "").low,
+							true);
+	scratch_end();
+	if (!prepared->made_slot)
+		connection_close(connection);
+}
+
 /* Store what source_prepare() has found, and mark the stream as attached. */
 void
 source_attach(const char *stream, const PreparedSource *prepared)
 {
-	const char *owned = source_read(stream).owned_slot;
+	StoredSource stored = source_read(stream);
+	const char *owned = stored.owned_slot;
 	bool sends_the_same = has_same_publications(stream, &prepared->source);
 
 	if (owned && strcmp(owned, prepared->slot) != 0)
@@ -190,6 +214,9 @@ source_attach(const char *stream, const PreparedSource *prepared)
 		warn_of_slot(owned, "The stream now uses another slot.");
 		owned = NULL;
 	}
+	if (stored.system_id &&
+		strcmp(stored.system_id, prepared->source.system_id) != 0)
+		source_tables_forget(stream);
 	source_store(stream, prepared->source.system_id,
 				 prepared->source.publications,
 				 prepared->made_slot ? prepared->slot : owned);
@@ -209,6 +236,7 @@ source_attach(const char *stream, const PreparedSource *prepared)
 		bookmark_forget_history(bookmark);
 		bookmark_release(bookmark);
 	}
+	inspect_on_attaching(stream, prepared);
 }
 
 static void

@@ -17,6 +17,7 @@
 #include "format/plugin.h"
 #include "session/session.h"
 #include "source/follow.h"
+#include "source/watch.h"
 #include "subtransaction.h"
 
 /* A batch holds its row locks, so it is not to run much longer than this. */
@@ -34,6 +35,7 @@ typedef struct Batch
 	Follower *follower;
 	Span first;
 	Session *session;
+	Watch watch;
 	XLogRecPtr received; /* the end of the last whole transaction */
 	bool is_joined;		 /* it has begun a second transaction */
 	bool wrote;
@@ -106,6 +108,8 @@ feed_transactions(Batch *batch)
 	{
 		bool ends = message.len > 0 && message.data[0] == LOGICAL_REP_MSG_COMMIT;
 
+		message = watch_message(&batch->watch, message);
+
 		/* The receiver uses its buffer again. */
 		message.data = memcpy(MemoryContextAlloc(batch->session->window->context,
 												 message.len),
@@ -153,21 +157,22 @@ apply_batch(void *arg)
 {
 	Batch *batch = arg;
 	Follower *follower = batch->follower;
-	SessionRequest request = {follower->stream,
-							  .mode = {PURPOSE_APPLY,
-									   .reads_this_database =
-										   follower->same_database,
-									   .keep_alive = receiver_read_ahead,
-									   .keep_alive_arg = &follower->receiver},
-							  .format = PLUGIN_FORMAT, .follows = true};
+	SessionRequest request =
+		{follower->stream,
+		 .mode = {PURPOSE_APPLY, .reads_this_database = follower->same_database,
+				  .is_watched = true, .keep_alive = receiver_read_ahead,
+				  .keep_alive_arg = &follower->receiver},
+		 .format = PLUGIN_FORMAT, .follows = true};
 	Session *session = batch->session = session_begin(&request);
 	Bookmark *bookmark = admission_bookmark(session->admission);
 	Bookmark before = *bookmark;
 	OutcomeCounts counts;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
+	batch->watch = (Watch){session->stream};
 	feed_transactions(batch);
 	counts = session_finish(session).counts;
+	watch_end(&batch->watch, session->applier->skipped);
 	PopActiveSnapshot();
 
 	/* Storing a position for every echo would itself echo, for ever. */
@@ -224,6 +229,8 @@ follower_apply_batch(Follower *follower, Span first)
 	}
 
 	follower->applied = Max(follower->applied, batch.received);
+	if (batch.watch.has_sighted)
+		inspection_hasten(follower);
 	if (batch.wrote)
 	{
 		follower->idle_delay_ms = MIN_IDLE_DELAY_MS;

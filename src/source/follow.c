@@ -41,6 +41,24 @@ check_source(Follower *follower, const Stream *stream, const SourceInfo *source)
 	history_store_timeline(follower->stream, source);
 }
 
+/*
+ * Read the source's catalog over a new connection.  A pull does so once, and
+ * before it fixes its goal, so that it is bound to catch up with the reading.
+ */
+static void
+inspect_on_connecting(Follower *follower, Connection *connection)
+{
+	if (follower->once && follower->goal == InvalidXLogRecPtr)
+	{
+		inspection_read(follower, connection);
+		follower->goal = source_committed(connection);
+	}
+	else if (!follower->once && inspection_has_rested(follower))
+		inspection_read(follower, connection);
+	else
+		inspection_hasten(follower);
+}
+
 static void
 connect_to_source(Follower *follower)
 {
@@ -57,12 +75,11 @@ connect_to_source(Follower *follower)
 	follower->settings = connection_settings(stream);
 
 	connection = connection_open(stream);
-	if (follower->once && follower->goal == InvalidXLogRecPtr)
-		follower->goal = source_committed(connection);
 	source = source_inspect(connection, stream,
 							slot_await_idle(connection, stream_slot(stream)));
 	check_source(follower, stream, &source);
 	peer_check_link(connection, stream);
+	inspect_on_connecting(follower, connection);
 	receiver_start(&follower->receiver, connection, stream, source.position.low);
 
 	follower->same_database = source.same_database;
@@ -71,7 +88,9 @@ connect_to_source(Follower *follower)
 	follower->stored = follower->applied = source.position.low;
 	follower->idle_delay_ms = MIN_IDLE_DELAY_MS;
 	follower->stale = false;
-	follower->commit(follower);
+	follower->inspection.interval_ms =
+		option_integer(&stream->options, OPT_INSPECT_INTERVAL);
+	inspection_judge(follower);
 
 	progress_set(PROGRESS_SOURCE_END, (int64) source.flushed);
 	progress_set(PROGRESS_APPLIED_TO, (int64) source.position.low);
@@ -176,6 +195,8 @@ stream_changes(Follower *follower)
 		if (!follower->stale && wants_idle_store(follower))
 			store_idle_position(follower);
 		follower->receiver.source_is_waiting = false;
+		if (!follower->stale)
+			inspection_attend(follower);
 		if (follower->poll)
 			follower->poll(follower);
 		if (!quiet || follower->stale ||

@@ -11,6 +11,17 @@
 /* How long a position waits to be stored, if nothing was applied. */
 #define MIN_IDLE_DELAY_MS 1000
 
+/* Where a follower stands with its inspections of the source's tables. */
+typedef struct Inspection
+{
+	MemoryContext context;
+	struct Reading *reading; /* one that is yet to be judged, or NULL */
+	TimestampTz read_at;
+	int64 rest_ms;	   /* the least time from then until the next */
+	int64 interval_ms; /* the most */
+	bool is_wanted;
+} Inspection;
+
 typedef struct Follower Follower;
 
 struct Follower
@@ -46,6 +57,8 @@ struct Follower
 
 	/* After a wait for a lock: up to here, a batch is a single transaction. */
 	XLogRecPtr singly_until;
+
+	Inspection inspection;
 };
 
 /* follow.c */
@@ -58,6 +71,13 @@ extern void follower_note_progress(Follower *follower);
 extern void follower_note_commit_times(const Follower *follower,
 									   Bookmark *bookmark);
 extern void follower_commit(Follower *follower, XLogRecPtr position);
+
+/* inspection.c */
+extern void inspection_read(Follower *follower, Connection *connection);
+extern void inspection_judge(Follower *follower);
+extern void inspection_hasten(Follower *follower);
+extern bool inspection_has_rested(const Follower *follower);
+extern void inspection_attend(Follower *follower);
 
 /* batch.c */
 extern bool follower_apply_batch(Follower *follower, Span first);

@@ -5,6 +5,7 @@
 #ifndef REPLAPPLY_SOURCE_RECORD_H
 #define REPLAPPLY_SOURCE_RECORD_H
 
+#include "source/reading.h"
 #include "source/snapshot.h"
 
 /* Why targets are known to equal a snapshot. */
@@ -15,20 +16,23 @@ typedef enum Proof
 	PROOF_LOAD_BEGUN /* they will, once their rows in table_load have gone */
 } Proof;
 
-/*
- * Read the source's catalog, and judge what can be judged at the stream's
- * position.
- */
+extern Reading *record_read(Connection *connection, const Stream *stream,
+							Depth depth, XLogRecPtr boundary);
+extern Judgement record_judge(const Stream *stream, const Reading *reading,
+							  XLogRecPtr position, bool waits_for_lock);
+extern Judgement record_judge_soon(const Stream *stream, const Reading *reading,
+								   bool waits_for_lock);
 extern void record_inspect(const Stream *stream);
-
-/*
- * Record these PublishedTables as the snapshot has them, and as following.  Any
- * load that was waiting or refused for their targets is forgotten.
- */
 extern void record_verified(const SourceSnapshot *snapshot, const List *sources,
 							Proof proof);
+extern bool options_map_otherwise(const Options *before, const Options *after);
+extern void record_exclusions(const Stream *stream);
 
-/* Warn of the tables that are stale, missing or gone. */
+/* findings.c */
+extern List *record_findings(const char *stream, const Judgement *judgement);
+extern char *finding_problem(const TableFinding *finding);
+extern char *finding_hint(const char *stream, const TableFinding *finding);
+extern void record_warn_of(const char *stream, const Judgement *judgement);
 extern void record_warn(const char *stream);
 
 #endif

@@ -118,41 +118,6 @@ FROM replapply.bookmarks()
 WHERE position IS NOT NULL
   AND stream IN (SELECT name FROM replapply.watched_streams);
 
-CREATE OR REPLACE VIEW repl_stat_streams WITH (security_barrier) AS
-SELECT s.name AS stream,
-       CASE WHEN NOT s.options ? 'conninfo' THEN 'passive'
-            WHEN a.stream IS NULL THEN 'detached'
-            WHEN NOT a.started THEN 'stopped'
-            WHEN w.pid IS NULL THEN 'down'
-            WHEN a.last_error IS NOT NULL THEN 'retrying'
-            ELSE 'running' END AS state,
-       b.position,
-       CASE WHEN s.options ? 'conninfo' THEN w.lag ELSE b.lag END AS lag,
-       c.last_applied_at,
-       (SELECT count(*) FROM replapply.failed WHERE stream = s.name) AS failed,
-       EXISTS (SELECT FROM (SELECT 0::oid UNION ALL
-                            SELECT relation FROM replapply.table_options
-                            WHERE stream IN (s.name, '')) t (relation)
-               WHERE (replapply.options_in_effect(s.name, relation)
-                      -> 'handle_collisions')::boolean) AS handling_collisions,
-       -- An error may quote rows; others get its SQLSTATE.
-       CASE WHEN pg_has_role(s.owner::oid, 'USAGE') THEN a.last_error
-            ELSE left(a.last_error, 7) || '<insufficient privilege>'
-            END AS last_error,
-       a.last_error_at,
-       w.lag_bytes,
-       w.pid
-FROM replapply.watched_streams s
-LEFT JOIN replapply.attached a ON a.stream = s.name
-LEFT JOIN replapply.worker_status(s.name) w ON a.started
-LEFT JOIN (SELECT stream,
-                  CASE count(*) WHEN 1 THEN min(position) END AS position,
-                  max(applied_at - committed_at) AS lag
-           FROM replapply.bookmarks() WHERE position IS NOT NULL
-           GROUP BY stream) b ON b.stream = s.name
-LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
-           FROM replapply.counters() GROUP BY stream) c ON c.stream = s.name;
-
 DROP FUNCTION replapply.is_shared(oid, text);
 
 -- Two functions gain arguments.  A new function would lack users' grants and
@@ -280,6 +245,146 @@ SELECT stream, relation,
         ORDER BY id LIMIT 1) AS parked_since
 FROM replapply.table_load l;
 
+-- Each stream's record of its source's tables.
+
+CREATE TABLE replapply.source_record (
+    stream text COLLATE "C" PRIMARY KEY,
+    scopes text[] NOT NULL,
+    read_at pg_lsn NOT NULL
+);
+
+-- See struct RecordedTable.  Changes find their table by its name.
+CREATE TABLE replapply.source_table (
+    stream text COLLATE "C",
+    schema_name text COLLATE "C",
+    table_name text COLLATE "C",
+    source_oid oid,
+    ancestors text[] NOT NULL,
+    has_all_kinds boolean NOT NULL,
+    has_truncate boolean NOT NULL,
+    row_filter text,
+    marks text[] NOT NULL,
+    columns text[] NOT NULL,
+    parts text[] NOT NULL,
+    read_at pg_lsn NOT NULL,
+    relation regclass,          -- it may have been dropped since
+    numbered_target oid NOT NULL,
+    target_had_rows boolean NOT NULL,
+    is_excluded boolean NOT NULL,
+    presence text NOT NULL,
+    verdict text NOT NULL,
+    reason text,
+    has_older_rows boolean NOT NULL,
+    truncated_by xid NOT NULL,
+    proved_at pg_lsn NOT NULL,
+    doubted_at pg_lsn NOT NULL,
+    loaded_at timestamptz,
+    verified_at timestamptz,
+    PRIMARY KEY (stream, schema_name, table_name, source_oid)
+);
+
+-- See struct Sighting.
+CREATE TABLE replapply.sighting (
+    stream text COLLATE "C" NOT NULL,
+    schema_name text COLLATE "C" NOT NULL,
+    table_name text COLLATE "C" NOT NULL,
+    kind text NOT NULL,
+    source_oid oid NOT NULL,
+    xid xid NOT NULL,
+    position pg_lsn NOT NULL,
+    leaf oid NOT NULL,
+    columns text[] NOT NULL,
+    ancestors text[] NOT NULL,
+    relation regclass NOT NULL, -- or 0
+    target_had_rows boolean NOT NULL
+);
+CREATE INDEX sighting_key ON replapply.sighting (stream, schema_name, table_name);
+ALTER TABLE replapply.sighting REPLICA IDENTITY FULL;
+
+-- A dropped target would be dumped as its OID, which may be any table's where
+-- it is restored.  The next inspection finds its source table as a new one.
+SELECT pg_extension_config_dump('replapply.source_record', '');
+SELECT pg_extension_config_dump(name::regclass,
+    $where$WHERE coalesce(relation::pg_catalog.oid, 0) = 0 OR relation IN
+        (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$)
+FROM unnest('{replapply.source_table, replapply.sighting}'::text[]) name;
+
+-- How each recorded table looks to a user.  OFFSET 0 keeps each join a lookup.
+CREATE VIEW replapply.table_states AS
+SELECT t.stream, t.source_oid,
+       format('%I.%I', t.schema_name, t.table_name) AS source,
+       c.oid::regclass AS relation,
+       coalesce(absent.state, l.state, t.verdict) AS state,
+       CASE WHEN absent.state IS NULL THEN
+           CASE WHEN l.state IS NULL THEN t.reason ELSE l.reason END END AS reason,
+       l.reason IS NOT NULL AS has_load_error,
+       l.rows_done, l.rows_total, t.loaded_at, t.verified_at
+FROM replapply.source_table t
+LEFT JOIN LATERAL (SELECT oid FROM pg_class WHERE oid = t.relation OFFSET 0) c ON true
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN t.is_excluded THEN 'excluded'
+                WHEN t.presence = 'gone' THEN 'gone'
+                WHEN c.oid IS NULL THEN 'missing' END) absent (state)
+LEFT JOIN LATERAL (
+    SELECT * FROM replapply.load_states s
+    WHERE absent.state IS NULL AND s.stream = t.stream
+      AND s.relation = ANY (t.relation || ARRAY(SELECT relid FROM pg_partition_ancestors(t.relation)))
+    LIMIT 1) l ON true
+WHERE t.presence = 'published' OR (t.presence = 'gone' AND c.oid IS NOT NULL);
+
+CREATE OR REPLACE VIEW repl_stat_streams WITH (security_barrier) AS
+SELECT s.name AS stream,
+       CASE WHEN NOT s.options ? 'conninfo' THEN 'passive'
+            WHEN a.stream IS NULL THEN 'detached'
+            WHEN NOT a.started THEN 'stopped'
+            WHEN w.pid IS NULL THEN 'down'
+            WHEN a.last_error IS NOT NULL THEN 'retrying'
+            ELSE 'running' END AS state,
+       b.position,
+       CASE WHEN NOT s.options ? 'conninfo' THEN b.lag
+            WHEN w.lag IS NOT NULL THEN
+                greatest(w.lag, (SELECT clock_timestamp() - min(parked_since)
+                                 FROM replapply.load_states WHERE stream = s.name))
+            END AS lag,
+       c.last_applied_at,
+       (SELECT count(*) FROM replapply.failed WHERE stream = s.name) AS failed,
+       EXISTS (SELECT FROM (SELECT 0::oid UNION ALL
+                            SELECT relation FROM replapply.table_options
+                            WHERE stream IN (s.name, '')) t (relation)
+               WHERE (replapply.options_in_effect(s.name, relation)
+                      -> 'handle_collisions')::boolean) AS handling_collisions,
+       -- An error may quote rows; others get its SQLSTATE.
+       CASE WHEN pg_has_role(s.owner::oid, 'USAGE') THEN a.last_error
+            ELSE left(a.last_error, 7) || '<insufficient privilege>'
+            END AS last_error,
+       a.last_error_at,
+       w.lag_bytes,
+       w.pid,
+       (SELECT count(*) FROM replapply.table_states
+        WHERE stream = s.name AND s.options ? 'conninfo'
+          AND state IN ('stale', 'missing', 'gone')) AS stale_tables
+FROM replapply.watched_streams s
+LEFT JOIN replapply.attached a ON a.stream = s.name
+LEFT JOIN replapply.worker_status(s.name) w ON a.started
+LEFT JOIN (SELECT stream,
+                  CASE count(*) WHEN 1 THEN min(position) END AS position,
+                  max(applied_at - committed_at) AS lag
+           FROM replapply.bookmarks() WHERE position IS NOT NULL
+           GROUP BY stream) b ON b.stream = s.name
+LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
+           FROM replapply.counters() GROUP BY stream) c ON c.stream = s.name;
+
+-- A load's error may quote rows, so only the stream's owner sees it.
+CREATE VIEW repl_stream_tables WITH (security_barrier) AS
+SELECT stream, source, relation, state,
+       CASE WHEN has_load_error AND NOT pg_has_role(owner::oid, 'USAGE')
+            THEN '<insufficient privilege>' ELSE reason END AS reason,
+       rows_done, rows_total, loaded_at, verified_at
+FROM replapply.table_states JOIN replapply.watched_streams ON name = stream
+WHERE options ? 'conninfo';
+
+GRANT SELECT ON repl_stream_tables TO PUBLIC;
+
 CREATE OR REPLACE FUNCTION replapply.forget_stream(text) RETURNS void
 LANGUAGE sql AS $$
     DELETE FROM replapply.table_options WHERE stream = $1;
@@ -293,6 +398,9 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.table_load WHERE stream = $1;
     DELETE FROM replapply.load_range WHERE stream = $1;
     DELETE FROM replapply.parked WHERE stream = $1;
+    DELETE FROM replapply.source_record WHERE stream = $1;
+    DELETE FROM replapply.source_table WHERE stream = $1;
+    DELETE FROM replapply.sighting WHERE stream = $1;
     DELETE FROM replapply.stream WHERE name = $1;
 $$;
 

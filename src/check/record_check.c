@@ -1,0 +1,105 @@
+/*
+ * record_check.c
+ *		Report the tables that may differ from their source, and what never
+ *		travels.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+
+#include "check/check.h"
+#include "source/record.h"
+
+/* clang-format off */
+
+/* Large objects count if the whole database is published, or may be referred to. */
+#define LARGE_OBJECTS_SQL \
+	"SELECT count(*) FROM pg_largeobject_metadata" \
+	" WHERE %s OR EXISTS (SELECT FROM pg_publication WHERE pubname = ANY (%s) AND puballtables)"
+
+/* clang-format on */
+
+static void
+check_large_objects(Checker *checker)
+{
+	char *there = connection_value(checker->connection, LARGE_OBJECTS_SQL,
+								   checker->sends_oids ? "true" : "false",
+								   publications_array(checker->stream));
+
+	if (sql_any("SELECT FROM pg_largeobject_metadata HAVING count(*) < $1::bigint",
+				there))
+		found_warning(checker, InvalidOid,
+					  "Copy them with pg_dump once the source's writers have stopped, or keep such data in bytea columns.",
+					  "the source has large objects that are not here, and logical decoding never sends them");
+}
+
+/* Report what the source has, but never sends.  The argument is a Checker. */
+void
+check_unsent(void *arg)
+{
+	Checker *checker = arg;
+
+	foreach_ptr (const ObservedTable, table,
+				 unlogged_tables_read(checker->connection, checker->stream))
+	{
+		char *name = quote_qualified_identifier(table->shape.name.schema,
+												table->shape.name.name);
+
+		found_warning(checker, table->shape.target,
+					  psprintf("Run ALTER TABLE %s SET LOGGED at the source, and load the table. If it is not wanted, add it to exclude_tables.",
+							   name),
+					  "source table %s is unlogged, so its changes are never sent",
+					  name);
+	}
+	check_large_objects(checker);
+}
+
+/* Report the parts of a published table's target that a crash would empty. */
+void
+check_target_is_logged(Checker *checker, Oid relid)
+{
+	foreach_oid (member, get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
+							 find_all_inheritors(relid, AccessShareLock, NULL) :
+							 list_make1_oid(relid))
+		if (get_rel_relkind(member) == RELKIND_RELATION &&
+			get_rel_persistence(member) == RELPERSISTENCE_UNLOGGED)
+			found_warning(checker, member,
+						  psprintf("Run ALTER TABLE %s SET LOGGED. If the server has crashed since the table was loaded, load it again.",
+								   qualified_name(member)),
+						  "the table is unlogged, so a crash empties it while the stream keeps its position");
+}
+
+/*
+ * Inspect the source, if it can be asked, and report the tables that are stale,
+ * missing or gone.  The argument is a Checker.
+ */
+void
+check_record(void *arg)
+{
+	Checker *checker = arg;
+	const Stream *stream = checker->stream;
+	Judgement judgement = {.is_stored = true};
+
+	if (checker->is_continuous)
+	{
+		ErrorData *error;
+		const Reading *reading =
+			reading_take(checker->connection, stream, DEPTH_EMPTY,
+						 InvalidXLogRecPtr, &error);
+
+		if (reading)
+			judgement = record_judge_soon(stream, reading, false);
+		else
+			found_warning(checker, InvalidOid,
+						  "If a table is locked at the source, check again later.",
+						  "the source's tables could not be inspected: %s",
+						  error->detail ? error->detail : error->message);
+	}
+	foreach_ptr (const TableFinding, finding,
+				 record_findings(stream->name, &judgement))
+		add_finding(checker, finding->target,
+					strcmp(finding->state, "missing") == 0 ? "error" : "warning",
+					finding_problem(finding),
+					finding_hint(stream->name, finding));
+}

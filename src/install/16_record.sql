@@ -1,0 +1,87 @@
+
+-- Each stream's record of its source's tables.
+
+CREATE TABLE replapply.source_record (
+    stream text COLLATE "C" PRIMARY KEY,
+    scopes text[] NOT NULL,
+    read_at pg_lsn NOT NULL
+);
+
+-- See struct RecordedTable.  Changes find their table by its name.
+CREATE TABLE replapply.source_table (
+    stream text COLLATE "C",
+    schema_name text COLLATE "C",
+    table_name text COLLATE "C",
+    source_oid oid,
+    ancestors text[] NOT NULL,
+    has_all_kinds boolean NOT NULL,
+    has_truncate boolean NOT NULL,
+    row_filter text,
+    marks text[] NOT NULL,
+    columns text[] NOT NULL,
+    parts text[] NOT NULL,
+    read_at pg_lsn NOT NULL,
+    relation regclass,          -- it may have been dropped since
+    numbered_target oid NOT NULL,
+    target_had_rows boolean NOT NULL,
+    is_excluded boolean NOT NULL,
+    presence text NOT NULL,
+    verdict text NOT NULL,
+    reason text,
+    has_older_rows boolean NOT NULL,
+    truncated_by xid NOT NULL,
+    proved_at pg_lsn NOT NULL,
+    doubted_at pg_lsn NOT NULL,
+    loaded_at timestamptz,
+    verified_at timestamptz,
+    PRIMARY KEY (stream, schema_name, table_name, source_oid)
+);
+
+-- See struct Sighting.
+CREATE TABLE replapply.sighting (
+    stream text COLLATE "C" NOT NULL,
+    schema_name text COLLATE "C" NOT NULL,
+    table_name text COLLATE "C" NOT NULL,
+    kind text NOT NULL,
+    source_oid oid NOT NULL,
+    xid xid NOT NULL,
+    position pg_lsn NOT NULL,
+    leaf oid NOT NULL,
+    columns text[] NOT NULL,
+    ancestors text[] NOT NULL,
+    relation regclass NOT NULL, -- or 0
+    target_had_rows boolean NOT NULL
+);
+CREATE INDEX sighting_key ON replapply.sighting (stream, schema_name, table_name);
+ALTER TABLE replapply.sighting REPLICA IDENTITY FULL;
+
+-- A dropped target would be dumped as its OID, which may be any table's where
+-- it is restored.  The next inspection finds its source table as a new one.
+SELECT pg_extension_config_dump('replapply.source_record', '');
+SELECT pg_extension_config_dump(name::regclass,
+    $where$WHERE coalesce(relation::pg_catalog.oid, 0) = 0 OR relation IN
+        (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$)
+FROM unnest('{replapply.source_table, replapply.sighting}'::text[]) name;
+
+-- How each recorded table looks to a user.  OFFSET 0 keeps each join a lookup.
+CREATE VIEW replapply.table_states AS
+SELECT t.stream, t.source_oid,
+       format('%I.%I', t.schema_name, t.table_name) AS source,
+       c.oid::regclass AS relation,
+       coalesce(absent.state, l.state, t.verdict) AS state,
+       CASE WHEN absent.state IS NULL THEN
+           CASE WHEN l.state IS NULL THEN t.reason ELSE l.reason END END AS reason,
+       l.reason IS NOT NULL AS has_load_error,
+       l.rows_done, l.rows_total, t.loaded_at, t.verified_at
+FROM replapply.source_table t
+LEFT JOIN LATERAL (SELECT oid FROM pg_class WHERE oid = t.relation OFFSET 0) c ON true
+CROSS JOIN LATERAL (
+    SELECT CASE WHEN t.is_excluded THEN 'excluded'
+                WHEN t.presence = 'gone' THEN 'gone'
+                WHEN c.oid IS NULL THEN 'missing' END) absent (state)
+LEFT JOIN LATERAL (
+    SELECT * FROM replapply.load_states s
+    WHERE absent.state IS NULL AND s.stream = t.stream
+      AND s.relation = ANY (t.relation || ARRAY(SELECT relid FROM pg_partition_ancestors(t.relation)))
+    LIMIT 1) l ON true
+WHERE t.presence = 'published' OR (t.presence = 'gone' AND c.oid IS NOT NULL);

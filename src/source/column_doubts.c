@@ -1,0 +1,333 @@
+/*
+ * column_doubts.c
+ *		Follow a source table's columns by their numbers, and find the changes
+ *		to them, on either side, that may leave the target with other values.
+ *
+ * Only the catalog's caches are read, so that no target need be locked.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_inherits.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "source/reading.h"
+#include "target/target.h"
+
+/* A target, as far as it decides where the values of a column go. */
+typedef struct Destination
+{
+	Oid relid;
+	Options options;
+	List *names; /* of its columns, by number; NULL for a dropped one */
+} Destination;
+
+static Destination
+destination_of(const Stream *stream, Oid relid)
+{
+	Destination destination = {relid};
+	HeapTuple tuple;
+
+	stream_table_options(stream, relid, &destination.options);
+	while (HeapTupleIsValid(
+		tuple =
+			SearchSysCache2(ATTNUM, ObjectIdGetDatum(relid),
+							Int16GetDatum(list_length(destination.names) + 1))))
+	{
+		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(tuple);
+
+		destination.names =
+			lappend(destination.names, column->attisdropped ?
+										   NULL :
+										   pstrdup(NameStr(column->attname)));
+		ReleaseSysCache(tuple);
+	}
+	return destination;
+}
+
+/* The number of the column that takes a source column's values, if any does. */
+static int
+target_number(const Destination *destination, const char *name)
+{
+	static const OptionId leaving_out[] = {OPT_IGNORE_COLUMNS,
+										   OPT_LOCAL_COLUMNS, OPT_COLUMN_MAP};
+	int number = match_name(name, destination->names) + 1;
+
+	for (int i = 0; i < (int) lengthof(leaving_out); i++)
+		if (match_name(name,
+					   option_names(&destination->options, leaving_out[i])) >= 0)
+			return COLUMN_LEFT_OUT;
+	if (number > 0 && get_attgenerated(destination->relid, number) != '\0')
+		return COLUMN_LEFT_OUT;
+	return number;
+}
+
+/* Return copies of a table's columns, each with the column that it goes to. */
+List *
+columns_settle(const Stream *stream, const RecordedTable *shape)
+{
+	Destination destination = destination_of(stream, shape->target);
+	List *columns = NIL;
+
+	foreach_ptr (const RecordedColumn, seen, shape->columns)
+	{
+		RecordedColumn *column = palloc_copy(*seen);
+
+		if (!column->is_dropped)
+			column->target_number = target_number(&destination, column->name);
+		columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+/* What a target's column holds in the rows that are older than it, or NULL. */
+static char *
+local_missing_value(Oid relid, const char *name)
+{
+	char *text = NULL;
+
+	foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))
+	{
+		HeapTuple tuple = SearchSysCacheAttName(member, name);
+		Form_pg_attribute column;
+		Datum array;
+		bool is_null;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		column = (Form_pg_attribute) GETSTRUCT(tuple);
+		array = SysCacheGetAttr(ATTNAME, tuple, Anum_pg_attribute_attmissingval,
+								&is_null);
+		if (column->atthasmissing && !is_null)
+			text = type_print(column->atttypid,
+							  array_get_element(array, 1, (int[]){1}, -1,
+												column->attlen, column->attbyval,
+												column->attalign, &is_null));
+		ReleaseSysCache(tuple);
+		if (text)
+			break;
+	}
+	return text;
+}
+
+/*
+ * Does a row that comes without a target's column get this value there?  No
+ * user's function is run to find out.
+ */
+static bool
+default_is(Oid relid, int number, const char *value)
+{
+	SqlResult result =
+		sql_run("SELECT coalesce((SELECT adbin::text FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum),"
+				" (SELECT typdefaultbin::text FROM pg_type WHERE oid = atttypid)), attidentity <> ''"
+				" FROM pg_attribute WHERE attrelid = $1::oid AND attnum = $2::int",
+				oid_text(relid), int64_text(number));
+	Node *expression;
+	Node *bare;
+
+	if (result.nrows == 0 || result.rows[0][1][0] == 't')
+		return false;
+	if (result.rows[0][0] == NULL)
+		return value == NULL;
+	expression = stringToNode(result.rows[0][0]);
+	bare = strip_implicit_coercions(expression);
+	if (!IsA(bare, Const))
+		return false;
+	if (exprType(bare) < FirstGenbkiObjectId &&
+		exprType(expression) < FirstGenbkiObjectId)
+		bare = eval_const_expressions(NULL, expression);
+	return IsA(bare, Const) &&
+		   same_value(((Const *) bare)->constisnull ?
+						  NULL :
+						  type_print(exprType(bare),
+									 ((Const *) bare)->constvalue),
+					  value);
+}
+
+/*
+ * Judge a column that the source has added.  The rows that were here, and those
+ * that were on their way, must both have got what the source gave its rows.
+ */
+static const char *
+added_column_doubt(const Destination *destination, RecordedColumn *column)
+{
+	int number = column->target_number;
+
+	if (number == COLUMN_LACKING &&
+		option_choice(&destination->options, OPT_UNKNOWN_COLUMNS) == CHOICE_ERROR)
+		column->target_number = COLUMN_AWAITED;
+	if (number <= 0 ||
+		(same_value(local_missing_value(destination->relid,
+										list_nth(destination->names, number - 1)),
+					column->missing_value) &&
+		 default_is(destination->relid, number, column->missing_value)))
+		return NULL;
+	return psprintf("column \"%s\" was added, and older rows may have another value in it here",
+					column->name);
+}
+
+static bool
+is_plain_string(Oid type)
+{
+	return type == TEXTOID || type == VARCHAROID;
+}
+
+/* Judge what the source has done to a column that it had before. */
+static const char *
+kept_column_doubt(const RecordedColumn *before, const RecordedColumn *column)
+{
+	if (before->is_sent != column->is_sent)
+		return column->target_number <= 0 ?
+				   NULL :
+				   psprintf(column->is_sent ?
+								"column \"%s\" was not published before" :
+								"column \"%s\" is no longer published",
+							column->name);
+	if (!column->is_sent)
+		return NULL;
+	if (before->type != column->type &&
+		!(is_plain_string(before->type) && is_plain_string(column->type)))
+		return psprintf("column \"%s\" has another type at the source",
+						column->name);
+	if (!has_words(column->type_marks, before->type_marks))
+		return psprintf("the type of column \"%s\" was altered at the source",
+						column->name);
+	return NULL;
+}
+
+/* Judge where a column's values go now, given where they went before. */
+static const char *
+destination_doubt(const Destination *destination, int before,
+				  RecordedColumn *column)
+{
+	int number = column->target_number;
+
+	/* Its changes fail until the rename is made on both sides. */
+	if (before > 0 && number == COLUMN_LACKING &&
+		option_choice(&destination->options, OPT_UNKNOWN_COLUMNS) == CHOICE_ERROR)
+		column->target_number = before;
+	if (number <= 0 || number == before || before == COLUMN_LEFT_OUT)
+		return NULL;
+	return psprintf("column \"%s\" goes to a column here that lacks its older values",
+					column->name);
+}
+
+static bool
+had_column_named(const RecordedTable *old, const char *name)
+{
+	foreach_ptr (const RecordedColumn, column, old->columns)
+		if (strcmp(column->name, name) == 0)
+			return true;
+	return false;
+}
+
+static const char *
+column_doubt(const Destination *destination, const RecordedTable *old,
+			 const RecordedColumn *before, RecordedColumn *column)
+{
+	const char *reason;
+
+	if (before == NULL && !column->is_sent)
+		return NULL;
+	if (before == NULL && had_column_named(old, column->name) &&
+		column->target_number != COLUMN_LEFT_OUT)
+		return psprintf("column \"%s\" was replaced by another of that name at the source",
+						column->name);
+	if (before == NULL)
+		return added_column_doubt(destination, column);
+
+	reason = kept_column_doubt(before, column);
+	if (reason || !column->is_sent)
+		return reason;
+	if (before->target_number == COLUMN_AWAITED)
+		return added_column_doubt(destination, column);
+	if (old->numbered_target != destination->relid)
+		return NULL;
+	return destination_doubt(destination, before->target_number, column);
+}
+
+/*
+ * Replace the columns of a table, as a reading shows them, by what is to be
+ * recorded.  Returns why its rows may now differ, or NULL.
+ */
+const char *
+columns_judge(const Stream *stream, const RecordedTable *old,
+			  RecordedTable *table, bool is_caught_up)
+{
+	Destination destination = destination_of(stream, table->target);
+	const char *first_reason = NULL;
+
+	table->columns = columns_settle(stream, table);
+	foreach_ptr (RecordedColumn, column, table->columns)
+	{
+		int index = foreach_current_index(column);
+		const RecordedColumn *before = index < list_length(old->columns) ?
+										   list_nth(old->columns, index) :
+										   NULL;
+
+		if (!column->is_dropped)
+		{
+			const char *reason = column_doubt(&destination, old, before, column);
+
+			first_reason = first_reason ? first_reason : reason;
+		}
+
+		/* Keep its name while values may be here, or on their way, under it. */
+		else if (before && (!is_caught_up ||
+							match_name(before->name, destination.names) >= 0))
+			column->name = before->name;
+	}
+	return first_reason;
+}
+
+static int
+index_of_column(const RecordedTable *table, const char *name)
+{
+	foreach_ptr (const RecordedColumn, column, table->columns)
+		if (!column->is_dropped && strcmp(column->name, name) == 0)
+			return foreach_current_index(column);
+	return -1;
+}
+
+/*
+ * Can the columns that a change came with be those of the table, on its way
+ * from its record to the shape that a reading shows?
+ */
+bool
+columns_explain(const RecordedTable *old, const RecordedTable *shape,
+				const Sighting *sighting)
+{
+	int last = -1;
+
+	/* Names that have changed places have sent values to the wrong columns. */
+	foreach_ptr (const char, name, sighting->columns)
+	{
+		int index = index_of_column(old, name);
+
+		if (index >= 0 && index < last)
+			return false;
+		last = Max(last, index);
+	}
+	if (sighting->position <= old->read_at)
+		return true;
+
+	/* A column that was sent before and after was sent then too. */
+	for (int i = 0;
+		 i < Min(list_length(old->columns), list_length(shape->columns)); i++)
+	{
+		const RecordedColumn *before = list_nth(old->columns, i);
+		const RecordedColumn *after = list_nth(shape->columns, i);
+
+		if (before->is_sent && after->is_sent &&
+			before->target_number != COLUMN_LEFT_OUT &&
+			!has_string(sighting->columns, before->name) &&
+			!has_string(sighting->columns, after->name))
+			return false;
+	}
+	return true;
+}
