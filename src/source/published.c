@@ -6,7 +6,6 @@
 
 #include "utils/varlena.h"
 
-#include "apply/route.h"
 #include "source/published.h"
 
 /* clang-format off */
@@ -79,10 +78,9 @@ published_tables(Connection *connection, const Stream *stream, bool need_targets
 		});
 
 		(void) SplitIdentifierString(row[COL_COLUMNS], ',', &table->columns);
-		table->target =
-			route_to_target(stream, table->schema, table->name, !need_targets);
 		tables = lappend(tables, table);
 	}
+	describe_targets(connection, stream, tables, need_targets);
 	return tables;
 }
 

@@ -72,6 +72,8 @@ typedef struct DescribedTable
 /* describe.c */
 extern List *describe_published(Connection *connection, const List *published,
 								const char *sql, int ncolumns);
+extern void describe_targets(Connection *connection, const Stream *stream,
+							 const List *published, bool need_targets);
 
 typedef struct Peer
 {
