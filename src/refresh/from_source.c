@@ -14,6 +14,7 @@
 #include "catalog/origin.h"
 #include "refresh/load.h"
 #include "source/attach.h"
+#include "source/record.h"
 
 /*
  * Pause the stream, take the snapshot and list the tables: the request's, or
@@ -158,14 +159,20 @@ store_boundary(const Load *load)
 {
 	const Stream *stream = load->snapshot->stream;
 	List *relids = NIL;
+	List *sources = NIL;
 
 	foreach_ptr (TableLoad, table_load, load->tables)
+	{
 		relids = lappend_oid(relids, table_load->relid);
+		sources = list_concat(sources, table_load->sources);
+	}
 
 	origin_begin_writes(stream->name, "",
 						option_bool(&stream->options, OPT_TWO_WAY));
 	history_store_timeline(stream->name, &load->snapshot->source);
 	table_boundaries_set(stream->name, relids, load->snapshot->boundary);
+	if (load->request->delete_extra)
+		record_verified(load->snapshot, sources, PROOF_LOADED);
 	origin_end_writes();
 }
 
