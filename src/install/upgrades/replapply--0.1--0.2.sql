@@ -175,6 +175,9 @@ WHERE replapply.may_use(s.owner, s.grantees);
 
 -- Loading tables in the background.
 
+CREATE PROCEDURE repl_load(stream text, tables regclass[] = NULL)
+LANGUAGE c AS 'MODULE_PATHNAME';
+
 -- A table that is to be loaded, until it follows its stream again.
 CREATE TABLE replapply.table_load (
     stream text COLLATE "C",
@@ -223,9 +226,11 @@ CREATE TABLE replapply.deferred_index (
     PRIMARY KEY (stream, relation, leaf, name)
 );
 
-SELECT pg_extension_config_dump(name::regclass, '')
-FROM unnest('{replapply.table_load, replapply.load_range, replapply.parked,
-              replapply.parked_id_seq, replapply.deferred_index}'::text[]) name;
+SELECT pg_extension_config_dump('replapply.table_load', '');
+SELECT pg_extension_config_dump('replapply.load_range', '');
+SELECT pg_extension_config_dump('replapply.parked', '');
+SELECT pg_extension_config_dump('replapply.parked_id_seq', '');
+SELECT pg_extension_config_dump('replapply.deferred_index', '');
 
 -- How each load looks to a user.  A table that no load may touch is stale.
 CREATE VIEW replapply.load_states AS
@@ -433,6 +438,11 @@ BEGIN
         WHERE relation = ANY (dropped);
     END IF;
 END $$;
+
+CREATE FUNCTION repl_compare_all(stream text)
+RETURNS TABLE (relation regclass, source_rows bigint, local_rows bigint,
+               differing bigint, in_flight bigint, error text)
+LANGUAGE c AS 'MODULE_PATHNAME';
 
 -- The table's trigger makes every session read the extension's version again.
 DELETE FROM replapply.stream WHERE false;
