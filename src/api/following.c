@@ -31,6 +31,10 @@ PG_FUNCTION_INFO_V1(replapply_worker_status);
 /* Long enough for the postmaster to replace a worker that was killed. */
 #define WORKER_GRACE_MS 5000
 
+/* Long enough for a worker to inspect many tables, after its rest. */
+#define INSPECTION_GRACE_MS 60000
+#define INSPECTION_NAP_MS 100
+
 /* The source gets this long to answer, however short the timeout. */
 #define SOURCE_GRACE_MS 2000
 
@@ -229,6 +233,33 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 	scratch_end();
 }
 
+static bool
+finds_stale_table(const Stream *stream, const Reading *reading)
+{
+	bool found = false;
+
+	scratch_begin("replapply wait");
+	foreach_ptr (const RecordedTable, table,
+				 judge_reading(stream, reading, reading->ended).changed)
+		found |= table->verdict == VERDICT_STALE;
+	scratch_end();
+	return found;
+}
+
+/*
+ * Give the worker time to find the stale tables that a reading shows.  No
+ * loader would see them if they were stored in this transaction.
+ */
+static void
+await_inspection(const Stream *stream, const Reading *reading,
+				 TimestampTz deadline)
+{
+	deadline = Min(deadline, TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+														 INSPECTION_GRACE_MS));
+	while (finds_stale_table(stream, reading) && GetCurrentTimestamp() < deadline)
+		nap(INSPECTION_NAP_MS);
+}
+
 /*
  * Wait until a stream's worker has applied all that the source has committed.
  */
@@ -276,6 +307,11 @@ repl_wait(PG_FUNCTION_ARGS)
 	goal = reading ? reading->ended : source_committed(connection);
 	connection_close(connection);
 	await_position(stream->name, goal, deadline);
+	if (reading && stream_loads_by_itself(stream))
+	{
+		await_inspection(stream, reading, deadline);
+		await_position(stream->name, goal, deadline);
+	}
 	if (reading)
 		judgement = record_judge(stream, reading, goal, false);
 	record_warn_of(stream->name, &judgement);

@@ -57,11 +57,15 @@ ALTER TABLE replapply.sighting REPLICA IDENTITY FULL;
 
 -- A dropped target would be dumped as its OID, which may be any table's where
 -- it is restored.  The next inspection finds its source table as a new one.
-SELECT pg_extension_config_dump('replapply.source_record', '');
-SELECT pg_extension_config_dump(name::regclass,
-    $where$WHERE coalesce(relation::pg_catalog.oid, 0) = 0 OR relation IN
-        (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$)
-FROM unnest('{replapply.source_table, replapply.sighting}'::text[]) name;
+DO $$
+DECLARE
+    lasting text := $where$WHERE coalesce(relation::pg_catalog.oid, 0) = 0 OR relation IN
+        (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$;
+BEGIN
+    PERFORM pg_extension_config_dump('replapply.source_record', '');
+    PERFORM pg_extension_config_dump('replapply.source_table', lasting);
+    PERFORM pg_extension_config_dump('replapply.sighting', lasting);
+END $$;
 
 -- How each recorded table looks to a user.  OFFSET 0 keeps each join a lookup.
 CREATE VIEW replapply.table_states AS

@@ -88,8 +88,7 @@ connect_to_source(Follower *follower)
 	follower->stored = follower->applied = source.position.low;
 	follower->idle_delay_ms = MIN_IDLE_DELAY_MS;
 	follower->stale = false;
-	follower->inspection.interval_ms =
-		option_integer(&stream->options, OPT_INSPECT_INTERVAL);
+	inspection_configure(follower, stream);
 	inspection_judge(follower);
 
 	progress_set(PROGRESS_SOURCE_END, (int64) source.flushed);

@@ -20,6 +20,7 @@ typedef struct Inspection
 	int64 rest_ms;	   /* the least time from then until the next */
 	int64 interval_ms; /* the most */
 	bool is_wanted;
+	bool serves_waiters; /* repl_wait() is to wait for what it finds */
 } Inspection;
 
 typedef struct Follower Follower;
@@ -73,6 +74,7 @@ extern void follower_note_commit_times(const Follower *follower,
 extern void follower_commit(Follower *follower, XLogRecPtr position);
 
 /* inspection.c */
+extern void inspection_configure(Follower *follower, const Stream *stream);
 extern void inspection_read(Follower *follower, Connection *connection);
 extern void inspection_judge(Follower *follower);
 extern void inspection_hasten(Follower *follower);

@@ -49,8 +49,7 @@ follower_begin(Follower *follower)
 	}
 
 	stream = stream_get(follower->stream);
-	follower->inspection.interval_ms =
-		option_integer(&stream->options, OPT_INSPECT_INTERVAL);
+	inspection_configure(follower, stream);
 	bookmark = bookmark_acquire(follower->stream, "");
 	follower->stale =
 		strcmp(connection_settings(stream), follower->settings) != 0 ||

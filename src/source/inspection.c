@@ -37,11 +37,29 @@ drop_reading(Inspection *inspection)
 	inspection->reading = NULL;
 }
 
+/* Take in the stream's options that bear on inspections. */
+void
+inspection_configure(Follower *follower, const Stream *stream)
+{
+	follower->inspection.interval_ms =
+		option_integer(&stream->options, OPT_INSPECT_INTERVAL);
+	follower->inspection.serves_waiters =
+		option_choice(&stream->options, OPT_LOAD_TABLES) == CHOICE_AUTO;
+}
+
 /* Have the next inspection made as soon as the last one allows. */
 void
 inspection_hasten(Follower *follower)
 {
 	follower->inspection.is_wanted = true;
+}
+
+/* Is a caller of repl_wait() relying on this follower to find stale tables? */
+static bool
+is_awaited(const Follower *follower)
+{
+	return follower->inspection.serves_waiters &&
+		   stream_is_locked(follower->stream, STREAM_LOCK_WAITERS);
 }
 
 static void
@@ -56,7 +74,7 @@ read_source(void *arg)
 
 	follower->inspection.reading =
 		record_read(connection, stream,
-					follower->once ? DEPTH_EMPTY : DEPTH_CHANGED,
+					follower->once || is_awaited(follower) ? DEPTH_EMPTY : DEPTH_CHANGED,
 					InvalidXLogRecPtr);
 	if (attempt->connection == NULL)
 		connection_close(connection);
@@ -166,7 +184,7 @@ inspection_attend(Follower *follower)
 		is_due = !follower->once &&
 				 ((GetCurrentTimestamp() - inspection->read_at) / 1000 >=
 					  inspection->interval_ms ||
-				  (inspection->is_wanted && inspection_has_rested(follower)));
+				  (inspection_has_rested(follower) && (inspection->is_wanted || is_awaited(follower))));
 	if (!is_due)
 		return;
 	follower->begin(follower);
