@@ -19,7 +19,7 @@
 #define LEAVES_SQL \
 	"SELECT c.oid, nspname, relname," \
 	" coalesce(pg_relation_size(c.oid), 0) / current_setting('block_size')::int, greatest(reltuples, 0)::bigint," \
-	" relkind = 'r' AND NOT relrowsecurity AND has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')" \
+	" c.relkind = 'r' AND NOT relrowsecurity AND has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')" \
 	"  AND relam = (SELECT oid FROM pg_am WHERE amname = 'heap') AND current_setting('server_version_num')::int >= 140000" \
 	" FROM (SELECT oid, relkind FROM pg_class WHERE oid = %u) described, " DESCRIBED_PARTS_SQL "," \
 	" LATERAL (SELECT * FROM pg_class WHERE oid = part.relid AND relkind <> 'p' OFFSET 0) c," \
