@@ -140,6 +140,7 @@ refresh_with_pause(Job *job)
 		check_rows_may_go(job, linitial(load->tables));
 	(void) load_table(load, linitial(load->tables));
 	load_end(load);
+	table_loads_delete(job->stream, list_make1_oid(job->relid), false);
 }
 
 /*
