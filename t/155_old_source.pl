@@ -5,19 +5,13 @@ use strict;
 use warnings FATAL => 'all';
 
 use Replapply::Stream qw(slots_at);
-use Replapply::Test   qw(start_node new_database error_of tables_match);
+use Replapply::Test   qw(start_node start_old_node new_database error_of tables_match);
 use Test::More;
 
 plan skip_all => 'set OLD_SOURCE_PG_CONFIG to a server older than 15'
   unless $ENV{OLD_SOURCE_BINDIR};
 
-my $old_node = do
-{
-	local $ENV{PATH} = "$ENV{OLD_SOURCE_BINDIR}:$ENV{PATH}";
-
-	# Some old builds come without time zone files, and GMT needs none.
-	start_node('old', "timezone = 'GMT'");
-};
+my $old_node = start_old_node('old');
 my $source = new_database($old_node, 'source');
 my $target = new_database(start_node('new'), 'target');
 my $stream = Replapply::Stream->new($source, $target, 'erp');

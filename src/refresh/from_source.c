@@ -33,7 +33,7 @@ load_open(const RefreshRequest *request)
 	stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
 
 	/* A background load goes on.  If it ends after this, we have listed it. */
-	if (request->report)
+	if (request->report || request->writes)
 		load->parked = tables_with_parked(stream);
 	load->snapshot = snapshot_connect(stream_get(stream));
 	load->applied = bookmark_position(stream, "");
@@ -106,6 +106,10 @@ load_prepare(Load *load)
 	const RefreshRequest *request = load->request;
 	bool needs_in_flight = false;
 
+	note_held_changes(load);
+	foreach_ptr (const TableLoad, table, request->writes ? load->tables : NIL)
+		if (table->is_parked)
+			report_being_loaded(request->stream, table->relid);
 	if (load->deltas)
 		deltas_check(load->deltas, load->snapshot, load->tables);
 	foreach_ptr (TableLoad, table, load->tables)
@@ -122,7 +126,6 @@ load_prepare(Load *load)
 		if (load->local && OidIsValid(request->relid))
 			lock_table(table->relid, AccessShareLock);
 	}
-	note_held_changes(load);
 	if (needs_in_flight)
 		load->in_flight = in_flight_read(load, request->report != NULL);
 }

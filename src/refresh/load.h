@@ -34,7 +34,7 @@ typedef struct Load
 	Spool *in_flight;		   /* NULL if no table needs it */
 
 	/* OIDs of the tables whose changes were held back at that position. */
-	List *parked; /* only for a comparison */
+	List *parked;
 	List *queued; /* only for one of all tables */
 } Load;
 

@@ -74,7 +74,8 @@ read_source(void *arg)
 
 	follower->inspection.reading =
 		record_read(connection, stream,
-					follower->once || is_awaited(follower) ? DEPTH_EMPTY : DEPTH_CHANGED,
+					follower->once || is_awaited(follower) ? DEPTH_EMPTY :
+															 DEPTH_CHANGED,
 					InvalidXLogRecPtr);
 	if (attempt->connection == NULL)
 		connection_close(connection);
@@ -184,7 +185,8 @@ inspection_attend(Follower *follower)
 		is_due = !follower->once &&
 				 ((GetCurrentTimestamp() - inspection->read_at) / 1000 >=
 					  inspection->interval_ms ||
-				  (inspection_has_rested(follower) && (inspection->is_wanted || is_awaited(follower))));
+				  (inspection_has_rested(follower) &&
+				   (inspection->is_wanted || is_awaited(follower))));
 	if (!is_due)
 		return;
 	follower->begin(follower);

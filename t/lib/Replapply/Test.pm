@@ -10,7 +10,7 @@ use Replapply::Session;
 use Test::More;
 
 our @EXPORT_OK =
-  qw(start_node source_and_target new_database error_of tables_match);
+  qw(start_node start_old_node source_and_target new_database error_of tables_match);
 
 # Starts a cluster with logical decoding, plus any lines for postgresql.conf.
 sub start_node
@@ -34,6 +34,16 @@ sub start_node
 	  if lists_output_plugins($node);
 	$node->start;
 	return $node;
+}
+
+# Starts a cluster of the old server that scripts/test has staged as a source.
+sub start_old_node
+{
+	my ($name) = @_;
+	local $ENV{PATH} = "$ENV{OLD_SOURCE_BINDIR}:$ENV{PATH}";
+
+	# Some old builds come without time zone files, and GMT needs none.
+	return start_node($name, "timezone = 'GMT'");
 }
 
 # Only recent minor releases know the setting; the others would not start.
