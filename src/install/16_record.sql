@@ -89,3 +89,11 @@ LEFT JOIN LATERAL (
       AND s.relation = ANY (t.relation || ARRAY(SELECT relid FROM pg_partition_ancestors(t.relation)))
     LIMIT 1) l ON true
 WHERE t.presence = 'published' OR (t.presence = 'gone' AND c.oid IS NOT NULL);
+
+-- As a subquery, its estimated cost would have every query on its view compiled.
+CREATE FUNCTION replapply.stale_table_count(stream text) RETURNS bigint
+LANGUAGE sql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT count(*) FROM replapply.table_states
+    WHERE stream = $1 AND state IN ('stale', 'missing', 'gone');
+$$;

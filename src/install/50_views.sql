@@ -115,9 +115,8 @@ SELECT s.name AS stream,
        a.last_error_at,
        w.lag_bytes,
        w.pid,
-       (SELECT count(*) FROM replapply.table_states
-        WHERE stream = s.name AND s.options ? 'conninfo'
-          AND state IN ('stale', 'missing', 'gone')) AS stale_tables
+       CASE WHEN s.options ? 'conninfo' THEN replapply.stale_table_count(s.name)
+            ELSE 0 END AS stale_tables
 FROM replapply.watched_streams s
 LEFT JOIN replapply.attached a ON a.stream = s.name
 LEFT JOIN replapply.worker_status(s.name) w ON a.started

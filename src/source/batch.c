@@ -169,7 +169,7 @@ apply_batch(void *arg)
 	OutcomeCounts counts;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	batch->watch = (Watch){session->stream};
+	batch->watch = watch_begin(session->stream);
 	feed_transactions(batch);
 	counts = session_finish(session).counts;
 	watch_end(&batch->watch, session->applier->skipped);

@@ -50,7 +50,7 @@ reading_shows(const Reading *reading, const Sighting *sighting)
 static bool
 reading_supersedes(const Reading *reading, XLogRecPtr read_at)
 {
-	return read_at <= reading->began || read_at == reading->ended;
+	return read_at <= reading->supersedes || read_at == reading->ended;
 }
 
 static void

@@ -86,13 +86,17 @@ Reading *
 reading_take(Connection *connection, const Stream *stream, Depth depth,
 			 XLogRecPtr boundary, ErrorData **error)
 {
-	Reading *reading = palloc_copy((Reading){depth, boundary, boundary});
+	Reading *reading = palloc_copy((Reading){depth, boundary, boundary, boundary});
 	Attempt attempt = {connection, stream, reading};
 
 	reading->writes = target_write_counts(stream->name);
 	if (boundary == InvalidXLogRecPtr)
 	{
+		/* After a failover, the record may come from a later position. */
+		XLogRecPtr recorded_at = record_header_read(stream->name).read_at;
+
 		reading->began = source_flushed(connection);
+		reading->supersedes = Max(reading->began, recorded_at);
 		connection_exec(connection,
 						"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
 	}

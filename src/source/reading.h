@@ -43,6 +43,7 @@ typedef struct Reading
 	Depth depth;
 	XLogRecPtr began;	  /* the source's WAL had got here before it */
 	XLogRecPtr ended;	  /* past every commit that it shows */
+	XLogRecPtr supersedes; /* what was recorded up to there is older than it */
 	const char *snapshot; /* as pg_current_snapshot() prints it */
 	List *scopes;		  /* see RecordHeader */
 	List *tables;		  /* ObservedTables */

@@ -34,15 +34,30 @@ add_sighting(Watch *watch, Sighting sighting)
 	watch->has_sighted = true;
 }
 
-/* A table's record, if that has it by the same name; otherwise NULL. */
+/*
+ * A table's record, if that has it by the same name; otherwise NULL.  A root is
+ * described again with each of its partitions, so its record is kept.
+ */
 static const RecordedTable *
-find_recorded(const Watch *watch, const PluginTable *table)
+find_recorded(Watch *watch, const PluginTable *table)
 {
-	foreach_ptr (const RecordedTable, recorded,
+	const RecordedTable *found = id_map_get(&watch->recorded, table->oid);
+	MemoryContext previous;
+
+	if (found && strcmp(found->name.name, table->name) == 0 &&
+		strcmp(found->name.schema, table->schema) == 0)
+		return found;
+	found = NULL;
+	previous = MemoryContextSwitchTo(watch->context);
+	foreach_ptr (RecordedTable, recorded,
 				 source_tables_named(watch->stream->name, name_of(table)))
+	{
+		id_map_put(&watch->recorded, recorded->oid, recorded);
 		if (recorded->oid == table->oid)
-			return recorded;
-	return NULL;
+			found = recorded;
+	}
+	MemoryContextSwitchTo(previous);
+	return found;
 }
 
 static bool
@@ -65,11 +80,13 @@ has_recorded_columns(const PluginTable *table, const RecordedTable *recorded)
 static List *
 ask_for_ancestors(Watch *watch, Oid oid)
 {
+	MemoryContext previous = MemoryContextSwitchTo(watch->context);
 	char *error;
 	IdMap ancestors;
 
 	if (watch->connection == NULL)
 		watch->connection = connection_try_open(watch->stream, DT_NOEND, &error);
+	MemoryContextSwitchTo(previous);
 	if (watch->connection == NULL)
 		return NIL;
 	ancestors = describe_ancestors(watch->connection, list_make1_oid(oid));
@@ -211,30 +228,49 @@ check_truncate(Watch *watch, Span message)
 			   plugin_truncate_only(message, kept);
 }
 
-/* Look at a message before it is decoded, and return the one to decode. */
+/* Begin to watch a batch, in a memory context that outlasts it. */
+Watch
+watch_begin(const Stream *stream)
+{
+	return (Watch){stream, .context = CurrentMemoryContext,
+				   .recorded = {CurrentMemoryContext}};
+}
+
+/*
+ * Look at a message before it is decoded.  Returns the one to decode, which
+ * lasts until the next call.
+ */
 Span
 watch_message(Watch *watch, Span message)
 {
-	switch (plugin_classify(message))
+	PluginMessage kind = plugin_classify(message);
+	MemoryContext previous;
+
+	if (kind == PLUGIN_BEGIN)
 	{
-		case PLUGIN_BEGIN:
-			watch->transaction = plugin_read_begin(message);
-			watch->described = NIL;
-			break;
-		case PLUGIN_DESCRIPTION:
-			watch->described =
-				lappend(watch->described, plugin_read_description(message));
-			break;
-		case PLUGIN_ROW:
-			if (unlikely(watch->described != NIL))
-				check_described(watch, plugin_read_row_table(message));
-			break;
-		case PLUGIN_TRUNCATE:
-			check_described(watch, InvalidOid);
-			return check_truncate(watch, message);
-		case PLUGIN_OTHER:
-			break;
+		watch->transaction = plugin_read_begin(message);
+		watch->described = NIL;
 	}
+	if (kind != PLUGIN_DESCRIPTION && kind != PLUGIN_TRUNCATE &&
+		(kind != PLUGIN_ROW || watch->described == NIL))
+		return message;
+
+	if (watch->scratch == NULL)
+		watch->scratch = context_create(watch->context, "replapply watch");
+	else if (watch->described == NIL)
+		MemoryContextReset(watch->scratch);
+	previous = MemoryContextSwitchTo(watch->scratch);
+	if (kind == PLUGIN_DESCRIPTION)
+		watch->described =
+			lappend(watch->described, plugin_read_description(message));
+	else if (kind == PLUGIN_ROW)
+		check_described(watch, plugin_read_row_table(message));
+	else
+	{
+		check_described(watch, InvalidOid);
+		message = check_truncate(watch, message);
+	}
+	MemoryContextSwitchTo(previous);
 	return message;
 }
 

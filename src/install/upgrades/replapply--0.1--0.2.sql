@@ -341,6 +341,14 @@ LEFT JOIN LATERAL (
     LIMIT 1) l ON true
 WHERE t.presence = 'published' OR (t.presence = 'gone' AND c.oid IS NOT NULL);
 
+-- As a subquery, its estimated cost would have every query on its view compiled.
+CREATE FUNCTION replapply.stale_table_count(stream text) RETURNS bigint
+LANGUAGE sql STABLE SECURITY DEFINER
+SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    SELECT count(*) FROM replapply.table_states
+    WHERE stream = $1 AND state IN ('stale', 'missing', 'gone');
+$$;
+
 CREATE OR REPLACE VIEW repl_stat_streams WITH (security_barrier) AS
 SELECT s.name AS stream,
        CASE WHEN NOT s.options ? 'conninfo' THEN 'passive'
@@ -369,9 +377,8 @@ SELECT s.name AS stream,
        a.last_error_at,
        w.lag_bytes,
        w.pid,
-       (SELECT count(*) FROM replapply.table_states
-        WHERE stream = s.name AND s.options ? 'conninfo'
-          AND state IN ('stale', 'missing', 'gone')) AS stale_tables
+       CASE WHEN s.options ? 'conninfo' THEN replapply.stale_table_count(s.name)
+            ELSE 0 END AS stale_tables
 FROM replapply.watched_streams s
 LEFT JOIN replapply.attached a ON a.stream = s.name
 LEFT JOIN replapply.worker_status(s.name) w ON a.started
