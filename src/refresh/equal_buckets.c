@@ -2,7 +2,7 @@
  * equal_buckets.c
  *		Leave out the rows that checksums show to be equal on both sides.
  *
- * Both sides divide their rows into buckets by a hash of the key's text. A
+ * Both sides divide their rows into buckets by a hash of the key. A
  * bucket with the same count and the same sum of row hashes holds rows that
  * print alike, and each of those would be paired and found unchanged. Taking
  * them from both sides leaves every difference for the later stages to find,
@@ -10,6 +10,9 @@
  *
  * The first division is coarse, so that equal tables exchange little. If many
  * of its buckets differ, those are divided again before rows are fetched.
+ *
+ * Summing a row costs the source several times as much as sending it. So for a
+ * large table, a sample first shows whether too many rows differ for that to pay.
  */
 #include "postgres.h"
 
@@ -33,13 +36,22 @@
 #define DIVIDE_ABOVE 0.03
 #define GIVE_UP_ABOVE 0.98
 
+/* The sample is the first few coarse buckets, each divided a little. */
+#define SAMPLE_FROM_BUCKETS 2048
+#define SAMPLED_BUCKETS 32
+#define PARTS_PER_SAMPLED 8
+
+/* Give up if this many of its rows differ, and this share of them. */
+#define DENSE_ROWS 16
+#define DENSE_SHARE 0.006
+
 /* The bits of a numeric's typmod that hold its scale. */
 #define NUMERIC_SCALE_MASK 0x7ff
 
 /* clang-format off */
 #define TYPES_SQL \
-	"SELECT attname, coalesce(nullif(typbasetype, 0), t.oid), greatest(atttypmod, typtypmod)" \
-	" FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = %u::oid AND attnum > 0"
+	"SELECT DISTINCT attname, coalesce(nullif(typbasetype, 0), t.oid), greatest(atttypmod, typtypmod)" \
+	" FROM pg_attribute JOIN pg_type t ON t.oid = atttypid WHERE attrelid = ANY ('{%s}'::oid[]) AND attnum > 0"
 /* clang-format on */
 
 /* A table's pages, with those of its TOAST table. */
@@ -106,22 +118,30 @@ has_name(const List *names, const char *name)
 	return false;
 }
 
+/*
+ * Ask for the source's types, and note which SummedColumns are integers there
+ * too.  Returns whether all are likely to keep their text.
+ */
 static bool
-types_keep_text(Connection *connection, const PublishedTable *source,
-				Target *target)
+match_types(const Reconcile *r, Target *target, const List *columns)
 {
-	SqlResult types = connection_query(connection, 3, TYPES_SQL, source->oid);
+	SqlResult types = connection_query(r->remote->connection, 3, TYPES_SQL,
+									   published_oids(r->load->sources));
 
 	for (uint64 i = 0; i < types.nrows; i++)
 	{
 		char **row = types.rows[i];
-		int column = has_name(source->columns, row[0]) ?
-						 target_map_field(target, row[0]) :
-						 DROPPED_FIELD;
+		Oid type = atooid(row[1]);
 
-		if (column >= 0 && !keeps_text(&target->columns[column], atooid(row[1]),
-									   pg_strtoint32(row[2])))
-			return false;
+		foreach_ptr (SummedColumn, column, columns)
+		{
+			if (strcmp(column->source_name, row[0]) != 0)
+				continue;
+			column->is_integer &= is_integer(type);
+			if (!keeps_text(&target->columns[target_map_field(target, row[0])],
+							type, pg_strtoint32(row[2])))
+				return false;
+		}
 	}
 	return true;
 }
@@ -165,7 +185,8 @@ match_columns(const PublishedTable *source, Target *target, bool *sent)
 		column = palloc(sizeof(SummedColumn));
 		*column =
 			(SummedColumn){name, pstrdup(target->columns[index].name),
-						   target->nkey == 0 || target->columns[index].is_key};
+						   target->nkey == 0 || target->columns[index].is_key,
+						   is_integer(target->columns[index].base_type)};
 		columns = lappend(columns, column);
 	}
 	for (int k = 0; k < target->nkey; k++)
@@ -187,8 +208,7 @@ choose_columns(Reconcile *r, Target *target)
 		!have_same_columns(r->load->sources))
 		return NIL;
 	columns = match_columns(source, target, sent);
-	if (columns == NIL ||
-		!types_keep_text(r->remote->connection, source, target))
+	if (columns == NIL || !match_types(r, target, columns))
 		return NIL;
 
 	/* There may be no source row left to tell the later stages. */
@@ -231,6 +251,67 @@ find_unequal(const Buckets *buckets, const BucketSet *within)
 	return set;
 }
 
+static int64
+count_rows(const Buckets *buckets)
+{
+	int64 rows = 0;
+
+	for (uint32 i = 0; i < buckets->count; i++)
+		rows += buckets->sums[i].rows;
+	return rows;
+}
+
+/*
+ * Copy SummedColumns so that only the key's integers pick a bucket; NIL if it
+ * has none.  Any other way to pick a sample would print every row's key.
+ */
+static List *
+columns_for_sample(const List *columns)
+{
+	List *copies = NIL;
+	bool has_integer = false;
+
+	foreach_ptr (const SummedColumn, column, columns)
+	{
+		SummedColumn *copy = palloc_copy(*column);
+
+		copy->picks_bucket &= column->is_integer;
+		has_integer |= copy->picks_bucket;
+		copies = lappend(copies, copy);
+	}
+	return has_integer ? copies : NIL;
+}
+
+/* Does a sample show that so many rows differ that it is best to read all? */
+static bool
+differs_densely(Reconcile *r, const List *all_columns, uint32 count)
+{
+	Connection *connection = r->remote->connection;
+	List *columns = columns_for_sample(all_columns);
+	BucketSet sample = {count, SAMPLED_BUCKETS};
+	SourceSums *request;
+	Buckets parts;
+	int64 rows;
+	uint32 unequal;
+
+	if (count < SAMPLE_FROM_BUCKETS || columns == NIL)
+		return false;
+	sample.bits = palloc0(count / BITS_PER_BYTE);
+	memset(sample.bits, 0xFF, SAMPLED_BUCKETS / BITS_PER_BYTE);
+	parts = create_buckets(count * PARTS_PER_SAMPLED);
+	request =
+		source_sums_request(connection,
+							tables_within_buckets(connection, r->load->sources,
+												  columns, &sample),
+							columns, parts.count);
+	local_sums_add(r, columns, &sample, &parts);
+	rows = count_rows(&parts);
+	source_sums_subtract(request, &parts);
+	unequal = find_unequal(&parts, NULL).members;
+	pfree(parts.sums);
+	return unequal >= DENSE_ROWS && unequal > rows * DENSE_SHARE;
+}
+
 /* Divide the unequal buckets, given the local sums of the fine division. */
 static BucketSet
 divide_unequal(Reconcile *r, const List *columns, const BucketSet *unequal,
@@ -238,7 +319,7 @@ divide_unequal(Reconcile *r, const List *columns, const BucketSet *unequal,
 {
 	Connection *connection = r->remote->connection;
 	List *tables =
-		source_tables_within(connection, r->load->sources, columns, unequal);
+		tables_within_buckets(connection, r->load->sources, columns, unequal);
 
 	source_sums_subtract(source_sums_request(connection, tables, columns,
 											 fine->count),
@@ -253,14 +334,13 @@ compare_buckets(Reconcile *r, const List *columns, uint32 count)
 	SourceSums *request =
 		source_sums_request(connection, r->load->sources, columns, count);
 	Buckets fine = create_buckets(count * FINE_PER_COARSE);
-	int64 local_rows = 0;
+	int64 local_rows;
 	Buckets coarse;
 	BucketSet unequal;
 
-	local_sums_add(r, columns, &fine);
+	local_sums_add(r, columns, NULL, &fine);
 	coarse = merge_buckets(&fine, count);
-	for (uint32 i = 0; i < count; i++)
-		local_rows += coarse.sums[i].rows;
+	local_rows = count_rows(&coarse);
 	source_sums_subtract(request, &coarse);
 	unequal = find_unequal(&coarse, NULL);
 
@@ -277,8 +357,8 @@ compare_buckets(Reconcile *r, const List *columns, uint32 count)
 		r->equal_rows = local_rows_claim_outside(r, columns, &unequal);
 		r->source =
 			rows_of_snapshot(r->remote,
-							 source_tables_within(connection, r->load->sources,
-												  columns, &unequal),
+							 tables_within_buckets(connection, r->load->sources,
+												   columns, &unequal),
 							 r->request.order_by);
 	}
 	pfree(fine.sums);
@@ -319,6 +399,7 @@ skip_equal_buckets(Reconcile *r)
 		return;
 
 	show_phase(r->relid, r->request.writes, PHASE_SUMMING);
-	compare_buckets(r, columns, count);
+	if (!differs_densely(r, columns, count))
+		compare_buckets(r, columns, count);
 	r->has_rows |= r->equal_rows > 0;
 }

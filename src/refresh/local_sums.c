@@ -10,7 +10,7 @@
 
 #include "common/cryptohash.h"
 #include "common/sha2.h"
-#include "port/pg_bswap.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
@@ -20,6 +20,7 @@ typedef struct PrintedColumn
 {
 	const SummedColumn *column;
 	AttrNumber attnum; /* in the leaf that is being scanned */
+	int16 length;	   /* of its type */
 	FmgrInfo output;
 } PrintedColumn;
 
@@ -27,43 +28,43 @@ typedef struct PrintedColumn
 typedef struct Printer
 {
 	Reconcile *r;
-	bool only_keys;
+	bool has_integer_key;
 	List *columns; /* PrintedColumns */
 	int guc_level;
 	MemoryContext row_context;
-
-	/* Of the current row. */
-	Pair at;
-	StringInfoData key;
-	StringInfoData row; /* unless only_keys */
+	Pair at; /* the current row */
+	StringInfoData text;
 } Printer;
 
+static PrintedColumn *
+describe_column(Oid relid, const SummedColumn *column)
+{
+	Oid type = get_atttype(relid, get_attnum(relid, column->local_name));
+	PrintedColumn *printed = palloc0(sizeof(PrintedColumn));
+	Oid function;
+	bool varlena;
+
+	printed->column = column;
+	printed->length = get_typlen(type);
+	getTypeOutputInfo(type, &function, &varlena);
+	fmgr_info(function, &printed->output);
+	return printed;
+}
+
 static void
-printer_begin(Printer *printer, Reconcile *r, const List *columns,
-			  bool only_keys)
+printer_begin(Printer *printer, Reconcile *r, const List *columns)
 {
 	const char *zone =
 		PQparameterStatus(r->remote->connection->link.conn, "TimeZone");
 
-	*printer = (Printer){r, only_keys, .guc_level = NewGUCNestLevel(),
-						 .row_context = context_create(CurrentMemoryContext,
-													   "replapply printed row")};
-	initStringInfo(&printer->key);
-	initStringInfo(&printer->row);
+	*printer =
+		(Printer){r, key_is_integers(columns), .guc_level = NewGUCNestLevel()};
+	printer->row_context =
+		context_create(CurrentMemoryContext, "replapply printed row");
+	initStringInfo(&printer->text);
 	foreach_ptr (const SummedColumn, column, columns)
-		if (column->picks_bucket || !only_keys)
-		{
-			PrintedColumn *printed = palloc_copy((PrintedColumn){column});
-			Oid function;
-			bool varlena;
-
-			getTypeOutputInfo(get_atttype(r->relid,
-										  get_attnum(r->relid,
-													 column->local_name)),
-							  &function, &varlena);
-			fmgr_info(function, &printed->output);
-			printer->columns = lappend(printer->columns, printed);
-		}
+		printer->columns =
+			lappend(printer->columns, describe_column(r->relid, column));
 
 	/* Print times in the source's zone, if this server knows it. */
 	pin_value_settings();
@@ -109,34 +110,75 @@ append_field(StringInfo record, const char *value)
 	appendStringInfoCharMacro(record, '"');
 }
 
-static void
-print_row(Printer *printer, TupleTableSlot *slot)
+/* Print the current row, or its key.  The text lasts until the next call. */
+static const StringInfoData *
+print_row(Printer *printer, bool only_key)
 {
-	resetStringInfo(&printer->key);
-	resetStringInfo(&printer->row);
+	MemoryContext previous = MemoryContextSwitchTo(printer->row_context);
+
+	resetStringInfo(&printer->text);
 	foreach_ptr (PrintedColumn, printed, printer->columns)
 	{
 		bool isnull;
-		Datum datum = slot_getattr(slot, printed->attnum, &isnull);
-		const char *value =
-			isnull ? NULL : OutputFunctionCall(&printed->output, datum);
+		Datum datum;
 
-		if (printed->column->picks_bucket)
-			append_field(&printer->key, value);
-		if (!printer->only_keys)
-			append_field(&printer->row, value);
+		if (only_key && !printed->column->picks_bucket)
+			continue;
+		datum = slot_getattr(printer->r->slot, printed->attnum, &isnull);
+		append_field(&printer->text,
+					 isnull ? NULL :
+							  OutputFunctionCall(&printed->output, datum));
 	}
-	appendStringInfoChar(&printer->key, ')');
-	appendStringInfoChar(&printer->row, ')');
+	appendStringInfoChar(&printer->text, ')');
+	MemoryContextSwitchTo(previous);
+	return &printer->text;
 }
 
-/* Print the next row, and give its key's hash.  Returns false at the end. */
+static uint32
+hash_printed_key(Printer *printer)
+{
+	const StringInfoData *key = print_row(printer, true);
+	char *hex = MemoryContextAlloc(printer->row_context, 2 * (Size) key->len);
+
+	return hash_bytes((unsigned char *) hex,
+					  (int) hex_encode(key->data, key->len, hex));
+}
+
+static uint32
+hash_integer_key(const Printer *printer)
+{
+	uint64 hash = 0;
+	int64 seed = 0;
+
+	foreach_ptr (const PrintedColumn, printed, printer->columns)
+	{
+		bool isnull;
+		Datum datum;
+		int64 value;
+
+		if (!printed->column->picks_bucket)
+			continue;
+		datum = slot_getattr(printer->r->slot, printed->attnum, &isnull);
+		if (isnull)
+			value = 0;
+		else if (printed->length == sizeof(int64))
+			value = DatumGetInt64(datum);
+		else
+			value = printed->length == sizeof(int32) ? DatumGetInt32(datum) :
+													   DatumGetInt16(datum);
+		hash ^= DatumGetUInt64(DirectFunctionCall2(hashint8extended,
+												   Int64GetDatum(value),
+												   Int64GetDatum(seed)));
+		seed++;
+	}
+	return (uint32) hash;
+}
+
+/* Go to the next row, and give its key's hash.  Returns false at the end. */
 static bool
 printer_next(Printer *printer, uint32 *key_hash)
 {
 	Oid last_leaf = printer->at.leaf;
-	MemoryContext previous;
-	char *hex;
 
 	CHECK_FOR_INTERRUPTS();
 	if (!next_unseen_row(printer->r, &printer->at))
@@ -147,46 +189,44 @@ printer_next(Printer *printer, uint32 *key_hash)
 				get_attnum(printer->at.leaf, printed->column->local_name);
 
 	MemoryContextReset(printer->row_context);
-	previous = MemoryContextSwitchTo(printer->row_context);
-	print_row(printer, printer->r->slot);
-	hex = palloc(2 * (Size) printer->key.len);
-	*key_hash =
-		hash_bytes((unsigned char *) hex,
-				   (int) hex_encode(printer->key.data, printer->key.len, hex));
-	MemoryContextSwitchTo(previous);
+	*key_hash = printer->has_integer_key ? hash_integer_key(printer) :
+										   hash_printed_key(printer);
 	return true;
 }
 
-/* The first 64 bits of a text's SHA-256. */
+/* A text's SHA-256, folded into 64 bits. */
 static uint64
 hash_text(pg_cryptohash_ctx *sha, const StringInfoData *text)
 {
 	uint8 digest[PG_SHA256_DIGEST_LENGTH];
-	uint64 first;
+	char hex[2 * PG_SHA256_DIGEST_LENGTH];
 
 	if (pg_cryptohash_init(sha) < 0 ||
 		pg_cryptohash_update(sha, (const uint8 *) text->data, text->len) < 0 ||
 		pg_cryptohash_final(sha, digest, sizeof(digest)) < 0)
 		elog(ERROR, "could not compute SHA-256: %s", pg_cryptohash_error(sha));
-	memcpy(&first, digest, sizeof(first));
-	return pg_ntoh64(first);
+	(void) hex_encode((const char *) digest, sizeof(digest), hex);
+	return hash_bytes_extended((const unsigned char *) hex, sizeof(hex), 0);
 }
 
-/* Add each local row to its bucket.  columns are SummedColumns. */
+/* Add each local row to its bucket; if a set is given, only the rows within it. */
 void
-local_sums_add(Reconcile *r, const List *columns, Buckets *buckets)
+local_sums_add(Reconcile *r, const List *columns, const BucketSet *within,
+			   Buckets *buckets)
 {
 	pg_cryptohash_ctx *sha = pg_cryptohash_create(PG_SHA256);
 	Printer printer;
 	uint32 key_hash;
 
-	printer_begin(&printer, r, columns, false);
+	printer_begin(&printer, r, columns);
 	while (printer_next(&printer, &key_hash))
 	{
 		BucketSum *sum = &buckets->sums[key_hash & (buckets->count - 1)];
 
+		if (within && !bucket_set_has(within, key_hash))
+			continue;
 		sum->rows++;
-		sum->hash += hash_text(sha, &printer.row);
+		sum->hash += hash_text(sha, print_row(&printer, false));
 	}
 	printer_end(&printer);
 	pg_cryptohash_free(sha);
@@ -203,7 +243,7 @@ local_rows_claim_outside(Reconcile *r, const List *columns, const BucketSet *set
 	Printer printer;
 	uint32 key_hash;
 
-	printer_begin(&printer, r, columns, true);
+	printer_begin(&printer, r, columns);
 	while (printer_next(&printer, &key_hash))
 		if (!bucket_set_has(set, key_hash))
 			claimed += mark_seen(r, printer.at.leaf, printer.at.tid);
