@@ -36,6 +36,7 @@ sub gap_is_refused
 	$target->query("SELECT repl_set_position('erp', NULL)");
 	$stream->alter(conninfo => $source->connstr);
 	$_->query('TRUNCATE items') for $source, $target;
+	$stream->pull;
 	write_item();
 	$stream->pull;
 	tables_match($source, $target, 'items', 'the hint gets it going again');

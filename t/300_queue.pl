@@ -22,6 +22,7 @@ $source->query(
 	'ALTER TABLE stock REPLICA IDENTITY FULL;
 	 ALTER PUBLICATION changes ADD TABLE stock');
 $target->query("SELECT repl_set_table('stock', delta_columns => '{quantity}')");
+$target->query("CALL repl_refresh_all('erp')");
 $stream->alter(on_error => 'queue');
 
 sub forbid

@@ -38,7 +38,10 @@ for my $ddl (
 }
 await_progress();
 $traffic->stop;
-$stream->catch_up;
+like(
+	error_of(sub { $stream->catch_up }),
+	qr/\A[^\n]*WARNING: .*its target was replaced(?!.*ERROR)/s,
+	'a target that is replaced is no longer known to be equal');
 tables_match($source, $target, 'items', 'a worker follows through DDL');
 
 $traffic = Replapply::Traffic->start($source, $script);

@@ -181,24 +181,50 @@ warn_of_slot(const char *slot, const char *detail)
 					slot));
 }
 
-/* Inspect the source, as of the start of a new slot if there is one. */
+/*
+ * Read the source as of the start of a new slot, or return NULL.  That takes a
+ * second connection, since any error on the first would drop the slot.
+ */
+static Reading *
+read_at_slot_start(const Stream *stream, const PreparedSource *prepared)
+{
+	Connection *first = prepared->source.connection;
+	char *error;
+	Connection *second = connection_try_open(stream, DT_NOEND, &error);
+	Reading *reading = NULL;
+
+	if (second)
+	{
+		connection_run(second,
+					   "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT %s",
+					   quote_literal_cstr(
+						   connection_value(first, "SELECT pg_export_snapshot()")));
+		reading = record_read(second, stream, DEPTH_EMPTY, prepared->start);
+		connection_close(second);
+	}
+	connection_exec(first, "COMMIT");
+	return reading;
+}
+
 static void
 inspect_on_attaching(const char *name, const PreparedSource *prepared)
 {
 	const Stream *stream = stream_get(name);
-	Connection *connection = prepared->source.connection;
 	const Reading *reading;
 
 	scratch_begin("replapply inspection");
-	reading =
-		record_read(connection, stream, DEPTH_EMPTY,
-					prepared->made_slot ? prepared->start : InvalidXLogRecPtr);
+	if (prepared->made_slot)
+		reading = read_at_slot_start(stream, prepared);
+	else
+	{
+		reading = record_read(prepared->source.connection, stream, DEPTH_EMPTY,
+							  InvalidXLogRecPtr);
+		connection_close(prepared->source.connection);
+	}
 	if (reading)
 		(void) record_judge(stream, reading, bookmark_position(name, "").low,
 							true);
 	scratch_end();
-	if (!prepared->made_slot)
-		connection_close(connection);
 }
 
 /* Store what source_prepare() has found, and mark the stream as attached. */

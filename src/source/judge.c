@@ -188,10 +188,9 @@ follow_description(Judge *judge, const Published *published,
 }
 
 static void
-sort_sightings(Judge *judge, const Published *published, Judgement *judgement)
+sort_sightings(Judge *judge, const Published *published, const List *sightings,
+			   Judgement *judgement)
 {
-	List *sightings = sightings_read(judge->stream->name);
-
 	foreach_ptr (Sighting, sighting, sightings)
 	{
 		append_to(&judge->all_sightings, sighting->oid, sighting);
@@ -245,6 +244,8 @@ judge_gone(const Judge *judge, const Published *published,
 Judgement
 judge_reading(const Stream *stream, const Reading *reading, XLogRecPtr position)
 {
+	/* Read these first, since another judge may move them into the record. */
+	List *sightings = sightings_read(stream->name);
 	Judge judge = judge_begin(stream, reading, position);
 	Published published = index_published(reading);
 	Judgement judgement = {0};
@@ -254,7 +255,7 @@ judge_reading(const Stream *stream, const Reading *reading, XLogRecPtr position)
 	if (!reading_supersedes(reading, judge.header.read_at))
 		return (Judgement){.is_incomplete = true};
 	find_abandoned_targets(&judge, &published);
-	sort_sightings(&judge, &published, &judgement);
+	sort_sightings(&judge, &published, sightings, &judgement);
 
 	foreach_ptr (const ObservedTable, seen, reading->tables)
 	{
