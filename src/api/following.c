@@ -15,6 +15,7 @@
 #include "catalog/table_load.h"
 #include "source/attach.h"
 #include "source/follow.h"
+#include "source/record.h"
 #include "source/worker.h"
 #include "target/target.h"
 
@@ -29,6 +30,10 @@ PG_FUNCTION_INFO_V1(replapply_worker_status);
 
 /* Long enough for the postmaster to replace a worker that was killed. */
 #define WORKER_GRACE_MS 5000
+
+/* Long enough for a worker to inspect many tables, after its rest. */
+#define INSPECTION_GRACE_MS 60000
+#define INSPECTION_NAP_MS 100
 
 /* The source gets this long to answer, however short the timeout. */
 #define SOURCE_GRACE_MS 2000
@@ -228,6 +233,33 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 	scratch_end();
 }
 
+static bool
+finds_stale_table(const Stream *stream, const Reading *reading)
+{
+	bool found = false;
+
+	scratch_begin("replapply wait");
+	foreach_ptr (const RecordedTable, table,
+				 judge_reading(stream, reading, reading->ended).changed)
+		found |= table->verdict == VERDICT_STALE;
+	scratch_end();
+	return found;
+}
+
+/*
+ * Give the worker time to find the stale tables that a reading shows.  No
+ * loader would see them if they were stored in this transaction.
+ */
+static void
+await_inspection(const Stream *stream, const Reading *reading,
+				 TimestampTz deadline)
+{
+	deadline = Min(deadline, TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+														 INSPECTION_GRACE_MS));
+	while (finds_stale_table(stream, reading) && GetCurrentTimestamp() < deadline)
+		nap(INSPECTION_NAP_MS);
+}
+
 /*
  * Wait until a stream's worker has applied all that the source has committed.
  */
@@ -239,6 +271,8 @@ repl_wait(PG_FUNCTION_ARGS)
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
 	SourceInfo source;
+	const Reading *reading;
+	Judgement judgement = {.is_stored = true};
 	XLogRecPtr goal;
 
 	source_require_attached(stream);
@@ -261,7 +295,6 @@ repl_wait(PG_FUNCTION_ARGS)
 							  Max(deadline,
 								  TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
 															  SOURCE_GRACE_MS)));
-	goal = source_committed(connection);
 
 	/*
 	 * The worker may not have looked yet, and is not told of a new publication.
@@ -270,8 +303,18 @@ repl_wait(PG_FUNCTION_ARGS)
 							slot_inspect(connection, stream_slot(stream)));
 	source_check_continuity(stream, &source);
 	source_check_publications(stream, &source);
+	reading = record_read(connection, stream, DEPTH_EMPTY, InvalidXLogRecPtr);
+	goal = reading ? reading->ended : source_committed(connection);
 	connection_close(connection);
 	await_position(stream->name, goal, deadline);
+	if (reading && stream_loads_by_itself(stream))
+	{
+		await_inspection(stream, reading, deadline);
+		await_position(stream->name, goal, deadline);
+	}
+	if (reading)
+		judgement = record_judge(stream, reading, goal, false);
+	record_warn_of(stream->name, &judgement);
 	PG_RETURN_VOID();
 }
 

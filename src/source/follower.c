@@ -49,6 +49,7 @@ follower_begin(Follower *follower)
 	}
 
 	stream = stream_get(follower->stream);
+	inspection_configure(follower, stream);
 	bookmark = bookmark_acquire(follower->stream, "");
 	follower->stale =
 		strcmp(connection_settings(stream), follower->settings) != 0 ||
