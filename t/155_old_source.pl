@@ -100,6 +100,10 @@ is($target->query("SELECT problem FROM repl_check('erp') WHERE severity = 'error
 	'', 'the check finds no error');
 
 is(differences($_), '', "$_ compares equal") for @tables;
+is( $target->query(
+		"SELECT count(*), sum(differing + in_flight), min(error) FROM repl_compare_all('erp')"),
+	'4|0|NULL',
+	'and so do all at once');
 $target->query("UPDATE items SET body = 'drift' WHERE id = 4000");
 is(differences('items'), '{"id": 4000}|differs', 'drift is found');
 is( $target->query(

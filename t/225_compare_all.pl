@@ -173,6 +173,15 @@ subtest 'which tables become following' => sub {
 	$stream->pull;
 	compared('*');
 	is($target->query($verified), "@names", 'until it is at rest');
+
+	# With no loader running, this load stays where it is put.
+	$target->query(
+		"INSERT INTO replapply.table_load (stream, relation, step, failures)
+		 VALUES ('erp', 'clean', 'repair', 0)");
+	$source->query('INSERT INTO clean VALUES (2)');
+	$stream->pull;
+	is(compared('differing, in_flight', "relation = 'clean'::regclass"),
+		'0|1', 'a parked change is not drift');
 };
 
 subtest 'under traffic' => sub {

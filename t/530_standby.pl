@@ -59,6 +59,7 @@ my @writers = (
 my %readers = (
 	"SELECT count(*) FROM repl_compare('items', query => 'SELECT 2 AS id')" => 2,
 	"SELECT count(*) FROM repl_compare('items', stream => 'erp')" => 0,
+	"SELECT differing FROM repl_compare_all('erp')" => 0,
 	"SELECT inserted FROM repl_refresh('items', query => 'SELECT 2 AS id', dry_run => true)" => 1,
 	"SELECT unchanged FROM repl_refresh('items', stream => 'erp', dry_run => true)" => 1,
 	"SELECT count(*) FROM repl_check('erp') WHERE severity = 'error'" => 0,
