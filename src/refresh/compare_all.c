@@ -11,7 +11,6 @@
 #include "access/genam.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/partition.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -64,19 +63,6 @@ check_source_table(void *arg)
 							   source->name);
 }
 
-/* A partition is compared as part of the highest table above it that is a target. */
-static Oid
-highest_target(const IdMap *targets, Oid relid)
-{
-	Oid highest = relid;
-
-	if (get_rel_relispartition(relid))
-		foreach_oid (ancestor, get_partition_ancestors(relid))
-			if (id_map_get(targets, ancestor))
-				highest = ancestor;
-	return highest;
-}
-
 /* List the targets to compare, and report the source tables that cannot be. */
 static List *
 choose_targets(Comparer *comparer)
@@ -92,7 +78,7 @@ choose_targets(Comparer *comparer)
 		id_map_put(&targets, source->target, source);
 	foreach_ptr (PublishedTable, source, published)
 	{
-		TableComparison result = {highest_target(&targets, source->target)};
+		TableComparison result = {outermost_target(&targets, source->target)};
 
 		comparer->source = source;
 		result.error = try_for_table(check_source_table, comparer);
@@ -104,7 +90,7 @@ choose_targets(Comparer *comparer)
 	}
 	foreach_ptr (const PublishedTable, source, published)
 	{
-		Oid relid = highest_target(&targets, source->target);
+		Oid relid = outermost_target(&targets, source->target);
 
 		if (OidIsValid(relid) && id_map_get(&refused, relid) == NULL)
 			relids = lappend_oid(relids, relid);

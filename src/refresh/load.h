@@ -53,6 +53,7 @@ extern void load_end(Load *load);
 extern void load_list_tables(Load *load, const List *relids);
 extern void report_no_source_table(const char *stream,
 								   Oid relid) pg_attribute_cold;
+extern Oid outermost_target(const IdMap *targets, Oid relid);
 extern List *loads_fed_by(const Load *load, Oid target);
 
 /* in_flight.c */

@@ -43,7 +43,7 @@ add_table(Load *load, Oid relid)
  * The highest table above a target that is a target too, or else that target.
  * Rows that are sent to the one may land in the other.
  */
-static Oid
+Oid
 outermost_target(const IdMap *targets, Oid relid)
 {
 	Oid outermost = relid;
