@@ -9,11 +9,14 @@
 
 #include "common.h"
 
-/* The result of a statement, with each value as text or NULL. */
+/* A value as text, or NULL. */
+typedef char *SqlValue;
+
+/* The result of a statement. */
 typedef struct SqlResult
 {
 	uint64 nrows; /* returned or written */
-	char ***rows;
+	SqlValue **rows;
 } SqlResult;
 
 extern SqlResult sql_run_array(const char *sql, int nargs,

@@ -186,7 +186,7 @@ check_columns(Checker *checker, const DescribedTable *source, Target *target,
 {
 	List *identity = NIL;
 
-	foreach_ptr (char *, row, source->rows)
+	foreach_ptr (SqlValue, row, source->rows)
 	{
 		int column = target_map_field(target, row[COL_NAME]);
 

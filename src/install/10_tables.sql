@@ -159,7 +159,7 @@ CREATE TABLE replapply.failed (
     blocked_by bigint,
     attempts int NOT NULL,
     failed_at timestamptz NOT NULL,
-    source_names json,          -- see apply/renamed_columns.c
+    source_names json,          -- see queue/renamed_columns.c
     CONSTRAINT failed_key PRIMARY KEY (stream, unit, id)
 );
 

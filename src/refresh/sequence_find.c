@@ -210,7 +210,7 @@ add_sources(SequenceSearch *search, const DescribedTable *table)
 {
 	List *added = NIL;
 
-	foreach_ptr (char *, row, table->rows)
+	foreach_ptr (SqlValue, row, table->rows)
 	{
 		Oid oid = atooid(row[SOURCE_SEQUENCE]);
 		SourceSequence *source;
@@ -274,7 +274,7 @@ sources_of_column(TableMatch *match, Target *target, const SequenceColumn *ours)
 
 	if (index < 0 || sequence_name == NULL)
 		return NIL;
-	foreach_ptr (char *, row, match->source->rows)
+	foreach_ptr (SqlValue, row, match->source->rows)
 	{
 		const Column *column = &target->columns[index];
 		SourceSequence *source = id_map_get(&match->search->sources_by_oid,
