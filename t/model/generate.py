@@ -241,7 +241,10 @@ class Generator:
             rows = [row | {column: value} for row, value in zip(rows, values)]
         if rows and self.chance(0.25):
             again = self.values(table, self.some(["balance", "version", "note"]))
-            rows.append(self.random.choice(rows) | again)
+            first = self.random.randrange(len(rows))
+            rows.append(rows[first] | again)
+            if self.chance(0.4):
+                rows[first] = rows[first] | {"stock": INTEGER_LIMIT}
         if rows and self.chance(0.15):
             rows[0] = rows[0] | {"stock": INTEGER_LIMIT}
         return rows
