@@ -13,6 +13,7 @@
  */
 #ifndef foreach_ptr
 /* clang-format off */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarations */
 #define foreach_item(declaration, var, list, get) \
 	for (bool var##__once = true; var##__once;) \
 		for (declaration = 0; var##__once; var##__once = false) \
@@ -21,7 +22,8 @@
 				 ((var) = get(var##__state.l, var##__state.i), true); var##__state.i++)
 /* clang-format on */
 #define foreach_ptr(type, var, list) \
-	foreach_item(type *var, var, list, list_nth) /* NOLINT */
+	foreach_item(type *var, var, list, list_nth)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define foreach_oid(var, list) foreach_item(Oid var, var, list, list_nth_oid)
 #endif
 
