@@ -1,6 +1,6 @@
 /*
  * change.h
- *		The one record that every layer speaks.
+ *		A change, in the form that every layer passes on.
  *
  * A Change names its table and columns as the source did, and points into the
  * message that it was read from. It knows nothing of the target.
@@ -8,9 +8,12 @@
 #ifndef REPLAPPLY_CHANGE_H
 #define REPLAPPLY_CHANGE_H
 
+#include "common/hashfn.h"
 #include "datatype/timestamp.h"
 
-/* Bytes that belong to someone else; not terminated.  No data, no value. */
+#include "common.h"
+
+/* Bytes that are not owned and not terminated.  data is NULL for no value. */
 typedef struct Span
 {
 	const char *data;
@@ -31,6 +34,12 @@ static inline bool
 span_equal(Span a, Span b)
 {
 	return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
+}
+
+static inline uint32
+span_hash(Span span)
+{
+	return hash_bytes((const unsigned char *) span.data, span.len);
 }
 
 static inline char *
@@ -65,20 +74,8 @@ typedef enum ValueKind
 	VALUE_JSON		/* JSON text, as json_populate_record() reads it */
 } ValueKind;
 
-/* A format's own way to write values, which target/dialect.c reads. */
-typedef enum Dialect
-{
-	DIALECT_PLAIN,
-	DIALECT_WAL2JSON,	/* bytea may lack its \x */
-	DIALECT_GOLDENGATE, /* base64, and a colon between date and time */
-	DIALECT_DEBEZIUM,	/* VALUE_JSON, as sent without a schema */
-
-	/*
-	 * VALUE_JSON, decoded by a schema.  A string is the value's text form, and
-	 * an object says what could not be decoded.
-	 */
-	DIALECT_DEBEZIUM_DECODED
-} Dialect;
+/* What is peculiar to a format; see format/dialect.h. */
+typedef struct Dialect Dialect;
 
 typedef struct Field
 {
@@ -97,7 +94,7 @@ typedef enum Absence
 	ABSENT_NULL		/* NULL, unless the listed columns cover a key */
 } Absence;
 
-/* A row before or after a change.  No image has fields == NULL. */
+/* A row before or after a change.  fields is NULL if there is no image. */
 typedef struct Image
 {
 	Field *fields;
@@ -105,6 +102,7 @@ typedef struct Image
 	Absence absence;
 } Image;
 
+/* The order matters: row changes, then TRUNCATE, then transaction control. */
 typedef enum ChangeKind
 {
 	CHANGE_INSERT,
@@ -120,9 +118,9 @@ typedef enum ChangeKind
 #define CHANGE_FRAMED 0x0001
 /* The change cannot stand outside a transaction. */
 #define CHANGE_NEEDS_BEGIN 0x0002
-/* The change shows a row's LSN, so its sender expects exactly-once. */
+/* The row's record has an LSN, so its sender expects exactly-once. */
 #define CHANGE_SHOWS_LSN 0x0004
-/* A value that its column rounds or cuts is to match no local one. */
+/* A value that its column would round or cut must not match a local value. */
 #define CHANGE_EXACT 0x0008
 /* TRUNCATE ... RESTART IDENTITY */
 #define CHANGE_RESTART_IDENTITY 0x0010
@@ -132,7 +130,7 @@ typedef enum ChangeKind
 #define CHANGE_STANDALONE 0x0040
 /* The format says whether the change has a replication origin. */
 #define CHANGE_SHOWS_ORIGIN 0x0080
-/* The origin says that the source had it from another site. */
+/* The change has an origin: the source received it from another site. */
 #define CHANGE_ECHO 0x0100
 /* A row of a load: an insert that overwrites. */
 #define CHANGE_LOAD 0x0200
@@ -140,7 +138,7 @@ typedef enum ChangeKind
 #define CHANGE_KEYS_ONLY 0x0400
 /* An update that has become an insert by entering a filter. */
 #define CHANGE_WAS_UPDATE 0x0800
-/* A queued change that has had a table: unknown_tables cannot skip it. */
+/* A queued change whose table existed once; unknown_tables cannot skip it. */
 #define CHANGE_NEEDS_TABLE 0x1000
 
 /* What became of a change, for a caller that asks about each. */
@@ -161,11 +159,11 @@ typedef struct Change
 	uint32 flags;
 	Span schema; /* no data if the record names none */
 	Span table;
-	Oid relid; /* the target, if the caller chose it */
+	Oid relid;			/* the target, if the caller chose it */
+	uint32 fingerprint; /* not 0 if another change may share its position */
 	Image old;
 	Image new;
-	Dialect dialect;
-	uint32 fingerprint; /* not 0 if another change may share its position */
+	const Dialect *dialect; /* NULL if the values are plain */
 
 	/*
 	 * Where the source transaction committed.  A BEGIN that knows only the
@@ -182,13 +180,6 @@ typedef struct Change
 	Oid sender;		/* whose rights count, if not the caller's */
 	Report *report; /* NULL if nobody asks */
 } Change;
-
-static inline bool
-change_is_debezium(const Change *change)
-{
-	return change->dialect == DIALECT_DEBEZIUM ||
-		   change->dialect == DIALECT_DEBEZIUM_DECODED;
-}
 
 static inline const char *
 change_kind_name(ChangeKind kind)

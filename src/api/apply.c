@@ -5,19 +5,15 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "catalog/pg_type.h"
 #include "funcapi.h"
-#include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/pg_lsn.h"
 
 #include "api/args.h"
-#include "apply/session.h"
 #include "catalog/position.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "compat.h"
+#include "session/session.h"
 #include "subtransaction.h"
 
 PG_FUNCTION_INFO_V1(repl_apply);
@@ -40,7 +36,7 @@ enum
 #define RESULT_COUNTS (OUTCOME_FAILED + 1)
 #define MAX_CHANGES_MB 512
 
-/* Before it is decompressed, or fetched from a TOAST table. */
+/* Refuse an argument that is too large, without detoasting it. */
 static void
 check_size(Datum changes)
 {
@@ -83,21 +79,19 @@ static Datum *
 per_message_argument(FunctionCallInfo fcinfo, int n, const char *name,
 					 int nmessages)
 {
-	ArrayType *array;
 	Datum *values;
 	bool *nulls;
 	int count;
 
 	if (PG_ARGISNULL(n))
 		return NULL;
-	array = PG_GETARG_ARRAYTYPE_P(n);
-	count = array_elements(array, &values, &nulls);
+	count = array_argument(fcinfo, n, &values, &nulls);
 	if (count != nmessages)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("\"%s\" must have one element for each message", name),
 				errdetail("It has %d, and \"changes\" has %d.", count, nmessages),
 				errhint("Pass the messages as text[] or bytea[]."));
-	if (array_contains_nulls(array))
+	if (memchr(nulls, true, count))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("\"%s\" must not contain nulls", name));
 	return values;
@@ -134,59 +128,59 @@ feed_messages(Session *session, FunctionCallInfo fcinfo)
 	if (!PG_ARGISNULL(ARG_CHANGES))
 		check_size(PG_GETARG_DATUM(ARG_CHANGES));
 	if (type == TEXTARRAYOID || type == BYTEAARRAYOID)
-		count = PG_ARGISNULL(ARG_CHANGES) ?
-					0 :
-					array_elements(PG_GETARG_ARRAYTYPE_P(ARG_CHANGES),
-								   &messages, &nulls);
+		count = array_argument(fcinfo, ARG_CHANGES, &messages, &nulls);
 	offsets = per_message_argument(fcinfo, ARG_OFFSETS, "offsets", count);
 	lsns = per_message_argument(fcinfo, ARG_LSNS, "lsns", count);
 
 	for (int i = 0; i < count; i++)
 	{
 		Span message = {0};
+		Position label = {POSITION_NONE};
 
-		CHECK_FOR_INTERRUPTS();
 		if (!nulls[i])
 			message = type == JSONBOID ? jsonb_span(messages[i]) :
 										 varlena_span(messages[i]);
+		if (offsets && DatumGetInt64(offsets[i]) < 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("offset %lld is negative",
+						   (long long) DatumGetInt64(offsets[i])));
 		if (offsets)
-			admit_offset(session, DatumGetInt64(offsets[i]), message);
+			label =
+				position_of_number(POSITION_OFFSET, DatumGetInt64(offsets[i]));
 		if (lsns)
-			session->message_lsn =
-				position_of_number(POSITION_LSN, DatumGetLSN(lsns[i]));
-		if (!nulls[i])
-			session_feed(session, message,
-						 type == BYTEAOID || type == BYTEAARRAYOID);
+			label = position_of_number(POSITION_LSN, DatumGetLSN(lsns[i]));
+		session_feed(session, message,
+					 type == BYTEAOID || type == BYTEAARRAYOID, label);
 	}
 }
 
 static Datum
 finish(Session *session, FunctionCallInfo fcinfo)
 {
+	SessionResult result = session_finish(session);
 	Datum values[RESULT_COUNTS + 1];
 	bool nulls[RESULT_COUNTS + 1] = {0};
 
-	store_set_text(values, nulls, RESULT_COUNTS,
-				   position_text(session_finish(session)));
+	set_text(values, nulls, RESULT_COUNTS, position_text(result.position));
 	for (int i = 0; i < RESULT_COUNTS; i++)
-		values[i] = Int64GetDatum(session->tally.count[i]);
+		values[i] = Int64GetDatum(result.counts.of[i]);
 	MemoryContextDelete(session->context);
 	return result_tuple(fcinfo, values, nulls);
 }
 
 static Session *
-begin_and_feed(FunctionCallInfo fcinfo, SessionKind kind)
+begin_and_feed(FunctionCallInfo fcinfo, Purpose purpose)
 {
-	const char *partition = text_argument(fcinfo, ARG_PARTITION);
+	const char *format = text_argument(fcinfo, ARG_FORMAT);
+	SessionRequest request =
+		{stream_argument(fcinfo, ARG_STREAM),
+		 text_argument(fcinfo, ARG_PARTITION),
+		 {purpose, collisions_argument(fcinfo, ARG_HANDLE_COLLISIONS)},
+		 format ? option_parse_choice(OPT_FORMAT, format) : CHOICE_NONE};
 	Session *session;
 
-	check_offsets_argument(fcinfo, partition);
-	session = session_begin(stream_argument(fcinfo, ARG_STREAM),
-							partition ? partition : "", kind);
-	session->collisions = collisions_argument(fcinfo, ARG_HANDLE_COLLISIONS);
-	if (!PG_ARGISNULL(ARG_FORMAT))
-		session->decoder.format =
-			option_parse_choice(OPT_FORMAT, text_argument(fcinfo, ARG_FORMAT));
+	check_offsets_argument(fcinfo, request.partition);
+	session = session_begin(&request);
 
 	/* A null message with an offset is a tombstone, and moves the position. */
 	if (!PG_ARGISNULL(ARG_CHANGES) || !PG_ARGISNULL(ARG_OFFSETS))
@@ -194,10 +188,11 @@ begin_and_feed(FunctionCallInfo fcinfo, SessionKind kind)
 	return session;
 }
 
+/* Apply change records, and return the counts and the position. */
 Datum
 repl_apply(PG_FUNCTION_ARGS)
 {
-	return finish(begin_and_feed(fcinfo, SESSION_APPLIES), fcinfo);
+	return finish(begin_and_feed(fcinfo, PURPOSE_APPLY), fcinfo);
 }
 
 typedef struct Explanation
@@ -210,10 +205,10 @@ static void
 apply_for_explaining(void *arg)
 {
 	Explanation *explanation = arg;
-	Session *session = begin_and_feed(explanation->fcinfo, SESSION_EXPLAINS);
+	Session *session = begin_and_feed(explanation->fcinfo, PURPOSE_EXPLAIN);
 
 	(void) session_finish(session);
-	explanation->changes = session->reported;
+	explanation->changes = session->admission->reported;
 }
 
 static void
@@ -226,29 +221,30 @@ return_explanation(ReturnSetInfo *result, const Change *change)
 					   ObjectIdGetDatum(report->relid)};
 	bool nulls[7] = {false, !OidIsValid(report->relid)};
 
-	store_set_text(values, nulls, 2, change_kind_name(change->kind));
-	store_set_text(values, nulls, 3, report->conflict);
-	store_set_text(values, nulls, 4,
-				   passed_over ? outcome_name(report->outcome) :
-								 report->resolution);
+	set_text(values, nulls, 2, change_kind_name(change->kind));
+	set_text(values, nulls, 3, report->conflict);
+	set_text(values, nulls, 4,
+			 passed_over ? outcome_name(report->outcome) : report->resolution);
 	set_jsonb(values, nulls, 5, report->error ? NULL : report->result_row);
-	store_set_text(values, nulls, 6, report_message(report));
+	set_text(values, nulls, 6, report_message(report));
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
-/* The real thing, rolled back. */
+/*
+ * Report what repl_apply() would do with each change, by doing it and rolling
+ * back.
+ */
 Datum
 repl_explain(PG_FUNCTION_ARGS)
 {
 	Explanation explanation = {fcinfo};
-	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	run_and_roll_back(apply_for_explaining, &explanation);
-	foreach (cell, explanation.changes)
+	foreach_ptr (const Change, change, explanation.changes)
 	{
 		CHECK_FOR_INTERRUPTS();
-		return_explanation((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell));
+		return_explanation((ReturnSetInfo *) fcinfo->resultinfo, change);
 	}
 	return (Datum) 0;
 }
@@ -259,8 +255,8 @@ image_argument(FunctionCallInfo fcinfo, int n, const char *name, bool required)
 	Image image = {0};
 
 	if (!PG_ARGISNULL(n))
-		image = native_image(jsonb_span(PG_GETARG_DATUM(n)),
-							 psprintf("argument \"%s\"", name));
+		image = image_from_json(jsonb_span(PG_GETARG_DATUM(n)),
+								psprintf("argument \"%s\"", name));
 	if (required && image.fields == NULL)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("argument \"%s\" must not be null", name));
@@ -272,13 +268,14 @@ static Datum
 apply_one(FunctionCallInfo fcinfo, ChangeKind kind)
 {
 	int last_row = kind == CHANGE_UPDATE ? 2 : 1;
-	Session *session = session_begin(stream_argument(fcinfo, last_row + 1), "",
-									 SESSION_APPLIES);
+	Session *session = session_begin(
+		&(SessionRequest){stream_argument(fcinfo, last_row + 1),
+						  .mode = {PURPOSE_APPLY,
+								   collisions_argument(fcinfo, last_row + 2)}});
 	Change change = {kind};
 	const char *name;
 
-	require_argument(fcinfo, 0, "target");
-	change.relid = PG_GETARG_OID(0);
+	change.relid = DatumGetObjectId(required_argument(fcinfo, 0, "target"));
 	name = get_rel_name(change.relid);
 	change.table = span_of(name ? name : oid_text(change.relid));
 	if (kind != CHANGE_INSERT)
@@ -286,23 +283,25 @@ apply_one(FunctionCallInfo fcinfo, ChangeKind kind)
 	if (kind != CHANGE_DELETE)
 		change.new = image_argument(fcinfo, last_row, "new_row", true);
 
-	session->collisions = collisions_argument(fcinfo, last_row + 2);
 	session_feed_change(session, &change);
 	return finish(session, fcinfo);
 }
 
+/* Apply one insert, given as JSON. */
 Datum
 repl_insert(PG_FUNCTION_ARGS)
 {
 	return apply_one(fcinfo, CHANGE_INSERT);
 }
 
+/* Apply one update, given as JSON. */
 Datum
 repl_update(PG_FUNCTION_ARGS)
 {
 	return apply_one(fcinfo, CHANGE_UPDATE);
 }
 
+/* Apply one delete, given as JSON. */
 Datum
 repl_delete(PG_FUNCTION_ARGS)
 {

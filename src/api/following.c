@@ -5,21 +5,12 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "miscadmin.h"
-#include "nodes/parsenodes.h"
+#include "executor/spi.h"
 #include "pgstat.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
-#include "tcop/utility.h"
-#include "utils/fmgrprotos.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "api/args.h"
-#include "catalog/bookmark.h"
-#include "catalog/position.h"
 #include "catalog/progress.h"
 #include "source/attach.h"
 #include "source/follow.h"
@@ -54,36 +45,34 @@ commit_in_procedure(Follower *follower)
 	SPI_commit();
 }
 
-static const Stream *
-owned_source_stream(FunctionCallInfo fcinfo)
-{
-	const Stream *stream = stream_get(stream_argument(fcinfo, 0));
-
-	stream_require_owner(stream);
-	source_require_attached(stream);
-	return stream;
-}
-
+/* Apply, in this session, all that a stream's source has committed so far. */
 Datum
 repl_pull(PG_FUNCTION_ARGS)
 {
-	const char *name = pstrdup(owned_source_stream(fcinfo)->name);
+	const Stream *stream = owned_stream_argument(fcinfo);
+	const char *name = pstrdup(stream->name);
 	Follower *follower = palloc(sizeof(Follower));
 
+	source_require_attached(stream);
 	PreventCommandIfReadOnly("repl_pull()");
-	begin_procedure(fcinfo, "repl_pull");
+	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
+		castNode(CallContext, fcinfo->context)->atomic || IsSubTransaction())
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("repl_pull() cannot run inside a transaction block"),
+				errdetail("It commits as it goes."),
+				errhint("Send CALL as a statement of its own, in autocommit."));
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
 	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
-	if (source_state(name).started &&
+	if (attachment_read(name).started &&
 		stream_lock_holder(name, STREAM_LOCK_WORKER) != 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
 				errmsg("stream \"%s\" is started, so a worker follows it", name),
 				errhint(
 					"Wait for the worker with repl_wait(), or stop it with repl_stop()."));
 	*follower =
-		(Follower){name, begin_in_procedure, commit_in_procedure, .once = true};
-	follower->context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply follower",
-							  ALLOCSET_DEFAULT_SIZES);
+		(Follower){name, begin_in_procedure, commit_in_procedure, .once = true,
+				   .context = context_create(CurrentMemoryContext,
+											 "replapply follower")};
 
 	(void) stream_lock_session(name, STREAM_LOCK_FOLLOW, true);
 	PG_TRY();
@@ -101,20 +90,14 @@ repl_pull(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-static void
-set_started(const char *stream, bool started)
-{
-	store_sql("UPDATE replapply.attachment SET started = $2::boolean WHERE stream = $1",
-			  stream, started ? "true" : "false");
-}
-
+/* Mark a stream as started, and launch its worker. */
 Datum
 repl_start(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, 0));
+	const Stream *stream = edit_stream(fcinfo);
 
 	source_require_attached(stream);
-	set_started(stream->name, true);
+	attachment_set_started(stream->name, true);
 	worker_start(stream->name);
 	if (!library_is_preloaded)
 		ereport(NOTICE,
@@ -125,20 +108,21 @@ repl_start(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Mark a stream as stopped.  Its worker exits when that commits. */
 Datum
 repl_stop(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, 0));
+	const Stream *stream = edit_stream(fcinfo);
 
 	if (option_text(&stream->options, OPT_CONNINFO) == NULL)
 		source_require_attached(stream);
 	worker_pause(stream->name);
-	set_started(stream->name, false);
+	attachment_set_started(stream->name, false);
 	PG_RETURN_VOID();
 }
 
 static void
-require_worker(const char *stream, const SourceState *state)
+require_worker(const char *stream, const AttachmentState *state)
 {
 	if (!state->started)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -150,7 +134,7 @@ require_worker(const char *stream, const SourceState *state)
 static void
 report_timeout(const char *stream, XLogRecPtr goal)
 {
-	const char *error = source_state(stream).last_error;
+	const char *error = attachment_read(stream).last_error;
 
 	ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
 			errmsg("timed out waiting for stream \"%s\" to reach %X/%X", stream,
@@ -166,23 +150,20 @@ report_timeout(const char *stream, XLogRecPtr goal)
 static void
 await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 {
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply wait",
-							  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
 	TimestampTz worker_seen_at = GetCurrentTimestamp();
 	bool warned = false;
 
 	stream_lock(stream, STREAM_LOCK_WAITERS, 0, ShareLock);
+	scratch_begin("replapply wait");
 	for (int naps = 0; bookmark_position(stream, "").low < goal ||
-					   source_state(stream).last_error;
+					   attachment_read(stream).last_error;
 		 naps++)
 	{
 		if (GetCurrentTimestamp() >= deadline)
 			report_timeout(stream, goal);
 		if (naps % WAIT_NAPS_PER_CHECK == 0)
 		{
-			SourceState state = source_state(stream);
+			AttachmentState state = attachment_read(stream);
 			PGPROC *worker = BackendPidGetProc(
 				stream_lock_holder(stream, STREAM_LOCK_WORKER));
 
@@ -208,23 +189,25 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
 			warned |= state.last_error != NULL;
 		}
 		nap(WAIT_NAP_MS);
-		MemoryContextReset(context);
+		MemoryContextReset(CurrentMemoryContext);
 	}
-	MemoryContextSwitchTo(previous);
+	scratch_end();
 }
 
+/*
+ * Wait until a stream's worker has applied all that the source has committed.
+ */
 Datum
 repl_wait(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = owned_source_stream(fcinfo);
-	SourceState state = source_state(stream->name);
+	const Stream *stream = owned_stream_argument(fcinfo);
+	AttachmentState state = attachment_read(stream->name);
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
 	SourceInfo source;
-	SlotInfo slot;
-	Position position;
 	XLogRecPtr goal;
 
+	source_require_attached(stream);
 	PreventCommandDuringRecovery("repl_wait()");
 	require_worker(stream->name, &state);
 	if (stream_lock_is_ours(stream->name, STREAM_LOCK_EDIT) ||
@@ -246,18 +229,21 @@ repl_wait(PG_FUNCTION_ARGS)
 															  SOURCE_GRACE_MS)));
 	goal = source_committed(connection);
 
-	/* The worker may not have looked yet, and is not told of a new publication. */
-	slot = slot_inspect(connection, option_text(&stream->options, OPT_SLOT));
-	position = bookmark_position(stream->name, "");
-	source = source_inspect(connection, stream);
-	source_check_continuity(stream, &source, &slot, position);
+	/*
+	 * The worker may not have looked yet, and is not told of a new publication.
+	 */
+	source = source_inspect(connection, stream,
+							slot_inspect(connection, stream_slot(stream)));
+	source_check_continuity(stream, &source);
 	source_check_publications(stream, &source);
 	connection_close(connection);
 	await_position(stream->name, goal, deadline);
 	PG_RETURN_VOID();
 }
 
-/* The worker's process, and how far behind it is, where that is known. */
+/*
+ * Return a worker's process ID and, where that is known, how far behind it is.
+ */
 Datum
 replapply_worker_status(PG_FUNCTION_ARGS)
 {

@@ -6,21 +6,14 @@
 #include "postgres.h"
 
 #include "commands/event_trigger.h"
-#include "commands/trigger.h"
-#include "fmgr.h"
-#include "miscadmin.h"
 #include "utils/guc.h"
-#include "utils/inval.h"
 
-#include "apply/session.h"
-#include "catalog/failed.h"
+#include "catalog/extension.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
-#include "catalog/release.h"
-#include "catalog/store.h"
+#include "session/session.h"
 #include "source/attach.h"
 #include "source/worker.h"
-#include "target/workspace.h"
 
 PG_MODULE_MAGIC;
 
@@ -31,6 +24,7 @@ PG_FUNCTION_INFO_V1(replapply_flush);
 PG_FUNCTION_INFO_V1(replapply_before_drop);
 PG_FUNCTION_INFO_V1(replapply_options_changed);
 
+/* Define the settings, and register the callbacks and the launcher. */
 void
 _PG_init(void)
 {
@@ -48,7 +42,7 @@ _PG_init(void)
 							PGC_SUSET, GUC_NOT_IN_SAMPLE | GUC_UNIT_MS, NULL,
 							NULL, NULL);
 	MarkGUCPrefixReserved("replapply");
-	store_init();
+	extension_init();
 	origin_init();
 	pending_init();
 	library_is_preloaded = process_shared_preload_libraries_in_progress;
@@ -56,12 +50,16 @@ _PG_init(void)
 		launcher_register();
 }
 
+/* Return the version of the library that this process has loaded. */
 Datum
 replapply_library_version(PG_FUNCTION_ARGS)
 {
 	PG_RETURN_TEXT_P(cstring_to_text(library_version));
 }
 
+/*
+ * Store this transaction's positions and counters, so that SQL can read them.
+ */
 Datum
 replapply_flush(PG_FUNCTION_ARGS)
 {
@@ -69,10 +67,13 @@ replapply_flush(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/*
+ * Invalidate every backend's caches.  This is a trigger on the cached tables.
+ */
 Datum
 replapply_options_changed(PG_FUNCTION_ARGS)
 {
-	CacheInvalidateRelcacheByRelid(store_relid("stream"));
+	extension_invalidate();
 	return PointerGetDatum(NULL);
 }
 
@@ -80,17 +81,13 @@ replapply_options_changed(PG_FUNCTION_ARGS)
 static void
 prepare_for_drop(void)
 {
-	StoreResult streams =
-		store_sql("SELECT name FROM replapply.streams ORDER BY name <> $1, name",
-				  DEFAULT_STREAM);
-
 	session_require_none(NULL, "drop the extension");
-	for (uint64 i = 0; i < streams.nrows; i++)
+	foreach_ptr (const char, stream, stream_names())
 	{
-		stream_lock(streams.rows[i][0], STREAM_LOCK_EDIT, 0, ExclusiveLock);
-		worker_pause(streams.rows[i][0]);
-		stream_lock(streams.rows[i][0], STREAM_LOCK_USE, 0, ExclusiveLock);
-		failed_warn_of_drop(streams.rows[i][0]);
+		stream_lock(stream, STREAM_LOCK_EDIT, 0, ExclusiveLock);
+		worker_pause(stream);
+		stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
+		failed_warn_of_drop(stream);
 	}
 
 	/* Or it would end up in the tables of the next CREATE EXTENSION. */
@@ -98,17 +95,16 @@ prepare_for_drop(void)
 	source_warn_of_all_slots();
 }
 
+/* Prepare the streams if DROP EXTENSION names us.  This is an event trigger. */
 Datum
 replapply_before_drop(PG_FUNCTION_ARGS)
 {
-	ListCell *cell;
+	const DropStmt *drop;
 
 	if (!CALLED_AS_EVENT_TRIGGER(fcinfo) || !superuser())
 		PG_RETURN_NULL();
-	foreach (cell, castNode(DropStmt,
-							((EventTriggerData *) fcinfo->context)->parsetree)
-					   ->objects)
-		if (strcmp(strVal(lfirst(cell)), "replapply") == 0)
-			prepare_for_drop();
+	drop = castNode(DropStmt, ((EventTriggerData *) fcinfo->context)->parsetree);
+	if (list_member(drop->objects, makeString("replapply")))
+		prepare_for_drop();
 	PG_RETURN_NULL();
 }

@@ -6,13 +6,11 @@
 
 #include "commands/event_trigger.h"
 #include "funcapi.h"
-#include "storage/lmgr.h"
-#include "tcop/utility.h"
 #include "utils/timestamp.h"
 
 #include "api/args.h"
 #include "catalog/site.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "multiwriter/multiwriter.h"
 
 PG_FUNCTION_INFO_V1(repl_set_site);
@@ -23,19 +21,21 @@ PG_FUNCTION_INFO_V1(repl_show_version);
 PG_FUNCTION_INFO_V1(replapply_keep_version);
 PG_FUNCTION_INFO_V1(replapply_guard_partitions);
 
+/* Give this database its name among the sites. */
 Datum
 repl_set_site(PG_FUNCTION_ARGS)
 {
 	if (!superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be superuser to name the site"));
-	require_argument(fcinfo, 0, "site");
+	(void) required_argument(fcinfo, 0, "site");
 	PreventCommandIfReadOnly("repl_set_site()");
 	site_set(text_argument(fcinfo, 0));
 	tombstones_rehash();
 	PG_RETURN_VOID();
 }
 
+/* Return this site's name, or NULL if it has none. */
 Datum
 repl_site(PG_FUNCTION_ARGS)
 {
@@ -47,12 +47,12 @@ repl_site(PG_FUNCTION_ARGS)
 }
 
 static List *
-delta_columns_argument(ArrayType *array)
+delta_columns_argument(FunctionCallInfo fcinfo, int n)
 {
 	List *names = NIL;
 	Datum *values;
 	bool *nulls;
-	int count = array_elements(array, &values, &nulls);
+	int count = array_argument(fcinfo, n, &values, &nulls);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -64,6 +64,7 @@ delta_columns_argument(ArrayType *array)
 	return names;
 }
 
+/* Make a table a multiwriter table, or mend the set-up of one. */
 Datum
 repl_enable_multiwriter(PG_FUNCTION_ARGS)
 {
@@ -71,13 +72,13 @@ repl_enable_multiwriter(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("repl_enable_multiwriter()");
 	relid = owned_table_argument(fcinfo, AccessExclusiveLock);
-	multiwriter_enable(relid,
-					   PG_ARGISNULL(1) ?
-						   own_trigger_arguments(relid, OWN_STAMP) :
-						   delta_columns_argument(PG_GETARG_ARRAYTYPE_P(1)));
+	multiwriter_enable(relid, PG_ARGISNULL(1) ?
+								  own_trigger_arguments(relid, OWN_STAMP) :
+								  delta_columns_argument(fcinfo, 1));
 	PG_RETURN_VOID();
 }
 
+/* Make a multiwriter table an ordinary one again. */
 Datum
 repl_disable_multiwriter(PG_FUNCTION_ARGS)
 {
@@ -102,17 +103,18 @@ show_entry(ReturnSetInfo *result, const char *kind, const VersionEntry *entry)
 	Datum values[COLUMNS] = {[COL_WRITTEN_AT] = TimestampTzGetDatum(entry->rank),
 							 [COL_CHANGES] = Int64GetDatum(entry->rank)};
 	bool nulls[COLUMNS] = {[COL_WRITTEN_AT] =
-							   entry_is_tally(entry) || entry->rank == 0,
-						   [COL_CHANGES] = !entry_is_tally(entry)};
+							   entry_is_sum(entry) || entry->rank == 0,
+						   [COL_CHANGES] = !entry_is_sum(entry)};
 
-	store_set_text(values, nulls, COL_KIND, kind);
-	store_set_text(values, nulls, COL_COLUMN,
-				   entry->label.data ? name_of_label(entry->label) : NULL);
-	store_set_text(values, nulls, COL_SITE, span_cstring(entry->site));
-	store_set_text(values, nulls, COL_SUM, span_cstring(entry->sum));
+	set_text(values, nulls, COL_KIND, kind);
+	set_text(values, nulls, COL_COLUMN,
+			 entry->label.data ? name_of_label(entry->label) : NULL);
+	set_text(values, nulls, COL_SITE, span_cstring(entry->site));
+	set_text(values, nulls, COL_SUM, span_cstring(entry->sum));
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+/* Return a row for each entry of a row's version. */
 Datum
 repl_show_version(PG_FUNCTION_ARGS)
 {
@@ -127,12 +129,15 @@ repl_show_version(PG_FUNCTION_ARGS)
 	{
 		CHECK_FOR_INTERRUPTS();
 		show_entry(result,
-				   entry_is_tally(&version.entries[i]) ? "delta" : "update",
+				   entry_is_sum(&version.entries[i]) ? "delta" : "update",
 				   &version.entries[i]);
 	}
 	return (Datum) 0;
 }
 
+/*
+ * Keep versions and tombstones up to date.  This is a trigger on local writes.
+ */
 Datum
 replapply_keep_version(PG_FUNCTION_ARGS)
 {
@@ -142,6 +147,7 @@ replapply_keep_version(PG_FUNCTION_ARGS)
 	return PointerGetDatum(stamp_local_write((TriggerData *) fcinfo->context));
 }
 
+/* Check DDL on a multiwriter table's partitions.  This is an event trigger. */
 Datum
 replapply_guard_partitions(PG_FUNCTION_ARGS)
 {

@@ -4,45 +4,32 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/json.h"
 #include "utils/timestamp.h"
 
-#include "api/option_args.h"
+#include "api/args.h"
 #include "catalog/bookmark.h"
 #include "catalog/position.h"
-#include "catalog/store.h"
-#include "conflict/conflict.h"
+#include "policy/policy.h"
 
 PG_FUNCTION_INFO_V1(replapply_option_list);
 PG_FUNCTION_INFO_V1(replapply_options_in_effect);
 
-static const char *
-sql_type(OptionType type)
-{
-	switch (type)
-	{
-		case OPTION_BOOL:
-			return "boolean";
-		case OPTION_INTEGER:
-			return "bigint";
-		case OPTION_DEADLINE:
-			return "interval";
-		case OPTION_COLUMNS:
-		case OPTION_NAMES:
-			return "text[]";
-		case OPTION_MAP:
-			return "jsonb";
-		default:
-			return "text";
-	}
-}
+/* The SQL type of each kind of option. */
+static const char *const sql_types[] = {
+	[OPTION_BOOL] = "boolean",		[OPTION_INTEGER] = "bigint",
+	[OPTION_DEADLINE] = "interval", [OPTION_COLUMNS] = "text[]",
+	[OPTION_NAMES] = "text[]",		[OPTION_MAP] = "jsonb",
+	[OPTION_CHOICE] = "text",		[OPTION_TEXT] = "text",
+	[OPTION_POSITION] = "text",		[OPTION_TABLE_NAME] = "text",
+	[OPTION_COLUMN] = "text",
+};
 
-/* The options that this library knows, which the SQL objects must match. */
+/*
+ * List the options that this library knows, which the SQL objects must match.
+ */
 Datum
 replapply_option_list(PG_FUNCTION_ARGS)
 {
@@ -53,7 +40,7 @@ replapply_option_list(PG_FUNCTION_ARGS)
 	{
 		const OptionSpec *spec = &option_specs[id];
 		Datum values[] = {Int32GetDatum(id), CStringGetTextDatum(spec->name),
-						  CStringGetTextDatum(sql_type(spec->type)),
+						  CStringGetTextDatum(sql_types[spec->type]),
 						  BoolGetDatum(spec->scope & SCOPE_STREAM),
 						  BoolGetDatum(spec->scope & SCOPE_TABLE)};
 		bool nulls[lengthof(values)] = {0};
@@ -103,7 +90,7 @@ append_json_value(StringInfo json, OptionId id, Datum value)
 	}
 }
 
-/* Read the arguments that are named after options; NULL leaves one be. */
+/* Make an edit that sets each option whose argument is not NULL. */
 OptionEdit
 option_edit_from_arguments(FunctionCallInfo fcinfo, int scope)
 {
@@ -142,7 +129,10 @@ option_edit_from_arguments(FunctionCallInfo fcinfo, int scope)
 	return edit;
 }
 
-/* Argument n names the options to remove; NULL, all but the source's. */
+/*
+ * Make an edit that removes the options that argument n names.  If that is
+ * NULL, it removes all but conninfo, publication and slot.
+ */
 OptionEdit
 option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
 {
@@ -150,9 +140,7 @@ option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
 	StringInfoData names;
 	Datum *values;
 	bool *nulls;
-	int count = PG_ARGISNULL(n) ?
-					0 :
-					array_elements(PG_GETARG_ARRAYTYPE_P(n), &values, &nulls);
+	int count = array_argument(fcinfo, n, &values, &nulls);
 
 	for (int i = 0; i < count; i++)
 		edit.resets[option_named(nulls[i] ? "" : TextDatumGetCString(values[i]),
@@ -172,30 +160,30 @@ option_edit_from_names(FunctionCallInfo fcinfo, int n, int scope)
 	return edit;
 }
 
-/* It is over once every partition that has a position has passed the bound. */
+/*
+ * Is collision handling still in effect?  With collisions_until, it ends once
+ * every partition that has a position has reached that bound.
+ */
 static bool
 handles_collisions(const char *stream, const Options *options)
 {
 	const OptionValue *until = options->value[OPT_COLLISIONS_UNTIL];
-	StoreResult stored;
+	List *positions;
 
 	if (!collisions_on_now(options))
 		return false;
 	if (until == NULL)
 		return true;
-	stored =
-		store_sql("SELECT position FROM replapply.bookmarks() WHERE stream = $1 AND position IS NOT NULL",
-				  stream);
-	for (uint64 i = 0; i < stored.nrows; i++)
+	positions = bookmark_positions(stream);
+	foreach_ptr (const char, text, positions)
 	{
-		Position position =
-			position_parse(span_of(stored.rows[i][0]), POSITION_NUMBER);
+		Position position = position_parse(span_of(text), POSITION_NUMBER);
 
 		if (!position_comparable(position, until->position) ||
 			position_compare(position, until->position) < 0)
 			return true;
 	}
-	return stored.nrows == 0;
+	return positions == NIL;
 }
 
 static JsonbValue
@@ -229,7 +217,7 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 									   unconstify(char *, choice_name(choice))}};
 }
 
-/* A stream's options, or a table's on it, with defaults filled in. */
+/* Return the options of a stream, or of a table on it, with their defaults. */
 Datum
 replapply_options_in_effect(PG_FUNCTION_ARGS)
 {

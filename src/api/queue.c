@@ -5,29 +5,21 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "funcapi.h"
-#include "miscadmin.h"
 #include "tcop/deparse_utility.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
 #include "api/args.h"
-#include "apply/queue.h"
 #include "apply/route.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
+#include "session/session.h"
 
 PG_FUNCTION_INFO_V1(repl_retry);
 PG_FUNCTION_INFO_V1(repl_edit_failed);
 PG_FUNCTION_INFO_V1(repl_discard);
 PG_FUNCTION_INFO_V1(replapply_follow_rename);
-
-static char *
-id_text(int64 id)
-{
-	return psprintf(INT64_FORMAT, id);
-}
 
 static void
 report_no_such_change(int64 id)
@@ -37,23 +29,21 @@ report_no_such_change(int64 id)
 			errhint("See repl_failed."));
 }
 
-/* Argument n lists ids; each brings its whole transaction along. */
+/* Select the changes that argument n lists, with the rest of their units. */
 static List *
 select_units(FunctionCallInfo fcinfo, int n, List *all)
 {
 	IdMap by_id = {CurrentMemoryContext};
 	IdMap units = {CurrentMemoryContext};
 	List *selected = NIL;
-	ListCell *cell;
 	Datum *ids;
 	bool *nulls;
 
 	if (PG_ARGISNULL(n))
 		return all;
-	foreach (cell, all)
-		id_map_put(&by_id, ((FailedChange *) lfirst(cell))->id, lfirst(cell));
-	for (int i = array_elements(PG_GETARG_ARRAYTYPE_P(n), &ids, &nulls) - 1;
-		 i >= 0; i--)
+	foreach_ptr (FailedChange, failed, all)
+		id_map_put(&by_id, failed->id, failed);
+	for (int i = array_argument(fcinfo, n, &ids, &nulls) - 1; i >= 0; i--)
 	{
 		FailedChange *failed =
 			nulls[i] ? NULL : id_map_get(&by_id, DatumGetInt64(ids[i]));
@@ -63,18 +53,18 @@ select_units(FunctionCallInfo fcinfo, int n, List *all)
 		else if (!nulls[i])
 			report_no_such_change(DatumGetInt64(ids[i]));
 	}
-	foreach (cell, all)
-		if (id_map_get(&units, ((FailedChange *) lfirst(cell))->unit))
-			selected = lappend(selected, lfirst(cell));
+	foreach_ptr (FailedChange, change, all)
+		if (id_map_get(&units, change->unit))
+			selected = lappend(selected, change);
 	return selected;
 }
 
-/* Is the change at that place in the list of the same unit as this one? */
+/* Is the change at that index of the list of the same unit as this one? */
 static bool
-shares_unit(const List *selected, int place, const FailedChange *failed)
+shares_unit(const List *selected, int index, const FailedChange *failed)
 {
-	return place >= 0 && place < list_length(selected) &&
-		   ((FailedChange *) list_nth(selected, place))->unit == failed->unit;
+	return index >= 0 && index < list_length(selected) &&
+		   ((FailedChange *) list_nth(selected, index))->unit == failed->unit;
 }
 
 /* Try the changes, a window at a time.  Returns a report on each. */
@@ -82,7 +72,7 @@ static Report *
 retry_changes(Session *session, const List *selected)
 {
 	Report *reports = palloc0(list_length(selected) * sizeof(Report));
-	MemoryContext previous = MemoryContextSwitchTo(session->window_context);
+	MemoryContext previous = MemoryContextSwitchTo(session->window->context);
 
 	for (int i = 0; i < list_length(selected); i++)
 	{
@@ -112,25 +102,9 @@ retry_changes(Session *session, const List *selected)
 		}
 	}
 	MemoryContextSwitchTo(previous);
-	session_end_windows(session);
+	session_apply_window(session, false);
+	window_reset(session->window);
 	return reports;
-}
-
-static void
-store_result(const FailedChange *failed, const Report *report)
-{
-	const ErrorData *error = report->error;
-
-	if (report->outcome != OUTCOME_FAILED)
-		(void) failed_delete(failed->id);
-	else
-		store_sql("UPDATE replapply.failed SET sqlstate = $2, message = $3, detail = $4, hint = $5, blocked_by = nullif($6::bigint, 0),"
-				  " attempts = attempts + ($2 IS NOT NULL)::int, relation = coalesce(nullif($7::oid, 0), relation) WHERE id = $1::bigint",
-				  id_text(failed->id),
-				  error ? unpack_sql_state(error->sqlerrcode) : NULL,
-				  error ? error->message : NULL, error ? error->detail : NULL,
-				  error ? error->hint : NULL, id_text(report->blocked_by),
-				  oid_text(report->relid));
 }
 
 /* As replapply.may_read() decides for the views. */
@@ -154,13 +128,13 @@ return_result(ReturnSetInfo *result, const FailedChange *failed,
 	if (report->error && !has_privs_of_role(GetUserId(), failed->sender) &&
 		!may_on_every_row(report->relid, ACL_SELECT))
 		message = "<insufficient privilege>";
-	store_set_text(values, nulls, 1,
-				   report->blocked_by ? "blocked" :
-										outcome_name(report->outcome));
-	store_set_text(values, nulls, 2, message);
+	set_text(values, nulls, 1,
+			 report->blocked_by ? "blocked" : outcome_name(report->outcome));
+	set_text(values, nulls, 2, message);
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
+/* Apply queued changes again, and return what became of each. */
 Datum
 repl_retry(PG_FUNCTION_ARGS)
 {
@@ -169,7 +143,6 @@ repl_retry(PG_FUNCTION_ARGS)
 	List *all;
 	List *selected;
 	const Report *reports;
-	ListCell *cell;
 
 	InitMaterializedSRF(fcinfo, 0);
 	stream_require_use(stream_get(stream));
@@ -178,41 +151,44 @@ repl_retry(PG_FUNCTION_ARGS)
 
 	/* Nobody may queue a change behind one that is about to go. */
 	stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
-	session = session_begin(stream, "", SESSION_RETRIES);
+	session = session_begin(&(SessionRequest){stream, .mode = {PURPOSE_RETRY}});
 	all = failed_read_all(stream);
 	selected = select_units(fcinfo, 1, all);
-	queue_open(session, all, selected);
+	queue_load(session->queue, all, selected);
 	reports = retry_changes(session, selected);
 
-	foreach (cell, selected)
+	foreach_ptr (const FailedChange, failed, selected)
 	{
-		const Report *report = &reports[foreach_current_index(cell)];
+		const Report *report = &reports[foreach_current_index(failed)];
 
-		store_result(lfirst(cell), report);
-		return_result((ReturnSetInfo *) fcinfo->resultinfo, lfirst(cell),
-					  report);
+		if (report->outcome != OUTCOME_FAILED)
+			(void) failed_delete(failed->id);
+		else
+			failed_record_retry(failed->id, report->error, report->blocked_by,
+								report->relid);
+		return_result((ReturnSetInfo *) fcinfo->resultinfo, failed, report);
 	}
 	(void) session_finish(session);
 	return (Datum) 0;
 }
 
-/* Its stream, locked against a retry, if the caller may touch the change. */
+/*
+ * Check that the caller may edit or discard a change, and return its stream,
+ * locked against a retry.  With by_reader, the right to read and delete every
+ * row of its table is enough.
+ */
 static const Stream *
 claim_change(int64 id, bool by_reader)
 {
-	StoreResult row =
-		store_sql("SELECT stream, sender::oid, relation::oid FROM replapply.failed WHERE id = $1::bigint",
-				  id_text(id));
+	const FailedChange *failed = failed_find(id);
 	const Stream *stream;
-	Oid relid;
 
-	if (row.nrows == 0)
+	if (failed == NULL)
 		report_no_such_change(id);
-	stream = stream_get(row.rows[0][0]);
-	relid = row.rows[0][2] ? atooid(row.rows[0][2]) : InvalidOid;
+	stream = stream_get(failed->stream);
 	stream_require_use(stream);
-	if (!has_privs_of_role(GetUserId(), atooid(row.rows[0][1])) &&
-		!(by_reader && may_on_every_row(relid, ACL_SELECT | ACL_DELETE)))
+	if (!has_privs_of_role(GetUserId(), failed->sender) &&
+		!(by_reader && may_on_every_row(failed->relid, ACL_SELECT | ACL_DELETE)))
 		stream_require_owner(stream);
 	PreventCommandIfReadOnly("a change to the failure queue");
 	session_require_none(stream->name, "edit or discard a failed change");
@@ -220,84 +196,73 @@ claim_change(int64 id, bool by_reader)
 	return stream;
 }
 
-/* An edit that still names the change's table keeps it, whatever it is called now. */
+/*
+ * An edit that still names the change's table keeps it, whatever it is called
+ * now.
+ */
 static Oid
 table_after_edit(const Stream *stream, int64 id, const Change *edited)
 {
-	StoreResult row =
-		store_sql("SELECT relation::oid, change FROM replapply.failed JOIN pg_class c ON c.oid = relation WHERE id = $1::bigint",
-				  id_text(id));
+	FailedChange *failed = failed_find(id);
 
-	if (row.nrows > 0)
+	if (failed && failed_read(failed) && get_rel_name(failed->relid))
 	{
-		const Change *stored = native_read_change(span_of(row.rows[0][1]));
+		const Change *stored = change_deserialize(span_of(failed->record));
 
 		if (span_equal(edited->table, stored->table) &&
 			(edited->schema.data == NULL ||
 			 span_equal(edited->schema, stored->schema)))
-			return atooid(row.rows[0][0]);
+			return failed->relid;
 	}
 	return route_to_target(stream, span_cstring(edited->schema),
 						   span_cstring(edited->table), true);
 }
 
+/* Replace a queued change's record.  The editor becomes its sender. */
 Datum
 repl_edit_failed(PG_FUNCTION_ARGS)
 {
-	const Stream *stream;
-	char *record;
-	Oid relid;
+	int64 id = DatumGetInt64(required_argument(fcinfo, 0, "id"));
+	Jsonb *change = DatumGetJsonbP(required_argument(fcinfo, 1, "change"));
+	const Stream *stream = claim_change(id, true);
+	char *record = JsonbToCString(NULL, &change->root, 0);
+	Oid relid =
+		table_after_edit(stream, id, change_deserialize(span_of(record)));
 
-	require_argument(fcinfo, 0, "id");
-	require_argument(fcinfo, 1, "change");
-	stream = claim_change(PG_GETARG_INT64(0), true);
-	record = JsonbToCString(NULL, &PG_GETARG_JSONB_P(1)->root, 0);
-	relid = table_after_edit(stream, PG_GETARG_INT64(0),
-							 native_read_change(span_of(record)));
-
-	if (store_sql("UPDATE replapply.failed SET original = coalesce(original, change), change = $2::json, sender = $3::oid,"
-				  " key = CASE WHEN relation = $4::oid AND (SELECT bool_and(value = coalesce($2::jsonb -> 'old', $2::jsonb -> 'new') -> k) FROM jsonb_each(replapply.as_jsonb(key)) e (k, value)) THEN key END,"
-				  " relation = nullif($4::oid, 0) WHERE id = $1::bigint",
-				  id_text(PG_GETARG_INT64(0)), record, oid_text(GetUserId()),
-				  oid_text(relid))
-			.nrows == 0)
-		report_no_such_change(PG_GETARG_INT64(0));
+	if (!failed_edit(id, record, relid))
+		report_no_such_change(id);
 	PG_RETURN_VOID();
 }
 
+/* Move queued changes to the conflict log, unapplied.  Returns how many. */
 Datum
 repl_discard(PG_FUNCTION_ARGS)
 {
 	int64 discarded = 0;
 	Datum *ids;
 	bool *nulls;
-	int count = PG_ARGISNULL(0) ?
-					0 :
-					array_elements(PG_GETARG_ARRAYTYPE_P(0), &ids, &nulls);
+	int count = array_argument(fcinfo, 0, &ids, &nulls);
 
 	for (int i = 0; i < count; i++)
 		if (!nulls[i])
 			(void) claim_change(DatumGetInt64(ids[i]), false);
 	for (int i = 0; i < count; i++)
 		if (!nulls[i])
-			discarded +=
-				(int64)
-					store_sql("WITH f AS (DELETE FROM replapply.failed WHERE id = $1::bigint RETURNING *)"
-							  " INSERT INTO replapply.conflict (logged_at, stream, relation, conflict, resolution, key, source_old, source_new, position, change, original)"
-							  " SELECT clock_timestamp(), stream, relation, 'failed', 'discard', key, change -> 'old', change -> 'new', position, change, original FROM f",
-							  id_text(DatumGetInt64(ids[i])))
-						.nrows;
+			discarded += failed_discard(DatumGetInt64(ids[i]));
 	PG_RETURN_INT64(discarded);
 }
 
-/* An event trigger passes each command that did something to a column. */
+/*
+ * Rename a column in queued changes too.  An event trigger calls it for each
+ * command.
+ */
 Datum
 replapply_follow_rename(PG_FUNCTION_ARGS)
 {
 	const CollectedCommand *command = (CollectedCommand *) PG_GETARG_POINTER(0);
 	const RenameStmt *stmt = (RenameStmt *) command->parsetree;
 	Oid relid;
-	StoreResult typed;
+	SqlResult typed;
 
 	if (command->type != SCT_Simple || !IsA(stmt, RenameStmt) ||
 		(stmt->renameType != OBJECT_COLUMN &&
@@ -309,8 +274,8 @@ replapply_follow_rename(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	/* A type's attribute is a column of each table that was created OF it. */
-	typed = store_sql("SELECT oid FROM pg_class WHERE reloftype = $1::oid",
-					  oid_text(get_rel_type_id(relid)));
+	typed = sql_run("SELECT oid FROM pg_class WHERE reloftype = $1::oid",
+					oid_text(get_rel_type_id(relid)));
 	for (uint64 i = 0; i < typed.nrows; i++)
 		follow_column_rename(atooid(typed.rows[i][0]), stmt->subname,
 							 stmt->newname);

@@ -5,19 +5,11 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "tcop/utility.h"
-#include "utils/acl.h"
+#include "api/args.h"
+#include "catalog/extension.h"
 
-#include "api/option_args.h"
-#include "apply/session.h"
-#include "catalog/bookmark.h"
-#include "catalog/failed.h"
+#include "session/session.h"
 #include "catalog/origin.h"
-#include "catalog/pending.h"
-#include "catalog/position.h"
-#include "catalog/release.h"
-#include "catalog/store.h"
 #include "source/attach.h"
 #include "source/worker.h"
 
@@ -28,22 +20,6 @@ PG_FUNCTION_INFO_V1(repl_drop_stream);
 PG_FUNCTION_INFO_V1(repl_grant);
 PG_FUNCTION_INFO_V1(repl_revoke);
 PG_FUNCTION_INFO_V1(repl_set_position);
-
-#define ARG_STREAM 0
-
-/* Also gives the default stream its row. */
-static void
-store_stream(const char *name, Oid owner, const OptionEdit *edit)
-{
-	store_sql("INSERT INTO replapply.stream AS s VALUES ($1, $2::oid, '{}', $4::jsonb)"
-			  " ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, options = (s.options - $3::text[]) || excluded.options",
-			  name, oid_text(owner), edit->removed, edit->added);
-
-	/* Calls on other streams need not look for queued changes. */
-	if (option_choice(&edit->given, OPT_ON_ERROR) == CHOICE_QUEUE)
-		store_sql("UPDATE replapply.stream SET options = options || '{\"has_queued\": true}' WHERE name = $1",
-				  name);
-}
 
 /* The owner that the call names, or else the current one. */
 static Oid
@@ -60,36 +36,38 @@ owner_argument(FunctionCallInfo fcinfo, Oid current)
 	return PG_GETARG_OID(n);
 }
 
-/* Apply an edit that may attach the stream to a source. */
+/* Store an edit, and attach the stream if the edit bears on its source. */
 static void
-store_and_attach(Stream stream, const OptionEdit *edit)
+store_and_attach(const Stream *stream, Oid owner, const OptionEdit *edit)
 {
 	const Options *given = &edit->given;
 	bool attaches = given->value[OPT_CONNINFO] ||
 					given->value[OPT_PUBLICATION] || given->value[OPT_SLOT];
-	Attachment attachment;
+	Stream edited = {stream->name, owner, .options = stream->options};
+	PreparedSource prepared;
 
 	if ((given->value[OPT_CONNINFO] || given->value[OPT_SLOT]) && !superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be superuser to set conninfo or slot"));
 	if (attaches && !given->value[OPT_CONNINFO])
-		source_require_attached(&stream);
+		source_require_attached(stream);
 
-	options_override(&stream.options, given);
+	options_override(&edited.options, given);
 	if (attaches)
-		attachment = source_prepare(&stream);
-	store_stream(stream.name, stream.owner, edit);
+		prepared = source_prepare(&edited);
+	stream_store(stream->name, owner, edit->removed, edit->added);
 	if (attaches)
-		source_attach(stream.name, &attachment);
+		source_attach(stream->name, &prepared);
 }
 
+/* Create a stream, and attach it if it is given a source. */
 Datum
 repl_create_stream(PG_FUNCTION_ARGS)
 {
-	char *name = stream_argument(fcinfo, ARG_STREAM);
+	char *name = stream_argument(fcinfo, 0);
 	OptionEdit edit;
 
-	release_require_current();
+	extension_require_current();
 	PreventCommandIfReadOnly("repl_create_stream()");
 	if (!superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
@@ -100,25 +78,27 @@ repl_create_stream(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("stream \"%s\" already exists", name),
 				errhint("Change its options with repl_alter_stream()."));
-	store_and_attach((Stream){name, owner_argument(fcinfo, GetUserId())}, &edit);
+	store_and_attach(&(Stream){name}, owner_argument(fcinfo, GetUserId()),
+					 &edit);
 	PG_RETURN_VOID();
 }
 
+/* Set a stream's options or owner, and attach it if it is given a source. */
 Datum
 repl_alter_stream(PG_FUNCTION_ARGS)
 {
-	Stream stream = *edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const Stream *stream = edit_stream(fcinfo);
 	OptionEdit edit = option_edit_from_arguments(fcinfo, SCOPE_STREAM);
 
-	stream.owner = owner_argument(fcinfo, stream.owner);
-	store_and_attach(stream, &edit);
+	store_and_attach(stream, owner_argument(fcinfo, stream->owner), &edit);
 	PG_RETURN_VOID();
 }
 
+/* Remove a stream's options.  Removing conninfo detaches it. */
 Datum
 repl_reset_stream(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const Stream *stream = edit_stream(fcinfo);
 	OptionEdit edit = option_edit_from_names(fcinfo, 1, SCOPE_STREAM);
 
 	if (edit.resets[OPT_CONNINFO])
@@ -133,14 +113,15 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 					"a stream that has a conninfo needs its publication and slot"),
 				errhint(
 					"Reset conninfo too, or set other values with repl_alter_stream()."));
-	store_stream(stream->name, stream->owner, &edit);
+	stream_store(stream->name, stream->owner, edit.removed, edit.added);
 	PG_RETURN_VOID();
 }
 
+/* Drop a stream, with all that is stored for it and any slot made for it. */
 Datum
 repl_drop_stream(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const Stream *stream = edit_stream(fcinfo);
 
 	if (strcmp(stream->name, DEFAULT_STREAM) == 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -153,45 +134,44 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 	failed_warn_of_drop(stream->name);
 	source_detach(stream, true);
 	origin_drop_all(stream->name);
-	pending_flush();
-	store_sql("SELECT replapply.forget_stream($1)", stream->name);
+	stream_delete(stream->name);
 	PG_RETURN_VOID();
 }
 
 static Datum
 set_grant(FunctionCallInfo fcinfo, bool granted)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
-	Oid role;
+	const Stream *stream = edit_stream(fcinfo);
+	Oid role = DatumGetObjectId(required_argument(fcinfo, 1, "role"));
 
-	require_argument(fcinfo, 1, "role");
-	role = PG_GETARG_OID(1);
 	if (granted)
 		(void) GetUserNameFromId(role, false); /* it must exist */
-	store_stream(stream->name, stream->owner,
-				 &(OptionEdit){.added = "{}", .removed = "{}"});
-	store_sql("UPDATE replapply.stream SET grantees = array_remove(grantees, $2::oid::regrole) || array(SELECT $2::oid::regrole WHERE $3::boolean) WHERE name = $1",
-			  stream->name, oid_text(role), granted ? "true" : "false");
+	stream_set_grant(stream, role, granted);
 	PG_RETURN_VOID();
 }
 
+/* Let a role apply changes on a stream. */
 Datum
 repl_grant(PG_FUNCTION_ARGS)
 {
 	return set_grant(fcinfo, true);
 }
 
+/* Undo repl_grant(). */
 Datum
 repl_revoke(PG_FUNCTION_ARGS)
 {
 	return set_grant(fcinfo, false);
 }
 
-/* Whatever source transaction was under way is given up. */
+/*
+ * Set or clear the position of a stream's partition.  Any source transaction
+ * that was under way is given up.
+ */
 Datum
 repl_set_position(PG_FUNCTION_ARGS)
 {
-	const Stream *stream = edit_stream(stream_argument(fcinfo, ARG_STREAM));
+	const Stream *stream = edit_stream(fcinfo);
 	const char *text = text_argument(fcinfo, 1);
 	const char *partition = PG_ARGISNULL(2) ? "" : text_argument(fcinfo, 2);
 	Position position = text ? position_parse(span_of(text), POSITION_NUMBER) :
@@ -199,23 +179,21 @@ repl_set_position(PG_FUNCTION_ARGS)
 	Bookmark *bookmark;
 
 	if (position.kind == POSITION_LSN && partition[0] == '\0' &&
-		source_state(stream->name).attached)
+		attachment_read(stream->name).attached)
 		history_check_new_position(stream, position);
 	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, RowExclusiveLock);
 	bookmark = bookmark_acquire(stream->name, partition);
 	if (position_comparable(position, bookmark->position))
 		position.kind = bookmark->position.kind;
-	*bookmark = (Bookmark){position, .newest_commit_at = text ? DT_NOEND : 0};
+	bookmark_reset(bookmark, position);
 	bookmark_release(bookmark);
 	if (partition[0] == '\0')
-		history_forget(stream->name);
+		source_forget_history(stream->name);
 
 	/* The next source may count from anywhere. */
 	if (text == NULL && partition[0] == '\0')
-		store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1",
-				  stream->name);
-	store_sql("DELETE FROM replapply.recheck WHERE stream = $1 AND partition = $2",
-			  stream->name, partition);
+		table_boundaries_forget(stream->name, InvalidXLogRecPtr);
+	rechecks_delete(stream->name, partition);
 	PG_RETURN_VOID();
 }

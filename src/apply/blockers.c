@@ -3,7 +3,7 @@
  *		Which queued change, if any, a later change must wait behind.
  *
  * A change occupies the rows that its images name. They are worked out anew in
- * each session, from the stored records, so that they hold after any DDL.
+ * each call, from the stored records, so that they hold after any DDL.
  *
  * After DDL an image may have only some of the columns that tell rows apart.
  * It then occupies every row that agrees with it in those, and if it has none,
@@ -13,11 +13,9 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
-#include "apply/queue.h"
+#include "apply/applier.h"
 
 /*
  * The queued rows that are known by the same columns.  Here and below, an id
@@ -25,7 +23,7 @@
  */
 typedef struct RowSet
 {
-	List *columns; /* names, since partitions number them differently */
+	List *columns; /* Strings, since partitions number them differently */
 	int64 any;
 	IdMap rows; /* by the hash of those columns, to an id */
 } RowSet;
@@ -36,13 +34,6 @@ typedef struct TableBlockers
 	int64 whole; /* occupies every row */
 	List *row_sets;
 } TableBlockers;
-
-/* What an id was before blockers_begin(). */
-typedef struct Undo
-{
-	int64 *id;
-	int64 before;
-} Undo;
 
 /* The steps of adding a change.  The last two are for when PART_BOTH fails. */
 typedef enum Part
@@ -56,7 +47,7 @@ typedef enum Part
 
 typedef struct Addition
 {
-	Session *session;
+	Applier *applier;
 	Change **changes;
 	int count;
 	RowAddress *found;
@@ -68,28 +59,6 @@ typedef struct Addition
 	TableBlockers *blockers; /* of that change's table, after PART_TABLE */
 } Addition;
 
-/* Until blockers_end(), additions can be taken back, as a rollback requires. */
-void
-blockers_begin(Queue *queue)
-{
-	Assert(!queue->may_roll_back);
-	queue->may_roll_back = true;
-}
-
-void
-blockers_end(Queue *queue, bool roll_back)
-{
-	for (int i = list_length(queue->undo) - 1; roll_back && i >= 0; i--)
-	{
-		const Undo *undo = list_nth(queue->undo, i);
-
-		*undo->id = undo->before;
-	}
-	list_free_deep(queue->undo);
-	queue->undo = NIL;
-	queue->may_roll_back = false;
-}
-
 /* The lower of two ids, of which either may be 0 for none. */
 static int64
 earlier(int64 a, int64 b)
@@ -98,20 +67,10 @@ earlier(int64 a, int64 b)
 }
 
 static void
-occupy(Queue *queue, int64 *lowest, int64 id)
+occupy(Applier *applier, int64 *lowest, int64 id)
 {
-	if (earlier(*lowest, id) == *lowest)
-		return;
-	if (queue->may_roll_back)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(queue->context);
-		Undo *undo = palloc(sizeof(Undo));
-
-		*undo = (Undo){lowest, *lowest};
-		queue->undo = lappend(queue->undo, undo);
-		MemoryContextSwitchTo(previous);
-	}
-	*lowest = id;
+	if (earlier(*lowest, id) != *lowest)
+		attempt_set(applier, lowest, id);
 }
 
 static void *
@@ -124,9 +83,12 @@ get_or_create(IdMap *map, uint64 id, Size size)
 	return entry;
 }
 
-/* A source may name a partition in one change, and its root in another. */
-static Oid
-root_of(Oid relid)
+/*
+ * The top of the table's partition tree, which may be the table itself.  A
+ * source may name a partition in one change, and its root in another.
+ */
+Oid
+root_table(Oid relid)
 {
 	return get_rel_relispartition(relid) ?
 			   llast_oid(get_partition_ancestors(relid)) :
@@ -159,7 +121,9 @@ identifying_columns(const Target *target, const Row *row)
 	for (int i = 0; i < target->ncolumns; i++)
 		if (target->nkey > 0 ? target->columns[i].is_key && row_sent(row, i) :
 							   row_comparable(target, row, i))
-			names = lappend(names, unconstify(char *, target->columns[i].name));
+			names =
+				lappend(names,
+						makeString(unconstify(char *, target->columns[i].name)));
 	return names;
 }
 
@@ -167,46 +131,34 @@ identifying_columns(const Target *target, const Row *row)
 static bool
 hash_row(const Target *target, const RowSet *set, const Row *row, uint64 *hash)
 {
-	Target keyed = *target;
+	int count = list_length(set->columns);
+	int *columns = palloc(count * sizeof(int));
 
-	keyed.nkey = list_length(set->columns);
-	keyed.key = palloc(keyed.nkey * sizeof(int));
-	for (int k = 0; k < keyed.nkey; k++)
+	for (int k = 0; k < count; k++)
 	{
-		keyed.key[k] = target_find_column(target, list_nth(set->columns, k));
-		if (keyed.key[k] < 0 || !row_sent(row, keyed.key[k]))
+		columns[k] =
+			target_find_column(target, strVal(list_nth(set->columns, k)));
+		if (columns[k] < 0 || !row_sent(row, columns[k]))
 			return false;
 	}
-	*hash = row_hash_key(&keyed, row);
+	*hash = row_hash_as_key(target, row, columns, count);
 	return true;
 }
 
-static bool
-same_names(const List *a, const List *b)
-{
-	bool same = list_length(a) == list_length(b);
-
-	for (int i = 0; same && i < list_length(a); i++)
-		same = strcmp(list_nth(a, i), list_nth(b, i)) == 0;
-	return same;
-}
-
 static RowSet *
-row_set_for(Queue *queue, TableBlockers *blockers, const List *columns)
+row_set_for(Applier *applier, TableBlockers *blockers, List *columns)
 {
 	MemoryContext previous;
 	RowSet *set;
-	ListCell *cell;
 
-	foreach (cell, blockers->row_sets)
-		if (same_names(((RowSet *) lfirst(cell))->columns, columns))
-			return lfirst(cell);
+	foreach_ptr (RowSet, row_set, blockers->row_sets)
+		if (equal(row_set->columns, columns))
+			return row_set;
 
-	previous = MemoryContextSwitchTo(queue->context);
+	previous = MemoryContextSwitchTo(applier->context);
 	set = palloc0(sizeof(RowSet));
-	set->rows.context = queue->context;
-	foreach (cell, columns)
-		set->columns = lappend(set->columns, pstrdup(lfirst(cell)));
+	set->rows.context = applier->context;
+	set->columns = copyObject(columns);
 	blockers->row_sets = lappend(blockers->row_sets, set);
 	MemoryContextSwitchTo(previous);
 	return set;
@@ -215,7 +167,7 @@ row_set_for(Queue *queue, TableBlockers *blockers, const List *columns)
 static void
 add_row(Addition *addition, Target *target, const Row *row, int64 id)
 {
-	Queue *queue = addition->session->queue;
+	Applier *applier = addition->applier;
 	RowAddress *found =
 		addition->found ? &addition->found[addition->index] : NULL;
 	bool has_key = target->nkey == 0 || row_has_key(target, row);
@@ -225,11 +177,11 @@ add_row(Addition *addition, Target *target, const Row *row, int64 id)
 	/* It was the other image that had the key, with a bad value. */
 	if (!has_key && addition->part != PART_BOTH)
 		return;
-	set = row_set_for(queue, addition->blockers,
+	set = row_set_for(applier, addition->blockers,
 					  identifying_columns(target, row));
-	occupy(queue, &set->any, id);
+	occupy(applier, &set->any, id);
 	if (hash_row(target, set, row, &hash))
-		occupy(queue, get_or_create(&set->rows, hash, sizeof(int64)), id);
+		occupy(applier, get_or_create(&set->rows, hash, sizeof(int64)), id);
 	if (has_key && found && found->key == NULL)
 		found->key = MemoryContextStrdup(addition->context,
 										 row_json(target, row, ROW_KEY));
@@ -238,7 +190,7 @@ add_row(Addition *addition, Target *target, const Row *row, int64 id)
 static void
 add_rows(Addition *addition, Change change)
 {
-	Table *table = table_find(addition->session, &change);
+	Table *table = table_find(addition->applier, &change);
 	Row rows[2];
 
 	if (table == NULL)
@@ -257,18 +209,18 @@ add_rows(Addition *addition, Change change)
 static bool
 add_table(Addition *addition, const Change *change)
 {
-	Queue *queue = addition->session->queue;
-	Oid relid = table_route(addition->session, change);
+	Applier *applier = addition->applier;
+	Oid relid = table_route(applier, change);
 
 	if (!OidIsValid(relid))
 		return false;
 	if (addition->found)
 		addition->found[addition->index].relid = relid;
-	addition->blockers =
-		get_or_create(&queue->tables, root_of(relid), sizeof(TableBlockers));
-	occupy(queue, &addition->blockers->any, change->queue_id);
+	addition->blockers = get_or_create(&applier->blockers, root_table(relid),
+									   sizeof(TableBlockers));
+	occupy(applier, &addition->blockers->any, change->queue_id);
 	if (change->kind == CHANGE_TRUNCATE)
-		occupy(queue, &addition->blockers->whole, change->queue_id);
+		occupy(applier, &addition->blockers->whole, change->queue_id);
 	return change->kind != CHANGE_TRUNCATE;
 }
 
@@ -285,25 +237,21 @@ static void
 add_parts(void *arg)
 {
 	Addition *addition = arg;
-	Workspace *ws = &addition->session->ws;
 
-	tables_enter(addition->session);
 	while (addition->index < addition->count)
 	{
 		const Change *change = addition->changes[addition->index];
 		bool is_done = addition->part == PART_BOTH;
 
 		CHECK_FOR_INTERRUPTS();
-		MemoryContextReset(ws->row_context);
-		MemoryContextSwitchTo(ws->row_context);
+		MemoryContextReset(addition->applier->ws.row_context);
 		if (addition->part == PART_TABLE)
 			is_done = !add_table(addition, change);
 		else
 			add_rows(addition, *change);
-		MemoryContextSwitchTo(addition->context);
+		attempt_keep_variables(addition->applier);
 		advance(addition, is_done);
 	}
-	tables_leave(addition->session);
 }
 
 /*
@@ -311,28 +259,26 @@ add_parts(void *arg)
  * found, if given, has a zeroed element for each.
  */
 void
-blockers_add(Session *session, Change **changes, int count, RowAddress *found)
+blockers_add(Applier *applier, Change **changes, int count, RowAddress *found)
 {
-	Addition addition = {session, changes, count, found, CurrentMemoryContext};
+	Addition addition = {applier, changes, count, found, CurrentMemoryContext};
 
 	while (addition.index < count)
 	{
-		ErrorData *error = tables_try(session, add_parts, &addition);
+		ErrorData *error = applier_try_reading(applier, add_parts, &addition);
 		bool is_bad_value;
 
 		if (error == NULL)
 			return;
 
 		/* A table that we may not use is one that we will not write. */
-		if (error_is_environmental(error) &&
-			error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
-			ReThrowError(error);
+		rethrow_unless_unreadable(error);
 		is_bad_value =
 			ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_DATA_EXCEPTION;
 		FreeErrorData(error);
 
 		if (addition.part == PART_BOTH && !is_bad_value)
-			occupy(session->queue, &addition.blockers->whole,
+			occupy(applier, &addition.blockers->whole,
 				   changes[addition.index]->queue_id);
 		advance(&addition, addition.part == PART_TABLE ||
 							   (addition.part == PART_BOTH && !is_bad_value));
@@ -345,14 +291,12 @@ blocker_of_row(const TableBlockers *blockers, const Target *target,
 			   const Row *row, ChangeKind kind)
 {
 	int64 blocker = 0;
-	ListCell *cell;
 
 	/* Without its key, it makes a new row or fails by itself. */
 	if (target->nkey > 0 && !row_has_key(target, row))
 		return 0;
-	foreach (cell, blockers->row_sets)
+	foreach_ptr (const RowSet, set, blockers->row_sets)
 	{
-		const RowSet *set = lfirst(cell);
 		const int64 *id = NULL;
 		uint64 hash;
 
@@ -368,12 +312,12 @@ blocker_of_row(const TableBlockers *blockers, const Target *target,
 
 /* The id of an earlier queued change to the same row, or 0. */
 int64
-blocker_of(Session *session, const Change *change)
+blocker_of(Applier *applier, const Change *change)
 {
-	Table *table = table_find(session, change);
+	Table *table = table_find(applier, change);
 	const TableBlockers *blockers =
 		table ?
-			id_map_get(&session->queue->tables, root_of(table->target->relid)) :
+			id_map_get(&applier->blockers, root_table(table->target->relid)) :
 			NULL;
 	int64 blocker;
 	Row rows[2];

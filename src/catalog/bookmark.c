@@ -9,8 +9,6 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/xact.h"
-#include "utils/memutils.h"
 #include "utils/pg_lsn.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -90,11 +88,10 @@ read_time(const Datum *values, const bool *nulls, int column)
 static void
 read_row(const StoreScan *scan, Bookmark *bookmark)
 {
-	Datum values[COLUMNS];
-	bool nulls[COLUMNS];
+	const Datum *values = scan->values;
+	const bool *nulls = scan->nulls;
 	PositionKind kind;
 
-	store_scan_values(scan, values, nulls);
 	kind = position_kind_named(TextDatumGetCString(values[COL_KIND]));
 	bookmark->position = read_position(values, nulls, COL_POSITION, kind);
 	bookmark->partial = read_position(values, nulls, COL_PARTIAL, kind);
@@ -138,17 +135,16 @@ write_row(const char *stream, const char *partition, const Bookmark *bookmark)
 	bool nulls[COLUMNS] = {0};
 	StoreScan scan;
 
-	store_set_text(values, nulls, COL_STREAM, stream);
-	store_set_text(values, nulls, COL_PARTITION, partition);
-	store_set_text(values, nulls, COL_KIND,
-				   position_kind_name(bookmark->position.kind ?
-										  bookmark->position.kind :
-										  bookmark->partial.kind));
-	store_set_text(values, nulls, COL_POSITION,
-				   position_text(bookmark->position));
-	store_set_text(values, nulls, COL_PARTIAL, position_text(bookmark->partial));
-	store_set_text(values, nulls, COL_CURRENT, position_text(bookmark->current));
-	store_set_text(values, nulls, COL_HELD_TRUNCATES, bookmark->held_truncates);
+	set_text(values, nulls, COL_STREAM, stream);
+	set_text(values, nulls, COL_PARTITION, partition);
+	set_text(values, nulls, COL_KIND,
+			 position_kind_name(bookmark->position.kind ?
+									bookmark->position.kind :
+									bookmark->partial.kind));
+	set_text(values, nulls, COL_POSITION, position_text(bookmark->position));
+	set_text(values, nulls, COL_PARTIAL, position_text(bookmark->partial));
+	set_text(values, nulls, COL_CURRENT, position_text(bookmark->current));
+	set_text(values, nulls, COL_HELD_TRUNCATES, bookmark->held_truncates);
 	set_time(values, nulls, COL_COMMITTED_AT, bookmark->committed_at);
 	set_time(values, nulls, COL_APPLIED_AT, bookmark->applied_at);
 	set_time(values, nulls, COL_CURRENT_COMMITTED_AT,
@@ -240,6 +236,7 @@ bookmark_acquire(const char *stream, const char *partition)
 	return &entry->now;
 }
 
+/* End the changing of a bookmark.  It is stored when the transaction commits. */
 void
 bookmark_release(Bookmark *bookmark)
 {
@@ -249,20 +246,7 @@ bookmark_release(Bookmark *bookmark)
 	((Entry *) bookmark)->in_use = false;
 }
 
-/*
- * Take in the commit time of something new, or 0 if it shows none.  What came
- * while times were unknown has committed by now, at the latest.
- */
-void
-bookmark_note_commit_time(Bookmark *bookmark, TimestampTz time)
-{
-	if (time != 0 && bookmark->newest_commit_at == DT_NOEND)
-		bookmark->newest_commit_at = GetCurrentTimestamp();
-	bookmark->newest_commit_at =
-		time == 0 ? DT_NOEND : Max(bookmark->newest_commit_at, time);
-}
-
-/* A copy, read without waiting for whoever is moving it. */
+/* Read a copy of a bookmark, without waiting for a call that is moving it. */
 Bookmark
 bookmark_peek(const char *stream, const char *partition)
 {
@@ -277,4 +261,13 @@ bookmark_peek(const char *stream, const char *partition)
 		read_row(&scan, &bookmark);
 	store_scan_end(&scan);
 	return bookmark;
+}
+
+/* List, as text, the position of each of a stream's partitions that has one. */
+List *
+bookmark_positions(const char *stream)
+{
+	return sql_first_texts(
+		sql_run("SELECT position FROM replapply.bookmarks() WHERE stream = $1 AND position IS NOT NULL",
+				stream));
 }

@@ -8,19 +8,14 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "access/xact.h"
 #include "commands/sequence.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/conflict_log.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
-#include "compat.h"
 
 /* A row that is longer than this as JSON is written by itself. */
 #define LARGE_ROW_BYTES (1024 * 1024L)
@@ -51,6 +46,7 @@ struct ConflictLog
 	Oid sequence;
 };
 
+/* Open the log, to write any number of entries. */
 ConflictLog *
 conflict_log_open(void)
 {
@@ -66,10 +62,9 @@ static Size
 joined_length(const List *pieces)
 {
 	Size length = 0;
-	ListCell *cell;
 
-	foreach (cell, pieces)
-		length += strlen(lfirst(cell));
+	foreach_ptr (const char, piece, pieces)
+		length += strlen(piece);
 	return length;
 }
 
@@ -80,7 +75,6 @@ join_pieces(const List *pieces)
 	Size size = VARHDRSZ + joined_length(pieces);
 	text *joined;
 	char *end;
-	ListCell *cell;
 
 	if (!AllocSizeIsValid(size + BLCKSZ))
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -88,11 +82,11 @@ join_pieces(const List *pieces)
 	joined = palloc(size + 1);
 	SET_VARSIZE(joined, size);
 	end = VARDATA(joined);
-	foreach (cell, pieces)
+	foreach_ptr (const char, piece, pieces)
 	{
-		Size length = strlen(lfirst(cell));
+		Size length = strlen(piece);
 
-		memcpy(end, lfirst(cell), length);
+		memcpy(end, piece, length);
 		end += length;
 	}
 	*end = '\0';
@@ -126,6 +120,7 @@ add_large_row(ConflictLog *log, ItemPointer tid, int column, const List *pieces)
 	heap_freetuple(updated);
 }
 
+/* Add an entry to the log. */
 void
 conflict_log_write(ConflictLog *log, const LogEntry *entry)
 {
@@ -142,10 +137,10 @@ conflict_log_write(ConflictLog *log, const LogEntry *entry)
 	values[COL_ID] = Int64GetDatum(nextval_internal(log->sequence, false));
 	values[COL_LOGGED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 	values[COL_RELATION] = ObjectIdGetDatum(entry->relid);
-	store_set_text(values, nulls, COL_STREAM, entry->stream);
-	store_set_text(values, nulls, COL_CONFLICT, entry->conflict);
-	store_set_text(values, nulls, COL_RESOLUTION, entry->resolution);
-	store_set_text(values, nulls, COL_POSITION, position_text(entry->position));
+	set_text(values, nulls, COL_STREAM, entry->stream);
+	set_text(values, nulls, COL_CONFLICT, entry->conflict);
+	set_text(values, nulls, COL_RESOLUTION, entry->resolution);
+	set_text(values, nulls, COL_POSITION, position_text(entry->position));
 	for (int i = COL_KEY; i <= COL_RESULT_ROW; i++)
 	{
 		nulls[i] = rows[i] == NIL || joined_length(rows[i]) > LARGE_ROW_BYTES;
@@ -160,9 +155,20 @@ conflict_log_write(ConflictLog *log, const LogEntry *entry)
 			add_large_row(log, &tid, i, rows[i]);
 }
 
+/* Close the log.  Its lock is kept until the transaction ends. */
 void
 conflict_log_close(ConflictLog *log)
 {
 	CatalogCloseIndexes(log->indexes);
 	table_close(log->rel, NoLock);
+}
+
+/* Delete the entries of the current user's streams from before a time. */
+uint64
+conflict_log_purge(const char *before)
+{
+	return sql_run("DELETE FROM replapply.conflict WHERE logged_at < $1::timestamptz"
+				   " AND stream IN (SELECT name FROM replapply.streams WHERE pg_has_role($2::oid, owner::oid, 'USAGE'))",
+				   before, oid_text(GetUserId()))
+		.nrows;
 }

@@ -8,7 +8,6 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/xact.h"
 #include "storage/bufmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
@@ -60,14 +59,12 @@ flush_counters(const char *stream, uint64 relid, void *entry)
 	store_scan_begin(&scan, "counter", RowExclusiveLock, 2, values);
 	while (store_scan_next_from_end(&scan) && !try_lock_row(&scan))
 		continue;
-	if (scan.tuple)
-		store_scan_values(&scan, values, nulls);
 
 	values[COL_LAST_APPLIED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		values[COL_FIRST_COUNT + i] = Int64GetDatum(
 			counters->count[i] +
-			(scan.tuple ? DatumGetInt64(values[COL_FIRST_COUNT + i]) : 0));
+			(scan.tuple ? DatumGetInt64(scan.values[COL_FIRST_COUNT + i]) : 0));
 	store_scan_write(&scan, values, nulls);
 	store_scan_end(&scan);
 	*counters = no_counts;
@@ -75,6 +72,7 @@ flush_counters(const char *stream, uint64 relid, void *entry)
 
 static const PendingKind pending_counters = {sizeof(Counters), flush_counters};
 
+/* Add to a table's totals.  They are stored at commit; see pending.c. */
 void
 counters_add(const char *stream, Oid relid, const Counters *counters)
 {
@@ -84,11 +82,22 @@ counters_add(const char *stream, Oid relid, const Counters *counters)
 		total->count[i] += counters->count[i];
 }
 
-/* Has this transaction counted anything that is not stored yet? */
+/* Has the stream ever applied a change to the table? */
 bool
-counters_are_pending(const char *stream, Oid relid)
+counters_exist(const char *stream, Oid relid)
 {
 	const Counters *counters = pending_peek(&pending_counters, stream, relid);
 
-	return counters && memcmp(counters, &no_counts, sizeof(Counters)) != 0;
+	return (counters && memcmp(counters, &no_counts, sizeof(Counters)) != 0) ||
+		   store_has_row("counter", stream, relid);
+}
+
+/* Has the stream ever updated a row of the table, or of its partitions? */
+bool
+counters_have_updates(const char *stream, Oid relid)
+{
+	pending_flush();
+	return sql_any("SELECT FROM replapply.counter WHERE stream = $1 AND updates > 0 AND relation = ANY (" PARTITION_TREE_SQL
+				   ") LIMIT 1",
+				   stream, oid_text(relid));
 }

@@ -5,105 +5,141 @@
 #ifndef REPLAPPLY_CATALOG_OPTIONS_H
 #define REPLAPPLY_CATALOG_OPTIONS_H
 
-#include "nodes/pg_list.h"
 #include "utils/jsonb.h"
 
 #include "change.h"
 
-/* Every word that an option takes, and the resolutions that are logged. */
+/* clang-format off */
+
+/*
+ * Every word that an option takes, and the resolutions that are logged: the
+ * Choice, and the word.
+ */
+#define CHOICE_LIST(ITEM) \
+	ITEM(CHOICE_ERROR, "error") \
+	ITEM(CHOICE_OVERWRITE, "overwrite") \
+	ITEM(CHOICE_SKIP, "skip") \
+	ITEM(CHOICE_NEWEST, "newest") \
+	ITEM(CHOICE_OLDEST, "oldest") \
+	ITEM(CHOICE_MERGE, "merge") \
+	ITEM(CHOICE_INSERT, "insert") \
+	ITEM(CHOICE_INSERT_PARTIAL, "insert_partial") \
+	ITEM(CHOICE_DELETE, "delete") \
+	ITEM(CHOICE_DELTA, "delta") \
+	ITEM(CHOICE_TRIGGER, "trigger") \
+	ITEM(CHOICE_ERROR_IF_KEYLESS, "error_if_keyless") \
+	ITEM(CHOICE_APPLY, "apply") \
+	ITEM(CHOICE_IGNORE, "ignore") \
+	ITEM(CHOICE_ROWS, "rows") \
+	ITEM(CHOICE_COUNTS, "counts") \
+	ITEM(CHOICE_REPLICA, "replica") \
+	ITEM(CHOICE_ALL, "all") \
+	ITEM(CHOICE_STOP, "stop") \
+	ITEM(CHOICE_QUEUE, "queue") \
+	ITEM(CHOICE_TRANSACTION, "transaction") \
+	ITEM(CHOICE_CHANGE, "change") \
+	ITEM(CHOICE_PRECISE, "precise") \
+	ITEM(CHOICE_STRING, "string") \
+	ITEM(CHOICE_DOUBLE, "double") \
+	ITEM(CHOICE_MS, "ms") \
+	ITEM(CHOICE_US, "us") \
+	ITEM(CHOICE_NS, "ns") \
+	ITEM(CHOICE_MILLISECONDS, "milliseconds") \
+	ITEM(CHOICE_MICROSECONDS, "microseconds") \
+	ITEM(CHOICE_NANOSECONDS, "nanoseconds") \
+	ITEM(CHOICE_AUTO, "auto") \
+	ITEM(CHOICE_NATIVE, "native") \
+	ITEM(CHOICE_WAL2JSON, "wal2json") \
+	ITEM(CHOICE_DEBEZIUM, "debezium") \
+	ITEM(CHOICE_PGOUTPUT, "pgoutput") \
+	ITEM(CHOICE_TEST_DECODING, "test_decoding") \
+	ITEM(CHOICE_GOLDENGATE, "goldengate")
+
+/*
+ * Every option: its OptionId, and then the members of its OptionSpec.
+ *
+ * This is also the order of the functions' arguments and the views' columns,
+ * so a new option goes last.  The first six also name the kinds of conflict.
+ */
+#define OPTION_LIST(ITEM) \
+	ITEM(OPT_INSERT_EXISTS, "insert_exists", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_ERROR, CHOICE_OVERWRITE, CHOICE_SKIP, CHOICE_NEWEST, \
+		 CHOICE_OLDEST}) \
+	ITEM(OPT_UPDATE_DIFFERS, "update_differs", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_ERROR, CHOICE_OVERWRITE, CHOICE_SKIP, CHOICE_MERGE, \
+		 CHOICE_NEWEST, CHOICE_OLDEST}) \
+	ITEM(OPT_UPDATE_MISSING, "update_missing", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_ERROR, CHOICE_INSERT, CHOICE_INSERT_PARTIAL, CHOICE_SKIP}) \
+	ITEM(OPT_UPDATE_EXISTS, "update_exists", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_ERROR, CHOICE_OVERWRITE, CHOICE_SKIP}) \
+	ITEM(OPT_DELETE_DIFFERS, "delete_differs", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_ERROR, CHOICE_DELETE, CHOICE_SKIP}) \
+	ITEM(OPT_DELETE_MISSING, "delete_missing", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_ERROR, CHOICE_SKIP}) \
+	ITEM(OPT_HANDLE_COLLISIONS, "handle_collisions", SCOPE_BOTH, OPTION_BOOL) \
+	ITEM(OPT_COLLISIONS_UNTIL, "collisions_until", SCOPE_BOTH, OPTION_POSITION) \
+	ITEM(OPT_COLLISIONS_FOR, "collisions_for", SCOPE_BOTH, OPTION_DEADLINE) \
+	ITEM(OPT_NOOP_UPDATE, "noop_update", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_ERROR_IF_KEYLESS, CHOICE_ERROR, CHOICE_SKIP, CHOICE_APPLY}) \
+	ITEM(OPT_UNKNOWN_COLUMNS, "unknown_columns", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_ERROR, CHOICE_IGNORE}) \
+	ITEM(OPT_ON_TRUNCATE, "on_truncate", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_APPLY, CHOICE_SKIP, CHOICE_ERROR}) \
+	ITEM(OPT_LOG_CONFLICTS, "log_conflicts", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_ROWS, CHOICE_COUNTS}) \
+	ITEM(OPT_SOURCE, "source", SCOPE_TABLE, OPTION_TABLE_NAME) \
+	ITEM(OPT_KEY_COLUMNS, "key_columns", SCOPE_TABLE, OPTION_COLUMNS) \
+	ITEM(OPT_COMPARE_COLUMNS, "compare_columns", SCOPE_TABLE, OPTION_COLUMNS) \
+	ITEM(OPT_DELTA_COLUMNS, "delta_columns", SCOPE_TABLE, OPTION_COLUMNS) \
+	ITEM(OPT_VERSION_COLUMN, "version_column", SCOPE_TABLE, OPTION_COLUMN) \
+	ITEM(OPT_IGNORE_COLUMNS, "ignore_columns", SCOPE_TABLE, OPTION_NAMES) \
+	ITEM(OPT_LOCAL_COLUMNS, "local_columns", SCOPE_TABLE, OPTION_COLUMNS) \
+	ITEM(OPT_FORMAT, "format", SCOPE_STREAM, OPTION_CHOICE, \
+		{CHOICE_AUTO, CHOICE_NATIVE, CHOICE_WAL2JSON, CHOICE_PGOUTPUT, \
+		 CHOICE_DEBEZIUM, CHOICE_TEST_DECODING, CHOICE_GOLDENGATE}) \
+	ITEM(OPT_SCHEMA_MAP, "schema_map", SCOPE_STREAM, OPTION_MAP) \
+	ITEM(OPT_UNKNOWN_TABLES, "unknown_tables", SCOPE_STREAM, OPTION_CHOICE, \
+		{CHOICE_ERROR, CHOICE_SKIP}) \
+	ITEM(OPT_FIRE_TRIGGERS, "fire_triggers", SCOPE_STREAM, OPTION_CHOICE, \
+		{CHOICE_REPLICA, CHOICE_ALL}) \
+	ITEM(OPT_CONNINFO, "conninfo", SCOPE_STREAM, OPTION_TEXT) \
+	ITEM(OPT_PUBLICATION, "publication", SCOPE_STREAM, OPTION_TEXT) \
+	ITEM(OPT_SLOT, "slot", SCOPE_STREAM, OPTION_TEXT) \
+	ITEM(OPT_TWO_WAY, "two_way", SCOPE_STREAM, OPTION_BOOL) \
+	ITEM(OPT_FILTERED_AT_SOURCE, "filtered_at_source", SCOPE_STREAM, \
+		OPTION_BOOL) \
+	ITEM(OPT_COLUMN_MAP, "column_map", SCOPE_TABLE, OPTION_MAP) \
+	ITEM(OPT_FILTER, "filter", SCOPE_TABLE, OPTION_TEXT) \
+	ITEM(OPT_ON_ERROR, "on_error", SCOPE_STREAM, OPTION_CHOICE, \
+		{CHOICE_STOP, CHOICE_QUEUE}) \
+	ITEM(OPT_QUEUE_UNIT, "queue_unit", SCOPE_STREAM, OPTION_CHOICE, \
+		{CHOICE_TRANSACTION, CHOICE_CHANGE}) \
+	ITEM(OPT_MAX_FAILED, "max_failed", SCOPE_STREAM, OPTION_INTEGER, \
+		.default_number = 10000) \
+	ITEM(OPT_FULL_IMAGES, "full_images", SCOPE_BOTH, OPTION_BOOL) \
+	ITEM(OPT_DECIMAL_MODE, "decimal_mode", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_PRECISE, CHOICE_STRING, CHOICE_DOUBLE}, .has_no_default = true) \
+	ITEM(OPT_TIME_UNIT, "time_unit", SCOPE_BOTH, OPTION_CHOICE, \
+		{CHOICE_MS, CHOICE_US, CHOICE_NS, CHOICE_MILLISECONDS, \
+		 CHOICE_MICROSECONDS, CHOICE_NANOSECONDS}, .has_no_default = true) \
+	ITEM(OPT_ACCEPT_REDELIVERY, "accept_redelivery", SCOPE_BOTH, OPTION_BOOL)
+
+#define LIST_ITEM_ID(id, ...) id,
+
 typedef enum Choice
 {
 	CHOICE_NONE,
-	CHOICE_ERROR,
-	CHOICE_OVERWRITE,
-	CHOICE_SKIP,
-	CHOICE_NEWEST,
-	CHOICE_OLDEST,
-	CHOICE_MERGE,
-	CHOICE_INSERT,
-	CHOICE_INSERT_PARTIAL,
-	CHOICE_DELETE,
-	CHOICE_DELTA,
-	CHOICE_TRIGGER,
-	CHOICE_ERROR_IF_KEYLESS,
-	CHOICE_APPLY,
-	CHOICE_IGNORE,
-	CHOICE_ROWS,
-	CHOICE_COUNTS,
-	CHOICE_REPLICA,
-	CHOICE_ALL,
-	CHOICE_STOP,
-	CHOICE_QUEUE,
-	CHOICE_TRANSACTION,
-	CHOICE_CHANGE,
-	CHOICE_PRECISE,
-	CHOICE_STRING,
-	CHOICE_DOUBLE,
-	CHOICE_MS,
-	CHOICE_US,
-	CHOICE_NS,
-	CHOICE_MILLISECONDS,
-	CHOICE_MICROSECONDS,
-	CHOICE_NANOSECONDS,
-	CHOICE_AUTO,
-	CHOICE_NATIVE,
-	CHOICE_WAL2JSON,
-	CHOICE_DEBEZIUM,
-	CHOICE_PGOUTPUT,
-	CHOICE_TEST_DECODING,
-	CHOICE_GOLDENGATE,
+	CHOICE_LIST(LIST_ITEM_ID)
 	CHOICE_COUNT
 } Choice;
 
-/*
- * This is also the order of the functions' arguments and the views' columns,
- * so a new option goes last.  A conflict is known by its option.
- */
 typedef enum OptionId
 {
-	OPT_INSERT_EXISTS,
-	OPT_UPDATE_DIFFERS,
-	OPT_UPDATE_MISSING,
-	OPT_UPDATE_EXISTS,
-	OPT_DELETE_DIFFERS,
-	OPT_DELETE_MISSING,
-	OPT_HANDLE_COLLISIONS,
-	OPT_COLLISIONS_UNTIL,
-	OPT_COLLISIONS_FOR,
-	OPT_NOOP_UPDATE,
-	OPT_UNKNOWN_COLUMNS,
-	OPT_ON_TRUNCATE,
-	OPT_LOG_CONFLICTS,
-	OPT_SOURCE,
-	OPT_KEY_COLUMNS,
-	OPT_COMPARE_COLUMNS,
-	OPT_DELTA_COLUMNS,
-	OPT_VERSION_COLUMN,
-	OPT_IGNORE_COLUMNS,
-	OPT_IGNORED_HERE, /* those of them that the target had */
-	OPT_LOADED_UNTIL, /* the boundary of the last refresh */
-	OPT_LOCAL_COLUMNS,
-	OPT_FORMAT,
-	OPT_SCHEMA_MAP,
-	OPT_UNKNOWN_TABLES,
-	OPT_FIRE_TRIGGERS,
-	OPT_CONNINFO,
-	OPT_PUBLICATION,
-	OPT_SLOT,
-	OPT_TWO_WAY,
-	OPT_FILTERED_AT_SOURCE,
-	OPT_COLUMN_MAP,
-	OPT_FILTER,
-	OPT_ON_ERROR,
-	OPT_QUEUE_UNIT,
-	OPT_MAX_FAILED,
-	OPT_HAS_QUEUED, /* on_error has been 'queue' */
-	OPT_FULL_IMAGES,
-	OPT_DECIMAL_MODE,
-	OPT_TIME_UNIT,
-	OPT_ACCEPT_REDELIVERY,
+	OPTION_LIST(LIST_ITEM_ID)
 	OPTION_COUNT
 } OptionId;
+
+/* clang-format on */
 
 typedef OptionId Conflict;
 
@@ -131,7 +167,7 @@ typedef enum OptionType
 typedef struct OptionSpec
 {
 	const char *name;
-	int scope; /* 0 for what only we set */
+	int scope;
 	OptionType type;
 	Choice choices[MAX_CHOICES]; /* the default first */
 	int default_number;
@@ -148,10 +184,13 @@ typedef struct OptionValue
 	List *values; /* a map's values */
 } OptionValue;
 
-/* NULL for each option that is not set. */
+/* A set of options, and the state that a partition inherits along with them. */
 typedef struct Options
 {
-	const OptionValue *value[OPTION_COUNT];
+	const OptionValue *value[OPTION_COUNT]; /* NULL if it is not set */
+
+	Position loaded_until; /* the boundary of the table's last refresh */
+	List *ignored_here;	   /* the ignore_columns that existed when it was set */
 } Options;
 
 extern const OptionSpec option_specs[OPTION_COUNT];

@@ -10,14 +10,13 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "nodes/pg_list.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
-#include "utils/memutils.h"
 
+#include "catalog/extension.h"
 #include "catalog/origin.h"
 #include "catalog/pending.h"
-#include "catalog/store.h"
+#include "common.h"
 
 typedef struct PendingKey
 {
@@ -81,7 +80,7 @@ modify(Pending *pending)
 	return pending->entry;
 }
 
-/* An entry, zeroed when new, that the current subtransaction may modify. */
+/* Return an entry for the current subtransaction to modify, zeroed if new. */
 void *
 pending_modify(const PendingKind *kind, const char *stream, uint64 id)
 {
@@ -89,6 +88,7 @@ pending_modify(const PendingKind *kind, const char *stream, uint64 id)
 	Pending *pending;
 	bool found;
 
+	Assert(strlen(stream) < NAMEDATALEN);
 	if (entries == NULL)
 	{
 		HASHCTL control = {.keysize = sizeof(PendingKey),
@@ -109,6 +109,7 @@ pending_modify(const PendingKind *kind, const char *stream, uint64 id)
 	return modify(pending);
 }
 
+/* Return an entry for reading, or NULL if this transaction has none. */
 const void *
 pending_peek(const PendingKind *kind, const char *stream, uint64 id)
 {
@@ -121,16 +122,10 @@ pending_peek(const PendingKind *kind, const char *stream, uint64 id)
 static void
 flush_entries(bool committing)
 {
-	ListCell *cell;
-
-	foreach (cell, in_order)
-	{
-		Pending *pending = lfirst(cell);
-
+	foreach_ptr (Pending, pending, in_order)
 		if (pending->key.kind->only_at_commit == committing)
 			pending->key.kind->flush(NameStr(pending->key.stream),
 									 pending->key.id, modify(pending));
-	}
 }
 
 static void
@@ -139,10 +134,13 @@ flush_rows(void)
 	flush_entries(false);
 }
 
+/*
+ * Store the entries in our tables now, except those that must wait for commit.
+ */
 void
 pending_flush(void)
 {
-	if (in_order != NIL && OidIsValid(store_relid("stream")))
+	if (in_order != NIL && extension_exists())
 		origin_excuse_writes(flush_rows);
 }
 
@@ -195,6 +193,9 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId id,
 	}
 }
 
+/*
+ * Register the callbacks that store entries at commit and undo them at abort.
+ */
 void
 pending_init(void)
 {

@@ -10,25 +10,25 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 
+#include "catalog/extension.h"
 #include "catalog/site.h"
 #include "catalog/store.h"
 
 enum
 {
 	COL_NAME,
-	COL_DATABASE,
-	COLUMNS
+	COL_DATABASE
 };
 
-/* NULL if there is none.  The next call may overwrite it. */
+/* Return this site's name, or NULL.  The next call may overwrite the string. */
 const char *
 site_name(void)
 {
 	static char name[MAX_SITE_BYTES + 1];
-	static uint64 read_in;
-	uint64 generation = store_generation();
+	static uint64 read_at;
+	uint64 invalidations = invalidation_count();
 
-	if (unlikely(generation != read_in))
+	if (unlikely(invalidations != read_at))
 	{
 		StoreScan scan;
 
@@ -36,21 +36,17 @@ site_name(void)
 		store_scan_begin(&scan, "site", AccessShareLock, 0, NULL);
 		while (store_scan_next(&scan))
 		{
-			Datum values[COLUMNS];
-			bool nulls[COLUMNS];
-
-			store_scan_values(&scan, values, nulls);
-			if (DatumGetObjectId(values[COL_DATABASE]) == MyDatabaseId)
-				text_to_cstring_buffer(DatumGetTextPP(values[COL_NAME]), name,
-									   sizeof(name));
+			if (DatumGetObjectId(scan.values[COL_DATABASE]) == MyDatabaseId)
+				text_to_cstring_buffer(DatumGetTextPP(scan.values[COL_NAME]),
+									   name, sizeof(name));
 		}
 		store_scan_end(&scan);
-		read_in = generation;
+		read_at = invalidations;
 	}
 	return name[0] ? name : NULL;
 }
 
-/* A copy, in the current memory context. */
+/* Return a copy of this site's name, or raise an error if it has none. */
 Span
 site_require(void)
 {
@@ -83,6 +79,7 @@ normal_name(const char *given)
 	return name;
 }
 
+/* Give this database a site name that it has never had, or its current one. */
 void
 site_set(const char *given)
 {
@@ -93,7 +90,7 @@ site_set(const char *given)
 	current = site_name();
 	if (current && strcmp(current, name) == 0)
 		return;
-	if (store_sql("SELECT FROM replapply.site WHERE name = $1", name).nrows > 0)
+	if (sql_any("SELECT FROM replapply.site WHERE name = $1", name))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("site name \"%s\" has been used before", name),
 				errdetail(
@@ -101,6 +98,6 @@ site_set(const char *given)
 				errhint("Choose a name that no site has had."));
 	if ((current = site_name()) != NULL)
 		ereport(NOTICE, errmsg("site \"%s\" is now \"%s\"", current, name));
-	store_sql("WITH former AS (UPDATE replapply.site SET database = 0) INSERT INTO replapply.site VALUES ($1, $2::oid)",
-			  name, oid_text(MyDatabaseId));
+	sql_run("WITH former AS (UPDATE replapply.site SET database = 0) INSERT INTO replapply.site VALUES ($1, $2::oid)",
+			name, oid_text(MyDatabaseId));
 }

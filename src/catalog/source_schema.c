@@ -1,6 +1,6 @@
 /*
  * source_schema.c
- *		The Relation and Type messages that a pgoutput source has sent.
+ *		The Relation and Type messages that a source has sent.
  *
  * They are rows, not memory, so that they roll back with the batch that held
  * them and outlive the connection. The bookmark's lock covers them.
@@ -12,7 +12,6 @@
 
 #include "catalog/source_schema.h"
 #include "catalog/store.h"
-#include "compat.h"
 
 enum
 {
@@ -37,35 +36,28 @@ seek(StoreScan *scan, const SourceObjectKey *key, Datum *values,
 	return store_scan_next(scan);
 }
 
+/* Read the stored message that describes a source's table or type, if any. */
 SourceObject
 source_object_read(const SourceObjectKey *key)
 {
 	SourceObject object = {0};
 	Datum values[COLUMNS];
-	bool nulls[COLUMNS];
 	StoreScan scan;
 
 	if (key->stream == NULL)
 		return object;
 	if (seek(&scan, key, values, AccessShareLock))
 	{
-		bytea *message;
-		ArrayType *leaves;
+		bytea *message = DatumGetByteaPCopy(scan.values[COL_MESSAGE]);
 
-		store_scan_values(&scan, values, nulls);
-		message = DatumGetByteaPCopy(values[COL_MESSAGE]);
 		object.message = (Span){VARDATA(message), VARSIZE(message) - VARHDRSZ};
-		leaves = DatumGetArrayTypeP(values[COL_PARTIAL_LEAVES]);
-		for (int i = 0; i < ArrayGetNItems(ARR_NDIM(leaves), ARR_DIMS(leaves));
-			 i++)
-			object.partial_leaves =
-				lappend_oid(object.partial_leaves,
-							((Oid *) ARR_DATA_PTR(leaves))[i]);
+		object.partial_leaves = store_scan_oids(&scan, COL_PARTIAL_LEAVES);
 	}
 	store_scan_end(&scan);
 	return object;
 }
 
+/* Store the message that describes a source's table or type, over any other. */
 void
 source_object_write(const SourceObjectKey *key, const SourceObject *object)
 {

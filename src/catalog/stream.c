@@ -1,47 +1,32 @@
 /*
  * stream.c
- *		Streams and the options of their tables, with their rights.
+ *		Store streams, cache them with their tables' options, and check rights.
  */
 #include "postgres.h"
 
 #include "catalog/partition.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
-#include "utils/array.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "catalog/counters.h"
-#include "catalog/release.h"
+#include "catalog/extension.h"
+#include "catalog/pending.h"
 #include "catalog/store.h"
 #include "catalog/stream.h"
 
 enum
 {
-	COL_STREAM_NAME,
-	COL_STREAM_OWNER,
-	COL_STREAM_GRANTEES,
-	COL_STREAM_OPTIONS,
-	STREAM_COLUMNS
-};
-enum
-{
-	COL_TABLE_STREAM,
-	COL_TABLE_RELATION,
-	COL_TABLE_OPTIONS,
-	TABLE_COLUMNS
+	COL_NAME,
+	COL_OWNER,
+	COL_GRANTEES,
+	COL_OPTIONS,
+	COL_HAS_QUEUED
 };
 
 static MemoryContext cache_context;
-static uint64 cache_generation;
+static uint64 cached_at; /* the invalidation_count() then */
 static List *cached_streams;
-
-static int
-compare_tables(const void *a, const void *b)
-{
-	return oid_cmp(&((const TableOptions *) a)->relid,
-				   &((const TableOptions *) b)->relid);
-}
 
 static TableOptions *
 find_table(const Stream *stream, Oid relid)
@@ -49,44 +34,31 @@ find_table(const Stream *stream, Oid relid)
 	if (stream->ntables == 0)
 		return NULL;
 	return bsearch(&relid, stream->tables, stream->ntables,
-				   sizeof(TableOptions), compare_tables);
+				   sizeof(TableOptions), oid_cmp);
 }
 
 /* Lay the table options that are stored under one name over the stream's. */
 static void
 load_tables(Stream *stream, const char *stored_under)
 {
-	Datum key = CStringGetTextDatum(stored_under);
 	List *added = NIL;
-	ListCell *cell;
-	StoreScan scan;
 
-	store_scan_begin(&scan, "table_options", AccessShareLock, 1, &key);
-	while (store_scan_next(&scan))
+	foreach_ptr (TableOptions, table, table_options_read(stored_under))
 	{
-		Datum values[TABLE_COLUMNS];
-		bool nulls[TABLE_COLUMNS];
-		TableOptions *table = palloc(sizeof(TableOptions));
-		TableOptions *known;
+		TableOptions *known = find_table(stream, table->relid);
 
-		store_scan_values(&scan, values, nulls);
-		table->relid = DatumGetObjectId(values[COL_TABLE_RELATION]);
-		options_parse(DatumGetJsonbPCopy(values[COL_TABLE_OPTIONS]),
-					  &table->options);
-		known = find_table(stream, table->relid);
 		if (known)
 			options_override(&known->options, &table->options);
 		else
 			added = lappend(added, table);
 	}
-	store_scan_end(&scan);
 
 	stream->tables =
 		repalloc(stream->tables,
 				 (stream->ntables + list_length(added)) * sizeof(TableOptions));
-	foreach (cell, added)
-		stream->tables[stream->ntables++] = *(TableOptions *) lfirst(cell);
-	qsort(stream->tables, stream->ntables, sizeof(TableOptions), compare_tables);
+	foreach_ptr (const TableOptions, table, added)
+		stream->tables[stream->ntables++] = *table;
+	qsort(stream->tables, stream->ntables, sizeof(TableOptions), oid_cmp);
 }
 
 static bool
@@ -100,37 +72,33 @@ load_row(Stream *stream)
 	found = store_scan_next(&scan);
 	if (found)
 	{
-		Datum values[STREAM_COLUMNS];
-		bool nulls[STREAM_COLUMNS];
-		ArrayType *grantees;
-
-		store_scan_values(&scan, values, nulls);
-		stream->owner = DatumGetObjectId(values[COL_STREAM_OWNER]);
-		grantees = DatumGetArrayTypeP(values[COL_STREAM_GRANTEES]);
-		for (int i = 0;
-			 i < ArrayGetNItems(ARR_NDIM(grantees), ARR_DIMS(grantees)); i++)
-			stream->grantees = lappend_oid(stream->grantees,
-										   ((Oid *) ARR_DATA_PTR(grantees))[i]);
-		options_parse(DatumGetJsonbPCopy(values[COL_STREAM_OPTIONS]),
+		stream->owner = DatumGetObjectId(scan.values[COL_OWNER]);
+		stream->grantees = store_scan_oids(&scan, COL_GRANTEES);
+		stream->has_queued = !scan.nulls[COL_HAS_QUEUED] &&
+							 DatumGetBool(scan.values[COL_HAS_QUEUED]);
+		options_parse(DatumGetJsonbPCopy(scan.values[COL_OPTIONS]),
 					  &stream->options);
 	}
 	store_scan_end(&scan);
 	return found;
 }
 
-/* The default stream has no row until something is set on it. */
+/*
+ * Read a stream and its tables; NULL if there is none.  The default stream
+ * always exists, though it has no row until something is set on it.
+ */
 static Stream *
 load_stream(const char *name)
 {
 	Stream *stream = palloc0(sizeof(Stream));
 
 	stream->name = pstrdup(name);
-	stream->owner = store_owner();
+	stream->owner = extension_owner();
 	if (!load_row(stream) && strcmp(name, DEFAULT_STREAM) != 0)
 		return NULL;
 
 	stream->tables = palloc(0);
-	load_tables(stream, "");
+	load_tables(stream, EVERY_STREAM);
 	load_tables(stream, name);
 	for (int i = 0; i < stream->ntables; i++)
 		if (stream->tables[i].options.value[OPT_SOURCE])
@@ -139,7 +107,7 @@ load_stream(const char *name)
 }
 
 static void
-renew_cache(uint64 generation)
+renew_cache(uint64 invalidations)
 {
 	/* A call further up the stack may still be using the old streams. */
 	if (cache_context)
@@ -149,23 +117,26 @@ renew_cache(uint64 generation)
 	cache_context =
 		AllocSetContextCreate(CacheMemoryContext, "replapply streams",
 							  ALLOCSET_SMALL_SIZES);
-	cache_generation = generation;
+	cached_at = invalidations;
 }
 
+/*
+ * Look up a stream in the cache, reading it if need be; NULL if there is none.
+ * Unlike stream_get(), this works with an older release's tables.
+ */
 const Stream *
 stream_find(const char *name)
 {
-	uint64 generation = store_generation();
+	uint64 invalidations = invalidation_count();
 	MemoryContext context;
 	MemoryContext previous;
 	Stream *stream;
-	ListCell *cell;
 
-	if (generation != cache_generation)
-		renew_cache(generation);
-	foreach (cell, cached_streams)
-		if (strcmp(((Stream *) lfirst(cell))->name, name) == 0)
-			return lfirst(cell);
+	if (invalidations != cached_at)
+		renew_cache(invalidations);
+	foreach_ptr (const Stream, cached, cached_streams)
+		if (strcmp(cached->name, name) == 0)
+			return cached;
 
 	context = AllocSetContextCreate(CurrentMemoryContext, "replapply stream",
 									ALLOCSET_SMALL_SIZES);
@@ -180,12 +151,13 @@ stream_find(const char *name)
 	return stream;
 }
 
+/* Look up a stream that is to be used, or raise an error. */
 const Stream *
 stream_get(const char *name)
 {
 	const Stream *stream;
 
-	release_require_current();
+	extension_require_current();
 	stream = stream_find(name);
 	if (stream == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
@@ -205,8 +177,8 @@ override_from_table(const Stream *stream, Oid relid, Options *options)
 }
 
 /*
- * The options in effect for a table.  Sources usually name the partition, so
- * it follows the rules of the tables above it.
+ * Work out the options that are in effect for a table on a stream.  Sources
+ * usually name the partition, so it inherits those of the tables above it.
  */
 void
 stream_table_options(const Stream *stream, Oid relid, Options *options)
@@ -223,21 +195,14 @@ stream_table_options(const Stream *stream, Oid relid, Options *options)
 	override_from_table(stream, relid, options);
 }
 
-static bool
-stream_may_apply(const Stream *stream, Oid role)
-{
-	ListCell *cell;
-
-	foreach (cell, stream->grantees)
-		if (has_privs_of_role(role, lfirst_oid(cell)))
-			return true;
-	return has_privs_of_role(role, stream->owner);
-}
-
+/* Raise an error unless the role may apply changes on the stream. */
 void
 stream_require_use_by(const Stream *stream, Oid role)
 {
-	if (!stream_may_apply(stream, role))
+	foreach_oid (relid, stream->grantees)
+		if (has_privs_of_role(role, relid))
+			return;
+	if (!has_privs_of_role(role, stream->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied for stream \"%s\"", stream->name),
 				errhint("The stream's owner can allow it with repl_grant(%s, %s).",
@@ -246,31 +211,22 @@ stream_require_use_by(const Stream *stream, Oid role)
 							quote_identifier(GetUserNameFromId(role, false)))));
 }
 
+/* Raise an error unless the current user may apply changes on the stream. */
 void
 stream_require_use(const Stream *stream)
 {
 	stream_require_use_by(stream, GetUserId());
 }
 
+/*
+ * Raise an error unless the current user has the rights of the stream's owner.
+ */
 void
 stream_require_owner(const Stream *stream)
 {
 	if (!has_privs_of_role(GetUserId(), stream->owner))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("must be owner of stream \"%s\"", stream->name));
-}
-
-static bool
-has_row_for(const char *table, const char *stream, Oid relid)
-{
-	Datum keys[] = {CStringGetTextDatum(stream), ObjectIdGetDatum(relid)};
-	StoreScan scan;
-	bool found;
-
-	store_scan_begin(&scan, table, AccessShareLock, lengthof(keys), keys);
-	found = store_scan_next(&scan);
-	store_scan_end(&scan);
-	return found;
 }
 
 /*
@@ -287,21 +243,74 @@ table_is_shared(Oid relid, const char *stream)
 	store_scan_begin(&scan, "stream", AccessShareLock, 0, NULL);
 	while (store_scan_next(&scan))
 	{
-		Datum values[STREAM_COLUMNS];
-		bool nulls[STREAM_COLUMNS];
+		char *name = store_scan_text(&scan, COL_NAME);
 		Options options;
-		char *name;
 
-		store_scan_values(&scan, values, nulls);
-		name = TextDatumGetCString(values[COL_STREAM_NAME]);
-		if (strcmp(name, stream) != 0 && !counters_are_pending(name, relid) &&
-			!has_row_for("counter", name, relid) &&
-			!has_row_for("table_options", name, relid))
+		if (strcmp(name, stream) != 0 && !counters_exist(name, relid) &&
+			!store_has_row("table_options", name, relid))
 			continue;
-		options_parse(DatumGetJsonbP(values[COL_STREAM_OPTIONS]), &options);
+		options_parse(DatumGetJsonbP(scan.values[COL_OPTIONS]), &options);
 		two_way |= option_bool(&options, OPT_TWO_WAY);
 		named_writers += strcmp(name, DEFAULT_STREAM) != 0;
 	}
 	store_scan_end(&scan);
 	return two_way || named_writers > 1;
+}
+
+/*
+ * Create a stream's row, or change its owner and options.  removed is an array
+ * of names and added is a JSON object, both as text.
+ */
+void
+stream_store(const char *name, Oid owner, const char *removed, const char *added)
+{
+	sql_run("INSERT INTO replapply.stream AS s VALUES ($1, $2::oid, '{}', $4::jsonb, $4::jsonb @> '{\"on_error\": \"queue\"}')"
+			" ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, options = (s.options - $3::text[]) || excluded.options,"
+			" has_queued = s.has_queued OR excluded.has_queued",
+			name, oid_text(owner), removed, added);
+}
+
+/* Let a role use a stream, or stop it from doing so. */
+void
+stream_set_grant(const Stream *stream, Oid role, bool granted)
+{
+	/* The default stream may have no row yet. */
+	stream_store(stream->name, stream->owner, "{}", "{}");
+	sql_run("UPDATE replapply.stream SET grantees = array_remove(grantees, $2::oid::regrole) || array(SELECT $2::oid::regrole WHERE $3::boolean) WHERE name = $1",
+			stream->name, oid_text(role), granted ? "true" : "false");
+}
+
+/* Delete a stream, with its rows in all of our tables except its attachment. */
+void
+stream_delete(const char *name)
+{
+	pending_flush();
+	sql_run("SELECT replapply.forget_stream($1)", name);
+}
+
+/* List the names of all streams: the default one, then the others in order. */
+List *
+stream_names(void)
+{
+	return sql_first_texts(
+		sql_run("SELECT name FROM replapply.streams ORDER BY name <> $1, name",
+				DEFAULT_STREAM));
+}
+
+/* List the existing tables that a stream has written or has options for. */
+List *
+stream_known_tables(const Stream *stream)
+{
+	return sql_first_oids(
+		sql_run("SELECT oid FROM pg_class WHERE oid IN (SELECT relation FROM replapply.counters() WHERE stream = $1"
+				" UNION SELECT relation FROM replapply.table_options WHERE stream IN ($1, $2))",
+				stream->name, EVERY_STREAM));
+}
+
+/* Set a stream's slot option, which attaching may have chosen a name for. */
+void
+stream_set_slot(const char *name, const char *slot)
+{
+	sql_run("UPDATE replapply.stream SET options = options || jsonb_build_object('slot', $2) WHERE name = $1",
+			name, slot);
 }

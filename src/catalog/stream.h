@@ -1,21 +1,14 @@
 /*
  * stream.h
- *		Streams and the options of their tables, with their locks and
- *		rights.
+ *		Store streams, cache them with their tables' options, and check rights.
  */
 #ifndef REPLAPPLY_CATALOG_STREAM_H
 #define REPLAPPLY_CATALOG_STREAM_H
 
-#include "catalog/options.h"
 #include "catalog/stream_lock.h"
+#include "catalog/table_options.h"
 
 #define DEFAULT_STREAM "default"
-
-typedef struct TableOptions
-{
-	Oid relid;
-	Options options;
-} TableOptions;
 
 /* Read-only, and valid until the transaction ends. */
 typedef struct Stream
@@ -26,16 +19,31 @@ typedef struct Stream
 	Options options;
 	TableOptions *tables; /* by relid: what is set for each, merged */
 	int ntables;
-	List *renamed; /* the tables that have a "source" */
+	List *renamed;	 /* the tables that have a "source" */
+	bool has_queued; /* on_error has been 'queue', so its queue may have rows */
 } Stream;
 
 extern const Stream *stream_find(const char *name);
 extern const Stream *stream_get(const char *name);
 extern void stream_table_options(const Stream *stream, Oid relid,
 								 Options *options);
+extern void stream_store(const char *name, Oid owner, const char *removed,
+						 const char *added);
+extern void stream_set_grant(const Stream *stream, Oid role, bool granted);
+extern void stream_set_slot(const char *name, const char *slot);
+extern void stream_delete(const char *name);
+extern List *stream_names(void);
+extern List *stream_known_tables(const Stream *stream);
 extern void stream_require_use_by(const Stream *stream, Oid role);
 extern void stream_require_use(const Stream *stream);
 extern void stream_require_owner(const Stream *stream);
 extern bool table_is_shared(Oid relid, const char *stream);
+
+/* The name of the stream's slot; NULL unless it has, or is given, a source. */
+static inline char *
+stream_slot(const Stream *stream)
+{
+	return option_text(&stream->options, OPT_SLOT);
+}
 
 #endif

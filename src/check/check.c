@@ -4,17 +4,15 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
-
+#include "catalog/bookmark.h"
+#include "catalog/counters.h"
 #include "catalog/failed.h"
 #include "check/check.h"
 #include "subtransaction.h"
 
-/* The foreign tables under a table or view.  OFFSET 0 keeps each step a lookup. */
+/*
+ * The foreign tables under a table or view.  OFFSET 0 keeps each step a lookup.
+ */
 /* clang-format off */
 #define FOREIGN_PARTS_SQL \
 	"WITH RECURSIVE part (relid) AS (SELECT $1::oid" \
@@ -35,14 +33,7 @@ typedef struct TableCheck
 	List *sources;		  /* the DescribedTables that feed it */
 } TableCheck;
 
-/* The tables to check, each once. */
-typedef struct TableChecks
-{
-	Checker *checker;
-	IdMap by_oid;
-	List *oids;
-} TableChecks;
-
+/* Is collision handling on, with nothing to end it? */
 static bool
 has_no_end(const Options *options)
 {
@@ -51,7 +42,10 @@ has_no_end(const Options *options)
 		   !options->value[OPT_COLLISIONS_FOR];
 }
 
-/* For a table, only what it does not simply take from the stream. */
+/*
+ * Check the policies of the stream, or with a valid relid those of a table.
+ * What a table merely inherits is reported once, for the stream.
+ */
 static void
 check_policies(Checker *checker, Oid relid, const Options *options)
 {
@@ -78,16 +72,20 @@ check_policies(Checker *checker, Oid relid, const Options *options)
 						  conflict_name(overwriting[i]));
 }
 
-/* Through partitions and views; Citus's tables are known by their catalog. */
+/*
+ * Are any of the table's rows on another server?  That is so for a table of
+ * Citus, and for a foreign table, even one under a view or a partitioned
+ * table.
+ */
 static bool
 commits_elsewhere(Target *target)
 {
-	const char *manager = storage_manager(target->rel);
+	const char *manager = storage_manager(target->open->rel);
 
 	if (manager && strcmp(manager, "Citus") == 0)
 		return true;
 	return target_uses_sql(target) &&
-		   store_sql(FOREIGN_PARTS_SQL, oid_text(target->relid)).nrows > 0;
+		   sql_any(FOREIGN_PARTS_SQL, oid_text(target->relid));
 }
 
 static void
@@ -156,10 +154,9 @@ check_table(void *arg)
 	Options options;
 	Target *target;
 	Rules rules;
-	ListCell *cell;
 
 	stream_table_options(checker->stream, check->relid, &options);
-	workspace_init(&ws, false);
+	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target =
 		rules_open_table(&ws, check->relid, &options, checker->stream, &rules);
@@ -167,10 +164,8 @@ check_table(void *arg)
 		check_multiwriter(checker, target, &rules);
 	else
 		check_rules(check, target, &rules);
-	foreach (cell, check->sources)
+	foreach_ptr (const DescribedTable, source, check->sources)
 	{
-		const DescribedTable *source = lfirst(cell);
-
 		check_source_table(checker, source, target, &rules);
 		if (rules.versioning)
 			check_peer(checker, source->table, &rules);
@@ -178,14 +173,16 @@ check_table(void *arg)
 	workspace_close(&ws);
 }
 
-/* Rolling back frees the table's locks, of which there may be too many. */
+/* Check a table, then roll back, or many tables would fill the lock table. */
 static void
 check_table_and_unlock(void *arg)
 {
 	run_and_roll_back(check_table, arg);
 }
 
-/* An error that applying would meet is a finding. */
+/*
+ * Run a check, and report its error as a finding: applying would meet it too.
+ */
 static void
 check_or_report(Checker *checker, Oid relid, void (*check)(void *arg), void *arg)
 {
@@ -199,91 +196,58 @@ check_or_report(Checker *checker, Oid relid, void (*check)(void *arg), void *arg
 					error->detail ? error->detail : "");
 }
 
-static TableCheck *
-add_table(TableChecks *tables, Oid relid)
-{
-	TableCheck *check = id_map_get(&tables->by_oid, relid);
-
-	if (check == NULL)
-	{
-		check = palloc(sizeof(TableCheck));
-		*check = (TableCheck){tables->checker, relid};
-		id_map_put(&tables->by_oid, relid, check);
-		tables->oids = lappend_oid(tables->oids, relid);
-	}
-	return check;
-}
-
-static TableChecks
-tables_to_check(Checker *checker)
-{
-	StoreResult known =
-		store_sql("SELECT relation::oid, NOT EXISTS (SELECT FROM replapply.bookmarks() WHERE stream = $1 AND position IS NOT NULL) FROM replapply.counters() WHERE stream = $1"
-				  " UNION ALL SELECT relation, false FROM replapply.table_options WHERE stream IN ($1, '')"
-				  " UNION ALL SELECT relation, false FROM replapply.multiwriter WHERE $2 IS NULL",
-				  checker->stream->name,
-				  option_text(&checker->stream->options, OPT_CONNINFO));
-	TableChecks tables = {checker, {CurrentMemoryContext}};
-	ListCell *cell;
-
-	for (uint64 i = 0; i < known.nrows; i++)
-	{
-		Oid relid = atooid(known.rows[i][0]);
-
-		if (get_rel_name(relid))
-			add_table(&tables, relid)->lacks_positions |=
-				known.rows[i][1][0] == 't';
-	}
-	foreach (cell, checker->source_tables)
-	{
-		DescribedTable *source = lfirst(cell);
-		TableCheck *check = add_table(&tables, source->table->target);
-
-		check->sources = lappend(check->sources, source);
-	}
-	list_sort(tables.oids, list_oid_cmp);
-	return tables;
-}
-
+/* Check each table that the stream is known to write, in the order of OIDs. */
 static void
 check_tables(Checker *checker)
 {
-	TableChecks tables = tables_to_check(checker);
-	MemoryContext context =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply table check",
-							  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
-	ListCell *cell;
+	const Stream *stream = checker->stream;
+	List *relids = stream_known_tables(stream);
+	bool has_positions = bookmark_positions(stream->name) != NIL;
+	IdMap sources = {CurrentMemoryContext};
 
-	foreach (cell, tables.oids)
+	if (stream->options.value[OPT_CONNINFO] == NULL)
+		relids = list_concat(relids, multiwriter_tables());
+	foreach_ptr (DescribedTable, source, checker->source_tables)
 	{
-		CHECK_FOR_INTERRUPTS();
-		check_or_report(checker, lfirst_oid(cell), check_table_and_unlock,
-						id_map_get(&tables.by_oid, lfirst_oid(cell)));
-		MemoryContextReset(context);
+		Oid relid = source->table->target;
+
+		id_map_put(&sources, relid,
+				   lappend(id_map_get(&sources, relid), source));
+		relids = lappend_oid(relids, relid);
 	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(context);
+	list_sort(relids, list_oid_cmp);
+	list_deduplicate_oid(relids);
+
+	foreach_oid (relid, relids)
+	{
+		TableCheck check = {checker, relid,
+							!has_positions && counters_exist(stream->name, relid),
+							id_map_get(&sources, relid)};
+
+		scratch_begin("replapply table check");
+		CHECK_FOR_INTERRUPTS();
+		check_or_report(checker, relid, check_table_and_unlock, &check);
+		scratch_end();
+	}
 }
 
-static void
-check_queue(Checker *checker)
+/*
+ * Check a stream, its source and its tables, and add a row to the result for
+ * each finding.  A slot that keeps more than max_slot_wal bytes is one.
+ */
+void
+check_stream(const Stream *stream, int64 max_slot_wal, ReturnSetInfo *result)
 {
-	int64 waiting = failed_count(checker->stream->name);
+	Checker checker = {stream, max_slot_wal, result};
+	int64 waiting = failed_count(stream->name);
 
+	check_policies(&checker, InvalidOid, &stream->options);
 	if (waiting > 0)
-		found_warning(checker, InvalidOid,
+		found_warning(&checker, InvalidOid,
 					  "See repl_failed, mend the cause, and call repl_retry().",
 					  "the failure queue holds %lld change%s",
 					  (long long) waiting, waiting == 1 ? "" : "s");
-}
-
-void
-check_stream(Checker *checker)
-{
-	check_policies(checker, InvalidOid, &checker->stream->options);
-	check_queue(checker);
-	if (checker->stream->options.value[OPT_CONNINFO])
-		check_or_report(checker, InvalidOid, check_source, checker);
-	check_tables(checker);
+	if (stream->options.value[OPT_CONNINFO])
+		check_or_report(&checker, InvalidOid, check_source, &checker);
+	check_tables(&checker);
 }

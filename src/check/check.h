@@ -5,29 +5,42 @@
 #ifndef REPLAPPLY_CHECK_CHECK_H
 #define REPLAPPLY_CHECK_CHECK_H
 
-#include "apply/session.h"
-#include "source/describe.h"
+#include "policy/policy.h"
+#include "source/published.h"
 
 typedef struct Checker
 {
 	const Stream *stream;
 	int64 max_slot_wal;
+	ReturnSetInfo *result;	/* of repl_check() */
 	Connection *connection; /* NULL unless the source can be asked */
 	bool sends_old_rows;	/* a publication has updates or deletes */
 	List *source_tables;	/* DescribedTables, with a row for each column */
-	void (*report)(struct Checker *checker, Oid relid, const char *severity,
-				   const char *problem, const char *hint);
-	void *report_to;
 } Checker;
 
-/* It will stop the stream, or it may. */
+/* Report what will stop the stream, or what may stop it or make it diverge. */
 #define found_error(checker, relid, hint, ...) \
-	(checker)->report(checker, relid, "error", psprintf(__VA_ARGS__), hint)
+	add_finding(checker, relid, "error", psprintf(__VA_ARGS__), hint)
 #define found_warning(checker, relid, hint, ...) \
-	(checker)->report(checker, relid, "warning", psprintf(__VA_ARGS__), hint)
+	add_finding(checker, relid, "warning", psprintf(__VA_ARGS__), hint)
+
+static inline void
+add_finding(Checker *checker, Oid relid, const char *severity,
+			const char *problem, const char *hint)
+{
+	Datum values[4] = {ObjectIdGetDatum(relid)};
+	bool nulls[4] = {!OidIsValid(relid)};
+
+	set_text(values, nulls, 1, severity);
+	set_text(values, nulls, 2, problem);
+	set_text(values, nulls, 3, hint);
+	tuplestore_putvalues(checker->result->setResult, checker->result->setDesc,
+						 values, nulls);
+}
 
 /* check.c */
-extern void check_stream(Checker *checker);
+extern void check_stream(const Stream *stream, int64 max_slot_wal,
+						 ReturnSetInfo *result);
 
 /* multiwriter_check.c */
 extern void check_multiwriter(Checker *checker, Target *target,

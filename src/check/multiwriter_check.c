@@ -4,13 +4,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_trigger.h"
-
 #include "check/check.h"
-#include "source/peer.h"
-#include "target/leaf.h"
+#include "storage/leaf.h"
 
-/* A partition's clone of a trigger is told of once, for its original. */
+/*
+ * Check one of a leaf's triggers.  Every partition has a clone of its parent's
+ * trigger, so a clone is reported only for the first leaf.
+ */
 static void
 check_trigger(Checker *checker, const Leaf *leaf, int index, bool is_first)
 {
@@ -38,20 +38,20 @@ check_trigger(Checker *checker, const Leaf *leaf, int index, bool is_first)
 					  trigger->tgname);
 }
 
+/* Check a multiwriter table's options, triggers and unique indexes. */
 void
 check_multiwriter(Checker *checker, Target *target, const Rules *rules)
 {
 	TargetLayout layout = target_layout(target);
-	ListCell *cell;
 
 	rules_check_convergence(rules, target);
-	foreach (cell, layout.leaves)
+	foreach_oid (relid, layout.leaves)
 	{
-		const Leaf *leaf = leaf_open(target->ws, lfirst_oid(cell), InvalidOid);
+		const Leaf *leaf = leaf_open(target->open->ws, relid, InvalidOid);
 
 		versioning_check_writes(versioning_build(leaf->rel));
 		for (int i = 0; i < leaf->info->ri_TrigDesc->numtriggers; i++)
-			check_trigger(checker, leaf, i, foreach_current_index(cell) == 0);
+			check_trigger(checker, leaf, i, foreach_current_index(relid) == 0);
 	}
 	if (layout.has_other_unique)
 		found_warning(checker, target->relid,
@@ -59,10 +59,11 @@ check_multiwriter(Checker *checker, Target *target, const Rules *rules)
 					  "two sites can each accept a value that a second unique index then refuses");
 }
 
+/* Check that the source has set a multiwriter table up as this site has. */
 void
 check_peer(Checker *checker, const PublishedTable *table, const Rules *rules)
 {
-	const Target *shape = &rules->versioning->shape;
+	const Target *shape = rules->versioning->table;
 	Peer peer = peer_inspect(checker->connection, table);
 
 	if (peer.site == NULL)

@@ -4,15 +4,11 @@
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
+#include "catalog/extension.h"
 #include "check/check.h"
 #include "source/attach.h"
-#include "target/expression.h"
 
 /* clang-format off */
 
@@ -58,12 +54,10 @@ enum
 static void
 check_slot(Checker *checker, Connection *connection, const SourceInfo *source)
 {
-	const char *slot = option_text(&checker->stream->options, OPT_SLOT);
-	StoreResult kept =
-		connection_query(connection,
-						 psprintf(SLOT_SQL, LSN_FORMAT_ARGS(source->flushed),
-								  quote_literal_cstr(slot)),
-						 3);
+	const char *slot = stream_slot(checker->stream);
+	SqlResult kept = connection_query(connection, 3, SLOT_SQL,
+									  LSN_FORMAT_ARGS(source->flushed),
+									  quote_literal_cstr(slot));
 
 	if (kept.nrows > 0 && kept.rows[0][0] &&
 		(strtoi64(kept.rows[0][0], NULL, 10) > checker->max_slot_wal ||
@@ -74,6 +68,10 @@ check_slot(Checker *checker, Connection *connection, const SourceInfo *source)
 					  kept.rows[0][1]);
 }
 
+/*
+ * Check the stream's source and slot, and note in the Checker, which is the
+ * argument, what the source publishes.
+ */
 void
 check_source(void *arg)
 {
@@ -81,30 +79,21 @@ check_source(void *arg)
 	const Stream *stream = checker->stream;
 	Connection *connection;
 	SourceInfo source;
-	SlotInfo slot;
-	Position position;
 	List *published;
-	ListCell *cell;
 
 	source_require_attached(stream);
 	connection = connection_open(stream);
-	slot = slot_inspect(connection, option_text(&stream->options, OPT_SLOT));
-	position = bookmark_position(stream->name, "");
-	source = source_inspect(connection, stream);
+	source = source_inspect(connection, stream,
+							slot_inspect(connection, stream_slot(stream)));
 	published = published_tables(connection, stream, false);
-	checker->sends_old_rows =
-		connection_query(connection,
-						 psprintf(SENDS_OLD_ROWS_SQL, publications_array(stream)),
-						 1)
-			.nrows > 0;
+	checker->sends_old_rows = connection_query(connection, 1, SENDS_OLD_ROWS_SQL,
+											   publications_array(stream))
+								  .nrows > 0;
 	checker->source_tables =
 		describe_published(connection, published, COLUMNS_SQL, COLUMNS);
 	checker->connection = connection;
 
-	foreach (cell, published)
-	{
-		const PublishedTable *table = lfirst(cell);
-
+	foreach_ptr (const PublishedTable, table, published)
 		if (!OidIsValid(table->target) &&
 			strcmp(table->schema, PRIVATE_SCHEMA) != 0 &&
 			option_choice(&stream->options, OPT_UNKNOWN_TABLES) == CHOICE_ERROR)
@@ -112,12 +101,11 @@ check_source(void *arg)
 						"If it was renamed, rename it here too, or name it as a table's source. If it is new, create it and load it with repl_refresh(). If it is not wanted, take it out of the publication.",
 						"published table %s is missing here",
 						quote_qualified_identifier(table->schema, table->name));
-	}
 	check_slot(checker, connection, &source);
-	source_check_continuity(stream, &source, &slot, position);
+	source_check_continuity(stream, &source);
 	source_check_publications(stream, &source);
-	foreach (cell, published)
-		published_check_columns(stream, lfirst(cell));
+	foreach_ptr (const PublishedTable, table, published)
+		published_check_columns(stream, table);
 }
 
 static int
@@ -188,20 +176,19 @@ keeps_source_zone(const Column *column, Oid type)
 }
 
 /*
- * Marks the target's columns that the source sends, and logs old values of.
- * Returns the names of all source columns whose old values are logged.
+ * Check the source's columns against ours, and return the names of those whose
+ * old values it logs.  For each of the target's columns, sent[] is set if the
+ * source sends it, and logged[] if its old value too.
  */
 static List *
 check_columns(Checker *checker, const DescribedTable *source, Target *target,
 			  bool *sent, bool *logged)
 {
 	List *identity = NIL;
-	ListCell *cell;
 
-	foreach (cell, source->rows)
+	foreach_ptr (SqlValue, row, source->rows)
 	{
-		char **row = lfirst(cell);
-		int column = bind_find_column(target, row[COL_NAME]);
+		int column = target_map_field(target, row[COL_NAME]);
 
 		if (row[COL_LOGGED][0] == 't')
 			identity = lappend(identity, row[COL_NAME]);
@@ -266,16 +253,17 @@ found_unlogged(Checker *checker, const PublishedTable *table,
 				column, use);
 }
 
-/* A use says why the expression must be computed for the old row too. */
+/*
+ * Check that the source sends the columns that an expression reads.  Unless
+ * use is NULL, it says why their old values are needed too.
+ */
 static void
 check_inputs(Checker *checker, const PublishedTable *table,
 			 const List *identity, const Expression *expression, const char *use)
 {
-	ListCell *cell;
-
-	foreach (cell, expression_input_names(expression))
+	foreach_ptr (const String, input, expression_input_names(expression))
 	{
-		const char *name = strVal(lfirst(cell));
+		const char *name = input->sval;
 
 		if (match_name(name, table->columns) < 0)
 			found_error(checker, table->target,
@@ -300,7 +288,7 @@ check_expressions(Checker *checker, const PublishedTable *table,
 	for (int i = 0; i < target->ncolumns; i++)
 		if (target->columns[i].mapping)
 			check_inputs(checker, table, identity, target->columns[i].mapping,
-						 changes_rows && !target->columns[i].is_stamp ?
+						 changes_rows && !target->columns[i].is_uncompared ?
 							 use_of_old_value(target, rules, i) :
 							 NULL);
 	if (target->filter)
@@ -311,6 +299,7 @@ check_expressions(Checker *checker, const PublishedTable *table,
 						 NULL);
 }
 
+/* Check that a published table gives its target all that applying needs. */
 void
 check_source_table(Checker *checker, const DescribedTable *source,
 				   Target *target, const Rules *rules)
@@ -334,7 +323,7 @@ check_source_table(Checker *checker, const DescribedTable *source,
 						"If it was renamed at the source, rename it here too. Otherwise set key_columns to columns that are unique at the source.",
 						"the source lacks key column \"%s\"", column->name);
 		else if (!sent[i] &&
-				 TupleDescAttr(RelationGetDescr(target->rel), i)->attnotnull &&
+				 TupleDescAttr(RelationGetDescr(target->open->rel), i)->attnotnull &&
 				 !column->attr->atthasdef && !column->attr->attidentity)
 			found_error(checker, target->relid,
 						"If it was renamed or dropped at the source, do the same here. If only this table has it, give it a default, or compute it with column_map.",

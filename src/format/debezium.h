@@ -5,11 +5,9 @@
 #ifndef REPLAPPLY_FORMAT_DEBEZIUM_H
 #define REPLAPPLY_FORMAT_DEBEZIUM_H
 
-#include "nodes/pg_list.h"
+#include "format/formats.h"
 
-#include "format/json_reader.h"
-
-/* Each is the number of them in a second. */
+/* A unit's value is how many of it make a second. */
 typedef enum TimeUnit
 {
 	UNIT_NONE = 0,
@@ -31,6 +29,7 @@ extern char *debezium_time(Span json, TimeUnit unit);
 extern char *debezium_timestamp(Span json, TimeUnit unit);
 extern char *debezium_point(Span json);
 
+extern char *debezium_without_exponent(const char *number);
 extern bool debezium_integer(Span text, int64 *result);
 extern bool debezium_is_placeholder(Span json);
 

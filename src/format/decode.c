@@ -2,185 +2,93 @@
  * decode.c
  *		Tell a message's format, cut it into records, and hand each to its
  *		format.
+ *
+ * A record is parsed whole, and its changes are then returned one by one.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/timestamp.h"
 
 #include "format/formats.h"
-#include "format/time_text.h"
 
-#define FIRST_FIELDS 8
-#define MAX_TRUNCATED_TABLES 100000
+#define FIRST_CHANGES 8
 #define UTF8_BOM "\xef\xbb\xbf"
 
-typedef struct JsonFormat
+/* The formats whose records are JSON, and the keys that only each has. */
+static const struct
 {
 	Choice format;
-	void (*decode)(Decoder *decoder, JsonReader *reader);
-	const char *own_keys[5]; /* that no other format has */
-} JsonFormat;
-
-static const JsonFormat json_formats[] = {
-	{CHOICE_NATIVE, native_decode, {"new", "old", "changes"}},
-	{CHOICE_WAL2JSON, wal2json_decode, {"action", "change"}},
-	{CHOICE_GOLDENGATE, goldengate_decode, {"op_type"}},
-	{CHOICE_DEBEZIUM,
-	 debezium_decode,
-	 {"source", "payload", "ts_ms", "event_count"}},
+	const char *keys[5];
+} json_formats[] = {
+	{CHOICE_NATIVE, {"new", "old", "changes"}},
+	{CHOICE_WAL2JSON, {"action", "change"}},
+	{CHOICE_GOLDENGATE, {"op_type"}},
+	{CHOICE_DEBEZIUM, {"source", "payload", "ts_ms", "event_count"}},
 };
 
-/* What it learns is kept in the current memory context. */
-void
-decoder_init(Decoder *decoder, Choice format,
-			 void (*emit)(Decoder *decoder, Change *change))
+/*
+ * Create a decoder in the current memory context, which must outlive every
+ * Change that it returns.
+ *
+ * What the source says about its tables is stored under the stream and the
+ * partition, or not at all if stream is NULL.  encoding is that of the text in
+ * binary messages.
+ */
+Decoder *
+decoder_create(Choice format, const char *stream, const char *partition,
+			   int encoding)
 {
-	*decoder = (Decoder){.format = format,
-						 .encoding = pg_get_client_encoding(),
-						 .context = CurrentMemoryContext,
-						 .emit = emit,
-						 .record = 1,
-						 .relations = {CurrentMemoryContext},
-						 .types = {CurrentMemoryContext}};
+	return palloc_copy(
+		(Decoder){.format = format,
+				  .stream = stream,
+				  .partition = partition,
+				  .encoding = encoding,
+				  .context = CurrentMemoryContext,
+				  .relations = {CurrentMemoryContext},
+				  .types = {CurrentMemoryContext},
+				  .bookmark = stream ? NULL : palloc0(sizeof(Bookmark)),
+				  .changes = palloc(FIRST_CHANGES * sizeof(Change *)),
+				  .capacity = FIRST_CHANGES});
 }
 
-static void
-end_record(Decoder *decoder)
-{
-	if (decoder->record_done)
-		decoder->record_done(decoder);
-	decoder->record++;
-}
-
-Change *
-change_create(ChangeKind kind, uint32 flags)
-{
-	Change *change = palloc(sizeof(Change));
-
-	*change = (Change){kind, flags};
-	return change;
-}
-
-void
-change_emit(Decoder *decoder, Change *change)
-{
-	change->record = decoder->record;
-	decoder->emit(decoder, change);
-}
-
-void
-check_column_count(int count)
-{
-	if (count > MaxHeapAttributeNumber)
-		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("change record has a row of more than %d columns",
-					   MaxHeapAttributeNumber));
-}
-
-/* Each table takes a few bytes of the message, and a whole Change. */
-void
-check_table_count(uint32 count)
-{
-	if (count > MAX_TRUNCATED_TABLES)
-		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("message names more than %d tables",
-					   MAX_TRUNCATED_TABLES));
-}
-
-void
-image_begin(Image *image, Absence absence)
-{
-	*image = (Image){palloc(FIRST_FIELDS * sizeof(Field)), 0, absence};
-}
-
-/* Append a field that is NULL and has no name. */
-Field *
-image_add(Image *image)
-{
-	int n = image->nfields++;
-
-	if (n >= FIRST_FIELDS && (n & (n - 1)) == 0)
-		image->fields = repalloc(image->fields, 2 * sizeof(Field) * n);
-	check_column_count(image->nfields);
-	image->fields[n] = (Field){.kind = VALUE_NULL};
-	return &image->fields[n];
-}
-
-void
-field_set_text(Field *field, Span text)
-{
-	field->kind = text.data ? VALUE_TEXT : VALUE_NULL;
-	field->value = text;
-}
-
-/* A time whose meaning would depend on our settings counts as unknown: 0. */
-TimestampTz
-parse_commit_time(Span text)
-{
-	char *time = span_cstring(text);
-
-	if (time == NULL || !is_iso_with_offset(time))
-		return 0;
-	return DatumGetTimestampTz(
-		DirectFunctionCall3(timestamptz_in, CStringGetDatum(time), InvalidOid,
-							Int32GetDatum(-1)));
-}
-
-void
-report_missing_key(const char *format, const char *key)
-{
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("%s record has no \"%s\"", format, key));
-}
-
-void
-refuse_uncommitted(const char *what, const char *option)
-{
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("%s transactions are not supported", what),
-			errdetail(
-				"The source sends them before they commit, and may yet roll them back."),
-			errhint("Read the slot with %s off.", option));
-}
-
-/* A record with no telling key is native, whose errors are the most useful. */
-static const JsonFormat *
+/*
+ * Tell a record's format from its keys.  If none tells, it is taken for native,
+ * whose errors are the most useful.
+ */
+static Choice
 detect_json_format(JsonReader reader)
 {
-	static const JsonFormat tombstone = {CHOICE_DEBEZIUM, debezium_decode};
 	Span key;
 
 	if (json_token(&reader) == JSON_TOKEN_NULL)
-		return &tombstone;
+		return CHOICE_DEBEZIUM; /* a tombstone */
 	json_enter_object(&reader, "a change record");
 	while (json_next_key(&reader, &key))
 	{
 		for (int i = 0; i < (int) lengthof(json_formats); i++)
-			for (const char *const *own = json_formats[i].own_keys; *own; own++)
+			for (const char *const *own = json_formats[i].keys; *own; own++)
 				if (span_equal(key, span_of(*own)))
-					return &json_formats[i];
+					return json_formats[i].format;
 		(void) json_raw(&reader);
 	}
-	return &json_formats[0];
+	return CHOICE_NATIVE;
 }
 
 static void
 decode_json_record(Decoder *decoder, JsonReader *reader)
 {
-	const JsonFormat *format = NULL;
+	static void (*const decode[CHOICE_COUNT])(Decoder *, JsonReader *) =
+		{[CHOICE_NATIVE] = native_decode,
+		 [CHOICE_WAL2JSON] = wal2json_decode,
+		 [CHOICE_GOLDENGATE] = goldengate_decode,
+		 [CHOICE_DEBEZIUM] = debezium_decode};
+	Choice format = decoder->format == CHOICE_AUTO ?
+						detect_json_format(*reader) :
+						decoder->format;
 
-	CHECK_FOR_INTERRUPTS();
-	for (int i = 0; i < (int) lengthof(json_formats); i++)
-		if (json_formats[i].format == decoder->format)
-			format = &json_formats[i];
-	if (format == NULL)
-		format = detect_json_format(*reader);
-	format->decode(decoder, reader);
-	end_record(decoder);
+	Assert(decode[format] != NULL);
+	decode[format](decoder, reader);
 }
 
 static Span
@@ -193,97 +101,181 @@ skip_bom(Span text)
 	return text;
 }
 
-static bool
-allows(const Decoder *decoder, Choice format)
+/* Text holds one record, an array of them, or one after another. */
+static Input
+open_text(Decoder *decoder, Span message)
 {
-	return decoder->format == CHOICE_AUTO || decoder->format == format;
-}
-
-/* Such a message may hold any bytes, so it is never converted or parsed. */
-static bool
-skip_logical_message(Decoder *decoder, Span message)
-{
-	if (!allows(decoder, CHOICE_TEST_DECODING) ||
-		!test_decoding_is_logical_message(message))
-		return false;
-	end_record(decoder);
-	return true;
-}
-
-static bool
-is_test_decoding(const Decoder *decoder, Span text)
-{
-	if (decoder->format != CHOICE_AUTO)
-		return decoder->format == CHOICE_TEST_DECODING;
-	return test_decoding_recognizes(text) || test_decoding_is_tabulated(text);
-}
-
-/* One record, an array of them, or one after another. */
-void
-decode_text(Decoder *decoder, Span message)
-{
-	JsonReader reader;
-
 	if (message.len == 0)
-		return;
+		return INPUT_NONE;
 	if (decoder->format == CHOICE_PGOUTPUT ||
 		(message.len > 2 && memcmp(message.data, "\\x", 2) == 0))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("pgoutput messages must be passed as bytea, not as text"),
 				errhint("Cast the argument to bytea or bytea[]."));
 
-	message = skip_bom(message);
-	if (is_test_decoding(decoder, message))
-	{
-		if (skip_logical_message(decoder, message))
-			return;
-		while (message.len > 0)
-		{
-			test_decoding_decode(decoder, &message);
-			end_record(decoder);
-		}
-		return;
-	}
-
-	json_open(&reader, message);
-	while (json_token(&reader) != JSON_TOKEN_END)
-	{
-		if (json_token(&reader) != JSON_TOKEN_ARRAY_START)
-			decode_json_record(decoder, &reader);
-		else
-		{
-			json_enter_array(&reader, "");
-			while (json_next_element(&reader))
-				decode_json_record(decoder, &reader);
-		}
-	}
+	decoder->rest = message = skip_bom(message);
+	if (decoder->format == CHOICE_TEST_DECODING ||
+		(decoder->format == CHOICE_AUTO && (test_decoding_recognizes(message) ||
+											test_decoding_is_tabulated(message))))
+		return test_decoding_is_logical_message(message) ? INPUT_IGNORED :
+														   INPUT_LINES;
+	json_open(&decoder->json, message);
+	return INPUT_JSON;
 }
 
-/* A pgoutput message, or text that was never given a text type. */
-void
-decode_bytes(Decoder *decoder, Span message)
+/* Bytes are a pgoutput message, or text that was never given a text type. */
+static Input
+open_bytes(Decoder *decoder, Span message)
 {
 	MemoryContext previous;
 	const char *converted;
 
-	message = skip_bom(message);
+	decoder->rest = message = skip_bom(message);
 	if (message.len == 0)
-		return;
+		return INPUT_NONE;
 	if (decoder->format == CHOICE_PGOUTPUT ||
 		(decoder->format == CHOICE_AUTO && message.data[0] >= 'A' &&
 		 !strchr("{[", message.data[0]) && !test_decoding_recognizes(message)))
-	{
-		pgoutput_decode(decoder, message);
-		end_record(decoder);
-		return;
-	}
+		return INPUT_PGOUTPUT;
 
-	if (skip_logical_message(decoder, message))
-		return;
+	/* A logical message may hold any bytes, so it is never converted. */
+	if ((decoder->format == CHOICE_AUTO ||
+		 decoder->format == CHOICE_TEST_DECODING) &&
+		test_decoding_is_logical_message(message))
+		return INPUT_IGNORED;
 
 	previous = MemoryContextSwitchTo(decoder->context);
 	converted = pg_any_to_server(message.data, message.len, decoder->encoding);
 	MemoryContextSwitchTo(previous);
-	decode_text(decoder,
-				converted == message.data ? message : span_of(converted));
+	return open_text(decoder,
+					 converted == message.data ? message : span_of(converted));
+}
+
+/*
+ * Start on a message, once decoder_next() has reached the end of the last one.
+ *
+ * The message must outlive its Changes, which point into it.  repeated says
+ * that it was applied before: its changes are then good only for counting, and
+ * nothing is learned from it.
+ */
+void
+decoder_begin_message(Decoder *decoder, Span message, bool binary, bool repeated)
+{
+	Assert(decoder->input == INPUT_NONE && decoder_between_records(decoder));
+
+	decoder->repeated = repeated;
+	decoder->parsing = true;
+	decoder->input =
+		binary ? open_bytes(decoder, message) : open_text(decoder, message);
+	decoder->parsing = false;
+}
+
+/*
+ * Must decoder_use_bookmark() be called before this message is read?  This is
+ * true at most once, and never for a decoder that stores nothing.
+ */
+bool
+decoder_needs_bookmark(const Decoder *decoder)
+{
+	return decoder->bookmark == NULL && decoder->input == INPUT_PGOUTPUT &&
+		   !decoder->repeated && pgoutput_uses_schema(decoder->rest);
+}
+
+/*
+ * Lend the decoder the partition's bookmark, whose lock covers what is stored
+ * about the source's tables.  The caller keeps it until it has done decoding.
+ */
+void
+decoder_use_bookmark(Decoder *decoder, Bookmark *bookmark)
+{
+	decoder->bookmark = bookmark;
+}
+
+/* Step into and out of arrays, up to a record.  Returns false at the end. */
+static bool
+seek_json_record(Decoder *decoder)
+{
+	JsonReader *reader = &decoder->json;
+
+	for (;;)
+	{
+		if (decoder->in_array && json_next_element(reader))
+			return true;
+		decoder->in_array = json_token(reader) == JSON_TOKEN_ARRAY_START;
+		if (!decoder->in_array)
+			return json_token(reader) != JSON_TOKEN_END;
+		json_enter_array(reader, "");
+	}
+}
+
+/* Parse the message's next record.  Returns false if there is none. */
+static bool
+parse_record(Decoder *decoder)
+{
+	if (decoder->input == INPUT_JSON)
+	{
+		if (!seek_json_record(decoder))
+			return false;
+		decode_json_record(decoder, &decoder->json);
+	}
+	else if (decoder->input == INPUT_LINES)
+	{
+		if (decoder->rest.len == 0)
+			return false;
+		test_decoding_decode(decoder, &decoder->rest);
+	}
+	else
+	{
+		/* The message is one record.  The driver may free it after this. */
+		if (decoder->input == INPUT_PGOUTPUT)
+			pgoutput_decode(decoder, decoder->rest);
+		decoder->input = INPUT_NONE;
+	}
+	return true;
+}
+
+/*
+ * Return the message's next change, or NULL at its end.  Changes are allocated
+ * in the current memory context.
+ */
+Change *
+decoder_next(Decoder *decoder)
+{
+	Assert(!decoder_needs_bookmark(decoder));
+
+	CHECK_FOR_INTERRUPTS();
+	while (decoder_between_records(decoder))
+	{
+		if (decoder->input == INPUT_NONE)
+			return NULL;
+		decoder->nchanges = decoder->nreturned = 0;
+		decoder->parsing = true;
+		if (parse_record(decoder))
+			decoder->nrecords++;
+		else
+			decoder->input = INPUT_NONE;
+		decoder->parsing = false;
+		CHECK_FOR_INTERRUPTS();
+	}
+	return decoder->changes[decoder->nreturned++];
+}
+
+/*
+ * Has every change that was parsed been returned?  The decoder then needs
+ * nothing that it allocated in the current memory context.
+ */
+bool
+decoder_between_records(const Decoder *decoder)
+{
+	return decoder->nreturned == decoder->nchanges;
+}
+
+/*
+ * Return the number of the record that is being parsed, or else of the last one
+ * that was.  Records count from 1, across messages.
+ */
+int64
+decoder_record(const Decoder *decoder)
+{
+	return decoder->nrecords + (decoder->parsing ? 1 : 0);
 }

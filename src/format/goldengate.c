@@ -3,11 +3,13 @@
  *		The records of GoldenGate's JSON formatter, one for each operation.
  *
  * Its settings add keys, so unknown keys are passed over.  So is "op_ts": with
- * no time zone, it says nothing certain about the lag.
+ * no time zone, it says nothing certain about the lag.  An image leaves out a
+ * column that the trail lacks, and has null for one that is NULL.
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
 
 #include "catalog/position.h"
 #include "format/formats.h"
@@ -27,7 +29,7 @@ parse_op_type(Span op)
 			errhint("Valid values are: I, U, D, T."));
 }
 
-/* [[CATALOG.]SCHEMA.]TABLE.  Unlike a name in SQL, it keeps its case. */
+/* Parse [[CATALOG.]SCHEMA.]TABLE.  Unlike a name in SQL, it keeps its case. */
 static void
 parse_table(Span name, Change *change)
 {
@@ -72,40 +74,16 @@ parse_pos(Span text)
 	return position;
 }
 
-/* A column that the trail lacks is left out, and one that is NULL is null. */
-static void
-read_image(JsonReader *reader, Image *image, const char *what)
-{
-	Span name;
-
-	if (json_take_null(reader))
-		return;
-	json_enter_object(reader, what);
-	image_begin(image, ABSENT_UNSENT);
-	while (json_next_key(reader, &name))
-	{
-		Field *field = image_add(image);
-
-		field->name = name;
-		if (json_token(reader) == JSON_TOKEN_OBJECT_START ||
-			json_token(reader) == JSON_TOKEN_ARRAY_START)
-		{
-			field->kind = VALUE_JSON;
-			field->value = json_raw(reader);
-		}
-		else
-			field_set_text(field, json_scalar(reader, "a column's value"));
-	}
-}
-
 static uint32
 hash_span(Span text)
 {
-	return text.data ? hash_bytes((const unsigned char *) text.data, text.len) :
-					   0;
+	return text.data ? span_hash(text) : 0;
 }
 
-/* A sum, because a trip through jsonb changes the order of the columns. */
+/*
+ * Hash an image without regard to the order of its columns, which a trip
+ * through jsonb changes.
+ */
 static uint32
 hash_image(const Image *image)
 {
@@ -117,7 +95,10 @@ hash_image(const Image *image)
 	return sum;
 }
 
-/* Leaves out what a replay of the trail changes, such as "current_ts". */
+/*
+ * Hash a change, to tell it from another at the same position.  What a replay
+ * of the trail alters, such as "current_ts", is left out.
+ */
 static uint32
 fingerprint(const Change *change)
 {
@@ -128,6 +109,7 @@ fingerprint(const Change *change)
 	return hash ? hash : 1;
 }
 
+/* Require the image that the change needs, and drop any that it cannot have. */
 static void
 check_images(Change *change)
 {
@@ -146,6 +128,55 @@ check_images(Change *change)
 		change->old = (Image){0};
 }
 
+/*
+ * Replace the colon after the date in 2017-12-06:17:27:04, which the server
+ * does not read.
+ */
+static Span
+time_with_space(Span text)
+{
+	int colon = sizeof("YYYY-MM-DD") - 1;
+	char *copy;
+
+	if (text.len <= colon + 1 || text.data[4] != '-' || text.data[colon] != ':')
+		return text;
+	copy = span_cstring(text);
+	copy[colon] = ' ';
+	return (Span){copy, text.len};
+}
+
+static Span
+base64_as_hex(Span base64)
+{
+	Datum bytes = DirectFunctionCall2(binary_decode,
+									  PointerGetDatum(
+										  cstring_to_text_with_len(base64.data,
+																   base64.len)),
+									  CStringGetTextDatum("base64"));
+	Datum hex =
+		DirectFunctionCall2(binary_encode, bytes, CStringGetTextDatum("hex"));
+
+	return span_of(psprintf("\\x%s", TextDatumGetCString(hex)));
+}
+
+/* Rewrite times, and bytes, which are sent in base64. */
+static void
+make_plain(const ValueType *as, Field *field)
+{
+	if (field->kind != VALUE_TEXT)
+		return;
+	if (as->type == BYTEAOID)
+		field->value = base64_as_hex(field->value);
+	else if (as->type == DATEOID || as->type == TIMEOID ||
+			 as->type == TIMETZOID || as->type == TIMESTAMPOID ||
+			 as->type == TIMESTAMPTZOID)
+		field->value = time_with_space(field->value);
+}
+
+const Dialect goldengate_dialect = {"goldengate", "GoldenGate", make_plain,
+									.uses_caller_zone = true};
+
+/* Read one record, and emit its change. */
 void
 goldengate_decode(Decoder *decoder, JsonReader *reader)
 {
@@ -164,9 +195,9 @@ goldengate_decode(Decoder *decoder, JsonReader *reader)
 		else if (span_is(key, "pos"))
 			change->position = parse_pos(json_scalar(reader, "\"pos\""));
 		else if (span_is(key, "before"))
-			read_image(reader, &change->old, "\"before\"");
+			image_read(reader, &change->old, "\"before\"", true);
 		else if (span_is(key, "after"))
-			read_image(reader, &change->new, "\"after\"");
+			image_read(reader, &change->new, "\"after\"", true);
 		else
 			(void) json_raw(reader);
 	}
@@ -176,7 +207,7 @@ goldengate_decode(Decoder *decoder, JsonReader *reader)
 	change->kind = parse_op_type(op);
 	parse_table(table, change);
 	check_images(change);
-	change->dialect = DIALECT_GOLDENGATE;
+	change->dialect = &goldengate_dialect;
 	change->fingerprint = fingerprint(change);
 	change_emit(decoder, change);
 }

@@ -18,7 +18,10 @@ append_span(StringInfo out, Span text)
 	escape_json(out, span_cstring(text));
 }
 
-/* Would it come through jsonb, and back, as it is? */
+/*
+ * Can the value be written as a bare number? It must come back unaltered from a
+ * trip through jsonb.
+ */
 static bool
 is_plain_number(const Field *field, Span text)
 {
@@ -37,7 +40,10 @@ describe_conversion(void *field)
 			   span_cstring(((const Field *) field)->name));
 }
 
-/* Some types take values in binary that their own text would not give back. */
+/*
+ * Print a binary value.  Some types accept values in binary that their own text
+ * would not give back, and those are refused.
+ */
 static Span
 binary_as_text(const Field *field)
 {
@@ -84,16 +90,16 @@ append_value(StringInfo out, const Field *field)
 		append_span(out, text);
 }
 
-/* Returns whether any value is in its type's text form. */
+/* Append an image, and return whether any value is in its type's text form. */
 static bool
-append_image(StringInfo out, const char *key, const Image *image)
+append_image(StringInfo out, const char *prefix, const Image *image)
 {
 	const char *separator = "";
 	bool as_text = false;
 
 	if (image->fields == NULL)
 		return false;
-	appendStringInfo(out, ", \"%s\": {", key);
+	appendStringInfo(out, "%s{", prefix);
 	for (int i = 0; i < image->nfields; i++)
 	{
 		const Field *field = &image->fields[i];
@@ -109,6 +115,17 @@ append_image(StringInfo out, const char *key, const Image *image)
 	}
 	appendStringInfoChar(out, '}');
 	return as_text;
+}
+
+/* Write an image as a JSON object, for image_from_json(). */
+char *
+image_to_json(const Image *image)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	(void) append_image(&out, "", image);
+	return out.data;
 }
 
 static void
@@ -146,12 +163,14 @@ append_omitted(StringInfo out, const Change *change)
 	appendStringInfoChar(out, '}');
 }
 
-/* Binary values are printed with the current settings. */
+/*
+ * Write a row change as a native record, for change_deserialize().  Its
+ * position is left out.  Binary values are printed with the current settings.
+ */
 char *
-native_record(const Change *change)
+change_serialize(const Change *change)
 {
 	StringInfoData out;
-	const char *values;
 	bool as_text;
 
 	initStringInfo(&out);
@@ -159,12 +178,12 @@ native_record(const Change *change)
 					 change_kind_name(change->kind));
 	escape_json(&out, quote_qualified_identifier(span_cstring(change->schema),
 												 span_cstring(change->table)));
-	as_text = append_image(&out, "old", &change->old);
-	as_text |= append_image(&out, "new", &change->new);
+	as_text = append_image(&out, ", \"old\": ", &change->old);
+	as_text |= append_image(&out, ", \"new\": ", &change->new);
 
-	values = native_values_name(change->dialect, as_text);
-	if (values)
-		appendStringInfo(&out, ", \"values\": \"%s\"", values);
+	if (change->dialect || as_text)
+		appendStringInfo(&out, ", \"values\": \"%s\"",
+						 change->dialect ? change->dialect->name : "text");
 	append_withheld(&out, &change->new);
 	append_omitted(&out, change);
 	if (change->flags & CHANGE_RESTART_IDENTITY)

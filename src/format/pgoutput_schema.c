@@ -14,17 +14,17 @@
 #include "miscadmin.h"
 #include "utils/syscache.h"
 
-#include "format/pgoutput_schema.h"
+#include "format/formats.h"
 #include "format/wire.h"
 
 static SourceObjectKey
 object_key(Decoder *decoder, const char *kind, Oid id)
 {
-	(void) decoder->bookmark(decoder); /* for its lock */
+	Assert(decoder->bookmark != NULL); /* its lock covers the stored objects */
 	return (SourceObjectKey){decoder->stream, decoder->partition, kind, id};
 }
 
-/* Relation and Type messages both start with an OID, a schema and a name. */
+/* Read the OID, schema and name that start a Relation or Type message. */
 static Oid
 read_header(Wire *wire, const Decoder *decoder, Span message, Span *schema,
 			Span *name)
@@ -66,6 +66,7 @@ parse_relation(const Decoder *decoder, SourceObject stored)
 	return relation;
 }
 
+/* Return a table's description from memory or else from storage, or NULL. */
 static SourceRelation *
 find_relation(Decoder *decoder, Oid id)
 {
@@ -94,26 +95,25 @@ store_relation(Decoder *decoder, SourceRelation *relation)
 	id_map_put(&decoder->relations, relation->id, relation);
 }
 
+/* Remember and store a Relation message. */
 void
 pgoutput_learn_relation(Decoder *decoder, Span message)
 {
-	SourceObject stored = {message};
-	Oid id = parse_relation(decoder, stored)->id;
+	Oid id = parse_relation(decoder, (SourceObject){message})->id;
 	const SourceRelation *known = find_relation(decoder, id);
 
 	if (known == NULL || !span_equal(known->stored.message, message))
 	{
 		MemoryContext previous = MemoryContextSwitchTo(decoder->context);
-		SourceRelation *relation;
+		char *copy = memcpy(palloc(message.len), message.data, message.len);
+		SourceObject stored = {{copy, message.len},
+							   known ? known->stored.partial_leaves : NIL};
+		SourceRelation *relation = parse_relation(decoder, stored);
 
-		stored.message.data =
-			memcpy(palloc(message.len), message.data, message.len);
-		stored.partial_leaves = known ? known->stored.partial_leaves : NIL;
-		relation = parse_relation(decoder, stored);
 		MemoryContextSwitchTo(previous);
 		store_relation(decoder, relation);
 	}
-	decoder->bookmark(decoder)->last_relation = id;
+	bookmark_set_last_relation(decoder->bookmark, id);
 }
 
 static bool
@@ -131,6 +131,8 @@ same_column_names(const SourceRelation *a, const SourceRelation *b)
 }
 
 /*
+ * Record whether a partition of this root logs only its key.
+ *
  * A Relation message is followed at once by a row of that relation, unless it
  * describes a partition that is published as its root.  If such a partition
  * logs only its key, the root's "full" old images are padded with NULLs.
@@ -146,17 +148,21 @@ note_partition(Decoder *decoder, SourceRelation *root,
 		list_member_oid(leaves, leaf->id) != leaf->full_identity)
 		return;
 	previous = MemoryContextSwitchTo(decoder->context);
-	root->stored.partial_leaves = leaf->full_identity ?
-									  list_delete_oid(leaves, leaf->id) :
-									  lappend_oid(leaves, leaf->id);
+	leaves = leaf->full_identity ? list_delete_oid(leaves, leaf->id) :
+								   lappend_oid(leaves, leaf->id);
+	root->stored = (SourceObject){root->stored.message, leaves};
 	MemoryContextSwitchTo(previous);
 	store_relation(decoder, root);
 }
 
+/*
+ * Return the description of a source table, or raise an error if none has come.
+ * for_row is false for a TRUNCATE.
+ */
 const SourceRelation *
 pgoutput_relation(Decoder *decoder, Oid id, bool for_row)
 {
-	Bookmark *bookmark = decoder->bookmark(decoder);
+	Oid described = decoder->bookmark->last_relation;
 	SourceRelation *relation = find_relation(decoder, id);
 
 	if (relation == NULL)
@@ -166,14 +172,13 @@ pgoutput_relation(Decoder *decoder, Oid id, bool for_row)
 				errhint(
 					"Pass every message of the slot, on the same stream. After an error, read the slot again from a new connection or query."));
 
-	if (for_row && OidIsValid(bookmark->last_relation) &&
-		bookmark->last_relation != id)
-		note_partition(decoder, relation,
-					   find_relation(decoder, bookmark->last_relation));
-	bookmark->last_relation = InvalidOid;
+	if (for_row && OidIsValid(described) && described != id)
+		note_partition(decoder, relation, find_relation(decoder, described));
+	bookmark_set_last_relation(decoder->bookmark, InvalidOid);
 	return relation;
 }
 
+/* Store a Type message, and forget which local type that OID stood for. */
 void
 pgoutput_learn_type(Decoder *decoder, Span message)
 {
@@ -192,7 +197,10 @@ pgoutput_learn_type(Decoder *decoder, Span message)
 	}
 }
 
-/* Our type of the same name, if any.  A domain is sent as its base type. */
+/*
+ * Return the local type with the same name as the source's, or InvalidOid.  A
+ * domain is sent as its base type.
+ */
 Oid
 pgoutput_local_type(Decoder *decoder, Oid source_type)
 {

@@ -22,6 +22,35 @@ typedef struct Envelope
 	bool has_changes;
 } Envelope;
 
+/*
+ * Give a bytea back its \x.  wal2json drops the first two characters, whatever
+ * they are, except from a value of a domain.
+ */
+static void
+make_plain(const ValueType *as, Field *field)
+{
+	char *text;
+
+	if (as->type != BYTEAOID || field->kind != VALUE_TEXT)
+		return;
+	text = span_cstring(field->value);
+	if (text[0] == '\\' && (text[1] == 'x' || as->is_domain))
+		return;
+	if (field->value.len % 2 != 0 ||
+		text[strspn(text, "0123456789abcdefABCDEF")] != '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("bytea value from wal2json is not in hexadecimal"),
+				errdetail(
+					"Unless bytea_output is hex, wal2json drops part of each value."),
+				errhint(
+					"Read the slot with bytea_output set to hex. Other values that were read without it may be damaged too: check the table with repl_compare()."));
+	pfree(text);
+	field->value =
+		span_of(psprintf("\\x%.*s", field->value.len, field->value.data));
+}
+
+const Dialect wal2json_dialect = {"wal2json", "wal2json", make_plain};
+
 static Position
 read_lsn(Span text)
 {
@@ -57,14 +86,6 @@ read_value(JsonReader *reader, Field *field)
 }
 
 static void
-refuse_key(const Change *change, const char *key)
-{
-	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("wal2json %s record cannot have \"%s\"",
-				   change_kind_name(change->kind), key));
-}
-
-static void
 emit_row(Decoder *decoder, Change *change, const char *old_key,
 		 const char *new_key)
 {
@@ -75,18 +96,21 @@ emit_row(Decoder *decoder, Change *change, const char *old_key,
 	if (change->kind == CHANGE_DELETE && !change->old.fields)
 		report_missing_key("wal2json", old_key);
 	if (change->kind > CHANGE_UPDATE && change->new.fields)
-		refuse_key(change, new_key);
+		refuse_key("wal2json", change, new_key);
 	if ((change->kind == CHANGE_INSERT || change->kind == CHANGE_TRUNCATE) &&
 		change->old.fields)
-		refuse_key(change, old_key);
+		refuse_key("wal2json", change, old_key);
 
-	change->dialect = DIALECT_WAL2JSON;
+	change->dialect = &wal2json_dialect;
 	change->new.absence =
 		change->kind == CHANGE_UPDATE ? ABSENT_TOASTED : ABSENT_LACKING;
 	change_emit(decoder, change);
 }
 
-/* Version 1 lists names and values apart.  Returns the list's length. */
+/*
+ * Read a list of names or of values, which version 1 sends apart, into an
+ * image.  Returns the list's length.
+ */
 static int
 read_parallel_list(JsonReader *reader, Image *image, bool names)
 {
@@ -234,7 +258,11 @@ emit_version2(Decoder *decoder, Change *change, const Envelope *envelope)
 				errmsg("unknown action \"%s\" in wal2json record",
 					   span_cstring(envelope->action)));
 	if (*action == 'M')
+	{
+		/* The driver cannot reset memory until a record has a change. */
+		pfree(change);
 		return;
+	}
 
 	change->kind = (ChangeKind) (action - actions);
 	change->flags |= CHANGE_FRAMED;
@@ -260,6 +288,10 @@ emit_version2(Decoder *decoder, Change *change, const Envelope *envelope)
 	change_emit(decoder, change);
 }
 
+/*
+ * Read one record and emit its changes: a whole transaction in version 1, and
+ * at most one change in version 2.
+ */
 void
 wal2json_decode(Decoder *decoder, JsonReader *reader)
 {

@@ -8,8 +8,6 @@
  */
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
-
 #include "catalog/site.h"
 #include "multiwriter/multiwriter.h"
 
@@ -34,7 +32,10 @@ report_namesake(const Target *target, Span site)
 				"Give that site a new name with repl_set_site(). Then refresh its tables from every other site, and theirs from it."));
 }
 
-/* Nobody can know more of this site's changes than it does itself. */
+/*
+ * Raise an error if news comes under this site's name, since no other site can
+ * know of a change of ours that we lack.
+ */
 static void
 check_not_ours(const Target *target, Span site)
 {
@@ -44,7 +45,7 @@ check_not_ours(const Target *target, Span site)
 		report_namesake(target, site);
 }
 
-/* For a generation that is new here. */
+/* Raise an error if a generation that is new here bears this site's name. */
 void
 check_made_elsewhere(const Target *target, const RowVersion *version)
 {
@@ -90,7 +91,7 @@ check_pairing(Merge *merge, Pairing *pairing)
 {
 	const VersionEntry *incoming = &pairing->incoming;
 
-	/* Namesakes have made two sums under one count, and only one can stay. */
+	/* Two sums under one count mean that two sites have used one name. */
 	if (pairing->order == 0 && !span_equal(pairing->local.sum, incoming->sum))
 	{
 		if (!merge->trusts_incoming)
@@ -101,13 +102,13 @@ check_pairing(Merge *merge, Pairing *pairing)
 	if (pairing->order <= 0)
 		return;
 	check_not_ours(merge->target, incoming->site);
-	if (pairing->column >= 0 && merge->versioning->is_delta[pairing->column] !=
-									entry_is_tally(incoming))
+	if (pairing->column >= 0 &&
+		merge->versioning->is_delta[pairing->column] != entry_is_sum(incoming))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("sites disagree on whether \"%s\" is a delta column of table %s",
 					   merge->target->columns[pairing->column].name,
 					   target_name(merge->target)),
-				entry_is_tally(incoming) ?
+				entry_is_sum(incoming) ?
 					errdetail("It is one at site \"%s\", but not here.",
 							  span_cstring(incoming->site)) :
 					errdetail("It is one here, but not at site \"%s\".",
@@ -123,7 +124,10 @@ differs_from_old(const Merge *merge, int column, const Row *row)
 		   !row_same_image(merge->target, column, merge->old, row);
 }
 
-/* An edit loses only to another site's, and only one that had not seen it. */
+/*
+ * Take a column from the row that changed it later.  The other edit counts as
+ * lost only if another site made the later one without having seen it.
+ */
 static void
 merge_column(Merge *merge, const Pairing *pairing)
 {
@@ -165,7 +169,10 @@ amount_in(const Merge *merge, const Row *row, int column)
 						   row->nulls[column]);
 }
 
-/* Either row, given what it lacks of the other's tallies, must come to the same. */
+/*
+ * Compute a delta column.  Adding to each row the sums that it lacks must give
+ * one result; if not, the column has drifted.
+ */
 static void
 merge_delta(Merge *merge, int index, const Pairing *pairings, int count)
 {
@@ -182,7 +189,7 @@ merge_delta(Merge *merge, int index, const Pairing *pairings, int count)
 		Amount theirs;
 
 		if (pairing->column != index || pairing->order == 0 ||
-			!entry_is_tally(later_of(pairing)))
+			!entry_is_sum(later_of(pairing)))
 			continue;
 		ours = amount_of_sum(column, pairing->local.sum);
 		theirs = amount_of_sum(column, pairing->incoming.sum);
@@ -200,7 +207,10 @@ merge_delta(Merge *merge, int index, const Pairing *pairings, int count)
 	merge->row.values[index] = amount_as_value(from_local);
 }
 
-/* Mostly the change was made to our very row, and has done the adding. */
+/*
+ * Merge the delta columns.  Usually the change was made to a row identical to
+ * ours, and its value can be taken as it is.
+ */
 static void
 merge_deltas(Merge *merge, const bool *explained, const Pairing *pairings,
 			 int count)
@@ -213,12 +223,12 @@ merge_deltas(Merge *merge, const bool *explained, const Pairing *pairings,
 	{
 		if (!explained[i] || !merge->versioning->is_delta[i])
 			continue;
-		merge->target->ws->reading_column = merge->target->columns[i].name;
+		target_set_error_column(merge->target, merge->target->columns[i].name);
 		if (follows && !differs_from_old(merge, i, merge->local))
 			row_take(&merge->row, i, merge->incoming);
 		else
 			merge_delta(merge, i, pairings, count);
-		merge->target->ws->reading_column = NULL;
+		target_set_error_column(merge->target, NULL);
 	}
 }
 
@@ -259,18 +269,23 @@ merge_pairing(Merge *merge, Pairing *pairing)
 	check_pairing(merge, pairing);
 	merge->gains |= pairing->order > 0;
 	if (pairing->order == 0 || pairing->column < 0 ||
-		merge->versioning->is_delta[column] != entry_is_tally(later))
+		merge->versioning->is_delta[column] != entry_is_sum(later))
 		return false;
 
-	if (entry_is_tally(later))
+	if (entry_is_sum(later))
 		merge->keeps_deltas |= pairing->order < 0;
 	else
 		merge_column(merge, pairing);
 	return true;
 }
 
+/*
+ * Merge the local row with the incoming one, given their versions, and fill in
+ * the second part of the Merge.
+ */
 void
-merge_rows(Merge *merge, const RowVersion *local, const RowVersion *incoming)
+merge_rows(Merge *merge, bool trusts_incoming, const RowVersion *local,
+		   const RowVersion *incoming)
 {
 	int version_column = merge->versioning->version;
 	Pairing *pairings =
@@ -283,6 +298,7 @@ merge_rows(Merge *merge, const RowVersion *local, const RowVersion *incoming)
 
 	merge->row = row_copy(merge->target, merge->local);
 	merge->drifted = -1;
+	merge->trusts_incoming = trusts_incoming;
 	for (int i = 0; i < count; i++)
 	{
 		if (merge_pairing(merge, &pairings[i]))

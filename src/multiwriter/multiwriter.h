@@ -7,8 +7,9 @@
 
 #include "commands/trigger.h"
 
+#include "catalog/tombstones.h"
 #include "multiwriter/row_version.h"
-#include "target/target.h"
+#include "storage/storage.h"
 
 #define VERSION_COLUMN "repl_version"
 
@@ -30,11 +31,12 @@ typedef struct Label
 /* How one table or partition keeps versions. */
 typedef struct Versioning
 {
-	Target shape; /* only its relation, columns and key */
-	Oid root;	  /* which the tombstones belong to */
-	int version;  /* the column */
+	Relation rel;  /* valid only while the versioning is in use */
+	Target *table; /* with no options, and the key that the triggers name */
+	Oid root;	   /* which the tombstones belong to */
+	int version;   /* the column */
 	bool *is_delta;
-	Label *labels; /* sorted; of the columns that get stamps or tallies */
+	Label *labels; /* sorted; of the columns that get stamps or sums */
 	int nlabels;
 } Versioning;
 
@@ -44,7 +46,7 @@ extern bool rel_is_multiwriter(Relation rel);
 extern Oid multiwriter_root(Oid relid);
 extern Versioning *versioning_build(Relation rel);
 extern void versioning_check_writes(const Versioning *versioning);
-extern Versioning *versioning_for_writes(Relation rel);
+extern Versioning *versioning_for_writes(Relation rel, CacheLoan *loan);
 extern int versioning_find_column(const Versioning *versioning, Span label);
 extern void check_delta_column(const Column *column);
 
@@ -75,17 +77,13 @@ extern int clock_offset_ms;
 extern HeapTuple stamp_local_write(const TriggerData *trigger);
 
 /* tombstone.c */
-#define NO_HORIZON (-1)
-
 extern void tombstone_write(Versioning *versioning, const Row *row,
 							Stamp generation);
 extern bool tombstone_covers(Versioning *versioning, const Row *row,
 							 Stamp generation);
 extern TimestampTz tombstone_ceiling(Versioning *versioning, const Row *row);
 extern void tombstone_check_race(Versioning *versioning, const Row *row);
-extern void tombstones_hold_off(const Versioning *versioning);
 extern TimestampTz tombstone_horizon(const Versioning *versioning);
-extern uint64 tombstones_purge(const char *before);
 extern void tombstones_rehash(void);
 
 /* merge.c */
@@ -98,9 +96,9 @@ typedef struct Merge
 	const Row *local;
 	const Row *old; /* the incoming row's before image, if any */
 	const Row *incoming;
-	bool trusts_incoming; /* where the rows differ and no version says why */
 
-	/* What comes of it. */
+	/* What merge_rows() fills in. */
+	bool trusts_incoming; /* where the rows differ and no version says why */
 	Row row;
 	bool gains;			/* the row is not the local one */
 	bool keeps_columns; /* that the incoming row has not heard of */
@@ -110,8 +108,8 @@ typedef struct Merge
 	int drifted; /* a column that differs for no reason, or -1 */
 } Merge;
 
-extern void merge_rows(Merge *merge, const RowVersion *local,
-					   const RowVersion *incoming);
+extern void merge_rows(Merge *merge, bool trusts_incoming,
+					   const RowVersion *local, const RowVersion *incoming);
 extern void check_made_elsewhere(const Target *target,
 								 const RowVersion *version);
 

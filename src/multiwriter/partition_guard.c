@@ -7,12 +7,10 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "multiwriter/multiwriter.h"
@@ -23,31 +21,13 @@ find_table(const RangeVar *name)
 	return RangeVarGetRelid(name, NoLock, true);
 }
 
-static bool
-has_rows(Oid relid)
-{
-	Relation rel = table_open(relid, NoLock);
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	TupleTableSlot *slot = table_slot_create(rel, NULL);
-	TableScanDesc scan = table_beginscan(rel, snapshot, 0, NULL);
-	bool found = table_scan_getnextslot(scan, ForwardScanDirection, slot);
-
-	ExecDropSingleTupleTableSlot(slot);
-	table_endscan(scan);
-	UnregisterSnapshot(snapshot);
-	table_close(rel, NoLock);
-	return found;
-}
-
 static void
 require_empty(Oid partition, Oid root, const char *action, const char *hint)
 {
-	ListCell *cell;
-
 	LockRelationOid(partition, AccessExclusiveLock);
-	foreach (cell, find_all_inheritors(partition, AccessExclusiveLock, NULL))
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
-			has_rows(lfirst_oid(cell)))
+	foreach_oid (relid,
+				 find_all_inheritors(partition, AccessExclusiveLock, NULL))
+		if (get_rel_relkind(relid) == RELKIND_RELATION && table_has_rows(relid))
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("cannot %s partition \"%s\" of multiwriter table \"%s\" while it holds rows",
 						   action, get_rel_name(partition), get_rel_name(root)),
@@ -83,16 +63,6 @@ refuse_heir(const RangeVar *parent)
 }
 
 static void
-after_alter(const AlterTableStmt *statement)
-{
-	ListCell *cell;
-
-	foreach (cell, statement->cmds)
-		if (lfirst_node(AlterTableCmd, cell)->subtype == AT_AddInherit)
-			refuse_heir((RangeVar *) lfirst_node(AlterTableCmd, cell)->def);
-}
-
-static void
 guard_alter(const AlterTableStmt *statement, bool has_run)
 {
 	const AlterTableCmd *command =
@@ -100,8 +70,9 @@ guard_alter(const AlterTableStmt *statement, bool has_run)
 	const PartitionCmd *partition;
 	Oid root;
 
-	if (has_run)
-		after_alter(statement);
+	foreach_ptr (const AlterTableCmd, each, statement->cmds)
+		if (has_run && each->subtype == AT_AddInherit)
+			refuse_heir((RangeVar *) each->def);
 	if (command == NULL || command->def == NULL ||
 		!IsA(command->def, PartitionCmd))
 		return;
@@ -128,31 +99,29 @@ guard_alter(const AlterTableStmt *statement, bool has_run)
 static void
 after_create(const CreateStmt *statement)
 {
-	ListCell *cell;
-
 	if (statement->partbound == NULL)
 	{
-		foreach (cell, statement->inhRelations)
-			refuse_heir(lfirst(cell));
+		foreach_ptr (RangeVar, parent, statement->inhRelations)
+			refuse_heir(parent);
 	}
 	else if (OidIsValid(multiwriter_root(find_table(statement->relation))))
 		multiwriter_adopt(find_table(statement->relation));
 }
 
-/* A stranger must not get to lock the table; the DROP itself refuses them. */
+/*
+ * Refuse to drop a partition that holds rows.  A table that the user does not
+ * own is left unlocked, since the DROP itself will refuse it.
+ */
 static void
 before_drop(const DropStmt *statement)
 {
 	List *dropped = NIL;
-	ListCell *cell;
 
-	foreach (cell, statement->objects)
+	foreach_ptr (List, name, statement->objects)
 		dropped =
-			lappend_oid(dropped,
-						find_table(makeRangeVarFromNameList(lfirst(cell))));
-	foreach (cell, dropped)
+			lappend_oid(dropped, find_table(makeRangeVarFromNameList(name)));
+	foreach_oid (relid, dropped)
 	{
-		Oid relid = lfirst_oid(cell);
 		Oid root = get_rel_relispartition(relid) &&
 						   compat_owns_table(relid, GetUserId()) ?
 					   multiwriter_root(relid) :
@@ -167,7 +136,11 @@ before_drop(const DropStmt *statement)
 	}
 }
 
-/* Called before a statement and after it. */
+/*
+ * Refuse DDL that would move rows into or out of a multiwriter table, and set
+ * up a new partition.  This is called before each statement, and again with
+ * has_run after it.
+ */
 void
 guard_partitions(Node *statement, bool has_run)
 {

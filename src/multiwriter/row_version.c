@@ -8,9 +8,7 @@
  */
 #include "postgres.h"
 
-#include "lib/stringinfo.h"
 #include "mb/pg_wchar.h"
-#include "utils/builtins.h"
 
 #include "catalog/site.h"
 #include "compat.h"
@@ -29,6 +27,7 @@ typedef struct Reader
 	int next;
 } Reader;
 
+/* Order two spans by their bytes. */
 int
 span_compare(Span a, Span b)
 {
@@ -37,6 +36,7 @@ span_compare(Span a, Span b)
 	return order ? order : a.len - b.len;
 }
 
+/* Order two stamps by time, and then by site. */
 int
 stamp_compare(Stamp a, Stamp b)
 {
@@ -45,15 +45,18 @@ stamp_compare(Stamp a, Stamp b)
 	return span_compare(a.site, b.site);
 }
 
-/* Zero if they tell of the same thing, so that one supersedes the other. */
+/*
+ * Order two entries by what they are about: a column or, for a sum, a column
+ * and a site.  Of two that compare equal, one supersedes the other.
+ */
 int
 entry_compare_subjects(const VersionEntry *a, const VersionEntry *b)
 {
 	int order = span_compare(a->label, b->label);
 
 	if (order == 0)
-		order = entry_is_tally(a) - entry_is_tally(b);
-	if (order == 0 && entry_is_tally(a))
+		order = entry_is_sum(a) - entry_is_sum(b);
+	if (order == 0 && entry_is_sum(a))
 		order = span_compare(a->site, b->site);
 	return order;
 }
@@ -64,6 +67,7 @@ needs_escape(char c)
 	return (unsigned char) c <= ' ' || c == '%' || c == '=' || c == '+';
 }
 
+/* Escape a column's name, as a version spells it. */
 Span
 label_of_name(const char *name)
 {
@@ -96,6 +100,7 @@ unescape(const char *pair)
 	return (char) (high < 8 && low < 16 ? 16 * high + low : 0);
 }
 
+/* Undo label_of_name(). */
 char *
 name_of_label(Span label)
 {
@@ -160,7 +165,7 @@ read_decimal_digits(Reader *reader, const char *expected)
 	return read_since(reader, start);
 }
 
-/* A count has the same shape as a stamp. */
+/* Read number@site. The number is a time or, for a sum, a count of changes. */
 static Stamp
 read_stamp(Reader *reader)
 {
@@ -228,14 +233,14 @@ static VersionEntry
 read_entry(Reader *reader)
 {
 	Span label = read_label(reader);
-	bool is_tally = take(reader, '+');
+	bool is_sum = take(reader, '+');
 	Stamp stamp;
 
-	require(reader, is_tally || take(reader, '='), "\"=\" or \"+\"");
+	require(reader, is_sum || take(reader, '='), "\"=\" or \"+\"");
 	stamp = read_stamp(reader);
-	require(reader, !is_tally || take(reader, ':'), "\":\"");
+	require(reader, !is_sum || take(reader, ':'), "\":\"");
 	return (VersionEntry){label, stamp.time, stamp.site,
-						  is_tally ? read_sum(reader) : (Span){0}};
+						  is_sum ? read_sum(reader) : (Span){0}};
 }
 
 static void
@@ -288,6 +293,7 @@ read_format_number(Reader *reader)
 					"Install the release of replapply that the other sites have."));
 }
 
+/* Parse a stored version. NULL is the version that all sites start from. */
 RowVersion
 row_version_read(Datum value, bool isnull)
 {
@@ -343,6 +349,7 @@ write_stamp(char *out, int64 number, Span site)
 	return write_span(out, site);
 }
 
+/* Spell a version as the text that is stored. */
 Datum
 row_version_write(const RowVersion *version)
 {
@@ -368,9 +375,9 @@ row_version_write(const RowVersion *version)
 
 		*out++ = ' ';
 		out = write_span(out, entry->label);
-		*out++ = entry_is_tally(entry) ? '+' : '=';
+		*out++ = entry_is_sum(entry) ? '+' : '=';
 		out = write_stamp(out, entry->rank, entry->site);
-		if (entry_is_tally(entry))
+		if (entry_is_sum(entry))
 		{
 			*out++ = ':';
 			out = write_span(out, entry->sum);
@@ -380,7 +387,9 @@ row_version_write(const RowVersion *version)
 	return PointerGetDatum(result);
 }
 
-/* The entry on that subject.  If there is none, the subject is added as one. */
+/*
+ * Return the entry on the same subject, adding the given one if there is none.
+ */
 VersionEntry *
 row_version_entry(RowVersion *version, VersionEntry subject)
 {

@@ -8,15 +8,14 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
-#include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/extension.h"
 #include "catalog/site.h"
-#include "catalog/store.h"
+#include "catalog/sql.h"
 #include "multiwriter/multiwriter.h"
 
 /* Triggers fire by name, and ours must see the row as it will be stored. */
@@ -44,21 +43,16 @@ enum
 };
 
 static void
-run_as_caller(const char *sql)
-{
-	SPI_connect();
-	if (SPI_execute(sql, false, 0) < 0)
-		elog(ERROR, "could not run \"%s\"", sql);
-	SPI_finish();
-}
-
-static void
 alter_table(Oid relid, const char *action)
 {
-	run_as_caller(psprintf("ALTER TABLE %s %s", qualified_name(relid), action));
+	sql_run_as_caller(
+		psprintf("ALTER TABLE %s %s", qualified_name(relid), action));
 }
 
-/* The caller may not name our schema, so this is not done in SQL. */
+/*
+ * Create or replace one of our triggers.  This is not done in SQL, since the
+ * caller may lack the right to name our schema.
+ */
 static void
 create_trigger(Oid relid, OwnTrigger which, List *arguments, List *columns)
 {
@@ -73,8 +67,8 @@ create_trigger(Oid relid, OwnTrigger which, List *arguments, List *columns)
 	statement->columns = columns;
 	(void) CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid,
 								 InvalidOid,
-								 atooid(store_sql("SELECT $1::regproc::oid",
-												  "replapply.keep_version")
+								 atooid(sql_run("SELECT $1::regproc::oid",
+												PRIVATE_SCHEMA ".keep_version")
 											.rows[0][0]),
 								 InvalidOid, NULL, false, false,
 								 TRIGGER_FIRES_ALWAYS);
@@ -101,7 +95,10 @@ append_name(List *names, const char *name)
 	return lappend(names, makeString(pstrdup(name)));
 }
 
-/* As String nodes; NIL if the table lacks the trigger. */
+/*
+ * List the arguments of one of our triggers as String nodes; NIL if it is
+ * absent.
+ */
 List *
 own_trigger_arguments(Oid relid, OwnTrigger which)
 {
@@ -115,7 +112,10 @@ own_trigger_arguments(Oid relid, OwnTrigger which)
 	return arguments;
 }
 
-/* How the table was before we came, as the arguments of OWN_TRUNCATE. */
+/*
+ * Describe the table as it was before enabling, as OWN_TRUNCATE's arguments
+ * do.
+ */
 static List *
 former_state(Oid relid)
 {
@@ -174,16 +174,15 @@ check_storage(Oid relid)
 	relation_close(rel, NoLock);
 }
 
-/* Partitions inherit neither a replica identity nor a TRUNCATE trigger. */
+/*
+ * Give a table and each of its partitions a full replica identity and our
+ * TRUNCATE trigger.  A partition inherits neither.
+ */
 void
 multiwriter_adopt(Oid relid)
 {
-	ListCell *cell;
-
-	foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL))
+	foreach_oid (part, find_all_inheritors(relid, AccessExclusiveLock, NULL))
 	{
-		Oid part = lfirst_oid(cell);
-
 		check_storage(part);
 		create_trigger(part, OWN_TRUNCATE, former_state(part), NIL);
 		alter_table(part, "REPLICA IDENTITY FULL");
@@ -215,14 +214,12 @@ restore(Oid relid, const List *state)
 void
 multiwriter_release(Oid relid)
 {
-	ListCell *cell;
-
-	foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL))
+	foreach_oid (member, find_all_inheritors(relid, AccessExclusiveLock, NULL))
 	{
-		List *state = former_state(lfirst_oid(cell));
+		List *state = former_state(member);
 
-		drop_trigger(lfirst_oid(cell), OWN_TRUNCATE);
-		restore(lfirst_oid(cell), state);
+		drop_trigger(member, OWN_TRUNCATE);
+		restore(member, state);
 	}
 }
 
@@ -266,11 +263,14 @@ check_key(const Target *target)
 	}
 }
 
-/* Tombstones hold a key's values in the order of the first enabling. */
+/*
+ * List the key's columns.  If the table has been enabled before, they keep the
+ * order that they had then, which is that of the values in its tombstones.
+ */
 static void
 name_key(Columns *named, const Target *target)
 {
-	const Trigger *trigger = own_trigger(target->rel, OWN_KEY);
+	const Trigger *trigger = own_trigger(target->open->rel, OWN_KEY);
 	bool is_same = trigger ? trigger->tgnattr == target->nkey + 1 : true;
 
 	for (int i = 0; is_same && i < target->nkey; i++)
@@ -282,11 +282,7 @@ name_key(Columns *named, const Target *target)
 		named->key = append_name(named->key, column->name);
 	}
 	named->key = append_name(named->key, VERSION_COLUMN);
-	if (!is_same ||
-		(trigger == NULL &&
-		 store_sql("SELECT FROM replapply.tombstone WHERE relation = $1::oid LIMIT 1",
-				   oid_text(target->relid))
-				 .nrows > 0))
+	if (!is_same || (trigger == NULL && tombstones_exist(target->relid)))
 		refuse_to_mend(target->relid,
 					   "The key that its tombstones are kept by has been changed or lost.");
 }
@@ -317,20 +313,22 @@ name_columns(Oid relid, const List *delta_columns)
 	Options options = {0};
 	Workspace ws;
 	Target *target;
-	ListCell *cell;
 
-	workspace_init(&ws, false);
+	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target = target_open(&ws, relid, &options);
 	check_key(target);
 	name_key(&named, target);
-	foreach (cell, delta_columns)
-		name_delta(&named, target, strVal(lfirst(cell)));
+	foreach_ptr (const String, name, delta_columns)
+		name_delta(&named, target, name->sval);
 	workspace_close(&ws);
 	return named;
 }
 
-/* A new site's table may have been copied from another's, column and all. */
+/*
+ * Check a version column that the table already has, as it does if it was
+ * copied from another site.  The query parses every version in it.
+ */
 static void
 adopt_version_column(Oid relid, AttrNumber column)
 {
@@ -338,11 +336,11 @@ adopt_version_column(Oid relid, AttrNumber column)
 		refuse(relid, ERRCODE_DUPLICATE_COLUMN,
 			   "It has a column \"" VERSION_COLUMN "\" of its own.",
 			   "Rename the column.");
-	run_as_caller(
+	sql_run_as_caller(
 		psprintf("SELECT pg_catalog.count(*) FROM %s t, %s.repl_show_version(t." VERSION_COLUMN
 				 ") WHERE t." VERSION_COLUMN " IS NOT NULL",
 				 qualified_name(relid),
-				 quote_identifier(get_namespace_name(store_public_schema()))));
+				 quote_identifier(get_namespace_name(extension_schema()))));
 }
 
 static void
@@ -351,7 +349,10 @@ provide_version_column(Oid relid)
 	AttrNumber existing = get_attnum(relid, VERSION_COLUMN);
 	bool mends = OidIsValid(multiwriter_root(relid));
 
-	/* Other sites would drop its writes, as made to rows long replaced. */
+	/*
+	 * With a new, empty version column, the other sites would take this site's
+	 * writes for writes to rows that have since been replaced, and drop them.
+	 */
 	if (existing == InvalidAttrNumber && mends)
 		refuse_to_mend(relid, "Column \"" VERSION_COLUMN
 							  "\" has been renamed or dropped.");
@@ -368,21 +369,14 @@ provide_version_column(Oid relid)
 		adopt_version_column(relid, existing);
 }
 
-static void
-check_writes(Oid relid)
-{
-	Relation rel = relation_open(relid, NoLock);
-
-	versioning_check_writes(versioning_build(rel));
-	relation_close(rel, NoLock);
-}
-
-/* On a multiwriter table, this mends the set-up.  The names are String nodes. */
+/*
+ * Make a table a multiwriter table, or mend the set-up of one that already is.
+ * delta_columns is a list of String nodes.
+ */
 void
 multiwriter_enable(Oid relid, const List *delta_columns)
 {
 	Columns named;
-	ListCell *cell;
 
 	require_root(relid);
 	(void) site_require();
@@ -393,21 +387,27 @@ multiwriter_enable(Oid relid, const List *delta_columns)
 	named = name_columns(relid, delta_columns);
 
 	provide_version_column(relid);
-	foreach (cell, named.nullable)
+	foreach_ptr (const String, name, named.nullable)
 	{
 		alter_table(relid, psprintf("ALTER %s SET NOT NULL",
-									quote_identifier(strVal(lfirst(cell)))));
-		ereport(NOTICE, errmsg("delta column \"%s\" was made NOT NULL",
-							   strVal(lfirst(cell))));
+									quote_identifier(name->sval)));
+		ereport(NOTICE,
+				errmsg("delta column \"%s\" was made NOT NULL", name->sval));
 	}
 	create_trigger(relid, OWN_TRUNCATE,
 				   list_concat(former_state(relid), named.nullable), NIL);
 	create_trigger(relid, OWN_STAMP, named.deltas, NIL);
 	create_trigger(relid, OWN_KEY, NIL, named.key);
-	foreach (cell, find_all_inheritors(relid, NoLock, NULL))
-		check_writes(lfirst_oid(cell));
+	foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))
+	{
+		Relation rel = relation_open(member, NoLock);
+
+		versioning_check_writes(versioning_build(rel));
+		relation_close(rel, NoLock);
+	}
 }
 
+/* Make a multiwriter table an ordinary one, without versions or tombstones. */
 void
 multiwriter_disable(Oid relid)
 {
@@ -420,8 +420,7 @@ multiwriter_disable(Oid relid)
 	multiwriter_release(relid);
 	if (get_attnum(relid, VERSION_COLUMN) != InvalidAttrNumber)
 		alter_table(relid, "DROP " VERSION_COLUMN);
-	store_sql("DELETE FROM replapply.tombstone WHERE relation = $1::oid",
-			  oid_text(relid));
+	tombstones_delete(relid);
 	ereport(NOTICE,
 			errmsg("versions and tombstones of table \"%s\" were dropped",
 				   get_rel_name(relid)),

@@ -7,12 +7,8 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/sysattr.h"
-#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "utils/datum.h"
-#include "utils/partcache.h"
 #include "utils/timestamp.h"
 
 #include "catalog/origin.h"
@@ -38,10 +34,10 @@ stamp_now(void)
 static Row
 read_tuple(const Versioning *versioning, HeapTuple tuple)
 {
-	Row row = row_create(&versioning->shape);
+	Row row = row_create(versioning->table);
 
-	heap_deform_tuple(tuple, RelationGetDescr(versioning->shape.rel),
-					  row.values, row.nulls);
+	heap_deform_tuple(tuple, RelationGetDescr(versioning->rel), row.values,
+					  row.nulls);
 	return row;
 }
 
@@ -68,29 +64,29 @@ end_generation(Versioning *versioning, const Row *row)
 	tombstone_write(versioning, row, version_of_row(versioning, row).generation);
 }
 
-/* Equal TOAST pointers spare reading the values. */
+/* Has the update changed a column? Equal TOAST pointers are not followed. */
 static bool
-is_changed(const Target *shape, int column, const Row *old, const Row *new)
+is_changed(const Target *table, int column, const Row *old, const Row *new)
 {
-	Form_pg_attribute attr = shape->columns[column].attr;
+	Form_pg_attribute attr = table->columns[column].attr;
 
 	if (!old->nulls[column] && !new->nulls[column] &&
 		datumIsEqual(old->values[column], new->values[column], attr->attbyval,
 					 attr->attlen))
 		return false;
-	return !row_same_image(shape, column, old, new);
+	return !row_same_image(table, column, old, new);
 }
 
 static void
-add_to_tally(VersionEntry *tally, const Column *column, int index,
-			 const Row *old, Row *new)
+add_to_sum(VersionEntry *entry, const Column *column, int index, const Row *old,
+		   Row *new)
 {
 	Amount from = amount_of_value(column, old->values[index], old->nulls[index]);
 	Amount to = amount_of_value(column, new->values[index], new->nulls[index]);
 
-	tally->rank++;
-	tally->sum =
-		amount_as_sum(amount_moved(amount_of_sum(column, tally->sum), from, to));
+	entry->rank++;
+	entry->sum =
+		amount_as_sum(amount_moved(amount_of_sum(column, entry->sum), from, to));
 
 	/* The other sites get there by adding, which never lowers the scale. */
 	if (column->base_type == NUMERICOID)
@@ -110,14 +106,14 @@ stamp_columns(Versioning *versioning, const Row *old, Row *new)
 		VersionEntry subject = {versioning->labels[i].text, .site = now.site};
 		VersionEntry *entry;
 
-		if (!is_changed(&versioning->shape, column, old, new))
+		if (!is_changed(versioning->table, column, old, new))
 			continue;
 		any = true;
 		if (versioning->is_delta[column])
 		{
 			subject.sum = span_of("");
-			add_to_tally(row_version_entry(&version, subject),
-						 &versioning->shape.columns[column], column, old, new);
+			add_to_sum(row_version_entry(&version, subject),
+					   &versioning->table->columns[column], column, old, new);
 			continue;
 		}
 		subject.rank = version.generation.time;
@@ -131,31 +127,28 @@ stamp_columns(Versioning *versioning, const Row *old, Row *new)
 		row_take(new, versioning->version, old);
 }
 
+/* Does the new row belong in another partition? */
 static bool
 leaves_partition(const TriggerData *trigger)
 {
+	ResultRelInfo info;
 	EState *estate;
-	ExprContext *context;
 	bool stays;
 
 	if (!trigger->tg_relation->rd_rel->relispartition)
 		return false;
 	estate = CreateExecutorState();
-	context = GetPerTupleExprContext(estate);
-	context->ecxt_scantuple = trigger->tg_newslot;
-	stays =
-		ExecCheck(ExecPrepareCheck(RelationGetPartitionQual(trigger->tg_relation),
-								   estate),
-				  context);
+	InitResultRelInfo(&info, trigger->tg_relation, 0, NULL, 0);
+	stays = ExecPartitionCheck(&info, trigger->tg_newslot, estate, false);
 	FreeExecutorState(estate);
 	return !stays;
 }
 
 static bool
-sets_key(const TriggerData *trigger, const Target *shape)
+sets_key(const TriggerData *trigger, const Target *table)
 {
-	for (int i = 0; i < shape->nkey; i++)
-		if (bms_is_member(shape->key[i] + 1 - FirstLowInvalidHeapAttributeNumber,
+	for (int i = 0; i < table->nkey; i++)
+		if (bms_is_member(table->key[i] + 1 - FirstLowInvalidHeapAttributeNumber,
 						  trigger->tg_updatedcols))
 			return true;
 	return false;
@@ -165,7 +158,7 @@ static void
 stamp_update(const TriggerData *trigger, Versioning *versioning, const Row *old,
 			 Row *new)
 {
-	if (row_same_key(&versioning->shape, old, new))
+	if (row_same_key(versioning->table, old, new))
 	{
 		stamp_columns(versioning, old, new);
 		return;
@@ -175,49 +168,23 @@ stamp_update(const TriggerData *trigger, Versioning *versioning, const Row *old,
 	if (leaves_partition(trigger))
 		return;
 
-	/* A key that only a trigger changes is not checked after the write. */
-	if (!sets_key(trigger, &versioning->shape))
-		tombstones_hold_off(versioning);
+	/*
+	 * If only a trigger changed the key, our AFTER trigger will not fire to check
+	 * for a racing delete.  So keep deletes out until this transaction ends.
+	 */
+	if (!sets_key(trigger, versioning->table))
+		tombstones_lock(versioning->root, ShareRowExclusiveLock);
 	end_generation(versioning, old);
 	start_generation(versioning, new);
 }
 
-static void
-refuse_truncate(Relation rel)
-{
-	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("cannot truncate multiwriter table \"%s\"",
-				   RelationGetRelationName(rel)),
-			errdetail(
-				"TRUNCATE does not say which rows it removed, so the sites could not agree on those that race with it."),
-			errhint("Use DELETE."));
-}
-
-static void
-refuse_tagged_write(Relation rel)
-{
-	ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
-			errmsg("cannot write multiwriter table \"%s\" in a transaction that has used a two-way stream",
-				   RelationGetRelationName(rel)),
-			errdetail(
-				"The whole transaction is tagged as applied, so the write would never reach the other sites."));
-}
-
-HeapTuple
-stamp_local_write(const TriggerData *trigger)
+static HeapTuple
+stamp_row(const TriggerData *trigger, Versioning *versioning)
 {
 	TriggerEvent event = trigger->tg_event;
-	Relation rel = trigger->tg_relation;
-	Versioning *versioning;
 	Row old = {0};
-	Row row;
+	Row row = read_tuple(versioning, trigger->tg_trigtuple);
 
-	if (TRIGGER_FIRED_BY_TRUNCATE(event))
-		refuse_truncate(rel);
-	if (origin_is_set())
-		refuse_tagged_write(rel);
-	versioning = versioning_for_writes(rel);
-	row = read_tuple(versioning, trigger->tg_trigtuple);
 	if (TRIGGER_FIRED_BY_UPDATE(event))
 	{
 		old = row;
@@ -226,7 +193,7 @@ stamp_local_write(const TriggerData *trigger)
 
 	if (TRIGGER_FIRED_AFTER(event))
 	{
-		if (!old.cells || !row_same_key(&versioning->shape, &old, &row))
+		if (!old.cells || !row_same_key(versioning->table, &old, &row))
 			tombstone_check_race(versioning, &row);
 		return NULL;
 	}
@@ -239,5 +206,34 @@ stamp_local_write(const TriggerData *trigger)
 		stamp_update(trigger, versioning, &old, &row);
 	else
 		start_generation(versioning, &row);
-	return heap_form_tuple(RelationGetDescr(rel), row.values, row.nulls);
+	return heap_form_tuple(RelationGetDescr(versioning->rel), row.values,
+						   row.nulls);
+}
+
+/* Do the work of any of our triggers, and return the trigger's result. */
+HeapTuple
+stamp_local_write(const TriggerData *trigger)
+{
+	Relation rel = trigger->tg_relation;
+	Versioning *versioning;
+	CacheLoan loan;
+	HeapTuple result;
+
+	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot truncate multiwriter table \"%s\"",
+					   RelationGetRelationName(rel)),
+				errdetail(
+					"TRUNCATE does not say which rows it removed, so the sites could not agree on those that race with it."),
+				errhint("Use DELETE."));
+	if (origin_is_set())
+		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
+				errmsg("cannot write multiwriter table \"%s\" in a transaction that has used a two-way stream",
+					   RelationGetRelationName(rel)),
+				errdetail(
+					"The whole transaction is tagged as applied, so the write would never reach the other sites."));
+	versioning = versioning_for_writes(rel, &loan);
+	result = stamp_row(trigger, versioning);
+	table_cache_put(loan, versioning);
+	return result;
 }

@@ -10,25 +10,12 @@
 #include "access/relation.h"
 #include "catalog/partition.h"
 #include "catalog/pg_trigger.h"
-#include "catalog/pg_type.h"
+#include "parser/parse_relation.h"
 #include "utils/builtins.h"
-#include "utils/inval.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "multiwriter/multiwriter.h"
 
-typedef struct Cached
-{
-	MemoryContext context;
-	Versioning *versioning; /* NULL once it is out of date */
-	uint64 epoch;
-} Cached;
-
-static IdMap cache;
-static uint64 epoch;		 /* of the whole cache */
-static uint64 invalidations; /* of any table */
-
+/* Return one of our triggers on a table, or NULL if it lacks that one. */
 const Trigger *
 own_trigger(Relation rel, OwnTrigger which)
 {
@@ -39,18 +26,18 @@ own_trigger(Relation rel, OwnTrigger which)
 						  TRIGGER_FOR_BEFORE(trigger->tgtype) ? OWN_STAMP :
 																OWN_KEY;
 
-		/* The lookup may rebuild the descriptor. */
+		/* is_own_function() may rebuild rel->trigdesc, so index it again. */
 		if (role == which && is_own_function(trigger->tgfoid))
 			return &rel->trigdesc->triggers[i];
 	}
 	return NULL;
 }
 
+/* Has multiwriter been enabled on the table? */
 bool
 rel_is_multiwriter(Relation rel)
 {
-	return rel->trigdesc &&
-		   (own_trigger(rel, OWN_STAMP) || own_trigger(rel, OWN_KEY));
+	return own_trigger(rel, OWN_STAMP) || own_trigger(rel, OWN_KEY);
 }
 
 static Oid
@@ -63,7 +50,10 @@ root_of(Relation rel)
 	return ancestors ? llast_oid(ancestors) : RelationGetRelid(rel);
 }
 
-/* The multiwriter table that this is, or is a partition of; or InvalidOid. */
+/*
+ * Return the multiwriter table that this is or is a partition of, or
+ * InvalidOid.
+ */
 Oid
 multiwriter_root(Oid relid)
 {
@@ -81,7 +71,7 @@ report_damage(const Versioning *versioning, const char *detail)
 {
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("multiwriter table %s cannot keep its versions",
-				   target_name(&versioning->shape)),
+				   target_name(versioning->table)),
 			errdetail_internal("%s", detail),
 			errhint(
 				"Undo that, or call repl_enable_multiwriter() again. If the table was written meanwhile, check it with repl_compare()."));
@@ -90,7 +80,7 @@ report_damage(const Versioning *versioning, const char *detail)
 static const Trigger *
 require_trigger(const Versioning *versioning, OwnTrigger which)
 {
-	const Trigger *trigger = own_trigger(versioning->shape.rel, which);
+	const Trigger *trigger = own_trigger(versioning->rel, which);
 
 	if (trigger == NULL || (which == OWN_KEY && trigger->tgnattr < 2))
 		report_damage(versioning, "One of its triggers has been dropped.");
@@ -100,15 +90,16 @@ require_trigger(const Versioning *versioning, OwnTrigger which)
 static int
 require_column(const Versioning *versioning, const char *name)
 {
-	for (int i = 0; i < versioning->shape.ncolumns; i++)
-		if (versioning->shape.columns[i].name &&
-			strcmp(versioning->shape.columns[i].name, name) == 0)
-			return i;
-	report_damage(versioning,
-				  psprintf("Column \"%s\" has been renamed or dropped.", name));
-	return -1;
+	int attnum = attnameAttNum(versioning->rel, name, false);
+
+	if (attnum == InvalidAttrNumber)
+		report_damage(versioning,
+					  psprintf("Column \"%s\" has been renamed or dropped.",
+							   name));
+	return attnum - 1;
 }
 
+/* Raise an error if the column cannot be a delta column. */
 void
 check_delta_column(const Column *column)
 {
@@ -134,30 +125,16 @@ check_delta_column(const Column *column)
 }
 
 static void
-read_key(Versioning *versioning)
-{
-	const Trigger *trigger = require_trigger(versioning, OWN_KEY);
-	Target *shape = &versioning->shape;
-
-	shape->key = palloc(trigger->tgnattr * sizeof(int));
-	for (shape->nkey = 0; shape->nkey < trigger->tgnattr - 1; shape->nkey++)
-	{
-		shape->key[shape->nkey] = trigger->tgattr[shape->nkey] - 1;
-		shape->columns[shape->key[shape->nkey]].is_key = true;
-	}
-}
-
-static void
 read_deltas(Versioning *versioning)
 {
 	const Trigger *trigger = require_trigger(versioning, OWN_STAMP);
 
-	versioning->is_delta = palloc0(versioning->shape.ncolumns);
+	versioning->is_delta = palloc0(versioning->table->ncolumns);
 	for (int i = 0; i < trigger->tgnargs; i++)
 	{
 		int column = require_column(versioning, trigger->tgargs[i]);
 
-		check_delta_column(&versioning->shape.columns[column]);
+		check_delta_column(&versioning->table->columns[column]);
 		versioning->is_delta[column] = true;
 	}
 }
@@ -171,18 +148,18 @@ compare_labels(const void *a, const void *b)
 static void
 make_labels(Versioning *versioning)
 {
-	const Target *shape = &versioning->shape;
+	const Target *table = versioning->table;
 
-	versioning->labels = palloc(shape->ncolumns * sizeof(Label));
-	for (int i = 0; i < shape->ncolumns; i++)
-		if (shape->columns[i].replicated && i != versioning->version)
+	versioning->labels = palloc(table->ncolumns * sizeof(Label));
+	for (int i = 0; i < table->ncolumns; i++)
+		if (table->columns[i].replicated && i != versioning->version)
 			versioning->labels[versioning->nlabels++] =
-				(Label){label_of_name(shape->columns[i].name), i};
+				(Label){label_of_name(table->columns[i].name), i};
 	qsort(versioning->labels, versioning->nlabels, sizeof(Label),
 		  compare_labels);
 }
 
-/* -1 if there is none. */
+/* Return the column that has a label, or -1 if there is none. */
 int
 versioning_find_column(const Versioning *versioning, Span label)
 {
@@ -193,30 +170,35 @@ versioning_find_column(const Versioning *versioning, Span label)
 	return found ? found->column : -1;
 }
 
-/* For a multiwriter table, which must stay open while the result is used. */
+/*
+ * Learn how a multiwriter table keeps versions.  The table must stay open while
+ * the result is used.
+ */
 Versioning *
 versioning_build(Relation rel)
 {
 	Versioning *versioning = palloc0(sizeof(Versioning));
+	const Trigger *key;
 
-	versioning->shape.rel = rel;
+	versioning->rel = rel;
 	versioning->root = root_of(rel);
-	target_describe_columns(&versioning->shape);
+	versioning->table = target_describe_columns(rel);
 	versioning->version = require_column(versioning, VERSION_COLUMN);
-	if (versioning->shape.columns[versioning->version].attr->atttypid != TEXTOID)
+	if (versioning->table->columns[versioning->version].attr->atttypid != TEXTOID)
 		report_damage(versioning,
 					  "Column \"" VERSION_COLUMN "\" is not of type text.");
-	read_key(versioning);
+	key = require_trigger(versioning, OWN_KEY);
+	target_set_key(versioning->table, key->tgattr, key->tgnattr - 1);
 	read_deltas(versioning);
 	make_labels(versioning);
 	return versioning;
 }
 
-/* Raise whatever would keep a local write from reaching other sites whole. */
+/* Raise an error if a local write would not reach the other sites intact. */
 void
 versioning_check_writes(const Versioning *versioning)
 {
-	Relation rel = versioning->shape.rel;
+	Relation rel = versioning->rel;
 	const Trigger *ours;
 
 	if (rel->rd_rel->relreplident != REPLICA_IDENTITY_FULL)
@@ -237,58 +219,25 @@ versioning_check_writes(const Versioning *versioning)
 							ours->tgname));
 }
 
-static void
-on_invalidation(Datum arg, Oid relid)
-{
-	Cached *cached = id_map_get(&cache, relid);
-
-	invalidations++;
-	if (cached)
-		cached->versioning = NULL;
-	if (!OidIsValid(relid))
-		epoch++;
-}
-
-static Versioning *
-build_cached(Cached *cached, Relation rel)
-{
-	uint64 seen = invalidations;
-	MemoryContext context =
-		AllocSetContextCreate(CurTransactionContext, "replapply versioning",
-							  ALLOCSET_SMALL_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(context);
-	Versioning *versioning = versioning_build(rel);
-
-	versioning_check_writes(versioning);
-	MemoryContextSwitchTo(previous);
-
-	/* A write further up the stack may still be using the old one. */
-	if (cached->context)
-		MemoryContextSetParent(cached->context, TopTransactionContext);
-	MemoryContextSetParent(context, CacheMemoryContext);
-	*cached =
-		(Cached){context, seen == invalidations ? versioning : NULL, epoch};
-	return versioning;
-}
-
-/* Checked, and kept between statements, since many write only one row. */
+/*
+ * Get a table's versioning for a local write, checked as by
+ * versioning_check_writes().  It comes from the table cache, since many
+ * statements write only one row; return it with table_cache_put().
+ */
 Versioning *
-versioning_for_writes(Relation rel)
+versioning_for_writes(Relation rel, CacheLoan *loan)
 {
-	Cached *cached;
+	Versioning *versioning =
+		table_cache_take(RelationGetRelid(rel), CACHED_VERSIONING, loan);
 
-	if (unlikely(cache.context == NULL))
+	if (unlikely(versioning == NULL))
 	{
-		cache.context = CacheMemoryContext;
-		CacheRegisterRelcacheCallback(on_invalidation, (Datum) 0);
+		MemoryContext previous = MemoryContextSwitchTo(loan->context);
+
+		versioning = versioning_build(rel);
+		versioning_check_writes(versioning);
+		MemoryContextSwitchTo(previous);
 	}
-	cached = id_map_get(&cache, RelationGetRelid(rel));
-	if (unlikely(cached == NULL))
-		id_map_put(&cache, RelationGetRelid(rel),
-				   cached =
-					   MemoryContextAllocZero(cache.context, sizeof(Cached)));
-	if (unlikely(cached->versioning == NULL || cached->epoch != epoch))
-		return build_cached(cached, rel);
-	cached->versioning->shape.rel = rel;
-	return cached->versioning;
+	versioning->rel = rel;
+	return versioning;
 }

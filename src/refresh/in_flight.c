@@ -4,17 +4,14 @@
  *
  * They are those that the source made after the position that the local rows
  * stand at, and before the snapshot. We read them once from a copy of the
- * slot, and spool them as native records, in the order of the load's tables.
+ * slot, and spool them serialized, in the order of the load's tables.
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "apply/route.h"
-#include "catalog/position.h"
+#include "format/plugin.h"
 #include "refresh/load.h"
 
 /* Where the changes to one source table go. */
@@ -27,13 +24,10 @@ typedef struct Destination
 
 typedef struct Reader
 {
-	Decoder decoder; /* must be first */
 	const Load *load;
 	bool with_echoes;
-	MemoryContext context;
 	Spool *spool;
 
-	Bookmark bookmark;
 	IdMap destinations; /* by a hash of the source table's name */
 	int64 count;
 	Position position; /* of the transaction being read */
@@ -45,18 +39,15 @@ make_destination(const Load *load, const Change *change)
 {
 	const Stream *stream = load->snapshot->stream;
 	Destination *destination = palloc(sizeof(Destination));
-	const OptionValue *loaded;
 	Options options;
 
 	destination->target = route_to_target(stream, span_cstring(change->schema),
 										  span_cstring(change->table), true);
 	destination->loads = loads_fed_by(load, destination->target);
 	stream_table_options(stream, destination->target, &options);
-	loaded = options.value[OPT_LOADED_UNTIL];
 	destination->covered =
-		loaded && position_comparable(loaded->position, load->applied) &&
-				position_compare(loaded->position, load->applied) > 0 ?
-			loaded->position :
+		position_is_covered(load->applied, options.loaded_until) ?
+			options.loaded_until :
 			load->applied;
 	return destination;
 }
@@ -74,7 +65,8 @@ destination_of(Reader *reader, const Change *change)
 
 	if (destination == NULL)
 	{
-		MemoryContext previous = MemoryContextSwitchTo(reader->context);
+		MemoryContext previous =
+			MemoryContextSwitchTo(reader->destinations.context);
 
 		destination = make_destination(reader->load, change);
 		id_map_put(&reader->destinations, hash, destination);
@@ -87,18 +79,16 @@ static void
 spool_change(Reader *reader, const Change *change)
 {
 	const Destination *destination = destination_of(reader, change);
-	ListCell *cell;
 
 	if (position_compare(reader->position, destination->covered) <= 0)
 		return;
-	foreach (cell, destination->loads)
+	foreach_ptr (const TableLoad, table, destination->loads)
 	{
-		const TableLoad *table = lfirst(cell);
 		Field record = {.kind = VALUE_TEXT};
 
 		if (!table->needs_in_flight)
 			continue;
-		record.value = span_of(native_record(change));
+		record.value = span_of(change_serialize(change));
 		spool_put(reader->spool, &(Pair){.change.new = {&record, 1},
 										 .leaf = destination->target,
 										 .order = table->number,
@@ -107,10 +97,8 @@ spool_change(Reader *reader, const Change *change)
 }
 
 static void
-on_change(Decoder *decoder, Change *change)
+read_change(Reader *reader, const Change *change)
 {
-	Reader *reader = (Reader *) decoder;
-
 	if (change->kind == CHANGE_BEGIN)
 	{
 		reader->position = change->position;
@@ -123,13 +111,10 @@ on_change(Decoder *decoder, Change *change)
 		spool_change(reader, change);
 }
 
-static Bookmark *
-on_bookmark(Decoder *decoder)
-{
-	return &((Reader *) decoder)->bookmark;
-}
-
-/* with_echoes adds what a two-way stream drops, since another brings it. */
+/*
+ * Spool the load's changes in flight.  with_echoes adds those that a two-way
+ * stream drops.
+ */
 Spool *
 in_flight_read(const Load *load, bool with_echoes)
 {
@@ -138,35 +123,31 @@ in_flight_read(const Load *load, bool with_echoes)
 					 .with_echoes =
 						 with_echoes ||
 						 !option_bool(&snapshot->stream->options, OPT_TWO_WAY),
-					 .context = CurrentMemoryContext,
 					 .spool = spool_create(),
 					 .destinations = {CurrentMemoryContext}};
-	MemoryContext scratch =
-		AllocSetContextCreate(reader.context, "replapply change in flight",
-							  ALLOCSET_DEFAULT_SIZES);
+	Decoder *decoder =
+		decoder_create(PLUGIN_FORMAT, NULL, NULL, GetDatabaseEncoding());
 	Span line;
 
-	decoder_init(&reader.decoder, CHOICE_PGOUTPUT, on_change);
-	reader.decoder.encoding = GetDatabaseEncoding();
-	reader.decoder.bookmark = on_bookmark;
-
 	snapshot_copy_changes(snapshot);
-	MemoryContextSwitchTo(scratch);
+	scratch_begin("replapply change in flight");
 	while (connection_next_line(snapshot->connection, &line))
 	{
 		char *message = palloc(line.len / 2);
+		int len = (int) hex_decode(line.data, line.len, message);
+		const Change *change;
 
 		CHECK_FOR_INTERRUPTS();
-		decode_bytes(&reader.decoder,
-					 (Span){message,
-							(int) hex_decode(line.data, line.len, message)});
-		MemoryContextReset(scratch);
+		decoder_begin_message(decoder, (Span){message, len}, true, false);
+		while ((change = decoder_next(decoder)) != NULL)
+			read_change(&reader, change);
+		MemoryContextReset(CurrentMemoryContext);
 	}
-	MemoryContextSwitchTo(reader.context);
-	MemoryContextDelete(scratch);
+	scratch_end();
 	return reader.spool;
 }
 
+/* Has the table any changes in flight left? */
 bool
 has_in_flight(const Reconcile *r)
 {
@@ -186,7 +167,7 @@ next_in_flight(Reconcile *r)
 	if (!has_in_flight(r))
 		return NULL;
 	(void) spool_take(r->in_flight, &pair);
-	change = native_read_change(pair.change.new.fields[0].value);
+	change = change_deserialize(pair.change.new.fields[0].value);
 	change->relid = pair.leaf;
 	return change;
 }

@@ -6,13 +6,12 @@
  */
 #include "postgres.h"
 
+#include "executor/spi.h"
 #include "parser/parser.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
-#include "refresh/rows.h"
-#include "target/workspace.h"
+#include "refresh/reconcile.h"
 
 #define ROWS_PER_FETCH 100
 
@@ -38,7 +37,10 @@ report_order_by(const char *order_by)
 				"List column names, each with ASC or DESC if you like, separated by commas."));
 }
 
-/* Built anew from the names in it, so nothing else can get into a query. */
+/*
+ * Turn a user's order_by into a clause.  Only its column names get into the
+ * query.
+ */
 char *
 order_by_clause(const char *order_by)
 {
@@ -50,7 +52,6 @@ order_by_clause(const char *order_by)
 	char *clause = NULL;
 	List *statements;
 	SelectStmt *select;
-	ListCell *cell;
 
 	if (order_by == NULL || order_by[strspn(order_by, " \t\r\n")] == '\0')
 		return "";
@@ -61,9 +62,8 @@ order_by_clause(const char *order_by)
 		select->limitOffset || select->lockingClause)
 		report_order_by(order_by);
 
-	foreach (cell, select->sortClause)
+	foreach_ptr (SortBy, item, select->sortClause)
 	{
-		SortBy *item = lfirst(cell);
 		ColumnRef *column = (ColumnRef *) item->node;
 
 		if (!IsA(column, ColumnRef) || list_length(column->fields) != 1 ||
@@ -164,7 +164,7 @@ describe_columns(QueryRows *rows, TupleDesc desc)
 	}
 }
 
-/* order_by is a clause from order_by_clause(). */
+/* Read the rows of a query.  order_by is a clause from order_by_clause(). */
 RowSource *
 rows_of_query(const char *query, const char *order_by)
 {
@@ -185,9 +185,7 @@ rows_of_query(const char *query, const char *order_by)
 						 query + statement->stmt_location, order_by);
 
 	rows->source.next = next_row;
-	rows->fetched_context =
-		AllocSetContextCreate(context, "replapply fetched rows",
-							  ALLOCSET_DEFAULT_SIZES);
+	rows->fetched_context = context_create(context, "replapply fetched rows");
 	SPI_connect();
 	cursor = SPI_cursor_open_with_args(NULL, query, 0, NULL, NULL, NULL, false,
 									   CURSOR_OPT_NO_SCROLL);

@@ -12,8 +12,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
 
 #include "refresh/reconcile.h"
 
@@ -69,7 +67,9 @@ put_mark(Reconcile *r, int64 hash, int mark)
 									 .mark = MARK_CHANGES | mark});
 }
 
-/* On a keyless table with no source row, the columns are those of the changes. */
+/*
+ * On a keyless table with no source row, the columns are those of the changes.
+ */
 static int64
 mark_hash(Reconcile *r, Target *target, const Row *row)
 {
@@ -109,29 +109,24 @@ mark_change(Reconcile *r, const Change *change, int queued)
 void
 spool_marks(Reconcile *r)
 {
-	MemoryContext scratch = AllocSetContextCreate(r->context, "replapply marks",
-												  ALLOCSET_DEFAULT_SIZES);
-	MemoryContext previous = MemoryContextSwitchTo(scratch);
 	const Change *change;
-	ListCell *cell;
+
+	scratch_begin("replapply marks");
 
 	/* Marks sort in their own order, and before any local row. */
 	r->marks.sequence = r->marks.truncated_at = PG_INT64_MIN;
-	foreach (cell, r->queued)
+	foreach_ptr (QueuedChange, queued, r->queued)
 	{
-		QueuedChange *queued = lfirst(cell);
-
 		if ((change = queued_read(queued)) != NULL)
 			queued->keys = mark_change(r, change, MARK_QUEUED);
-		MemoryContextReset(scratch);
+		MemoryContextReset(CurrentMemoryContext);
 	}
 	while ((change = next_in_flight(r)) != NULL)
 	{
 		(void) mark_change(r, change, 0);
-		MemoryContextReset(scratch);
+		MemoryContextReset(CurrentMemoryContext);
 	}
-	MemoryContextSwitchTo(previous);
-	MemoryContextDelete(scratch);
+	scratch_end();
 }
 
 /* Take all marks of the next hash.  in_source: a source row has that hash. */
@@ -171,6 +166,7 @@ take_marks(Reconcile *r, bool in_source)
 						 "It has yet to write a row that the source has since lost, by a change that is not applied here.");
 }
 
+/* Has the stream yet to change the pair's row? */
 bool
 is_marked(const Reconcile *r, const Pair *pair)
 {

@@ -9,17 +9,7 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "utils/builtins.h"
-#include "utils/memutils.h"
-
-#include "apply/queue.h"
 #include "refresh/load.h"
-
-/* The queued changes that a refresh may supersede.  $3: it reads the source. */
-#define SUPERSEDED_SQL \
-	"stream = $1 AND relation = ANY (" FAMILY_SQL( \
-		"$2") ") AND ($3::boolean OR replapply.as_jsonb(change) @> '{\"load\": true}')"
 
 /* A source row that this refresh has queued. */
 typedef struct FailedReading
@@ -28,8 +18,6 @@ typedef struct FailedReading
 	int64 number;
 	int64 replaced_by; /* the number of a later reading of its key, or 0 */
 } FailedReading;
-
-static void note_row_failed(void *arg, const Change *change);
 
 /* A hash of the row's key or, with no key, of the columns that it has. */
 static int64
@@ -58,25 +46,21 @@ report_removed(const Reconcile *r, uint64 count)
 static void
 list_queued(Reconcile *r)
 {
-	StoreResult result =
-		store_sql("SELECT id, unit FROM replapply.failed WHERE " SUPERSEDED_SQL
-				  " ORDER BY unit, id",
-				  r->session->stream->name, oid_text(r->relid),
-				  r->load ? "true" : "false");
-
-	for (uint64 i = 0; i < result.nrows; i++)
+	foreach_ptr (const FailedChange, failed,
+				 failed_list_superseded(r->session->stream->name, r->relid,
+										r->load != NULL))
 	{
 		QueuedChange *queued = palloc0(sizeof(QueuedChange));
 
-		queued->listed = (FailedChange){.stream = r->session->stream->name,
-										.id = pg_strtoint64(result.rows[i][0]),
-										.unit = pg_strtoint64(result.rows[i][1]),
+		queued->listed = (FailedChange){.stream = failed->stream,
+										.id = failed->id,
+										.unit = failed->unit,
 										.relid = r->relid};
 		r->queued = lappend(r->queued, queued);
 	}
 }
 
-/* The change, for its keys alone; NULL if it has been discarded meanwhile. */
+/* The change, for its keys alone; NULL if it has since been discarded. */
 Change *
 queued_read(const QueuedChange *queued)
 {
@@ -91,44 +75,43 @@ queued_read(const QueuedChange *queued)
 static void
 index_queued(Reconcile *r)
 {
-	MemoryContext scratch =
-		AllocSetContextCreate(r->context, "replapply queued changes",
-							  ALLOCSET_DEFAULT_SIZES);
-	ListCell *cell;
-
-	foreach (cell, r->queued)
+	foreach_ptr (QueuedChange, queued, r->queued)
 	{
-		QueuedChange *queued = lfirst(cell);
-		MemoryContext previous = MemoryContextSwitchTo(scratch);
-		const Change *change = queued_read(queued);
+		const Change *change;
 
 		CHECK_FOR_INTERRUPTS();
+		scratch_begin("replapply queued changes");
+		change = queued_read(queued);
 		if (change)
 			queued->keys = changed_keys(r, change, row_identity, false);
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(scratch);
+		scratch_end();
 		if (queued->keys.has_new)
 			id_map_put(&r->queued_by_key, queued->keys.new,
 					   lappend(id_map_get(&r->queued_by_key, queued->keys.new),
 							   queued));
 	}
-	MemoryContextDelete(scratch);
 }
 
-/* Give the table those of its queued changes that have no table, or an ancestor. */
+/*
+ * Give the table those of its queued changes that have no table, or an
+ * ancestor.
+ */
 void
 queued_gather(const Reconcile *r)
 {
-	if (!r->writes || !option_bool(&r->session->stream->options, OPT_HAS_QUEUED))
+	if (!r->request.writes || !r->session->stream->has_queued)
 		return;
 
 	/* Once is enough for all the tables of a load. */
 	if (r->load == NULL || r->load->number == 0)
-		queue_find_tables(r->session);
+		queue_find_tables(r->session->queue);
 	adopt_queued_rows(r);
 }
 
-/* Call before any source row is read. */
+/*
+ * Remove or list the queued changes that the refresh supersedes.  Call before
+ * reading.
+ */
 void
 queued_begin(Reconcile *r)
 {
@@ -137,56 +120,50 @@ queued_begin(Reconcile *r)
 	r->failed_keys = r->queued_by_key = r->uncovered_keys = (IdMap){r->context};
 	r->last_reading_wins =
 		r->load == NULL && !OidIsValid(multiwriter_root(r->relid));
-	r->session->on_queued = note_row_failed;
-	if (r->report || !option_bool(&stream->options, OPT_HAS_QUEUED))
+	if (r->request.report || !stream->has_queued)
 		return;
-	if (r->in_flight || (r->writes && r->keeps_extra))
+	if (r->in_flight || (r->request.writes && r->keeps_extra))
 		list_queued(r);
-	if (!r->writes)
+	if (!r->request.writes)
 		return;
 
 	if (!r->keeps_extra)
-		report_removed(r,
-					   store_sql("DELETE FROM replapply.failed WHERE " SUPERSEDED_SQL,
-								 stream->name, oid_text(r->relid),
-								 r->load ? "true" : "false")
-						   .nrows);
+		report_removed(r, failed_delete_superseded(stream->name, r->relid,
+												   r->load != NULL));
 	else if (r->queued != NIL)
 	{
 		if (r->load == NULL)
 			index_queued(r);
 
-		/* These may yet go, so only queued_end() can hold them against max_failed. */
-		queue_open(r->session, failed_read_all(stream->name), NIL);
-		r->session->queue->waiting -= list_length(r->queued);
+		/*
+		 * These may yet go, so only queued_end() can count them against
+		 * max_failed.
+		 */
+		queue_supersede(r->session->queue, list_length(r->queued));
 	}
 }
 
 static void
 cover_key(Reconcile *r, int64 identity)
 {
-	ListCell *cell;
-
-	foreach (cell, (List *) id_map_get(&r->queued_by_key, identity))
-		((QueuedChange *) lfirst(cell))->is_covered = true;
+	foreach_ptr (QueuedChange, queued,
+				 (List *) id_map_get(&r->queued_by_key, identity))
+		queued->is_covered = true;
 }
 
 /* Note that a queued reading has lost to the later one with that number. */
 static void
 replace_reading(Reconcile *r, FailedReading *reading, int64 number)
 {
-	MemoryContext previous;
-
 	if (!r->last_reading_wins || reading->replaced_by != 0 ||
 		number <= reading->number)
 		return;
 	reading->replaced_by = number;
-	previous = MemoryContextSwitchTo(r->context);
-	r->replaced = lappend(r->replaced, reading);
-	MemoryContextSwitchTo(previous);
-	r->session->queue->waiting--;
+	r->replaced = lappend_in(r->context, r->replaced, reading);
+	queue_supersede(r->session->queue, 1);
 }
 
+/* Let a source row supersede the queued rows that have its key. */
 void
 note_row_read(Reconcile *r, Pair *pair, Target *target, const Row *row)
 {
@@ -221,18 +198,21 @@ add_failed_reading(Reconcile *r, int64 identity, const Change *change)
 		id_map_put(&r->failed_keys, identity, failed);
 }
 
-/* The source has this row, though it is now queued: its local row is not extra. */
-static void
-note_row_failed(void *arg, const Change *change)
+/*
+ * A load's Policy.queued.  The source has this row, so its local row is not
+ * extra.
+ */
+void
+note_row_queued(const Policy *policy, const Change *change)
 {
-	Reconcile *r = arg;
+	Reconcile *r = policy->state;
 	ChangedKeys keys = changed_keys(r, change, row_identity, false);
 
 	r->has_rows = true;
 	if (keys.is_unknown && !r->keyless && !r->has_unknown_key)
 	{
 		r->has_unknown_key = true;
-		if (r->delete_extra && !r->was_empty)
+		if (r->request.delete_extra && !r->was_empty)
 			ereport(WARNING,
 					errmsg("extra rows of table %s are not deleted",
 						   qualified_name(r->relid)),
@@ -263,77 +243,55 @@ is_covered(const Reconcile *r, const QueuedChange *queued)
 		   !(keys->has_new && id_map_get(&r->uncovered_keys, keys->new));
 }
 
-static char *
-ids_of(const Reconcile *r, bool covered)
+static List *
+select_queued(const Reconcile *r, bool covered)
 {
-	StringInfoData ids;
-	ListCell *cell;
+	List *selected = NIL;
 
-	initStringInfo(&ids);
-	foreach (cell, r->queued)
-		if (is_covered(r, lfirst(cell)) == covered)
-			appendStringInfo(&ids, "%s" INT64_FORMAT, ids.len > 0 ? "," : "",
-							 ((QueuedChange *) lfirst(cell))->listed.id);
-	return psprintf("{%s}", ids.data);
+	foreach_ptr (QueuedChange, queued, r->queued)
+		if (is_covered(r, queued) == covered)
+			selected = lappend(selected, &queued->listed);
+	return selected;
 }
 
-/* Remove the earlier changes that a refresh which keeps extra rows has covered. */
+/*
+ * Remove the earlier changes that a refresh which keeps extra rows has covered.
+ */
 static void
 remove_covered(Reconcile *r)
 {
 	const char *stream = r->session->stream->name;
-	char *covered = ids_of(r, true);
-	char *others = ids_of(r, false);
-	uint64 removed;
-
-	removed =
-		store_sql("DELETE FROM replapply.failed WHERE id = ANY ($1::bigint[])",
-				  covered)
-			.nrows;
+	List *others = select_queued(r, false);
+	uint64 removed = failed_delete_list(select_queued(r, true));
 
 	/* A row whose key is unreadable is known by having been queued again. */
-	removed +=
-		store_sql("DELETE FROM replapply.failed WHERE id = ANY ($3::bigint[]) AND change::text IN"
-				  " (SELECT change::text FROM replapply.failed WHERE stream = $1 AND relation = ANY (" FAMILY_SQL(
-					  "$2") ")"
-							" AND id <> ALL ($3::bigint[]))",
-				  stream, oid_text(r->relid), others)
-			.nrows;
+	removed += failed_delete_requeued(stream, r->relid, others);
 	report_removed(r, removed);
 
 	/* With a position before the boundary, a retry would drop the rest. */
 	if (r->load)
-		store_sql("UPDATE replapply.failed SET position = NULL WHERE id = ANY ($1::bigint[])",
-				  others);
+		failed_clear_positions(others);
 }
 
-/* A replaced reading counts as a duplicate, unless it was queued only in a pass
- * that was undone. */
-static void
-remove_replaced(Reconcile *r)
-{
-	int64 *count = r->session->tally.count;
-	ListCell *cell;
-
-	foreach (cell, r->replaced)
-	{
-		if (!failed_delete(((FailedReading *) lfirst(cell))->id))
-			continue;
-		count[OUTCOME_FAILED]--;
-		count[OUTCOME_DUPLICATE]++;
-	}
-}
-
-/* Call once every row is written or queued. */
-void
+/*
+ * Settle the queue, once every row is written or queued.  Returns how many
+ * queued readings were removed because a later one replaced them.
+ */
+int64
 queued_end(Reconcile *r)
 {
-	const Session *session = r->session;
+	const Queue *queue = r->session->queue;
+	int64 removed = 0;
 
-	remove_replaced(r);
-	if (r->keeps_extra && r->writes && r->queued != NIL)
+	/*
+	 * A reading that was queued only in a pass that was undone is gone already.
+	 */
+	foreach_ptr (FailedReading, reading, r->replaced)
+		removed += failed_delete(reading->id);
+	if (r->keeps_extra && r->request.writes && r->queued != NIL)
 		remove_covered(r);
-	if (session->tally.count[OUTCOME_FAILED] > 0 &&
-		failed_count(session->stream->name) > queue_limit(session))
-		queue_report_full(session, &(Cause){0});
+	if (counts_so_far(r)[OUTCOME_FAILED] > removed &&
+		failed_count(r->session->stream->name) > queue_limit(queue))
+		queue_report_full(queue, &(Cause){0});
+	return removed;
 }

@@ -8,13 +8,10 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
-#include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
-#include "apply/queue.h"
 #include "refresh/reconcile.h"
-#include "target/partition.h"
+#include "storage/partition.h"
 
 /* The question whether a queued row belongs in the refreshed partition. */
 typedef struct Routing
@@ -57,77 +54,64 @@ static void
 route_row(void *arg)
 {
 	Routing *routing = arg;
-	Session *session = routing->r->session;
-	Target *target;
+	Target *target =
+		table_find(routing->r->session->applier, routing->change)->target;
 	Row old;
 	Row new;
 
-	tables_enter(session);
-	target = table_find(session, routing->change)->target;
 	target_enter(target);
 	bind_change(target, routing->change, &old, &new);
-	routing->belongs = new.cells &&routes_to_partition(routing, target, &new);
-	tables_leave(session);
+	routing->belongs =
+		new.cells != NULL &&routes_to_partition(routing, target, &new);
 }
 
-/* Returns false if the row cannot be read, or not with its sender's rights. */
-static bool
-try_routing(Routing *routing)
-{
-	ErrorData *error = tables_try(routing->r->session, route_row, routing);
-
-	if (error && error_is_environmental(error) &&
-		error->sqlerrcode != ERRCODE_INSUFFICIENT_PRIVILEGE)
-		ReThrowError(error);
-	return error == NULL;
-}
-
-/* A row with an unreadable value may still be routed by its key. */
+/* Not if the row cannot be read, or not with its sender's rights. */
 static bool
 belongs_here(const Reconcile *r, const List *ancestors, Change *change)
 {
+	Applier *applier = r->session->applier;
 	Routing routing = {r, ancestors, change};
+	ErrorData *error = applier_try_reading(applier, route_row, &routing);
 
-	if (try_routing(&routing))
+	if (error == NULL)
 		return routing.belongs;
+	rethrow_unless_unreadable(error);
+	if (change->flags & CHANGE_KEYS_ONLY)
+		return false;
+
+	/* A row with an unreadable value may still be routed by its key. */
 	change->flags |= CHANGE_KEYS_ONLY;
-	return try_routing(&routing) && routing.belongs;
+	return belongs_here(r, ancestors, change);
 }
 
-/* Move the queued rows that belong in the refreshed table, if it is a partition. */
+/*
+ * Move the queued rows that belong in the refreshed table, if it is a
+ * partition.
+ */
 void
 adopt_queued_rows(const Reconcile *r)
 {
 	const char *stream = r->session->stream->name;
-	MemoryContext scratch;
 	List *ancestors;
 	List *queued;
-	ListCell *cell;
 
 	if (!get_rel_relispartition(r->relid))
 		return;
 	ancestors = get_partition_ancestors(r->relid);
 	queued = failed_read_all(stream);
-	scratch = AllocSetContextCreate(r->context, "replapply queued changes",
-									ALLOCSET_DEFAULT_SIZES);
-	foreach (cell, queued)
+	foreach_ptr (const FailedChange, listed, queued)
 	{
-		const FailedChange *listed = lfirst(cell);
-		MemoryContext previous;
 		Change *change;
 
 		CHECK_FOR_INTERRUPTS();
 		if (!list_member_oid(ancestors, listed->relid))
 			continue;
-		previous = MemoryContextSwitchTo(scratch);
+		scratch_begin("replapply queued changes");
 		change = queue_decode(listed, AccessShareLock);
 		if (change && (change->flags & CHANGE_LOAD) &&
 			belongs_here(r, ancestors, change))
-			store_sql("UPDATE replapply.failed SET relation = $2::oid WHERE id = $1::bigint",
-					  psprintf(INT64_FORMAT, listed->id), oid_text(r->relid));
-		MemoryContextSwitchTo(previous);
-		MemoryContextReset(scratch);
+			failed_move(listed->id, r->relid);
+		scratch_end();
 	}
-	MemoryContextDelete(scratch);
 	list_free_deep(queued);
 }

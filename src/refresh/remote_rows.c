@@ -4,8 +4,7 @@
  */
 #include "postgres.h"
 
-#include "refresh/rows.h"
-#include "source/table_copy.h"
+#include "refresh/reconcile.h"
 
 typedef struct SnapshotRows
 {
@@ -103,15 +102,16 @@ next_row(RowSource *source, Image *row)
 	return true;
 }
 
+/* Read the published tables one after another, as of the snapshot. */
 RowSource *
 rows_of_snapshot(SourceSnapshot *snapshot, List *tables, const char *order_by)
 {
-	SnapshotRows *rows = palloc(sizeof(SnapshotRows));
+	SnapshotRows *rows =
+		palloc_copy((SnapshotRows){{next_row},
+								   snapshot,
+								   tables,
+								   order_by,
+								   .context = CurrentMemoryContext});
 
-	*rows = (SnapshotRows){{next_row},
-						   snapshot,
-						   tables,
-						   order_by,
-						   .context = CurrentMemoryContext};
 	return &rows->source;
 }

@@ -7,14 +7,14 @@
 
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_type.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/extension.h"
 #include "refresh/sequences.h"
-#include "source/describe.h"
+#include "source/published.h"
 #include "subtransaction.h"
-#include "target/expression.h"
+#include "bind/bind.h"
 
 /* clang-format off */
 
@@ -93,7 +93,8 @@ typedef struct SequenceSearch
 	const Stream *stream;
 	IdMap columns_by_table; /* lists of SequenceColumns */
 	IdMap sources_by_oid;
-	List *found; /* LocalSequences, with repeats */
+	IdMap sequences; /* the whole database's LocalSequences */
+	List *found;	 /* the OIDs of the stream's, with repeats */
 } SequenceSearch;
 
 /* The matching of one published table's sequences with its target's. */
@@ -108,28 +109,26 @@ typedef struct TableMatch
 static void
 read_local_columns(SequenceSearch *search)
 {
-	IdMap sequences = {search->context};
 	int guc_level = NewGUCNestLevel();
-	StoreResult result;
+	SqlResult result;
 
 	/* Compiling the query would take longer than running it. */
 	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_SAVE, true, 0, false);
-	result = store_sql(LOCAL_COLUMNS_SQL, PRIVATE_SCHEMA);
+	result = sql_run(LOCAL_COLUMNS_SQL, PRIVATE_SCHEMA);
 	AtEOXact_GUC(false, guc_level);
 
 	for (uint64 i = 0; i < result.nrows; i++)
 	{
 		char **row = result.rows[i];
 		Oid relid = atooid(row[LOCAL_SEQUENCE]);
-		LocalSequence *sequence = id_map_get(&sequences, relid);
+		LocalSequence *sequence = id_map_get(&search->sequences, relid);
 		SequenceColumn *column = palloc(sizeof(SequenceColumn));
 
 		if (sequence == NULL)
 		{
-			sequence = palloc(sizeof(LocalSequence));
-			*sequence = (LocalSequence){relid};
-			id_map_put(&sequences, relid, sequence);
+			sequence = palloc_copy((LocalSequence){relid});
+			id_map_put(&search->sequences, relid, sequence);
 		}
 		*column =
 			(SequenceColumn){.sequence = sequence,
@@ -155,24 +154,24 @@ add_table(SequenceSearch *search, Oid relid)
 					   find_all_inheritors(relid, NoLock, NULL) :
 					   list_make1_oid(relid);
 	List *columns = NIL;
-	ListCell *cell;
 
 	if (get_rel_relispartition(relid))
 		family = list_concat(family, get_partition_ancestors(relid));
-	foreach (cell, family)
-		columns = list_concat(columns, id_map_get(&search->columns_by_table,
-												  lfirst_oid(cell)));
-	foreach (cell, columns)
+	foreach_oid (member, family)
+		columns =
+			list_concat(columns, id_map_get(&search->columns_by_table, member));
+	foreach_ptr (SequenceColumn, column, columns)
 	{
-		SequenceColumn *column = lfirst(cell);
-
 		column->in_stream = true;
-		search->found = lappend(search->found, column->sequence);
+		search->found = lappend_oid(search->found, column->sequence->relid);
 	}
 	return columns;
 }
 
-/* pg_sequences would hide one that we may not read, and one that was restarted. */
+/*
+ * Read where the source's sequences stand.  This does not use pg_sequences,
+ * which shows no value for one that we may not read or that was restarted.
+ */
 static void
 read_source_positions(Connection *connection, const List *sources)
 {
@@ -181,7 +180,7 @@ read_source_positions(Connection *connection, const List *sources)
 	{
 		int end = Min(first + SEQUENCES_PER_STATEMENT, list_length(sources));
 		StringInfoData sql;
-		StoreResult result;
+		SqlResult result;
 
 		initStringInfo(&sql);
 		for (int i = first; i < end; i++)
@@ -193,7 +192,7 @@ read_source_positions(Connection *connection, const List *sources)
 							 quote_qualified_identifier(source->schema,
 														source->name));
 		}
-		result = connection_query(connection, sql.data, 3);
+		result = connection_fetch(connection, sql.data, 3);
 		for (uint64 i = 0; i < result.nrows; i++)
 		{
 			char **row = result.rows[i];
@@ -210,20 +209,18 @@ static List *
 add_sources(SequenceSearch *search, const DescribedTable *table)
 {
 	List *added = NIL;
-	ListCell *cell;
 
-	foreach (cell, table->rows)
+	foreach_ptr (SqlValue, row, table->rows)
 	{
-		char **row = lfirst(cell);
 		Oid oid = atooid(row[SOURCE_SEQUENCE]);
 		SourceSequence *source;
 
 		if (id_map_get(&search->sources_by_oid, oid))
 			continue;
-		source = palloc(sizeof(SourceSequence));
-		*source = (SourceSequence){row[SOURCE_SCHEMA], row[SOURCE_NAME],
-								   pg_strtoint64(row[SOURCE_START]),
-								   pg_strtoint64(row[SOURCE_INCREMENT])};
+		source =
+			palloc_copy((SourceSequence){row[SOURCE_SCHEMA], row[SOURCE_NAME],
+										 pg_strtoint64(row[SOURCE_START]),
+										 pg_strtoint64(row[SOURCE_INCREMENT])});
 		id_map_put(&search->sources_by_oid, oid, source);
 		added = lappend(added, source);
 	}
@@ -274,13 +271,11 @@ sources_of_column(TableMatch *match, Target *target, const SequenceColumn *ours)
 	const char *sequence_name = get_rel_name(ours->sequence->relid);
 	List *namesakes = NIL;
 	List *sources = NIL;
-	ListCell *cell;
 
 	if (index < 0 || sequence_name == NULL)
 		return NIL;
-	foreach (cell, match->source->rows)
+	foreach_ptr (SqlValue, row, match->source->rows)
 	{
-		char **row = lfirst(cell);
 		const Column *column = &target->columns[index];
 		SourceSequence *source = id_map_get(&match->search->sources_by_oid,
 											atooid(row[SOURCE_SEQUENCE]));
@@ -289,7 +284,7 @@ sources_of_column(TableMatch *match, Target *target, const SequenceColumn *ours)
 			expression_reads(column->mapping, row[SOURCE_COLUMN]))
 			source =
 				map_source(match, target, column, row[SOURCE_COLUMN], source);
-		else if (bind_find_column(target, row[SOURCE_COLUMN]) != index)
+		else if (target_map_field(target, row[SOURCE_COLUMN]) != index)
 			continue;
 		sources = lappend(sources, source);
 		if (strcmp(source->name, sequence_name) == 0)
@@ -307,16 +302,14 @@ match_table(void *arg)
 	Workspace ws;
 	Options options;
 	Target *target;
-	ListCell *cell;
 
 	stream_table_options(match->search->stream, relid, &options);
-	workspace_init(&ws, false);
+	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target = target_open(&ws, relid, &options);
 	mapping_prepare(target);
-	foreach (cell, match->columns)
+	foreach_ptr (const SequenceColumn, column, match->columns)
 	{
-		const SequenceColumn *column = lfirst(cell);
 		LocalSequence *sequence = column->sequence;
 		const char *last_name = id_map_get(&matched, sequence->relid);
 		MemoryContext previous;
@@ -344,18 +337,15 @@ add_published_tables(SequenceSearch *search)
 						   SOURCE_COLUMNS_SQL, SOURCE_COLUMNS);
 	List *matches = NIL;
 	List *sources = NIL;
-	ListCell *cell;
 
-	foreach (cell, tables)
+	foreach_ptr (const DescribedTable, table, tables)
 	{
-		const DescribedTable *table = lfirst(cell);
 		List *columns = add_table(search, table->table->target);
 		TableMatch *match;
 
 		if (columns == NIL || table->rows == NIL)
 			continue;
-		match = palloc(sizeof(TableMatch));
-		*match = (TableMatch){search, table, columns};
+		match = palloc_copy((TableMatch){search, table, columns});
 		matches = lappend(matches, match);
 		sources = list_concat(sources, add_sources(search, table));
 	}
@@ -363,49 +353,31 @@ add_published_tables(SequenceSearch *search)
 	connection_close(connection);
 
 	/* Rolling back frees each table's lock, of which there may be too many. */
-	foreach (cell, matches)
-		run_and_roll_back(match_table, lfirst(cell));
+	foreach_ptr (TableMatch, match, matches)
+		run_and_roll_back(match_table, match);
 }
 
-static void
-add_written_tables(SequenceSearch *search)
-{
-	StoreResult tables =
-		store_sql("SELECT relation::oid FROM replapply.counters() WHERE stream = $1 UNION SELECT relation::oid FROM replapply.table_options WHERE stream IN ($1, '')",
-				  search->stream->name);
-
-	for (uint64 i = 0; i < tables.nrows; i++)
-		if (get_rel_name(atooid(tables.rows[i][0])))
-			(void) add_table(search, atooid(tables.rows[i][0]));
-}
-
-static int
-compare_sequences(const ListCell *a, const ListCell *b)
-{
-	return oid_cmp(&((const LocalSequence *) lfirst(a))->relid,
-				   &((const LocalSequence *) lfirst(b))->relid);
-}
-
-/* The LocalSequences of the stream's tables, in the order of their OIDs. */
+/* List the LocalSequences of a stream's tables, in the order of their OIDs. */
 List *
 stream_sequences(const Stream *stream)
 {
 	SequenceSearch search = {.context = CurrentMemoryContext,
 							 .stream = stream,
 							 .columns_by_table = {CurrentMemoryContext},
-							 .sources_by_oid = {CurrentMemoryContext}};
+							 .sources_by_oid = {CurrentMemoryContext},
+							 .sequences = {CurrentMemoryContext}};
 	List *sequences = NIL;
-	ListCell *cell;
 
 	read_local_columns(&search);
 	if (stream->options.value[OPT_CONNINFO])
 		add_published_tables(&search);
 	else
-		add_written_tables(&search);
+		foreach_oid (relid, stream_known_tables(stream))
+			(void) add_table(&search, relid);
 
-	list_sort(search.found, compare_sequences);
-	foreach (cell, search.found)
-		if (sequences == NIL || llast(sequences) != lfirst(cell))
-			sequences = lappend(sequences, lfirst(cell));
+	list_sort(search.found, list_oid_cmp);
+	list_deduplicate_oid(search.found);
+	foreach_oid (sequence, search.found)
+		sequences = lappend(sequences, id_map_get(&search.sequences, sequence));
 	return sequences;
 }

@@ -7,22 +7,20 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/relation.h"
 #include "catalog/pg_sequence.h"
 #include "commands/sequence.h"
-#include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/acl.h"
-#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "catalog/store.h"
+#include "catalog/sql.h"
+#include "compat.h"
 #include "refresh/sequences.h"
 #include "target/target.h"
 
-/* The most numbers that are drawn, to spare the application a wait for a lock. */
+/*
+ * The most numbers that are drawn, to spare the application a wait for a lock.
+ */
 #define MAX_NUMBERS_DRAWN 1000000
 
 typedef struct SequenceMove
@@ -103,7 +101,9 @@ read_settings(SequenceMove *move)
 		move->ascending ? move->settings.seqmax : move->settings.seqmin;
 }
 
-/* Does a number lie in the part of our range that the sequence is yet to reach? */
+/*
+ * Does a number lie in the part of our range that the sequence is yet to reach?
+ */
 static bool
 lies_ahead(const SequenceMove *move, int64 value)
 {
@@ -240,24 +240,22 @@ advance(SequenceMove *move, int64 value)
 	UnlockRelationOid(relid, ShareRowExclusiveLock);
 }
 
-/* Sessions keep the numbers that they have cached until the sequence is altered. */
+/*
+ * Sessions keep the numbers that they have cached until the sequence is
+ * altered.
+ */
 static void
 discard_cached_numbers(const SequenceMove *move)
 {
 	Oid relid = move->sequence->relid;
-	Relation rel = relation_open(relid, NoLock);
-	bool is_owner = has_privs_of_role(GetUserId(), rel->rd_rel->relowner);
+
 	char *command =
 		psprintf("ALTER SEQUENCE %s CACHE %lld", qualified_name(relid),
 				 (long long) move->settings.seqcache);
 
-	relation_close(rel, NoLock);
-	if (is_owner && ConditionalLockRelationOid(relid, ShareRowExclusiveLock))
-	{
-		SPI_connect();
-		(void) SPI_execute(command, false, 0);
-		SPI_finish();
-	}
+	if (compat_owns_table(relid, GetUserId()) &&
+		ConditionalLockRelationOid(relid, ShareRowExclusiveLock))
+		sql_run_as_caller(command);
 	else
 		ereport(WARNING, errcode(ERRCODE_WARNING),
 				errmsg("sessions may have cached used numbers of sequence %s",
@@ -295,35 +293,36 @@ pass_used_numbers(SequenceMove *move)
 	return used;
 }
 
-/* Returns false if the sequence has still drawn no number. */
-bool
-sequence_move(const LocalSequence *sequence, bool two_way, int64 *last_value)
+/*
+ * Move a sequence past the numbers that its columns hold and that its sources
+ * have drawn.  Returns its last value, if it has drawn any.
+ */
+Mark
+sequence_move(const LocalSequence *sequence, bool two_way)
 {
 	SequenceMove move = {sequence, two_way};
-	Workspace ws;
-	ListCell *cell;
+	OwnerScope scope;
 	bool may_be_cached;
 
-	sequence_enter_owner(&ws, sequence->relid);
+	sequence_enter_owner(&scope, sequence->relid);
 	read_settings(&move);
 	read_state(&move);
-	owner_leave(&ws);
+	owner_leave(&scope);
 
-	foreach (cell, sequence->sources)
-		exclude_source_range(&move, lfirst(cell));
-	foreach (cell, sequence->sources)
-		pass_source(&move, lfirst(cell));
+	foreach_ptr (SourceSequence, source, sequence->sources)
+		exclude_source_range(&move, source);
+	foreach_ptr (SourceSequence, source, sequence->sources)
+		pass_source(&move, source);
 	move.in_columns = sequence_scan_columns(sequence, move.ascending,
 											range_start(&move), move.range_end);
 
-	sequence_enter_owner(&ws, sequence->relid);
+	sequence_enter_owner(&scope, sequence->relid);
 	read_state(&move);
 	may_be_cached = move.is_called && move.settings.seqcache > 1;
 	if (pass_used_numbers(&move).is_set && may_be_cached)
 		discard_cached_numbers(&move);
 	read_state(&move);
-	owner_leave(&ws);
+	owner_leave(&scope);
 
-	*last_value = move.last_value;
-	return move.is_called;
+	return (Mark){move.is_called, move.last_value};
 }

@@ -4,16 +4,16 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/relation.h"
 #include "catalog/partition.h"
-#include "catalog/pg_type.h"
+#include "executor/spi.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/store.h"
+#include "id_map.h"
 #include "refresh/sequences.h"
 #include "subtransaction.h"
 #include "target/target.h"
@@ -32,14 +32,16 @@ typedef struct ColumnScan
  * expressions.  No policy may hide the furthest value.
  */
 void
-sequence_enter_owner(Workspace *ws, Oid relid)
+sequence_enter_owner(OwnerScope *scope, Oid relid)
 {
 	Relation rel = relation_open(relid, AccessShareLock);
+	Oid user;
+	int security;
 
-	workspace_init(ws, true);
-	ws->user_security |= SECURITY_NOFORCE_RLS;
-	owner_enter(ws, rel->rd_rel->relowner, RelationGetNamespace(rel));
-	ws->user_security &= ~SECURITY_NOFORCE_RLS;
+	owner_scope_init(scope);
+	owner_enter(scope, rel->rd_rel->relowner, RelationGetNamespace(rel));
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(user, security | SECURITY_NOFORCE_RLS);
 	relation_close(rel, NoLock);
 	(void) set_config_option("row_security", "off", PGC_USERSET, PGC_S_SESSION,
 							 GUC_ACTION_SAVE, true, 0, false);
@@ -106,16 +108,18 @@ scan_column(void *arg)
 {
 	ColumnScan *scan = arg;
 	const SequenceColumn *column = scan->column;
-	Workspace ws;
+	OwnerScope scope;
 	Mark furthest = {0};
 	bool has_unreadable = false;
 
-	/* The caller need not be able to read a table that the stream never writes. */
-	sequence_enter_owner(&ws, column->relid);
+	/*
+	 * The caller need not be able to read a table that the stream never writes.
+	 */
+	sequence_enter_owner(&scope, column->relid);
 	if (column->in_stream || pg_class_aclcheck(column->relid, GetUserId(),
 											   ACL_SELECT) == ACLCHECK_OK)
 		furthest = sequence_query(scan_sql(scan), &has_unreadable);
-	owner_leave(&ws);
+	owner_leave(&scope);
 
 	if (furthest.is_set)
 	{
@@ -140,40 +144,36 @@ is_covered(const IdMap *columns_by_table, const SequenceColumn *column)
 			id_map_get(columns_by_table,
 					   get_partition_parent(column->relid, true)) :
 			NIL;
-	ListCell *cell;
 
-	foreach (cell, in_parent)
-		if (strcmp(((SequenceColumn *) lfirst(cell))->name, column->name) == 0)
+	foreach_ptr (SequenceColumn, parent, in_parent)
+		if (strcmp(parent->name, column->name) == 0)
 			return true;
 	return false;
 }
 
-/* The furthest number from first to last that a column of the sequence holds. */
+/* Find the furthest number from first to last in any column of the sequence. */
 Mark
 sequence_scan_columns(const LocalSequence *sequence, bool ascending,
 					  int64 first, int64 last)
 {
 	ColumnScan scan = {.ascending = ascending, .first = first, .last = last};
 	IdMap columns_by_table = {CurrentMemoryContext};
-	ListCell *cell;
 
-	foreach (cell, sequence->columns)
-	{
-		SequenceColumn *column = lfirst(cell);
-
+	foreach_ptr (SequenceColumn, column, sequence->columns)
 		id_map_put(&columns_by_table, column->relid,
 				   lappend(id_map_get(&columns_by_table, column->relid), column));
-	}
-	foreach (cell, sequence->columns)
+	foreach_ptr (const SequenceColumn, column, sequence->columns)
 	{
-		const SequenceColumn *column = lfirst(cell);
-
-		/* A source's sequence says more than values computed from its numbers. */
+		/*
+		 * A source's sequence says more than values computed from its numbers.
+		 */
 		if ((column->is_computed && sequence->sources != NIL) ||
 			is_covered(&columns_by_table, column))
 			continue;
 
-		/* Rolling back frees the table's lock, of which there may be too many. */
+		/*
+		 * Rolling back frees the table's lock, of which there may be too many.
+		 */
 		scan.column = column;
 		run_and_roll_back(scan_column, &scan);
 	}

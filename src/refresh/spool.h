@@ -15,7 +15,10 @@
 #define MARK_WRITES 0x04
 #define MARK_QUEUED 0x08 /* the change is in the failure queue */
 
-/* A source row (an insert) and its local row, if any; or a local row (a delete). */
+/*
+ * A source row (an insert) and its local row, if any; or a local row (a
+ * delete).
+ */
 typedef struct Pair
 {
 	Change change; /* must be first */
@@ -26,6 +29,7 @@ typedef struct Pair
 	bool to_spool;
 	bool follows_failure; /* the reading of its key before it was queued */
 	bool repeats;		  /* its key has been read before */
+	bool meets_earlier;	  /* so that its local row is that reading's */
 	bool was_first;		  /* it has marked its local row as seen */
 	bool has_twin;		  /* an equal local row, which it has claimed */
 	bool in_flight;		  /* the stream has yet to change it */

@@ -8,11 +8,10 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "access/xlog.h"
 #include "replication/slot.h"
 
 #include "catalog/origin.h"
+#include "format/plugin.h"
 #include "source/backlog.h"
 #include "source/inspect.h"
 
@@ -23,13 +22,10 @@
 /* clang-format off */
 #define SLOTS_SQL \
 	"SELECT slot_name, bool_or(active AND confirmed_flush_lsn < '%X/%X') OVER () FROM pg_replication_slots" \
-	" WHERE database = current_database() AND plugin = 'pgoutput' AND NOT temporary" \
+	" WHERE database = current_database() AND plugin = '" PLUGIN_NAME "' AND NOT temporary" \
 	"  AND wal_status <> 'lost' AND confirmed_flush_lsn IS NOT NULL ORDER BY confirmed_flush_lsn"
 
-/*
- * In pgoutput, a row's message is I, U or D and then the table's OID.  An
- * origin's message is O, an LSN and then the name, which shows an echo.
- */
+/* A transaction whose origin is one of ours is an echo, and does not count. */
 #define CHANGED_TABLE_SQL \
 	"WITH tables AS (SELECT name, relid::oid FROM unnest(ARRAY[%s]::text[]) name, LATERAL (SELECT name::regclass" \
 	"  UNION SELECT relid FROM pg_partition_tree(name::regclass)" \
@@ -37,18 +33,18 @@
 	" SELECT min(name) FROM (SELECT string_agg(DISTINCT quote_ident(pubname), ',') AS publications" \
 	"  FROM pg_publication, pg_get_publication_tables(pubname::text)" \
 	"  WHERE relid IN (SELECT relid FROM tables) HAVING count(*) > 0) p" \
-	" CROSS JOIN pg_logical_slot_peek_binary_changes(%s, NULL, NULL, 'proto_version', '1', 'publication_names', publications)" \
-	" LEFT JOIN tables ON substr(data, 1, 1) IN ('I', 'U', 'D') AND substr(data, 2, 4) = oidsend(relid)" \
+	" CROSS JOIN pg_logical_slot_peek_binary_changes(%s, NULL, NULL, " PLUGIN_SQL_OPTIONS "publications)" \
+	" LEFT JOIN tables ON " PLUGIN_SQL_IS_ROW_OF("relid") \
 	" GROUP BY xid::text HAVING min(name) IS NOT NULL" \
-	"  AND NOT bool_or(substr(data, 1, 1) = 'O' AND position('" ORIGIN_PREFIX "' IN substr(data, 10)) = 1) LIMIT 1"
+	"  AND NOT bool_or(" PLUGIN_SQL_IS_ORIGIN(ORIGIN_PREFIX) ") LIMIT 1"
 /* clang-format on */
 
-static StoreResult
+static SqlResult
 ask(const Backlog *backlog, const char *sql, int ncolumns)
 {
 	if (backlog->connection)
-		return connection_query(backlog->connection, sql, ncolumns);
-	return store_run_sql(sql, 0, NULL);
+		return connection_fetch(backlog->connection, sql, ncolumns);
+	return sql_run_array(sql, 0, NULL);
 }
 
 /* An error that is caught would leave the copy to hold WAL for the session. */
@@ -73,7 +69,7 @@ backlog_keep(Connection *connection)
 {
 	Backlog *backlog = palloc0(sizeof(Backlog));
 	XLogRecPtr now;
-	StoreResult slots;
+	SqlResult slots;
 
 	backlog->connection = connection;
 	now = connection ? source_flushed(connection) : GetFlushRecPtr(NULL);
@@ -109,20 +105,14 @@ backlog_keep(Connection *connection)
 	return backlog;
 }
 
-/* One of the tables, by qualified name, that the backlog changes; or NULL. */
+/*
+ * Return one of the qualified names whose table the backlog changes, or NULL.
+ */
 char *
 backlog_changed_table(const Backlog *backlog, const List *names)
 {
-	StringInfoData list;
-	StoreResult changed;
-	ListCell *cell;
-
 	if (backlog->copy == NULL || names == NIL)
 		return NULL;
-	initStringInfo(&list);
-	foreach (cell, names)
-		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
-						 quote_literal_cstr(lfirst(cell)));
 
 	/* Only flushed WAL is decoded, and an asynchronous commit may not be yet. */
 	if (backlog->connection == NULL)
@@ -130,14 +120,14 @@ backlog_changed_table(const Backlog *backlog, const List *names)
 			ask(backlog,
 				"SELECT pg_logical_emit_message(false, 'replapply', '')", 1)
 				.rows[0][0]));
-	changed = ask(backlog,
-				  psprintf(CHANGED_TABLE_SQL, list.data,
-						   quote_literal_cstr(backlog->copy)),
-				  1);
-	return changed.nrows > 0 ? changed.rows[0][0] : NULL;
+	return sql_first_value(
+		ask(backlog,
+			psprintf(CHANGED_TABLE_SQL, quote_list(names, quote_literal_cstr),
+					 quote_literal_cstr(backlog->copy)),
+			1));
 }
 
-/* This closes the connection too. */
+/* Drop a backlog's copy of the slot, and close its connection. */
 void
 backlog_release(Backlog *backlog)
 {
@@ -147,8 +137,8 @@ backlog_release(Backlog *backlog)
 		return;
 	}
 	if (backlog->copy)
-		connection_exec(backlog->connection,
-						psprintf("DROP_REPLICATION_SLOT %s", backlog->copy));
+		connection_run(backlog->connection, "DROP_REPLICATION_SLOT %s",
+					   backlog->copy);
 	backlog->copy = NULL;
 	connection_close(backlog->connection);
 }

@@ -8,9 +8,6 @@
 #include "postgres.h"
 
 #include "replication/walreceiver.h"
-#include "utils/memutils.h"
-#include "utils/pg_lsn.h"
-#include "utils/timestamp.h"
 
 #include "source/connection.h"
 
@@ -67,21 +64,25 @@ set_up_session(Link *link)
 	return link_run_briefly(link, sql.data);
 }
 
+/* Close a connection now, before its memory context would. */
 void
 connection_close(Connection *connection)
 {
 	link_close(&connection->link);
 }
 
-static Connection *
-try_open_until(const Stream *stream, TimestampTz deadline, char **error)
+/*
+ * Connect to a stream's source, or return NULL and set *error to the reason.
+ * Any wait on the connection that outlasts the deadline is an error.
+ */
+Connection *
+connection_try_open(const Stream *stream, TimestampTz deadline, char **error)
 {
-	Connection *connection = palloc(sizeof(Connection));
-
-	*connection =
+	Connection *connection = palloc_copy(
 		(Connection){{.deadline = deadline},
 					 pstrdup(stream->name),
-					 pstrdup(option_text(&stream->options, OPT_CONNINFO))};
+					 pstrdup(option_text(&stream->options, OPT_CONNINFO))});
+
 	*error = link_open(&connection->link, connection->conninfo,
 					   psprintf("replapply %s", stream->name), true);
 	if (*error == NULL)
@@ -92,19 +93,12 @@ try_open_until(const Stream *stream, TimestampTz deadline, char **error)
 	return NULL;
 }
 
-/* Returns NULL, and the reason, if the source cannot be reached. */
-Connection *
-connection_try_open(const Stream *stream, char **error)
-{
-	return try_open_until(stream, DT_NOEND, error);
-}
-
-/* Any wait on this connection that outlasts the deadline is an error. */
+/* Like connection_try_open(), but a failure to connect is an error. */
 Connection *
 connection_open_until(const Stream *stream, TimestampTz deadline)
 {
 	char *error;
-	Connection *connection = try_open_until(stream, deadline, &error);
+	Connection *connection = connection_try_open(stream, deadline, &error);
 
 	if (connection == NULL)
 		ereport(ERROR,
@@ -115,12 +109,6 @@ connection_open_until(const Stream *stream, TimestampTz deadline)
 				errhint(
 					"Check that the source is running with wal_level = logical, and that conninfo names it and a role that has REPLICATION."));
 	return connection;
-}
-
-Connection *
-connection_open(const Stream *stream)
-{
-	return connection_open_until(stream, DT_NOEND);
 }
 
 /* Ask over a second connection whether our process there is working for us. */
@@ -173,7 +161,10 @@ connection_wait(Connection *connection, long milliseconds)
 	}
 }
 
-/* A cancel or a shutdown there must not pass for one here. */
+/*
+ * Choose the SQLSTATE for a failed command.  A cancel or a shutdown at the
+ * source becomes a connection failure, so as not to be taken for a local one.
+ */
 static int
 failure_code(const Connection *connection)
 {
@@ -240,26 +231,25 @@ connection_try_exec(Connection *connection, const char *sql)
 }
 
 /* Run a query, and return its first ncolumns columns as text. */
-StoreResult
-connection_query(Connection *connection, const char *sql, int ncolumns)
+SqlResult
+connection_fetch(Connection *connection, const char *sql, int ncolumns)
 {
 	const PGresult *result;
-	StoreResult rows;
+	char ***rows;
 
 	connection_exec(connection, sql);
 	result = connection->link.result;
 	Assert(PQnfields(result) >= ncolumns);
-	rows.nrows = PQntuples(result);
-	rows.rows = palloc(rows.nrows * sizeof(char **));
+	rows = palloc(PQntuples(result) * sizeof(char **));
 	for (int n = 0; n < PQntuples(result); n++)
 	{
-		rows.rows[n] = palloc(ncolumns * sizeof(char *));
+		rows[n] = palloc(ncolumns * sizeof(char *));
 		for (int i = 0; i < ncolumns; i++)
-			rows.rows[n][i] = PQgetisnull(result, n, i) ?
-								  NULL :
-								  pstrdup(PQgetvalue(result, n, i));
+			rows[n][i] = PQgetisnull(result, n, i) ?
+							 NULL :
+							 pstrdup(PQgetvalue(result, n, i));
 	}
-	return rows;
+	return (SqlResult){PQntuples(result), rows};
 }
 
 /*
@@ -285,7 +275,9 @@ connection_receive(Connection *connection, char **data)
 	return Max(len, -1);
 }
 
-/* Call once connection_receive() has returned -1, to raise any error. */
+/*
+ * Finish a COPY once connection_receive() has returned -1, raising any error.
+ */
 void
 connection_end_copy(Connection *connection)
 {
@@ -294,8 +286,8 @@ connection_end_copy(Connection *connection)
 }
 
 /*
- * Send a report that the next one supersedes, unless the source has yet to take
- * the last.  A failure shows in the next read.
+ * Send a status report, or skip it if the last one is still unsent; the next
+ * one will say as much.  A failure shows in the next read.
  */
 void
 connection_send(Connection *connection, const char *data, int len)
@@ -306,7 +298,10 @@ connection_send(Connection *connection, const char *data, int len)
 		(void) PQflush(conn);
 }
 
-/* The next line of a COPY, without its newline.  It lasts until the next call. */
+/*
+ * Read the next line of a COPY, without its newline.  Returns false at the
+ * end.  The line lasts until the next call.
+ */
 bool
 connection_next_line(Connection *connection, Span *line)
 {
@@ -319,12 +314,4 @@ connection_next_line(Connection *connection, Span *line)
 		connection_end_copy(connection);
 	*line = (Span){data, len - 1};
 	return len > 0;
-}
-
-XLogRecPtr
-lsn_from_text(const char *text)
-{
-	return text ? DatumGetLSN(
-					  DirectFunctionCall1(pg_lsn_in, CStringGetDatum(text))) :
-				  InvalidXLogRecPtr;
 }

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "source/describe.h"
+#include "source/published.h"
 
 /*
  * OFFSET 0 keeps a subquery apart, so that it is a lookup for each table
@@ -12,8 +12,8 @@
  */
 /* clang-format off */
 #define EACH_TABLE_SQL \
-	"SELECT answer.*, listed.place" \
-	" FROM (VALUES %s) listed (place, nspname, relname)," \
+	"SELECT answer.*, listed.number" \
+	" FROM (VALUES %s) listed (number, nspname, relname)," \
 	" LATERAL (SELECT oid, relkind, relispartition FROM pg_class" \
 	"  WHERE relname = listed.relname::name AND relnamespace =" \
 	"   (SELECT oid FROM pg_namespace WHERE nspname = listed.nspname::name)" \
@@ -32,13 +32,11 @@ describe_published(Connection *connection, const List *published,
 {
 	List *tables = NIL;
 	StringInfoData listed;
-	StoreResult result;
-	ListCell *cell;
+	SqlResult result;
 
 	initStringInfo(&listed);
-	foreach (cell, published)
+	foreach_ptr (const PublishedTable, table, published)
 	{
-		const PublishedTable *table = lfirst(cell);
 		DescribedTable *described;
 
 		if (!OidIsValid(table->target))
@@ -46,19 +44,14 @@ describe_published(Connection *connection, const List *published,
 		appendStringInfo(&listed, "%s(%d, %s, %s)", tables ? ", " : "",
 						 list_length(tables), quote_literal_cstr(table->schema),
 						 quote_literal_cstr(table->name));
-		described = palloc(sizeof(DescribedTable));
-		*described = (DescribedTable){table};
+		described = palloc_copy((DescribedTable){table});
 		tables = lappend(tables, described);
 	}
 	if (tables == NIL)
 		return NIL;
 
-	/* Compiling the query would take longer than running it. */
-	(void) connection_query(connection,
-							"SELECT set_config('jit', 'off', false)", 1);
-	result =
-		connection_query(connection, psprintf(EACH_TABLE_SQL, listed.data, sql),
-						 ncolumns + 1);
+	result = connection_query(connection, ncolumns + 1, EACH_TABLE_SQL,
+							  listed.data, sql);
 	for (uint64 i = 0; i < result.nrows; i++)
 	{
 		DescribedTable *described =

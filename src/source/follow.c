@@ -2,24 +2,16 @@
  * follow.c
  *		Follow a source: connect, keep the slot in step, and see to idle
  *		times.
- *
- * The slot is told of a position only once that is stored and flushed here. So
- * the source never forgets what a crash here would need again.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "access/xlog.h"
-#include "miscadmin.h"
-#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "catalog/bookmark.h"
-#include "catalog/position.h"
+#include "catalog/extension.h"
 #include "catalog/progress.h"
 #include "source/attach.h"
 #include "source/follow.h"
-#include "source/peer.h"
+#include "source/published.h"
 
 #define IDLE_NAP_MS 200
 #define SOURCE_END_INTERVAL_MS 2000
@@ -31,88 +23,11 @@
 #define MAX_IDLE_DELAY_MS (10 * 60 * 1000)
 #define SMALL_STEP_BYTES (32 * 1024)
 
-static char *
-connection_settings(const Stream *stream)
-{
-	static const OptionId ids[] = {OPT_CONNINFO, OPT_PUBLICATION, OPT_SLOT};
-	char *settings = "";
-
-	for (int i = 0; i < (int) lengthof(ids); i++)
-		settings = psprintf("%s\n%s", settings,
-							stream->options.value[ids[i]] ?
-								option_text(&stream->options, ids[i]) :
-								"");
-	return settings;
-}
-
-/*
- * Start a transaction that may move the position.  Returns NULL, with the
- * transaction over, if the stream has changed under the connection.
- */
-const Stream *
-follower_begin(Follower *follower)
-{
-	const Stream *stream;
-	Bookmark *bookmark;
-
-	/* A refresh may pause us for hours, and the source must not give up. */
-	follower->begin(follower);
-	while (!stream_try_lock(follower->stream, STREAM_LOCK_USE, RowExclusiveLock))
-	{
-		receiver_keep_alive(&follower->receiver);
-		nap(IDLE_NAP_MS / 4);
-	}
-
-	stream = stream_get(follower->stream);
-	bookmark = bookmark_acquire(follower->stream, "");
-	follower->stale =
-		strcmp(connection_settings(stream), follower->settings) != 0 ||
-		bookmark->position.kind != POSITION_LSN ||
-		bookmark->position.low != follower->stored;
-	bookmark_release(bookmark);
-	if (!follower->stale)
-		return stream;
-	follower->commit(follower);
-	return NULL;
-}
-
-/* Call in the transaction that has got further. */
-void
-follower_note_progress(Follower *follower)
-{
-	if (follower->has_error)
-		source_set_error(follower->stream, NULL);
-	follower->has_error = false;
-	follower->progressed = true;
-}
-
-/* Call when moving the position: what it passes had committed when it was sent. */
-void
-follower_note_commit_times(const Follower *follower, Bookmark *bookmark)
-{
-	Assert(follower->receiver.sent_at != 0);
-	bookmark_note_commit_time(bookmark, Max(follower->newest_commit_at,
-											follower->receiver.sent_at));
-}
-
-/* Commit a transaction that has stored the position. */
-void
-follower_commit(Follower *follower, XLogRecPtr position)
-{
-	follower->commit(follower);
-	XLogFlush(XactLastCommitEnd);
-	follower->stored = follower->receiver.confirmed = position;
-	follower->stored_at = GetCurrentTimestamp();
-	receiver_reply(&follower->receiver, false);
-}
-
 /* Raise an error unless the stream can go on from its position. */
 static void
-check_source(Follower *follower, const Stream *stream, const SourceInfo *source,
-			 const SlotInfo *slot, Position position)
+check_source(Follower *follower, const Stream *stream, const SourceInfo *source)
 {
-	Divergence divergence =
-		history_find_divergence(stream, source, slot, position);
+	Divergence divergence = history_find_divergence(stream, source);
 
 	/* A standby that is behind may yet catch up. */
 	if (divergence.message && !source->is_standby)
@@ -122,7 +37,7 @@ check_source(Follower *follower, const Stream *stream, const SourceInfo *source,
 		follower->begin(follower);
 	}
 	report_divergence(follower->stream, &divergence);
-	slot_check_continuity(stream, slot, position);
+	slot_check_continuity(stream, source);
 	history_store_timeline(follower->stream, source);
 }
 
@@ -132,37 +47,34 @@ connect_to_source(Follower *follower)
 	const Stream *stream;
 	Connection *connection;
 	SourceInfo source;
-	SlotInfo slot;
-	Position position;
 
 	MemoryContextReset(follower->context);
 	follower->begin(follower);
 	MemoryContextSwitchTo(follower->context);
 	stream = stream_get(follower->stream);
 	source_require_attached(stream);
-	follower->has_error = source_state(stream->name).last_error != NULL;
+	follower->has_error = attachment_read(stream->name).last_error != NULL;
 	follower->settings = connection_settings(stream);
 
 	connection = connection_open(stream);
 	if (follower->once && follower->goal == InvalidXLogRecPtr)
 		follower->goal = source_committed(connection);
-	slot = slot_await_idle(connection, option_text(&stream->options, OPT_SLOT));
-	position = bookmark_position(stream->name, "");
-	source = source_inspect(connection, stream);
-	check_source(follower, stream, &source, &slot, position);
+	source = source_inspect(connection, stream,
+							slot_await_idle(connection, stream_slot(stream)));
+	check_source(follower, stream, &source);
 	peer_check_link(connection, stream);
-	receiver_start(&follower->receiver, connection, stream, position.low);
+	receiver_start(&follower->receiver, connection, stream, source.position.low);
 
 	follower->same_database = source.same_database;
 	follower->source_end = source.flushed;
 	follower->source_end_at = follower->stored_at = GetCurrentTimestamp();
-	follower->stored = follower->applied = position.low;
+	follower->stored = follower->applied = source.position.low;
 	follower->idle_delay_ms = MIN_IDLE_DELAY_MS;
 	follower->stale = false;
 	follower->commit(follower);
 
 	progress_set(PROGRESS_SOURCE_END, (int64) source.flushed);
-	progress_set(PROGRESS_APPLIED_TO, (int64) position.low);
+	progress_set(PROGRESS_APPLIED_TO, (int64) source.position.low);
 	progress_set(PROGRESS_KIND, PROGRESS_FOLLOWING);
 }
 
@@ -197,13 +109,17 @@ store_idle_position(Follower *follower)
 	bookmark = bookmark_acquire(follower->stream, "");
 	if (follower->applied > bookmark->position.low)
 		follower_note_commit_times(follower, bookmark);
-	bookmark->position.low = follower->applied;
+	bookmark_skip_to(bookmark,
+					 position_of_number(POSITION_LSN, follower->applied));
 	bookmark_release(bookmark);
 	follower_note_progress(follower);
 	follower_commit(follower, follower->applied);
 }
 
-/* The stream itself never tells how much more there is to come. */
+/*
+ * Now and then, ask a second connection where the source's WAL ends.  The
+ * replication protocol does not tell how much more there is to come.
+ */
 static void
 measure_backlog(Follower *follower)
 {
@@ -215,14 +131,15 @@ measure_backlog(Follower *follower)
 													  SOURCE_END_INTERVAL_MS))
 		return;
 	follower->begin(follower);
-	connection = connection_try_open(stream_get(follower->stream), &error);
+	connection =
+		connection_try_open(stream_get(follower->stream), DT_NOEND, &error);
 	if (connection)
 		follower->source_end = source_flushed(connection);
 	follower->source_end_at = GetCurrentTimestamp();
 	follower->commit(follower);
 }
 
-/* Nothing is waiting to be applied, for the moment. */
+/* Note that no message is waiting.  Once caught up, clear any stored error. */
 static void
 note_quiet(Follower *follower)
 {
@@ -240,7 +157,7 @@ note_quiet(Follower *follower)
 static void
 stream_changes(Follower *follower)
 {
-	uint64 generation = 0;
+	uint64 invalidations = 0;
 
 	while (!follower->stale &&
 		   !(follower->once && follower->applied >= follower->goal))
@@ -266,15 +183,16 @@ stream_changes(Follower *follower)
 			continue;
 
 		receiver_wait(&follower->receiver, IDLE_NAP_MS);
-		if (generation != store_generation_seen() && follower_begin(follower))
+		if (invalidations != invalidation_count_seen() &&
+			follower_begin(follower))
 		{
-			generation = store_generation();
+			invalidations = invalidation_count();
 			follower->commit(follower);
 		}
 	}
 }
 
-/* Leave the slot confirmed and idle by the time that the caller looks. */
+/* Store the last position, and leave the slot confirmed and idle. */
 static void
 finish(Follower *follower)
 {
@@ -287,15 +205,19 @@ finish(Follower *follower)
 
 	/* A WAL sender that was still writing has gone without our last reply. */
 	if (strcmp(connection_settings(stream), follower->settings) == 0)
-		slot_confirm(connection_open(stream),
-					 option_text(&stream->options, OPT_SLOT), follower->stored);
+		slot_confirm(connection_open(stream), stream_slot(stream),
+					 follower->stored);
 	follower->commit(follower);
 }
 
-/* The caller holds STREAM_LOCK_FOLLOW.  Returns only if follower->once. */
+/*
+ * Follow a stream's source, connecting again whenever the stream has changed.
+ * The caller holds STREAM_LOCK_FOLLOW.  Returns only if follower->once.
+ */
 void
 follow(Follower *follower)
 {
+	Assert(stream_lock_is_ours(follower->stream, STREAM_LOCK_FOLLOW));
 	do
 	{
 		connect_to_source(follower);

@@ -21,8 +21,8 @@ struct Follower
 	void (*begin)(Follower *follower);
 	void (*commit)(Follower *follower);
 	void (*poll)(Follower *follower); /* called often; may be NULL */
-	bool once; /* stop at what the source had committed at the start */
-	XLogRecPtr goal;
+	bool once;		 /* stop at what the source had committed at the start */
+	XLogRecPtr goal; /* that position */
 
 	/* Of the current connection. */
 	MemoryContext context;
@@ -50,6 +50,9 @@ struct Follower
 
 /* follow.c */
 extern void follow(Follower *follower);
+
+/* follower.c */
+extern char *connection_settings(const Stream *stream);
 extern const Stream *follower_begin(Follower *follower);
 extern void follower_note_progress(Follower *follower);
 extern void follower_note_commit_times(const Follower *follower,

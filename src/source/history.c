@@ -10,43 +10,18 @@
 #include "postgres.h"
 
 #include "catalog/bookmark.h"
-#include "catalog/position.h"
 #include "catalog/site.h"
-#include "source/history.h"
+#include "catalog/source.h"
+#include "format/plugin.h"
+#include "source/inspect.h"
 
 #define LOST_CHANGES \
 	"source of stream \"%s\" has lost changes in a failover or restore"
 
-/* What is stored of the source. */
-typedef struct Known
-{
-	const char *system_id; /* NULL if the stream has had no source */
-	const char *timeline;
-	bool was_standby;
-	XLogRecPtr loaded_until; /* the greatest boundary of a load */
-	Divergence divergence;
-} Known;
-
-static Known
-read_known(const char *stream)
-{
-	StoreResult stored =
-		store_sql("SELECT system_id, timeline, was_standby, divergence[1], divergence[2],"
-				  " (SELECT max((options ->> 'loaded_until')::pg_lsn) FROM replapply.table_options WHERE stream = $1)"
-				  " FROM replapply.source WHERE stream = $1",
-				  stream);
-	char **row = stored.nrows > 0 ? stored.rows[0] : NULL;
-
-	if (row == NULL)
-		return (Known){0};
-	return (Known){row[0],
-				   row[1],
-				   row[2][0] == 't',
-				   lsn_from_text(row[5]),
-				   {row[3], row[4]}};
-}
-
-/* A refresh makes a table equal to one source, which suits only some streams. */
+/*
+ * Say how to recover.  That depends on the stream, since a refresh makes a
+ * table equal to one source.
+ */
 static char *
 recovery_hint(const char *stream)
 {
@@ -75,6 +50,7 @@ report_gap(const char *stream, const char *message, const char *detail)
 			errhint("%s", hint));
 }
 
+/* Raise a divergence as an error, unless it is empty. */
 void
 report_divergence(const char *stream, const Divergence *divergence)
 {
@@ -86,39 +62,34 @@ report_divergence(const char *stream, const Divergence *divergence)
 static XLogRecPtr
 end_of_timeline(const SourceInfo *source, const char *name)
 {
-	ListCell *cell;
-
-	foreach (cell, source->timelines)
-		if (strcmp(((Timeline *) lfirst(cell))->name, name) == 0)
-			return ((Timeline *) lfirst(cell))->end;
+	foreach_ptr (Timeline, timeline, source->timelines)
+		if (strcmp(timeline->name, name) == 0)
+			return timeline->end;
 	return InvalidXLogRecPtr;
 }
 
-static const char *
-current_timeline(const SourceInfo *source)
-{
-	return ((Timeline *) llast(source->timelines))->name;
-}
-
 static Divergence
-compare_timelines(const char *stream, const Known *known,
-				  const SourceInfo *source, const SlotInfo *slot,
-				  XLogRecPtr reached)
+compare_timelines(const char *stream, const StoredSource *stored,
+				  const SourceInfo *source, XLogRecPtr reached)
 {
-	XLogRecPtr end = known->timeline ? end_of_timeline(source, known->timeline) :
-									   PG_UINT64_MAX;
+	XLogRecPtr end = stored->timeline ?
+						 end_of_timeline(source, stored->timeline) :
+						 PG_UINT64_MAX;
 
-	/* A standby can change its timeline while we follow it; its slot shows that. */
-	if (reached <= end || (known->was_standby && end != InvalidXLogRecPtr &&
-						   slot->confirmed > end))
+	/*
+	 * A standby can change its timeline while we follow it; its slot shows
+	 * that.
+	 */
+	if (reached <= end || (stored->was_standby && end != InvalidXLogRecPtr &&
+						   source->slot.confirmed > end))
 		return (Divergence){0};
 	return (
 		Divergence){psprintf(LOST_CHANGES, stream),
 					end == InvalidXLogRecPtr ?
 						psprintf("The stream followed timeline %s, which is no part of the source's timeline %s.",
-								 known->timeline, current_timeline(source)) :
+								 stored->timeline, source->timeline) :
 						psprintf("The stream followed timeline %s up to %X/%X, but the source left it at %X/%X.",
-								 known->timeline, LSN_FORMAT_ARGS(reached),
+								 stored->timeline, LSN_FORMAT_ARGS(reached),
 								 LSN_FORMAT_ARGS(end)),
 					end};
 }
@@ -144,9 +115,9 @@ compare_ends(const char *stream, const SourceInfo *source, XLogRecPtr reached)
  * applied, and none that committed later than all that we have seen.
  */
 static Divergence
-compare_commits(const Stream *stream, const SourceInfo *source,
-				const SlotInfo *slot)
+compare_commits(const Stream *stream, const SourceInfo *source)
 {
+	const SlotInfo *slot = &source->slot;
 	Bookmark bookmark = bookmark_peek(stream->name, "");
 	char *error;
 
@@ -156,11 +127,13 @@ compare_commits(const Stream *stream, const SourceInfo *source,
 		return (Divergence){0};
 	error = connection_try_exec(
 		source->connection,
-		psprintf("SELECT FROM (SELECT lsn, ('x' || encode(substr(data, 19, 8), 'hex'))::bit(64)::bigint AS committed_at"
-				 "  FROM pg_logical_slot_peek_binary_changes(%1$s, '%2$s', NULL, 'proto_version', '1', 'publication_names', %3$s)"
-				 "  WHERE get_byte(data, 0) = ascii('C') AND lsn <= '%2$s') commits"
+		psprintf("SELECT FROM (SELECT lsn, " PLUGIN_SQL_COMMIT_TIME
+				 " AS committed_at"
+				 "  FROM pg_logical_slot_peek_binary_changes(%1$s, '%2$s', NULL, " PLUGIN_SQL_OPTIONS
+				 "%3$s)"
+				 "  WHERE " PLUGIN_SQL_IS_COMMIT " AND lsn <= '%2$s') commits"
 				 " HAVING bool_or(committed_at > %4$lld) OR %5$s AND bool_or(lsn = '%6$X/%7$X' AND committed_at = %8$lld) IS NOT TRUE",
-				 quote_literal_cstr(option_text(&stream->options, OPT_SLOT)),
+				 quote_literal_cstr(stream_slot(stream)),
 				 position_text(bookmark.position),
 				 quote_literal_cstr(
 					 option_text(&stream->options, OPT_PUBLICATION)),
@@ -189,16 +162,16 @@ compare_commits(const Stream *stream, const SourceInfo *source,
 }
 
 static void
-check_identity(const char *stream, const Known *known, const SourceInfo *source,
-			   Position position)
+check_identity(const char *stream, const StoredSource *stored,
+			   const SourceInfo *source)
 {
-	if (known->system_id && strcmp(known->system_id, source->system_id) != 0)
+	if (stored->system_id && strcmp(stored->system_id, source->system_id) != 0)
 		report_gap(stream,
 				   psprintf("source of stream \"%s\" has another system identifier",
 							stream),
 				   psprintf("The stream followed system %s, and conninfo leads to system %s.",
-							known->system_id, source->system_id));
-	if (position.kind != POSITION_LSN)
+							stored->system_id, source->system_id));
+	if (source->position.kind != POSITION_LSN)
 		report_gap(stream,
 				   psprintf("stream \"%s\" has no LSN as its position", stream),
 				   "It is not known what has been applied.");
@@ -206,10 +179,11 @@ check_identity(const char *stream, const Known *known, const SourceInfo *source,
 
 /* Raise an error unless the slot can give what follows the position. */
 void
-slot_check_continuity(const Stream *stream, const SlotInfo *slot,
-					  Position position)
+slot_check_continuity(const Stream *stream, const SourceInfo *source)
 {
-	const char *name = option_text(&stream->options, OPT_SLOT);
+	const char *name = stream_slot(stream);
+	const SlotInfo *slot = &source->slot;
+	Position position = source->position;
 
 	if (!slot->exists)
 		report_gap(stream->name,
@@ -227,80 +201,75 @@ slot_check_continuity(const Stream *stream, const SlotInfo *slot,
 }
 
 static Divergence
-compare_positions(const Stream *stream, const SourceInfo *source,
-				  const SlotInfo *slot, Position position)
+compare_positions(const Stream *stream, const SourceInfo *source)
 {
-	Known known = read_known(stream->name);
-	XLogRecPtr reached = Max(position.low, known.loaded_until);
-	Divergence divergence = known.divergence;
+	StoredSource stored = source_read(stream->name);
+	XLogRecPtr reached = Max(source->position.low, stored.loaded_until);
+	Divergence divergence = {stored.divergence_message,
+							 stored.divergence_detail};
 
-	check_identity(stream->name, &known, source, position);
+	check_identity(stream->name, &stored, source);
 	if (divergence.message == NULL)
-		divergence =
-			compare_timelines(stream->name, &known, source, slot, reached);
+		divergence = compare_timelines(stream->name, &stored, source, reached);
 	if (divergence.message == NULL)
 		divergence = compare_ends(stream->name, source, reached);
 	return divergence;
 }
 
-/*
- * Raise an error if the stream could not go on from its position.  Read the
- * slot, then the position, then the source, since a worker may be moving them.
- */
+/* Raise an error if the stream could not go on from its position. */
 void
-source_check_continuity(const Stream *stream, const SourceInfo *source,
-						const SlotInfo *slot, Position position)
+source_check_continuity(const Stream *stream, const SourceInfo *source)
 {
-	Divergence divergence = compare_positions(stream, source, slot, position);
+	Divergence divergence = compare_positions(stream, source);
 
 	report_divergence(stream->name, &divergence);
-	slot_check_continuity(stream, slot, position);
+	slot_check_continuity(stream, source);
 }
 
-/* The thorough search of a follower, which may read the slot. */
+/*
+ * Look for a divergence as source_check_continuity() does, and also in the
+ * slot's transactions.  Only a follower may call this, since it reads the
+ * slot.
+ */
 Divergence
-history_find_divergence(const Stream *stream, const SourceInfo *source,
-						const SlotInfo *slot, Position position)
+history_find_divergence(const Stream *stream, const SourceInfo *source)
 {
-	Divergence divergence = compare_positions(stream, source, slot, position);
+	Divergence divergence = compare_positions(stream, source);
 
 	if (divergence.message)
 		return divergence;
 
 	/* A new publication would make the slot's transactions differ too. */
 	source_check_publications(stream, source);
-	return compare_commits(stream, source, slot);
+	return compare_commits(stream, source);
 }
 
-/* Keep the first one.  A boundary in the lost past would hide new changes. */
+/*
+ * Store a divergence, unless one is stored already.  Boundaries beyond the
+ * shared past are removed, since they would hide the source's new changes.
+ */
 void
 history_store_divergence(const char *stream, const Divergence *divergence)
 {
-	if (store_sql("UPDATE replapply.source SET divergence = ARRAY[$2, $3] WHERE stream = $1 AND divergence IS NULL",
-				  stream, divergence->message, divergence->detail)
-			.nrows > 0)
-		store_sql("UPDATE replapply.table_options SET options = options - 'loaded_until' WHERE stream = $1 AND (options ->> 'loaded_until')::pg_lsn > $2::pg_lsn",
-				  stream,
-				  position_text(position_of_number(POSITION_LSN,
-												   divergence->shared_until)));
+	if (source_set_divergence(stream, divergence->message, divergence->detail))
+		table_boundaries_forget(stream, divergence->shared_until);
 }
 
 /* Note the timeline, before storing any position that was taken from it. */
 void
 history_store_timeline(const char *stream, const SourceInfo *source)
 {
-	store_sql("UPDATE replapply.source SET timeline = $2, was_standby = $3::boolean WHERE stream = $1 AND (timeline, was_standby) IS DISTINCT FROM ($2, $3::boolean)",
-			  stream, current_timeline(source),
-			  source->is_standby ? "true" : "false");
+	source_set_timeline(stream, source->timeline, source->is_standby);
 }
 
 /* Raise the stored divergence, if there is one, without asking the source. */
 void
 history_require_no_divergence(const char *stream)
 {
-	Known known = read_known(stream);
+	StoredSource stored = source_read(stream);
 
-	report_divergence(stream, &known.divergence);
+	report_divergence(stream, &(Divergence){stored.divergence_message,
+											stored.divergence_detail});
 }
 
 /*
@@ -311,7 +280,7 @@ void
 history_check_new_position(const Stream *stream, Position position)
 {
 	char *error;
-	Connection *connection = connection_try_open(stream, &error);
+	Connection *connection = connection_try_open(stream, DT_NOEND, &error);
 	XLogRecPtr end;
 
 	if (connection == NULL)
@@ -330,12 +299,4 @@ history_check_new_position(const Stream *stream, Position position)
 					   position_text(position), stream->name),
 				errdetail("The source is at %X/%X, so new changes would be passed over.",
 						  LSN_FORMAT_ARGS(end)));
-}
-
-/* The operator has chosen a position, and vouches for it. */
-void
-history_forget(const char *stream)
-{
-	store_sql("UPDATE replapply.source SET timeline = NULL, divergence = NULL WHERE stream = $1",
-			  stream);
 }

@@ -7,12 +7,12 @@
 #include "access/xact.h"
 #include "access/xlog.h"
 #include "miscadmin.h"
-#include "replication/walsender.h"
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
-#include "catalog/position.h"
-#include "compat.h"
+#include "catalog/bookmark.h"
+#include "catalog/source.h"
+#include "format/plugin.h"
 #include "source/inspect.h"
 
 #define FLUSHED_SQL \
@@ -35,6 +35,9 @@
 #define SLOT_IDLE_TRIES 500
 #define SLOT_IDLE_NAP_MS 10
 
+/*
+ * List the names of a stream's publications, or raise an error if it has none.
+ */
 List *
 stream_publications(const Stream *stream)
 {
@@ -55,43 +58,35 @@ stream_publications(const Stream *stream)
 	return names;
 }
 
-/* As an SQL expression of type text[]. */
+/* Return a stream's publications as an SQL expression of type text[]. */
 char *
 publications_array(const Stream *stream)
 {
-	StringInfoData list;
-	ListCell *cell;
-
-	initStringInfo(&list);
-	foreach (cell, stream_publications(stream))
-		appendStringInfo(&list, "%s%s", list.len ? ", " : "",
-						 quote_literal_cstr(lfirst(cell)));
-	return psprintf("ARRAY[%s]::text[]", list.data);
+	return psprintf("ARRAY[%s]::text[]",
+					quote_list(stream_publications(stream), quote_literal_cstr));
 }
 
 static List *
 add_timeline(List *timelines, uint32 number, XLogRecPtr end)
 {
-	Timeline *timeline = palloc(sizeof(Timeline));
 	XLogRecPtr start =
 		timelines ? ((Timeline *) llast(timelines))->end : InvalidXLogRecPtr;
+	char *name = psprintf("%u (from %X/%X)", number, LSN_FORMAT_ARGS(start));
 
-	*timeline =
-		(Timeline){psprintf("%u (from %X/%X)", number, LSN_FORMAT_ARGS(start)),
-				   end};
-	return lappend(timelines, timeline);
+	return lappend(timelines, palloc_copy((Timeline){name, end}));
 }
 
-/* A line of a history file has a timeline and its end, or is blank or a comment. */
+/*
+ * A line of a history file has a timeline and its end, or is blank or a
+ * comment.
+ */
 static List *
 read_timelines(Connection *connection, uint32 current)
 {
-	char *line =
-		current == 1 ?
-			NULL :
-			connection_query(connection,
-							 psprintf("TIMELINE_HISTORY %u", current), 2)
-				.rows[0][1];
+	char *line = current == 1 ? NULL :
+								connection_query(connection, 2,
+												 "TIMELINE_HISTORY %u", current)
+									.rows[0][1];
 	List *timelines = NIL;
 
 	for (; line; line = strchr(line, '\n'))
@@ -108,17 +103,23 @@ read_timelines(Connection *connection, uint32 current)
 	return add_timeline(timelines, current, PG_UINT64_MAX);
 }
 
-/* Describe the source.  One that cannot be followed at all is an error. */
+/*
+ * Describe a stream's source, or raise an error if it cannot be followed.
+ *
+ * A worker may be moving the position, and then the slot.  The checks in
+ * history.c rely on reading the slot first, then the position, and then the
+ * source, which is why the caller passes a slot that it has already read.
+ */
 SourceInfo
-source_inspect(Connection *connection, const Stream *stream)
+source_inspect(Connection *connection, const Stream *stream, SlotInfo slot)
 {
-	char **system = connection_query(connection, "IDENTIFY_SYSTEM", 2).rows[0];
-	SourceInfo source = {connection, system[0],
+	Position position = bookmark_position(stream->name, "");
+	char **system = connection_query(connection, 2, "IDENTIFY_SYSTEM").rows[0];
+	SourceInfo source = {connection, slot, position, system[0],
 						 read_timelines(connection,
 										strtoul(system[1], NULL, 10))};
 	char **row =
-		connection_query(connection,
-						 psprintf(INSPECT_SQL, publications_array(stream)), 8)
+		connection_query(connection, 8, INSPECT_SQL, publications_array(stream))
 			.rows[0];
 
 	if (strcmp(row[0], "logical") != 0)
@@ -134,6 +135,7 @@ source_inspect(Connection *connection, const Stream *stream)
 				errhint(
 					"Run CREATE PUBLICATION in the database that conninfo names, or set publication to one that exists."));
 
+	source.timeline = ((Timeline *) llast(source.timelines))->name;
 	source.publications = row[5];
 	source.free_slots = pg_strtoint32(row[6]);
 	source.flushed = lsn_from_text(row[1]);
@@ -147,15 +149,18 @@ source_inspect(Connection *connection, const Stream *stream)
 	return source;
 }
 
+/*
+ * Read the state of a slot at the source.  One that we cannot use is an error.
+ */
 SlotInfo
 slot_inspect(Connection *connection, const char *slot)
 {
-	StoreResult result =
-		connection_query(connection,
-						 psprintf("SELECT active, confirmed_flush_lsn, plugin = 'pgoutput' AND database = current_database() AND NOT two_phase AND NOT temporary, wal_status"
-								  " FROM pg_replication_slots WHERE slot_name = %s",
-								  quote_literal_cstr(slot)),
-						 4);
+	SqlResult result =
+		connection_query(connection, 4,
+						 "SELECT active, confirmed_flush_lsn, plugin = '" PLUGIN_NAME
+						 "' AND database = current_database() AND NOT two_phase AND NOT temporary, wal_status"
+						 " FROM pg_replication_slots WHERE slot_name = %s",
+						 quote_literal_cstr(slot));
 	char **row = result.nrows > 0 ? result.rows[0] : NULL;
 
 	if (row == NULL)
@@ -165,13 +170,15 @@ slot_inspect(Connection *connection, const char *slot)
 				errmsg("slot \"%s\" cannot be used for stream \"%s\"", slot,
 					   connection->stream),
 				errhint(
-					"Use a lasting pgoutput slot, without two_phase, in the database that conninfo names; or leave slot out."));
+					"Use a lasting " PLUGIN_NAME
+					" slot, without two_phase, in the database that conninfo names; or leave slot out."));
 
 	/* One that has lost its WAL is as good as gone. */
 	return (SlotInfo){row[3] == NULL || strcmp(row[3], "lost") != 0,
 					  row[0][0] == 't', lsn_from_text(row[1])};
 }
 
+/* Like slot_inspect(), but give an active slot a few seconds to become idle. */
 SlotInfo
 slot_await_idle(Connection *connection, const char *slot)
 {
@@ -192,20 +199,21 @@ slot_confirm(Connection *connection, const char *slot, XLogRecPtr position)
 	SlotInfo info = slot_await_idle(connection, slot);
 
 	if (info.exists && !info.active && info.confirmed < position)
-		(void) connection_query(connection,
-								psprintf("SELECT pg_replication_slot_advance(%s, '%X/%X')::text",
-										 quote_literal_cstr(slot),
-										 LSN_FORMAT_ARGS(position)),
-								1);
+		connection_run(connection,
+					   "SELECT pg_replication_slot_advance(%s, '%X/%X')::text",
+					   quote_literal_cstr(slot), LSN_FORMAT_ARGS(position));
 }
 
-/* From 18 on, a source leaves out what it did while a publication was absent. */
+/*
+ * Raise an error if a publication has been dropped and created again.  From
+ * PostgreSQL 18 on, a source silently leaves out what it did in between.
+ */
 void
 source_check_publications(const Stream *stream, const SourceInfo *source)
 {
-	if (store_sql("SELECT FROM replapply.source WHERE stream = $1 AND publications <> $2",
-				  stream->name, source->publications)
-			.nrows > 0)
+	const char *stored = source_read(stream->name).publications;
+
+	if (stored && strcmp(stored, source->publications) != 0)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("publication of stream \"%s\" has been dropped and created again",
 					   stream->name),
@@ -214,27 +222,32 @@ source_check_publications(const Stream *stream, const SourceInfo *source)
 					"To start afresh, drop the stream, create it again, and run repl_refresh_all()."));
 }
 
+/*
+ * Return how far the source has flushed its WAL, or on a standby replayed it.
+ */
 XLogRecPtr
 source_flushed(Connection *connection)
 {
-	return lsn_from_text(
-		connection_query(connection, "SELECT " FLUSHED_SQL, 1).rows[0][0]);
+	return lsn_from_text(connection_value(connection, "SELECT " FLUSHED_SQL));
 }
 
 /*
- * A position past all that the source has committed.  Asynchronous commits may
- * not be flushed, and only flushed WAL is sent; a commit of ours flushes it.
+ * Return a position past all that the source has committed.  Only flushed WAL
+ * is sent, and an asynchronous commit may not be flushed yet; if so, we commit
+ * a message there, which flushes it.
  */
 XLogRecPtr
 source_committed(Connection *connection)
 {
-	(void) connection_query(connection,
-							"SELECT CASE WHEN pg_is_in_recovery() THEN NULL WHEN pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn() THEN pg_logical_emit_message(true, 'replapply', '') END",
-							1);
+	connection_exec(connection,
+					"SELECT CASE WHEN pg_is_in_recovery() THEN NULL WHEN pg_current_wal_insert_lsn() > pg_current_wal_flush_lsn() THEN pg_logical_emit_message(true, 'replapply', '') END");
 	return source_flushed(connection);
 }
 
-/* Many targets may follow one source under one stream name. */
+/*
+ * Make up a slot's name from a stream's.  It has a random part, since many
+ * targets may follow one source under the same stream name.
+ */
 char *
 random_slot_name(const char *stream)
 {
@@ -250,7 +263,11 @@ random_slot_name(const char *stream)
 	return psprintf("replapply_%s_%08x", name, suffix);
 }
 
-/* Returns where its changes begin.  use_snapshot starts a transaction there. */
+/*
+ * Create a temporary slot at the source, and return where its changes begin.
+ * With use_snapshot, the connection is left in a transaction that sees exactly
+ * what had committed before that.
+ */
 XLogRecPtr
 create_temporary_slot(Connection *connection, const SourceInfo *source,
 					  const char *name, bool use_snapshot)
@@ -272,20 +289,17 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 				errhint("Drop a slot there, or raise max_replication_slots."));
 
 	/* If we give up waiting, the source is to notice, and drop the slot. */
-	(void) connection_query(connection,
-							"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'",
-							1);
+	connection_exec(connection,
+					"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'");
 	if (use_snapshot)
 		connection_exec(connection,
 						"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
 	else
-		(void) connection_query(connection, "SELECT 1",
-								1); /* starts that timer */
+		connection_exec(connection, "SELECT 1"); /* starts that timer */
 	return lsn_from_text(
-		connection_query(connection,
-						 psprintf("CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL pgoutput (SNAPSHOT '%s')",
-								  quote_identifier(name),
-								  use_snapshot ? "use" : "nothing"),
-						 4)
+		connection_query(connection, 4,
+						 "CREATE_REPLICATION_SLOT %s TEMPORARY LOGICAL " PLUGIN_NAME
+						 " (SNAPSHOT '%s')",
+						 quote_identifier(name), use_snapshot ? "use" : "nothing")
 			.rows[0][1]);
 }

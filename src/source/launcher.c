@@ -9,16 +9,14 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
-#include "access/table.h"
-#include "access/tableam.h"
-#include "access/xact.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "tcop/tcopprot.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
-#include "source/connection.h"
+#include "catalog/extension.h"
+#include "catalog/source.h"
+#include "common.h"
+#include "source/link.h"
 #include "source/worker.h"
 
 #define RETRY_MS 1000
@@ -26,11 +24,13 @@
 PGDLLEXPORT void replapply_launcher_main(Datum arg);
 PGDLLEXPORT void replapply_scout_main(Datum database);
 
+/* Have the postmaster start the launcher.  Call this only while preloading. */
 void
 launcher_register(void)
 {
 	BackgroundWorker description;
 
+	Assert(process_shared_preload_libraries_in_progress);
 	describe_worker(&description, "replapply_launcher_main",
 					"replapply launcher", InvalidOid);
 	RegisterBackgroundWorker(&description);
@@ -81,33 +81,31 @@ send_scout(Oid database)
 	(void) WaitForBackgroundWorkerShutdown(handle);
 }
 
+/*
+ * Send a scout into each database in turn.  This is the launcher's entry
+ * point.
+ */
 void
 replapply_launcher_main(Datum arg)
 {
 	List *databases;
-	ListCell *cell;
 
 	if (IsBinaryUpgrade)
 		return;
 	connect_and_begin(InvalidOid);
 	databases = list_databases();
 	CommitTransactionCommand();
-	foreach (cell, databases)
-		send_scout(lfirst_oid(cell));
+	foreach_oid (relid, databases)
+		send_scout(relid);
 }
 
+/* Launch the workers of one database.  This is a scout's entry point. */
 void
 replapply_scout_main(Datum database)
 {
 	connect_and_begin(DatumGetObjectId(database));
-	if (OidIsValid(store_relid("attachment")))
-	{
-		StoreResult started =
-			store_sql("SELECT stream FROM replapply.attached WHERE started = $1::boolean",
-					  "true");
-
-		for (uint64 i = 0; i < started.nrows; i++)
-			worker_start(started.rows[i][0]);
-	}
+	if (extension_exists())
+		foreach_ptr (const char, stream, attachments_started())
+			worker_start(stream);
 	CommitTransactionCommand();
 }

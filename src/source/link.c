@@ -11,18 +11,17 @@
 
 #include "common/string.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
 #include "pgstat.h"
 #include "replication/walreceiver.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
-#include "utils/timestamp.h"
 
 #include "source/link.h"
 
 #define WAIT_MS 100
 #define TIMEOUT_MESSAGE "the source did not answer in time"
 
+/* Raise an error unless libpq can parse the connection string. */
 void
 check_conninfo(const char *conninfo)
 {
@@ -55,6 +54,7 @@ wait_for(int event, pgsocket socket, long milliseconds)
 	return happened & event;
 }
 
+/* Sleep until the time is up or the latch is set, and handle interrupts. */
 void
 nap(long milliseconds)
 {
@@ -100,12 +100,14 @@ answer_deadline(PGconn *conn)
 			   DT_NOEND;
 }
 
+/* Return a copy of libpq's last error message. */
 char *
 link_error(const Link *link)
 {
 	return pchomp(PQerrorMessage(link->conn));
 }
 
+/* Close a link, if it is open, and free what libpq holds for it. */
 void
 link_close(Link *link)
 {
@@ -160,7 +162,9 @@ finish_connecting(Link *link)
 	return timed_out ? TIMEOUT_MESSAGE : link_error(link);
 }
 
-/* Connect, and return NULL or the reason for failing.  Set the deadline first. */
+/*
+ * Connect, and return NULL or the reason for failing.  Set the deadline first.
+ */
 char *
 link_open(Link *link, const char *conninfo, const char *name, bool replication)
 {

@@ -11,11 +11,11 @@
 
 #include "catalog/site.h"
 #include "multiwriter/multiwriter.h"
-#include "source/peer.h"
+#include "source/published.h"
 
 /* clang-format off */
 
-/* For each key column, in rows that are alike otherwise. */
+/* One row for each key column.  The other columns are the same in every row. */
 #define SETUP_SQL \
 	"SELECT root::oid, has_table_privilege(root, 'SELECT') AND NOT row_security_active(root)," \
 	" attname, (SELECT coalesce(string_agg(quote_ident(attname), ','), '')" \
@@ -47,7 +47,7 @@ enum
 };
 
 static PublishedTable *
-describe_tombstones(const char *schema, const StoreResult *setup)
+describe_tombstones(const char *schema, const SqlResult *setup)
 {
 	PublishedTable *table = palloc0(sizeof(PublishedTable));
 	StringInfoData query;
@@ -71,29 +71,20 @@ describe_tombstones(const char *schema, const StoreResult *setup)
 	return table;
 }
 
-/* NULL if there is no row. */
+/* Return the extension's schema at the source, quoted; NULL if it lacks one. */
 static char *
-query_value(Connection *connection, const char *sql)
+schema_at_source(Connection *connection)
 {
-	StoreResult result = connection_query(connection, sql, 1);
-
-	return result.nrows > 0 ? result.rows[0][0] : NULL;
-}
-
-/* Quoted; NULL if the source lacks the extension. */
-static char *
-extension_schema(Connection *connection)
-{
-	return query_value(connection,
-					   "SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'replapply'");
+	return connection_value(
+		connection,
+		"SELECT extnamespace::regnamespace FROM pg_extension WHERE extname = 'replapply'");
 }
 
 /* Two sites with one name could make equal versions of different rows. */
 static char *
 check_site(Connection *connection, const char *schema)
 {
-	char *site =
-		query_value(connection, psprintf("SELECT %s.repl_site()", schema));
+	char *site = connection_value(connection, "SELECT %s.repl_site()", schema);
 
 	if (site && span_equal(span_of(site), site_require()))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
@@ -116,38 +107,41 @@ check_published_whole(const PublishedTable *table)
 					"Publish its inserts, updates and deletes, with no row filter, and then refresh the table here."));
 }
 
-/* Refuse what no change would show. */
+/*
+ * Before following, refuse the faults of a multiwriter source that no change
+ * would reveal: a table that is only partly published, or our own site name.
+ */
 void
 peer_check_link(Connection *connection, const Stream *stream)
 {
 	bool any = false;
 	char *schema;
-	ListCell *cell;
 
 	if (site_name() == NULL)
 		return;
-	foreach (cell, published_tables(connection, stream, false))
+	foreach_ptr (const PublishedTable, table,
+				 published_tables(connection, stream, false))
 	{
-		const PublishedTable *table = lfirst(cell);
-
 		if (!OidIsValid(multiwriter_root(table->target)))
 			continue;
 		check_published_whole(table);
 		any = true;
 	}
-	if (any && (schema = extension_schema(connection)) != NULL)
+	if (any && (schema = schema_at_source(connection)) != NULL)
 		(void) check_site(connection, schema);
 }
 
-/* A source that cannot be a peer is an error. */
+/*
+ * Read how the source has set up a multiwriter table.  It is an error if the
+ * table is not one there, or if its tombstones cannot be read.
+ */
 Peer
 peer_inspect(Connection *connection, const PublishedTable *table)
 {
 	char *name = quote_qualified_identifier(table->schema, table->name);
-	char *schema = extension_schema(connection);
-	StoreResult setup =
-		connection_query(connection,
-						 psprintf(SETUP_SQL, quote_literal_cstr(name)), COLUMNS);
+	char *schema = schema_at_source(connection);
+	SqlResult setup = connection_query(connection, COLUMNS, SETUP_SQL,
+									   quote_literal_cstr(name));
 	Peer peer;
 
 	if (schema == NULL || setup.nrows == 0)
@@ -163,8 +157,8 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 	check_published_whole(table);
 
 	peer.site = check_site(connection, schema);
-	peer.horizon = query_value(connection, psprintf(HORIZON_SQL, schema,
-													setup.rows[0][COL_ROOT]));
+	peer.horizon = connection_value(connection, HORIZON_SQL, schema,
+									setup.rows[0][COL_ROOT]);
 	(void) SplitIdentifierString(setup.rows[0][COL_DELTAS], ',',
 								 &peer.delta_columns);
 	peer.tombstones = describe_tombstones(schema, &setup);
@@ -175,8 +169,8 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 bool
 peer_has_queued(Connection *connection, const PublishedTable *table)
 {
-	char *schema = extension_schema(connection);
+	char *schema = schema_at_source(connection);
 
 	return schema &&
-		   query_value(connection, psprintf(QUEUED_SQL, schema, table->oid));
+		   connection_value(connection, QUEUED_SQL, schema, table->oid);
 }

@@ -51,22 +51,21 @@ enum
 	COLUMNS
 };
 
-/* With need_targets, a table that the stream would stop at is an error. */
+/*
+ * List a stream's PublishedTables, each with its target.  With need_targets, a
+ * table whose lack of a target would stop the stream is an error.
+ */
 List *
 published_tables(Connection *connection, const Stream *stream, bool need_targets)
 {
-	StoreResult result =
-		connection_query(connection,
-						 psprintf(PUBLISHED_SQL, publications_array(stream)),
-						 COLUMNS);
+	SqlResult result = connection_query(connection, COLUMNS, PUBLISHED_SQL,
+										publications_array(stream));
 	List *tables = NIL;
 
 	for (uint64 i = 0; i < result.nrows; i++)
 	{
 		char **row = result.rows[i];
-		PublishedTable *table = palloc(sizeof(PublishedTable));
-
-		*table = (PublishedTable){
+		PublishedTable *table = palloc_copy((PublishedTable){
 			.oid = atooid(row[COL_OID]),
 			.schema = row[COL_SCHEMA],
 			.name = row[COL_NAME],
@@ -75,7 +74,8 @@ published_tables(Connection *connection, const Stream *stream, bool need_targets
 			.has_generated = row[COL_HAS_GENERATED][0] == 't',
 			.row_filter = row[COL_ROW_FILTER],
 			.has_all_kinds = row[COL_HAS_ALL_KINDS][0] == 't',
-		};
+		});
+
 		(void) SplitIdentifierString(row[COL_COLUMNS], ',', &table->columns);
 		table->target =
 			route_to_target(stream, table->schema, table->name, !need_targets);
@@ -84,7 +84,7 @@ published_tables(Connection *connection, const Stream *stream, bool need_targets
 	return tables;
 }
 
-/* Refuse a table that pgoutput cannot send: its first change stops the stream. */
+/* Refuse a table that a slot cannot send: its first change stops the stream. */
 void
 published_check_columns(const Stream *stream, const PublishedTable *table)
 {

@@ -7,24 +7,24 @@
  */
 #include "postgres.h"
 
-#include "catalog/bookmark.h"
-#include "source/attach.h"
+#include "format/plugin.h"
 #include "source/snapshot.h"
 
-/* The stream must be paused, so that its position stands still. */
+/*
+ * Connect to a stream's source, and check its history.  The stream must be
+ * paused, so that its position stands still.
+ */
 SourceSnapshot *
 snapshot_connect(const Stream *stream)
 {
 	SourceSnapshot *snapshot = palloc0(sizeof(SourceSnapshot));
-	SlotInfo slot;
 
 	snapshot->stream = stream;
 	snapshot->connection = connection_open(stream);
-	slot = slot_inspect(snapshot->connection,
-						option_text(&stream->options, OPT_SLOT));
-	snapshot->source = source_inspect(snapshot->connection, stream);
-	source_check_continuity(stream, &snapshot->source, &slot,
-							bookmark_position(stream->name, ""));
+	snapshot->source =
+		source_inspect(snapshot->connection, stream,
+					   slot_inspect(snapshot->connection, stream_slot(stream)));
+	source_check_continuity(stream, &snapshot->source);
 	return snapshot;
 }
 
@@ -33,22 +33,13 @@ void
 snapshot_copy_slot(SourceSnapshot *snapshot)
 {
 	snapshot->slot_copy = random_slot_name("compare");
-	(void) connection_query(snapshot->connection,
-							psprintf("SELECT pg_copy_logical_replication_slot(%s, %s, true)",
-									 quote_literal_cstr(
-										 option_text(&snapshot->stream->options,
-													 OPT_SLOT)),
-									 quote_literal_cstr(snapshot->slot_copy)),
-							1);
+	connection_run(snapshot->connection,
+				   "SELECT pg_copy_logical_replication_slot(%s, %s, true)",
+				   quote_literal_cstr(stream_slot(snapshot->stream)),
+				   quote_literal_cstr(snapshot->slot_copy));
 }
 
-static void
-drop_slot(SourceSnapshot *snapshot, const char *name)
-{
-	connection_exec(snapshot->connection,
-					psprintf("DROP_REPLICATION_SLOT %s", name));
-}
-
+/* Begin a transaction at the source, and set the boundary to what it sees. */
 void
 snapshot_take(SourceSnapshot *snapshot)
 {
@@ -58,11 +49,11 @@ snapshot_take(SourceSnapshot *snapshot)
 											   &snapshot->source, slot, true);
 
 	/* The transaction keeps the snapshot; the slot would only keep WAL. */
-	drop_slot(snapshot, slot);
+	connection_run(snapshot->connection, "DROP_REPLICATION_SLOT %s", slot);
 }
 
 /*
- * Start a COPY with a line for each pgoutput message up to the boundary, in
+ * Start a COPY with a line for each message up to the boundary, in
  * hexadecimal.  The slot must have been copied, or the stream still be paused.
  */
 void
@@ -70,19 +61,21 @@ snapshot_copy_changes(SourceSnapshot *snapshot)
 {
 	if (snapshot->slot_copy == NULL)
 		snapshot_copy_slot(snapshot);
-	connection_exec(snapshot->connection,
-					psprintf("COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, 'proto_version', '1', 'publication_names', %s)) TO STDOUT",
-							 quote_literal_cstr(snapshot->slot_copy),
-							 LSN_FORMAT_ARGS(snapshot->boundary),
-							 quote_literal_cstr(
-								 option_text(&snapshot->stream->options,
-											 OPT_PUBLICATION))));
+	connection_run(snapshot->connection,
+				   "COPY (SELECT encode(data, 'hex') FROM pg_logical_slot_peek_binary_changes(%s, '%X/%X', NULL, " PLUGIN_SQL_OPTIONS
+				   "%s)) TO STDOUT",
+				   quote_literal_cstr(snapshot->slot_copy),
+				   LSN_FORMAT_ARGS(snapshot->boundary),
+				   quote_literal_cstr(option_text(&snapshot->stream->options,
+												  OPT_PUBLICATION)));
 }
 
+/* Drop any copy of the slot, and close the connection. */
 void
 snapshot_close(SourceSnapshot *snapshot)
 {
 	if (snapshot->slot_copy)
-		drop_slot(snapshot, snapshot->slot_copy);
+		connection_run(snapshot->connection, "DROP_REPLICATION_SLOT %s",
+					   snapshot->slot_copy);
 	connection_close(snapshot->connection);
 }

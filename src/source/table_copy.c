@@ -13,7 +13,7 @@
  */
 #include "postgres.h"
 
-#include "source/table_copy.h"
+#include "source/snapshot.h"
 
 /* clang-format off */
 
@@ -70,32 +70,20 @@ table_name(const PublishedTable *table)
 	return psprintf("%s.%s", quote_name(table->schema), quote_name(table->name));
 }
 
-static char *
-column_list(const PublishedTable *table, char *(*quote)(const char *name))
-{
-	StringInfoData list;
-	ListCell *cell;
-
-	initStringInfo(&list);
-	foreach (cell, table->columns)
-		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
-						 quote(lfirst(cell)));
-	return list.data;
-}
-
-/* first is a command to send ahead of the check, which saves a round trip. */
+/*
+ * Raise an error if DDL has changed the table since the snapshot.  first is a
+ * command to send ahead of the check, which saves a round trip.
+ */
 static void
 require_unchanged(Connection *connection, const PublishedTable *table,
 				  const char *first)
 {
-	char *columns =
-		psprintf("ARRAY[%s]::name[]", column_list(table, quote_literal_cstr));
+	char *columns = psprintf("ARRAY[%s]::name[]",
+							 quote_list(table->columns, quote_literal_cstr));
 	char *check =
 		psprintf(CHANGED_SQL, table->oid, quote_literal_cstr(table_name(table)),
 				 columns, table->partitioned ? "true" : "false");
-	const char *changed =
-		connection_query(connection, psprintf("%s; %s", first, check), 1)
-			.rows[0][0];
+	const char *changed = connection_value(connection, "%s; %s", first, check);
 
 	if (changed)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
@@ -110,23 +98,22 @@ static char *
 copy_command(Connection *connection, const PublishedTable *table,
 			 const char *order_by)
 {
-	char *columns = column_list(table, quote_name);
+	char *columns = quote_list(table->columns, quote_name);
 
 	if (table->subquery)
 		return psprintf("COPY (SELECT %s FROM %s) TO STDOUT", columns,
 						table->subquery);
 
-	/* This form is not planned, so no index of the source's can get in its way. */
+	/*
+	 * This form is not planned, so no index of the source's can get in its way.
+	 */
 	if (!table->partitioned && !table->row_filter && !table->has_generated &&
 		table->columns != NIL && order_by[0] == '\0')
 		return psprintf("COPY %s (%s) TO STDOUT", table_name(table), columns);
 
 	/* The query empties the path again before it prints any value. */
-	(void) connection_query(connection,
-							psprintf(WIDEN_PATH_SQL, table->oid,
-									 quote_literal_cstr(
-										 quote_name(table->schema))),
-							1);
+	connection_run(connection, WIDEN_PATH_SQL, table->oid,
+				   quote_literal_cstr(quote_name(table->schema)));
 	return psprintf("COPY (SELECT %s FROM %s%s WHERE (" EMPTY_PATH_SQL
 					") IS NOT NULL AND (%s) %s) TO STDOUT",
 					columns, table->partitioned ? "" : "ONLY ",
@@ -147,7 +134,10 @@ table_copy_begin(Connection *connection, const PublishedTable *table,
 	connection_exec(connection, copy_command(connection, table, order_by));
 }
 
-/* Call after the last line.  Only when this returns are the lines the table. */
+/*
+ * Finish reading a table, after its last line.  The lines cannot be trusted to
+ * be the whole table until this has returned.
+ */
 void
 table_copy_end(Connection *connection, const PublishedTable *table)
 {

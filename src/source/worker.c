@@ -13,19 +13,15 @@
 
 #include "access/xact.h"
 #include "catalog/pg_database.h"
-#include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/ipc.h"
-#include "storage/lmgr.h"
+#include "storage/lock.h"
 #include "tcop/tcopprot.h"
-#include "utils/guc.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
+#include "catalog/extension.h"
 #include "catalog/progress.h"
-#include "source/attach.h"
+#include "catalog/source.h"
 #include "source/follow.h"
 #include "source/worker.h"
 
@@ -49,6 +45,7 @@ typedef struct Worker
 
 static Worker worker;
 
+/* Fill in what the registrations of all our background workers share. */
 void
 describe_worker(BackgroundWorker *description, const char *function,
 				const char *name, Oid database)
@@ -67,7 +64,10 @@ describe_worker(BackgroundWorker *description, const char *function,
 	strlcpy(description->bgw_type, name, sizeof(description->bgw_type));
 }
 
-/* The caller holds STREAM_LOCK_EDIT. */
+/*
+ * Launch a stream's worker unless it has one, and wait for it to start.  The
+ * worker then waits for any editor of the stream to commit.
+ */
 void
 worker_start(const char *stream)
 {
@@ -91,10 +91,14 @@ worker_start(const char *stream)
 		nap(2);
 }
 
-/* Until this transaction ends.  The caller holds STREAM_LOCK_EDIT. */
+/*
+ * Keep a stream's follower from applying until this transaction ends, and
+ * cancel the worker if it is.  The caller holds STREAM_LOCK_EDIT.
+ */
 void
 worker_pause(const char *stream)
 {
+	Assert(stream_lock_is_ours(stream, STREAM_LOCK_EDIT));
 	while (!stream_try_lock(stream, STREAM_LOCK_FOLLOW, ExclusiveLock))
 	{
 		int pid = stream_lock_holder(stream, STREAM_LOCK_WORKER);
@@ -113,8 +117,7 @@ begin_transaction(Follower *follower)
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
 	pgstat_report_activity(STATE_RUNNING, MyBgworkerEntry->bgw_name);
-	stream = OidIsValid(store_relid("stream")) ? stream_find(follower->stream) :
-												 NULL;
+	stream = extension_exists() ? stream_find(follower->stream) : NULL;
 	if (stream)
 		SetUserIdAndSecContext(stream->owner, SECURITY_LOCAL_USERID_CHANGE);
 }
@@ -129,7 +132,10 @@ commit_transaction(Follower *follower)
 	pgstat_report_activity(STATE_IDLE, NULL);
 }
 
-/* DROP DATABASE locks the database, then waits a little for us to leave. */
+/*
+ * Reload the configuration, take in invalidations, and exit for DROP DATABASE.
+ * That command locks the database, and then waits a little for us to leave.
+ */
 static void
 attend_to_server(Follower *follower)
 {
@@ -164,7 +170,7 @@ claim_stream(void)
 
 	begin_transaction(&worker.follower);
 	stream_lock(stream, STREAM_LOCK_EDIT, 0, ShareLock);
-	if (!OidIsValid(store_relid("stream")) || !source_state(stream).started)
+	if (!extension_exists() || !attachment_read(stream).started)
 	{
 		stream_unlock_session(stream, STREAM_LOCK_WORKER);
 		commit_transaction(&worker.follower);
@@ -190,13 +196,13 @@ describe_error(const ErrorData *error)
 	return text.data;
 }
 
-/* Record the error, then wait: less long if somebody changes the stream. */
+/* Record the error and wait.  A change to the stream cuts the wait short. */
 static void
 back_off(void)
 {
 	char *error = worker.error;
 	TimestampTz until;
-	uint64 generation;
+	uint64 invalidations;
 
 	worker.error = NULL;
 	worker.backoff_ms = worker.follower.progressed ?
@@ -207,14 +213,14 @@ back_off(void)
 		TimestampTzPlusMilliseconds(GetCurrentTimestamp(), worker.backoff_ms);
 
 	begin_transaction(&worker.follower);
-	if (OidIsValid(store_relid("stream")))
-		source_set_error(worker.follower.stream, error);
+	if (extension_exists())
+		attachment_set_error(worker.follower.stream, error);
 	commit_transaction(&worker.follower);
 	pfree(error);
 
-	generation = store_generation_seen();
+	invalidations = invalidation_count_seen();
 	while (GetCurrentTimestamp() < until &&
-		   generation == store_generation_seen() &&
+		   invalidations == invalidation_count_seen() &&
 		   !stream_is_locked(worker.follower.stream, STREAM_LOCK_EDIT))
 	{
 		nap(NAP_MS);
@@ -222,7 +228,7 @@ back_off(void)
 	}
 }
 
-/* A cancel is how an editor of the stream gets our attention. */
+/* Is this error the cancel that worker_pause() sends? */
 static bool
 is_request_to_pause(const ErrorData *error)
 {
@@ -284,7 +290,11 @@ set_worker_options(void)
 							PGC_S_OVERRIDE);
 }
 
-/* It connects as a superuser, and is the stream's owner in each transaction. */
+/*
+ * Follow a stream until it is stopped, and try again after each error.  This
+ * is a worker's entry point.  It connects as a superuser, and becomes the
+ * stream's owner in each transaction.
+ */
 void
 replapply_worker_main(Datum database)
 {
@@ -302,8 +312,7 @@ replapply_worker_main(Datum database)
 	worker.follower = (Follower){MyBgworkerEntry->bgw_extra, begin_transaction,
 								 commit_transaction, attend_to_server};
 	worker.follower.context =
-		AllocSetContextCreate(TopMemoryContext, "replapply follower",
-							  ALLOCSET_DEFAULT_SIZES);
+		context_create(TopMemoryContext, "replapply follower");
 	if (!stream_lock_session(worker.follower.stream, STREAM_LOCK_WORKER, false))
 		proc_exit(0);
 

@@ -1,31 +1,28 @@
 /*
  * access.c
- *		The checks that SQL would make before a write, and the executor does
- *		not.
+ *		Tell whether a relation can be written, and whether that takes SQL.
  */
 #include "postgres.h"
 
 #include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
-#include "catalog/objectaddress.h"
-#include "catalog/pg_namespace.h"
+#include "executor/spi.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/store.h"
+#include "catalog/extension.h"
 #include "compat.h"
 #include "target/target.h"
 
-bool always_use_sql = false;
-
+/* Is it one of the extension's own tables? */
 bool
 is_own_table(Oid relid)
 {
 	return get_rel_namespace(relid) == get_namespace_oid(PRIVATE_SCHEMA, false);
 }
 
+/* Is it one of the extension's internal functions? */
 bool
 is_own_function(Oid function)
 {
@@ -35,53 +32,53 @@ is_own_function(Oid function)
 }
 
 /*
- * Does another extension's catalog list the table, by OID in the first column
- * or by name in the second and third?  Read directly, so that nobody's
- * look-alike view gets to run.
+ * Does another extension's catalog list the table, by logicalrelid or by
+ * schema_name and table_name?  It is read without SQL, so that a view with the
+ * catalog's name cannot run code.
  */
 static bool
 listed_in(const char *schema, const char *catalog, Relation rel)
 {
 	Oid relid = get_relname_relid(catalog, get_namespace_oid(schema, true));
-	StoreScan scan = {0};
+	Relation listing;
+	SysScanDesc scan;
+	HeapTuple tuple;
 	bool listed = false;
 
 	if (!OidIsValid(relid) || get_rel_relkind(relid) != RELKIND_RELATION)
 		return false;
-	scan.rel = table_open(relid, AccessShareLock);
-	scan.scan = systable_beginscan(scan.rel, InvalidOid, false,
-								   GetActiveSnapshot(), 0, NULL);
-	while (!listed && store_scan_next(&scan))
+	listing = table_open(relid, AccessShareLock);
+	scan = systable_beginscan(listing, InvalidOid, false, GetActiveSnapshot(),
+							  0, NULL);
+	while (!listed && HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		const char *names[] = {"logicalrelid", "schema_name", "table_name"};
 		char *values[lengthof(names)];
 
 		for (int i = 0; i < (int) lengthof(names); i++)
 		{
-			int attnum = SPI_fnumber(scan.rel->rd_att, names[i]);
+			int attnum = SPI_fnumber(listing->rd_att, names[i]);
 
-			values[i] = attnum > 0 ?
-							SPI_getvalue(scan.tuple, scan.rel->rd_att, attnum) :
-							NULL;
+			values[i] =
+				attnum > 0 ? SPI_getvalue(tuple, listing->rd_att, attnum) : NULL;
 		}
 		if (values[0])
-			listed =
-				strcmp(values[0],
-					   DatumGetCString(
-						   DirectFunctionCall1(regclassout,
-											   ObjectIdGetDatum(RelationGetRelid(
-												   rel))))) == 0;
+			listed = strcmp(values[0],
+							type_print(REGCLASSOID,
+									   ObjectIdGetDatum(rel->rd_id))) == 0;
 		else if (values[1] && values[2])
 			listed = strcmp(values[2], RelationGetRelationName(rel)) == 0 &&
 					 strcmp(values[1],
 							get_namespace_name(RelationGetNamespace(rel))) == 0;
 	}
-	systable_endscan(scan.scan);
-	table_close(scan.rel, AccessShareLock);
+	systable_endscan(scan);
+	table_close(listing, AccessShareLock);
 	return listed;
 }
 
-/* The extension that keeps the table's rows elsewhere, if any. */
+/*
+ * Name the extension that keeps the table's rows elsewhere; NULL if none does.
+ */
 const char *
 storage_manager(Relation rel)
 {
@@ -120,49 +117,4 @@ check_writable(Relation rel)
 	if (RELATION_IS_OTHER_TEMP(rel))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot access temporary tables of other sessions"));
-}
-
-void
-target_check_access(const Target *target)
-{
-	Oid schema = RelationGetNamespace(target->rel);
-	AclResult usage =
-		compat_schema_aclcheck(schema, target->ws->caller, ACL_USAGE);
-
-	if (usage != ACLCHECK_OK)
-		aclcheck_error(usage, OBJECT_SCHEMA, get_namespace_name(schema));
-	if (target->rel->rd_rel->relrowsecurity &&
-		check_enable_rls(target->relid, target->ws->caller, true) == RLS_ENABLED)
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("cannot apply changes to table %s, because row-level security applies to role \"%s\"",
-					   target_name(target),
-					   GetUserNameFromId(target->ws->caller, false)),
-				errhint("Use a role that bypasses row-level security."));
-}
-
-/* Does the caller hold one privilege on the whole table? */
-bool
-target_may(Target *target, AclMode mode)
-{
-	if (!(target->granted & mode))
-		target->granted |= pg_class_aclmask(target->relid, target->ws->caller,
-											mode, ACLMASK_ANY);
-	return target->granted & mode;
-}
-
-void
-target_require(Target *target, AclMode mode, int column)
-{
-	Oid caller = target->ws->caller;
-
-	if (likely(target_may(target, mode)))
-		return;
-	if ((mode & ACL_ALL_RIGHTS_COLUMN) &&
-		(column == ANY_COLUMN ?
-			 pg_attribute_aclcheck_all(target->relid, caller, mode, ACLMASK_ANY) :
-			 pg_attribute_aclcheck(target->relid, column + 1, caller, mode)) ==
-			ACLCHECK_OK)
-		return;
-	aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE,
-				   RelationGetRelationName(target->rel));
 }

@@ -12,17 +12,12 @@
 
 #include <math.h>
 
-#include "access/htup_details.h"
-#include "common/hashfn.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
-#include "utils/jsonb.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/multirangetypes.h"
 
 #include "compat.h"
@@ -50,6 +45,20 @@ typedef struct Parts
 	Oid type;	/* of every part, unless there are types */
 	Oid *types; /* of each */
 } Parts;
+
+/*
+ * Return the type cache's entry for a column, with equality, ordering and hash.
+ */
+TypeCacheEntry *
+column_type(Column *column)
+{
+	if (column->type == NULL)
+		column->type =
+			lookup_type_cache(column->base_type,
+							  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_CMP_PROC_FINFO |
+								  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
+	return column->type;
+}
 
 static inline bool
 bytes_tell_equality(Oid type, bool byval)
@@ -91,7 +100,7 @@ split_array(ArrayType *array, Parts *parts)
 	}
 }
 
-/* An attribute that was added since reads as NULL, and so does a dropped one. */
+/* An attribute that is dropped, or newer than the value, reads as NULL. */
 static void
 split_composite(Oid type, HeapTupleHeader header, Parts *parts)
 {
@@ -167,25 +176,25 @@ part_type(const Parts *parts, int index)
 	return parts->types ? parts->types[index] : parts->type;
 }
 
-/* A multiwriter table's trigger compares under the application's settings. */
+/*
+ * Print a value in full.  A multiwriter table's trigger gets here under the
+ * application's settings, which may round floats.
+ */
 static char *
 print_value(Oid type, Datum value)
 {
 	int guc_level = extra_float_digits < 1 ? NewGUCNestLevel() : 0;
-	Oid output;
-	bool varlena;
 	char *text;
 
 	if (guc_level != 0)
 		pin_text_styles();
-	getTypeOutputInfo(type, &output, &varlena);
-	text = OidOutputFunctionCall(output, value);
+	text = type_print(type, value);
 	if (guc_level != 0)
 		AtEOXact_GUC(false, guc_level);
 	return text;
 }
 
-/* A numeric has only one short form.  False for a toasted one too. */
+/* Is it stored inline with a short header? Such a numeric has only one form. */
 static inline bool
 is_short_numeric(Datum value)
 {
@@ -221,7 +230,7 @@ canonicalize_number(Oid type, Datum *value)
 	return type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID;
 }
 
-/* Does the type's own equality, which is faster, spare us the printing? */
+/* Does the type's equality, which is faster than printing, tell them apart? */
 static bool
 are_unequal(Oid type, Datum a, Datum b)
 {
@@ -349,15 +358,17 @@ hash_deep(Oid type, Datum value, HashBasis basis, uint64 hash)
 	return hash_memory(printed, strlen(printed), hash);
 }
 
-/* A scan compares many rows in one context, so we must leave nothing in it. */
+/*
+ * Switch to a context that leave_scratch() resets.  A scan compares many rows
+ * without resetting its own.
+ */
 static MemoryContext
 enter_scratch(void)
 {
 	static MemoryContext scratch = NULL;
 
 	if (scratch == NULL)
-		scratch = AllocSetContextCreate(TopMemoryContext, "replapply comparison",
-										ALLOCSET_DEFAULT_SIZES);
+		scratch = context_create(TopMemoryContext, "replapply comparison");
 	Assert(CurrentMemoryContext != scratch);
 	return MemoryContextSwitchTo(scratch);
 }
@@ -368,7 +379,7 @@ leave_scratch(MemoryContext previous)
 	MemoryContextReset(MemoryContextSwitchTo(previous));
 }
 
-/* The slow part of row_same_image(), for values whose bytes differ. */
+/* Do two values whose bytes differ print alike? See row_same_image(). */
 bool
 values_print_alike(const Column *column, Datum a, Datum b)
 {
@@ -388,7 +399,10 @@ values_print_alike(const Column *column, Datum a, Datum b)
 	return alike;
 }
 
-/* Values that print alike hash alike.  The result must not be stored. */
+/*
+ * Hash a value so that values that print alike hash alike.  The function may
+ * change between releases, so the result must not be stored.
+ */
 uint64
 value_hash(const Column *column, Datum value, uint64 seed)
 {
@@ -406,9 +420,9 @@ value_hash(const Column *column, Datum value, uint64 seed)
 }
 
 /*
- * Equal values hash alike.  A refresh takes keys with one hash for one key, so
- * the type's own hash is not enough: it folds a bigint to 32 bits, and drops a
- * numeric's sign.
+ * Hash a value so that equal values hash alike.  A refresh takes keys with one
+ * hash for one key, so the type's own hash is not enough: it folds a bigint to
+ * 32 bits, and drops a numeric's sign.
  */
 uint64
 value_hash_as_key(Column *column, Datum value, uint64 seed)

@@ -1,6 +1,6 @@
 /*
  * guess.c
- *		Refuse an expression whose result hangs on a source column's unknown
+ *		Refuse an expression whose result depends on a source column's unknown
  *		type.
  *
  * The parser gives an untyped parameter text, or float8 among numbers. A value
@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -18,6 +17,7 @@
 
 #include "target/expression.h"
 
+/* Raise the error for a source column whose type would have to be guessed. */
 void
 report_unknown_type(const char *column, const char *consequence)
 {
@@ -29,12 +29,11 @@ report_unknown_type(const char *column, const char *consequence)
 					quote_identifier(column)));
 }
 
-/* An untyped column whose value the node, or list, hands on as that type. */
+/* Name an untyped column whose value the node, or list, yields as that type. */
 static const char *
 guessed(const void *node, Oid type, const List *untyped)
 {
 	const char *column = NULL;
-	ListCell *cell;
 
 	switch (node ? nodeTag(node) : T_Invalid)
 	{
@@ -43,8 +42,8 @@ guessed(const void *node, Oid type, const List *untyped)
 					   list_nth(untyped, ((const Param *) node)->paramid - 1) :
 					   NULL;
 		case T_List:
-			foreach (cell, (const List *) node)
-				column = column ? column : guessed(lfirst(cell), type, untyped);
+			foreach_ptr (Node, item, (const List *) node)
+				column = column ? column : guessed(item, type, untyped);
 			return column;
 		case T_CoalesceExpr:
 			return guessed(((const CoalesceExpr *) node)->args, type, untyped);
@@ -70,7 +69,6 @@ may_be_integer(Node *node, const List *untyped, const char **column)
 {
 	const char *name = guessed(node, NUMERICOID, untyped);
 	Oid type = exprType(strip_implicit_coercions(node));
-	ListCell *cell;
 
 	if (name && *column == NULL)
 		*column = name;
@@ -79,8 +77,8 @@ may_be_integer(Node *node, const List *untyped, const char **column)
 	if (!IsA(node, OpExpr) || type != NUMERICOID ||
 		((OpExpr *) node)->opfuncid == F_NUMERIC_POWER)
 		return false;
-	foreach (cell, ((OpExpr *) node)->args)
-		if (!may_be_integer(lfirst(cell), untyped, column))
+	foreach_ptr (Node, argument, ((OpExpr *) node)->args)
+		if (!may_be_integer(argument, untyped, column))
 			return false;
 	return true;
 }
@@ -130,7 +128,11 @@ check_call(const FuncExpr *call, const List *untyped)
 		report_unknown_type(column, "as a float it could lose digits");
 }
 
-/* For each parameter, the list has its column's name if that is untyped. */
+/*
+ * Refuse an expression whose result depends on a guessed type.  This is a tree
+ * walker.  The list has an element for each parameter: its column's name if
+ * that is untyped, or else NULL.
+ */
 bool
 refuse_guesses(Node *node, void *untyped)
 {

@@ -5,19 +5,17 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_namespace.h"
-#include "common/hashfn.h"
 #include "utils/formatting.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "id_map.h"
 #include "target/target.h"
 
 /* The objects whose schema and folded name have one hash. */
@@ -49,6 +47,7 @@ fold(const char *name)
 	return str_tolower(name, strlen(name), DEFAULT_COLLATION_OID);
 }
 
+/* Are two names equal when case is ignored? */
 bool
 names_match_loosely(const char *a, const char *b)
 {
@@ -59,28 +58,29 @@ names_match_loosely(const char *a, const char *b)
 	return strcmp(fold(a), fold(b)) == 0;
 }
 
-/* The place of name among the candidates, which may hold NULLs; or -1. */
+/*
+ * Return the index of the candidate that matches a name, or -1.  An exact match
+ * wins; two that differ only in case are an error.  The list may hold NULLs.
+ */
 int
 match_name(const char *name, const List *candidates)
 {
 	int match = -1;
-	ListCell *cell;
 
-	foreach (cell, candidates)
-		if (lfirst(cell) && strcmp(name, lfirst(cell)) == 0)
-			return foreach_current_index(cell);
+	foreach_ptr (const char, candidate, candidates)
+		if (candidate && strcmp(name, candidate) == 0)
+			return foreach_current_index(candidate);
 
-	foreach (cell, candidates)
+	foreach_ptr (const char, candidate, candidates)
 	{
-		if (lfirst(cell) == NULL || !names_match_loosely(name, lfirst(cell)))
+		if (candidate == NULL || !names_match_loosely(name, candidate))
 			continue;
 		if (match >= 0)
 			ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
 					errmsg("name \"%s\" is ambiguous", name),
 					errdetail("It matches both \"%s\" and \"%s\" when case is ignored.",
-							  (char *) list_nth(candidates, match),
-							  (char *) lfirst(cell)));
-		match = foreach_current_index(cell);
+							  (char *) list_nth(candidates, match), candidate));
+		match = foreach_current_index(candidate);
 	}
 	return match;
 }
@@ -129,8 +129,7 @@ read_names(FoldedNames *known, Relation catalog)
 	if (known->by_hash.context == NULL)
 	{
 		known->by_hash.context =
-			AllocSetContextCreate(CacheMemoryContext, "replapply folded names",
-								  ALLOCSET_DEFAULT_SIZES);
+			context_create(CacheMemoryContext, "replapply folded names");
 		CacheRegisterSyscacheCallback(known->syscache, count_change,
 									  PointerGetDatum(known));
 	}
@@ -187,7 +186,10 @@ schemas_to_search(const char *schema)
 	return OidIsValid(oid) ? list_make1_oid(oid) : NIL;
 }
 
-/* With no schema, use the search path.  InvalidOid if there is no match. */
+/*
+ * Find a table by name, in the search path if no schema is given.  Returns
+ * InvalidOid if there is no match.  It takes no lock on the table.
+ */
 Oid
 lookup_table(const char *schema, const char *name)
 {

@@ -14,7 +14,6 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "target/target.h"
@@ -24,31 +23,17 @@
 
 static bool type_cuts(Oid type, int32 typmod, const char *sent);
 
-static Datum
-read_as(Oid type, int32 typmod, const char *sent)
-{
-	Oid function;
-	Oid param;
-
-	getTypeInputInfo(type, &function, &param);
-	return OidInputFunctionCall(function, pstrdup(sent), param, typmod);
-}
-
 static char *
 read_and_print(Oid type, int32 typmod, const char *sent)
 {
-	Oid function;
-	bool varlena;
-
-	getTypeOutputInfo(type, &function, &varlena);
-	return OidOutputFunctionCall(function, read_as(type, typmod, sent));
+	return type_print(type, type_read(type, typmod, sent));
 }
 
 static bool
 is_number(Datum number, const char *sent)
 {
-	return DatumGetBool(
-		DirectFunctionCall2(numeric_eq, number, read_as(NUMERICOID, -1, sent)));
+	return DatumGetBool(DirectFunctionCall2(numeric_eq, number,
+											type_read(NUMERICOID, -1, sent)));
 }
 
 static bool
@@ -73,8 +58,8 @@ float_cuts(Oid type, const char *sent)
 		digits += *c != '.';
 	if (digits == 0)
 		return false;
-	value = read_as(type, -1, sent);
-	number = read_as(NUMERICOID, -1, sent);
+	value = type_read(type, -1, sent);
+	number = type_read(NUMERICOID, -1, sent);
 	return !is_number(number, shortest) &&
 		   !is_number(number,
 					  psprintf("%.*e", Min(digits - 1, MAX_FLOAT_DIGITS),
@@ -88,7 +73,7 @@ money_cuts(const char *sent)
 	return is_decimal(sent + (sent[0] == '-'), DIGITS ".") &&
 		   strchr(sent, '.') == strrchr(sent, '.') &&
 		   !is_number(DirectFunctionCall1(cash_numeric,
-										  read_as(MONEYOID, -1, sent)),
+										  type_read(MONEYOID, -1, sent)),
 					  sent);
 }
 
@@ -115,7 +100,7 @@ array_cuts(Oid element, int32 typmod, const char *sent)
 	bool *nulls;
 	int count;
 
-	deconstruct_array(DatumGetArrayTypeP(read_as(TEXTARRAYOID, -1, sent)),
+	deconstruct_array(DatumGetArrayTypeP(type_read(TEXTARRAYOID, -1, sent)),
 					  TEXTOID, -1, false, TYPALIGN_INT, &items, &nulls, &count);
 	for (int i = 0; i < count; i++)
 		if (!nulls[i] &&
@@ -135,7 +120,7 @@ split_record(const char *sent, int count)
 	for (int i = 0; i < count; i++)
 		TupleDescInitEntry(desc, (AttrNumber) (i + 1), "field", TEXTOID, -1, 0);
 	record = DatumGetHeapTupleHeader(
-		read_as(RECORDOID, BlessTupleDesc(desc)->tdtypmod, sent));
+		type_read(RECORDOID, BlessTupleDesc(desc)->tdtypmod, sent));
 	for (int i = 0; i < count; i++)
 	{
 		bool isnull;
@@ -152,16 +137,14 @@ composite_cuts(Oid type, const char *sent)
 	TupleDesc desc = lookup_rowtype_tupdesc_copy(type, -1);
 	List *attrs = NIL;
 	char **fields;
-	ListCell *cell;
 
 	for (int i = 0; i < desc->natts; i++)
 		if (!TupleDescAttr(desc, i)->attisdropped)
 			attrs = lappend(attrs, TupleDescAttr(desc, i));
 	fields = split_record(sent, list_length(attrs));
-	foreach (cell, attrs)
+	foreach_ptr (FormData_pg_attribute, attr, attrs)
 	{
-		Form_pg_attribute attr = lfirst(cell);
-		const char *field = fields[foreach_current_index(cell)];
+		const char *field = fields[foreach_current_index(attr)];
 
 		if (field && type_cuts(attr->atttypid, attr->atttypmod, field))
 			return true;
@@ -227,7 +210,7 @@ container_cuts(Oid type, int32 typmod, const char *sent)
 		   array_cuts(entry->typelem, typmod, sent);
 }
 
-/* The text is valid input for the type. */
+/* Does the type round or cut this text, which is valid input for it? */
 static bool
 type_cuts(Oid type, int32 typmod, const char *sent)
 {
@@ -236,7 +219,8 @@ type_cuts(Oid type, int32 typmod, const char *sent)
 	switch (type)
 	{
 		case NUMERICOID:
-			return typmod >= 0 && !is_number(read_as(type, typmod, sent), sent);
+			return typmod >= 0 &&
+				   !is_number(type_read(type, typmod, sent), sent);
 		case FLOAT4OID:
 		case FLOAT8OID:
 			return float_cuts(type, sent);
@@ -263,7 +247,7 @@ type_cuts(Oid type, int32 typmod, const char *sent)
 	}
 }
 
-/* For an exact binding: note in the row if the column has cut the field. */
+/* Note in the row if a column's type rounds or cuts the field's value. */
 void
 row_note_cut(const Target *target, Row *row, int index, const Field *field)
 {

@@ -1,17 +1,11 @@
 /*
  * row.c
- *		Rows in the target's layout: compare them, complete them, check
- *		them.
+ *		Create, compare and hash rows in the target's layout.
  */
 #include "postgres.h"
 
-#include "executor/executor.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
-#include "utils/builtins.h"
 #include "utils/datum.h"
 
-#include "compat.h"
 #include "target/target.h"
 
 static Size
@@ -30,7 +24,7 @@ allocate_row(const Target *target)
 	return row;
 }
 
-/* All NULL, and unsent. */
+/* Make a row whose columns are all NULL and unsent. */
 Row
 row_create(const Target *target)
 {
@@ -41,7 +35,7 @@ row_create(const Target *target)
 	return row;
 }
 
-/* The copy shares the values' memory. */
+/* Copy a row, sharing the values' memory. */
 Row
 row_copy(const Target *target, const Row *row)
 {
@@ -51,7 +45,9 @@ row_copy(const Target *target, const Row *row)
 	return copy;
 }
 
-/* The base row, with every replicated column that the top one has. */
+/*
+ * Copy the base row, with each replicated column that was sent in the top one.
+ */
 Row
 row_overlay(const Target *target, const Row *base, const Row *top)
 {
@@ -63,18 +59,7 @@ row_overlay(const Target *target, const Row *base, const Row *top)
 	return row;
 }
 
-TypeCacheEntry *
-column_type(Column *column)
-{
-	if (column->type == NULL)
-		column->type =
-			lookup_type_cache(column->base_type,
-							  TYPECACHE_EQ_OPR_FINFO | TYPECACHE_CMP_PROC_FINFO |
-								  TYPECACHE_HASH_EXTENDED_PROC_FINFO);
-	return column->type;
-}
-
-/* Do the values print alike?  So 1.0 is not 1.00, and NULL matches NULL. */
+/* Do two rows print alike in a column? 1.0 is not 1.00; NULL matches NULL. */
 bool
 row_same_image(const Target *target, int column, const Row *a, const Row *b)
 {
@@ -93,7 +78,9 @@ row_same_image(const Target *target, int column, const Row *a, const Row *b)
 							  b->values[column]);
 }
 
-/* By the type's equality, where it has one. */
+/*
+ * Do two rows print alike in a column, or does the type's equality match them?
+ */
 bool
 row_same_value(Target *target, int column, const Row *a, const Row *b)
 {
@@ -111,6 +98,7 @@ row_same_value(Target *target, int column, const Row *a, const Row *b)
 								 a->values[column], b->values[column]));
 }
 
+/* Do two rows have equal keys? NULL matches NULL. */
 bool
 row_same_key(Target *target, const Row *a, const Row *b)
 {
@@ -120,7 +108,7 @@ row_same_key(Target *target, const Row *a, const Row *b)
 	return true;
 }
 
-/* By image, in the columns that the first row has. */
+/* Do two rows print alike in every column that was sent in the first? */
 bool
 row_same_sent(const Target *target, const Row *sent, const Row *other)
 {
@@ -131,7 +119,7 @@ row_same_sent(const Target *target, const Row *sent, const Row *other)
 	return true;
 }
 
-/* Rows whose values in those columns print alike hash alike. */
+/* Hash the given columns, so that rows that print alike in them hash alike. */
 uint64
 row_hash_images(const Target *target, const Row *row, const bool *columns)
 {
@@ -145,23 +133,21 @@ row_hash_images(const Target *target, const Row *row, const bool *columns)
 	return hash;
 }
 
-/* Equal keys hash alike. */
+/* Hash the listed columns, so that rows with equal values there hash alike. */
 uint64
-row_hash_key(Target *target, const Row *row)
+row_hash_as_key(const Target *target, const Row *row, const int *columns,
+				int count)
 {
 	uint64 hash = 0;
 
-	for (int k = 0; k < target->nkey; k++)
-	{
-		int i = target->key[k];
-
-		hash = row->nulls[i] ?
-				   hash_null(hash) :
-				   value_hash_as_key(&target->columns[i], row->values[i], hash);
-	}
+	for (const int *i = columns; i < columns + count; i++)
+		hash = row->nulls[*i] ? hash_null(hash) :
+								value_hash_as_key(&target->columns[*i],
+												  row->values[*i], hash);
 	return hash;
 }
 
+/* Does the table have a key, and the row a value for each of its columns? */
 bool
 row_has_key(const Target *target, const Row *row)
 {
@@ -169,93 +155,4 @@ row_has_key(const Target *target, const Row *row)
 		if (row->cells[target->key[i]] < CELL_DEFAULT)
 			return false;
 	return target->nkey > 0;
-}
-
-static ExprState *
-column_default(Target *target, int index)
-{
-	Column *column = &target->columns[index];
-
-	if (!column->default_known)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
-		Expr *expression = (Expr *) build_column_default(target->rel, index + 1);
-
-		if (expression)
-			column->default_value =
-				ExecInitExpr(expression_planner(expression), NULL);
-		column->default_is_volatile =
-			contain_volatile_functions((Node *) expression);
-		column->default_known = true;
-		MemoryContextSwitchTo(previous);
-	}
-	return column->default_value;
-}
-
-/* Give each column that has no value its default. */
-void
-row_fill_defaults(Target *target, Row *row, bool key_only)
-{
-	for (int i = 0; i < target->ncolumns; i++)
-	{
-		const Column *column = &target->columns[i];
-		ExprState *expression;
-
-		if (row->cells[i] >= CELL_DEFAULT || !column->name ||
-			column->attr->attgenerated || (key_only && !column->is_key))
-			continue;
-		expression = column_default(target, i);
-		if (column->default_is_volatile)
-			shortcuts_end(target->ws);
-		if (expression)
-			row->values[i] =
-				ExecEvalExpr(expression, target_expressions(target, NULL),
-							 &row->nulls[i]);
-		row->cells[i] = CELL_DEFAULT;
-	}
-}
-
-static bool
-domain_is_volatile(Target *target, Column *column)
-{
-	if (!column->domain_known)
-	{
-		DomainConstraintRef *domain =
-			MemoryContextAlloc(target->ws->context, sizeof(DomainConstraintRef));
-		ListCell *cell;
-
-		InitDomainConstraintRef(column->attr->atttypid, domain,
-								target->ws->context, false);
-		foreach (cell, domain->constraints)
-			column->domain_is_volatile |= contain_volatile_functions(
-				(Node *) ((DomainConstraintState *) lfirst(cell))->check_expr);
-		column->domain_known = true;
-	}
-	return column->domain_is_volatile;
-}
-
-/*
- * Values are read as their base types, since an old image need not satisfy a
- * domain.  Check those that are about to be written, NULLs included.
- */
-void
-row_check_domains(Target *target, const Row *row, const Row *before)
-{
-	if (!target->has_domains)
-		return;
-	for (int i = 0; i < target->ncolumns; i++)
-	{
-		Column *column = &target->columns[i];
-
-		if (!column->name || column->attr->attgenerated ||
-			column->base_type == column->attr->atttypid ||
-			(before && row_same_image(target, i, row, before)))
-			continue;
-		if (target->ws->shortcuts && domain_is_volatile(target, column))
-			shortcuts_end(target->ws);
-		target->ws->reading_column = column->name;
-		domain_check(row->values[i], row->nulls[i], column->attr->atttypid,
-					 &column->domain_cache, target->ws->context);
-		target->ws->reading_column = NULL;
-	}
 }

@@ -4,12 +4,9 @@
  */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
-#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "catalog/conflict_log.h"
 #include "compat.h"
@@ -21,18 +18,8 @@ value_json(Target *target, Column *column, Datum value)
 	text *json;
 
 	if (!OidIsValid(column->to_json.fn_oid))
-	{
-		MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
-		List *args =
-			list_make1(makeNullConst(column->base_type, -1, InvalidOid));
-
-		fmgr_info(F_TO_JSON, &column->to_json);
-		fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSON, JSONOID, args,
-												 InvalidOid, InvalidOid,
-												 COERCE_EXPLICIT_CALL),
-						   &column->to_json);
-		MemoryContextSwitchTo(previous);
-	}
+		prepare_polymorphic_call(&column->to_json, F_TO_JSON, column->base_type,
+								 JSONOID, target->open_context);
 	json = DatumGetTextPP(FunctionCall1(&column->to_json, value));
 	return (Span){VARDATA_ANY(json), (int) VARSIZE_ANY_EXHDR(json)};
 }
@@ -47,7 +34,7 @@ quoted(const char *text)
 	return (Span){out.data, out.len};
 }
 
-/* What the column cannot hold is shown as the source has it. */
+/* Show a value that the column rounds or cuts as the source has it. */
 static Span
 uncut_json(const Column *column, const char *text)
 {
@@ -61,7 +48,10 @@ uncut_json(const Column *column, const char *text)
 			   quoted(text);
 }
 
-/* "name": value.  to_json() leaves copies behind, which scratch takes along. */
+/*
+ * Make the text "name": value.  to_json() does not free what it allocates, so
+ * it runs in the scratch context, which this resets.
+ */
 static char *
 member_json(Target *target, const Row *row, int index, MemoryContext scratch)
 {
@@ -97,13 +87,12 @@ is_shown(const Target *target, const Row *row, int column, RowPart part)
 	return row_sent(row, column);
 }
 
-/* Fill in each row's pieces.  A value that rows share is held only once. */
+/* Fill in the JSON pieces of several rows, storing a shared value only once. */
 void
 rows_json(Target *target, RowShown *rows, int count)
 {
 	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "replapply row as JSON",
-							  ALLOCSET_DEFAULT_SIZES);
+		context_create(CurrentMemoryContext, "replapply row as JSON");
 
 	for (int n = 0; n < count; n++)
 		rows[n].pieces =
@@ -135,7 +124,10 @@ rows_json(Target *target, RowShown *rows, int count)
 	MemoryContextDelete(scratch);
 }
 
-/* NULL for no row.  The key of a keyless table is all that was sent. */
+/*
+ * Show part of a row as JSON, or return NULL if there is no row.  The key of a
+ * keyless table is all that was sent.
+ */
 char *
 row_json(Target *target, const Row *row, RowPart part)
 {

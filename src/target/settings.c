@@ -8,24 +8,19 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_db_role_setting.h"
 #include "common/string.h"
-#include "storage/fd.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/bytea.h"
 #include "utils/float.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
-#include "utils/memutils.h"
-#include "utils/timestamp.h"
 #include "utils/xml.h"
 
 #include "compat.h"
-#include "target/workspace.h"
+#include "target/owner.h"
 
 typedef struct DatabaseSetting
 {
@@ -50,6 +45,7 @@ static DatabaseSetting database_settings[] = {
 /* The PgReloadTime at which their values were read. */
 static TimestampTz database_settings_time = DT_NOBEGIN;
 
+/* Set a parameter until the current GUC nest level ends. */
 void
 pin_setting(const char *name, const char *value)
 {
@@ -57,7 +53,10 @@ pin_setting(const char *name, const char *value)
 							 GUC_ACTION_SAVE, true, 0, false);
 }
 
-/* Set it if it is one of ours.  As at a reload, a bad value is passed over. */
+/*
+ * Set a parameter if it is in database_settings.  As at a reload, a bad value
+ * is ignored.
+ */
 static void
 try_database_setting(const char *name, const char *value)
 {
@@ -80,7 +79,7 @@ try_configuration_file(const char *path)
 	FreeConfigVariables(head);
 }
 
-/* The server's arguments, which it has written down each in double quotes. */
+/* Try the server's arguments, which postmaster.opts has in double quotes. */
 static void
 try_command_line(void)
 {
@@ -216,7 +215,10 @@ pin_settings_with_path(const char *search_path)
 	}
 }
 
-/* For printing values that are read later: a regclass gets its schema. */
+/*
+ * Fix the settings for printing values that are read back later.  The search
+ * path is empty, so that a regclass is printed with its schema.
+ */
 void
 pin_value_settings(void)
 {

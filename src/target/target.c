@@ -1,19 +1,23 @@
 /*
  * target.c
- *		Open a target table: its columns and its key.
+ *		Describe a target table: its columns and its key, under given options.
+ *
+ * A description is cached between calls, and holds no open relation.  What is
+ * kept depends only on the table's own catalog rows, on the options, and on
+ * built-in types.  Whatever else is looked up or compiled lasts only while the
+ * table is open: an expression also depends on the role that compiles it, on
+ * settings and, through a literal such as 'now', on the transaction.
  */
 #include "postgres.h"
 
-#include "access/relation.h"
-#include "catalog/pg_index.h"
-#include "partitioning/partdesc.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "target/partition.h"
+#include "target/target.h"
 
+/* Return a relation's name with its schema, quoted as needed. */
 char *
 qualified_name(Oid relid)
 {
@@ -25,13 +29,14 @@ qualified_name(Oid relid)
 									  get_rel_name(relid));
 }
 
+/* Return the target's qualified name, for messages. */
 char *
 target_name(const Target *target)
 {
-	return qualified_name(RelationGetRelid(target->rel));
+	return qualified_name(target->relid);
 }
 
-/* -1 if there is none. */
+/* Find a column by name, as match_name() does. Returns -1 if there is none. */
 int
 target_find_column(const Target *target, const char *name)
 {
@@ -45,7 +50,10 @@ target_find_column(const Target *target, const char *name)
 	return match_name(name, names);
 }
 
-/* A column that an option names must exist, or its rule would lapse unseen. */
+/*
+ * Find a column that an option names.  It must exist, or the option would
+ * silently stop applying.
+ */
 int
 target_option_column(const Target *target, OptionId option, const char *name)
 {
@@ -60,12 +68,16 @@ target_option_column(const Target *target, OptionId option, const char *name)
 	return column;
 }
 
-/* As the table has them, whatever the options say. */
-void
-target_describe_columns(Target *target)
+/*
+ * Describe a table's columns as the catalog has them, with no options or key.
+ */
+Target *
+target_describe_columns(Relation rel)
 {
-	TupleDesc desc = RelationGetDescr(target->rel);
+	TupleDesc desc = RelationGetDescr(rel);
+	Target *target = palloc0(sizeof(Target));
 
+	target->relid = RelationGetRelid(rel);
 	target->ncolumns = desc->natts;
 	target->columns = palloc0(desc->natts * sizeof(Column));
 	for (int i = 0; i < desc->natts; i++)
@@ -87,27 +99,48 @@ target_describe_columns(Target *target)
 		column->replicated = !column->attr->attgenerated;
 		target->has_domains |= column->base_type != column->attr->atttypid;
 	}
+	return target;
 }
 
+/* Give a description that has no key yet the key with these columns. */
+void
+target_set_key(Target *target, const int16 *attnums, int count)
+{
+	Assert(target->nkey == 0);
+	target->key = palloc(count * sizeof(int));
+	target->nkey = count;
+	for (int i = 0; i < count; i++)
+	{
+		target->key[i] = attnums[i] - 1;
+		target->columns[target->key[i]].is_key = true;
+	}
+}
+
+/*
+ * Raise an error if an ignored column that the table had when the option was
+ * set is gone.  If it was renamed, it would silently be replicated.
+ */
+static void
+check_ignored_columns(const Target *target)
+{
+	foreach_ptr (const char, name, target->options->ignored_here)
+		(void) target_option_column(target, OPT_IGNORE_COLUMNS, name);
+}
+
+/* Mark the columns that are local, mapped or ignored. */
 static void
 apply_column_options(Target *target)
 {
-	List *ignored = option_names(target->options, OPT_IGNORE_COLUMNS);
-	ListCell *cell;
-
-	foreach (cell, option_names(target->options, OPT_LOCAL_COLUMNS))
-		target
-			->columns[target_option_column(target, OPT_LOCAL_COLUMNS, lfirst(cell))]
+	foreach_ptr (char, name, option_names(target->options, OPT_LOCAL_COLUMNS))
+		target->columns[target_option_column(target, OPT_LOCAL_COLUMNS, name)]
 			.replicated = false;
-	foreach (cell, option_names(target->options, OPT_COLUMN_MAP))
-		target
-			->columns[target_option_column(target, OPT_COLUMN_MAP, lfirst(cell))]
+	foreach_ptr (char, name, option_names(target->options, OPT_COLUMN_MAP))
+		target->columns[target_option_column(target, OPT_COLUMN_MAP, name)]
 			.is_mapped = true;
-	foreach (cell, option_names(target->options, OPT_IGNORED_HERE))
-		(void) target_option_column(target, OPT_IGNORE_COLUMNS, lfirst(cell));
-	foreach (cell, ignored)
+	check_ignored_columns(target);
+	foreach_ptr (char, name, option_names(target->options, OPT_IGNORE_COLUMNS))
 	{
-		int column = target_find_column(target, lfirst(cell));
+		int column = target_find_column(target, name);
 
 		if (column >= 0 && !target->columns[column].is_mapped)
 			target->columns[column].replicated = false;
@@ -121,7 +154,7 @@ can_be_key(const Column *column)
 		   column->attr->attgenerated == ATTRIBUTE_GENERATED_STORED;
 }
 
-/* How good a key the index is; 0 for none. */
+/* Rank an index as the table's key.  Higher is better, and 0 is unusable. */
 static int
 rank_as_key(const Target *target, HeapTuple tuple)
 {
@@ -146,15 +179,13 @@ rank_as_key(const Target *target, HeapTuple tuple)
 }
 
 static void
-choose_key_index(Target *target)
+choose_key_index(Target *target, Relation table)
 {
 	int best = 0;
-	ListCell *cell;
 
-	foreach (cell, RelationGetIndexList(target->rel))
+	foreach_oid (relid, RelationGetIndexList(table))
 	{
-		HeapTuple tuple =
-			SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(relid));
 		Form_pg_index index;
 		int rank;
 
@@ -176,14 +207,13 @@ choose_key_index(Target *target)
 
 /* Is a deferrable constraint all that keeps key_columns unique? */
 static bool
-is_key_deferrable(const Target *target)
+is_key_deferrable(const Target *target, Relation table)
 {
 	bool deferrable = false;
-	ListCell *cell;
 
-	foreach (cell, RelationGetIndexList(target->rel))
+	foreach_oid (relid, RelationGetIndexList(table))
 	{
-		Relation rel = index_open(lfirst_oid(cell), AccessShareLock);
+		Relation rel = index_open(relid, AccessShareLock);
 		Form_pg_index index = rel->rd_index;
 		bool within =
 			index->indisunique && RelationGetIndexPredicate(rel) == NIL;
@@ -200,18 +230,18 @@ is_key_deferrable(const Target *target)
 	return deferrable;
 }
 
+/* Take the key from key_columns if that is set, or else from the best index. */
 static void
-choose_key(Target *target)
+choose_key(Target *target, Relation table)
 {
 	List *names = option_names(target->options, OPT_KEY_COLUMNS);
-	ListCell *cell;
 
 	target->key = palloc(Max(INDEX_MAX_KEYS, list_length(names)) * sizeof(int));
 	if (target->options->value[OPT_KEY_COLUMNS] == NULL)
-		choose_key_index(target);
-	foreach (cell, names)
+		choose_key_index(target, table);
+	foreach_ptr (const char, name, names)
 	{
-		int column = target_option_column(target, OPT_KEY_COLUMNS, lfirst(cell));
+		int column = target_option_column(target, OPT_KEY_COLUMNS, name);
 
 		if (!can_be_key(&target->columns[column]))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -225,79 +255,97 @@ choose_key(Target *target)
 		target->columns[target->key[i]].is_key =
 			target->columns[target->key[i]].replicated = true;
 	if (names != NIL)
-		target->key_deferrable = is_key_deferrable(target);
+		target->key_deferrable = is_key_deferrable(target, table);
 }
 
-/* The options must outlive the target.  Privileges are not checked here. */
-Target *
-target_open(Workspace *ws, Oid relid, const Options *options)
+/* Spell out every option that a description, or its field memos, depend on. */
+static char *
+summarize_options(const Options *options)
 {
-	MemoryContext previous = MemoryContextSwitchTo(ws->context);
-	Target *target = palloc0(sizeof(Target));
+	static const OptionId ids[] = {OPT_KEY_COLUMNS, OPT_LOCAL_COLUMNS,
+								   OPT_IGNORE_COLUMNS, OPT_COLUMN_MAP};
+	const char *filter = option_text(options, OPT_FILTER);
+	StringInfoData summary;
 
-	target->ws = ws;
-	target->relid = relid;
-	target->options = options;
-	target->rel = try_relation_open(relid, RowExclusiveLock);
-	if (target->rel == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-				errmsg("relation with OID %u does not exist", relid));
-	check_writable(target->rel);
-	target_enter(target); /* reading an index or a partition key may run code */
-	target_describe_columns(target);
-	apply_column_options(target);
-	choose_key(target);
-	ws->targets = lappend(ws->targets, target);
-	MemoryContextSwitchTo(previous);
+	initStringInfo(&summary);
+	for (int i = 0; i < (int) lengthof(ids); i++)
+	{
+		const OptionValue *value = options->value[ids[i]];
+
+		appendStringInfoChar(&summary, value ? '+' : '-');
+		foreach_ptr (const char, item,
+					 value ? list_concat_copy(value->names, value->values) : NIL)
+			appendStringInfoString(&summary, quote_literal_cstr(item));
+	}
+	appendStringInfoString(&summary,
+						   choice_name(
+							   option_choice(options, OPT_UNKNOWN_COLUMNS)));
+	appendStringInfoString(&summary, filter ? filter : "");
+	return summary.data;
+}
+
+/* Forget what an earlier opening looked up, except built-in input functions. */
+static void
+reset_column(Column *column)
+{
+	Size kept = offsetof(Column, mapping);
+
+	memset((char *) column + kept, 0, sizeof(Column) - kept);
+	if (column->base_type >= FirstGenbkiObjectId)
+		column->input.fn_oid = InvalidOid;
+	column->input.fn_extra = NULL;
+	column->input.fn_mcxt = CurrentMemoryContext;
+}
+
+/*
+ * Get the description of a table that has just been opened, for the caller's
+ * sole use until target_release().  Call it in the owner's scope, and in a memory
+ * context that lasts as long as the table stays open; so must the options.
+ */
+Target *
+target_acquire(Relation rel, const Options *options, const OwnerScope *scope,
+			   struct OpenTarget *open)
+{
+	MemoryContext context = CurrentMemoryContext;
+	char *summary = summarize_options(options);
+	CacheLoan loan;
+	Target *target =
+		table_cache_take(RelationGetRelid(rel), CACHED_TARGET, &loan);
+
+	if (target && strcmp(target->options_summary, summary) == 0)
+	{
+		Assert(target->ncolumns == RelationGetNumberOfAttributes(rel));
+		target->options = options;
+		check_ignored_columns(target);
+		for (int i = 0; i < target->ncolumns; i++)
+			reset_column(&target->columns[i]);
+	}
+	else
+	{
+		MemoryContextReset(loan.context);
+		MemoryContextSwitchTo(loan.context);
+		target = target_describe_columns(rel);
+		target->options = options;
+		target->options_summary = pstrdup(summary);
+		apply_column_options(target);
+		choose_key(target, rel);
+		MemoryContextSwitchTo(context);
+	}
+	pfree(summary);
+	target->open = open;
+	target->loan = loan;
+	target->open_context = context;
+	target->scope = scope;
 	return target;
 }
 
+/* Give a description back to the cache, when its table is closed. */
 void
-target_close(Target *target)
+target_release(Target *target)
 {
-	if (target->root)
-		partition_close(target->root);
-	if (target->partitions)
-		DestroyPartitionDirectory(target->partitions);
-	if (target->slot)
-	{
-		FreeExprContext(target->expressions, true);
-		ExecDropSingleTupleTableSlot(target->slot);
-	}
-	relation_close(target->rel, NoLock);
-}
+	CacheLoan loan = target->loan;
+	Size kept = offsetof(Target, open);
 
-/* Call this before anything that may run the owner's code. */
-void
-target_enter(const Target *target)
-{
-	owner_enter(target->ws, target->rel->rd_rel->relowner,
-				RelationGetNamespace(target->rel));
-}
-
-/* For ExecEvalExpr(), with the given row, if any, as the scan tuple. */
-ExprContext *
-target_expressions(Target *target, const Row *row)
-{
-	if (target->slot == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(target->ws->context);
-
-		target->expressions = CreateStandaloneExprContext();
-		target->slot = MakeSingleTupleTableSlot(RelationGetDescr(target->rel),
-												&TTSOpsVirtual);
-		target->expressions->ecxt_scantuple = target->slot;
-		MemoryContextSwitchTo(previous);
-	}
-	ResetExprContext(target->expressions);
-	if (row)
-	{
-		ExecClearTuple(target->slot);
-		memcpy(target->slot->tts_values, row->values,
-			   target->ncolumns * sizeof(Datum));
-		memcpy(target->slot->tts_isnull, row->nulls,
-			   target->ncolumns * sizeof(bool));
-		ExecStoreVirtualTuple(target->slot);
-	}
-	return target->expressions;
+	memset((char *) target + kept, 0, sizeof(Target) - kept);
+	table_cache_put(loan, target);
 }
