@@ -154,6 +154,15 @@ makes_stale(
 	'CREATE TABLE p5 PARTITION OF tree FOR VALUES FROM (500) TO (600);
 	 INSERT INTO tree VALUES (501); DROP TABLE p5');
 
+on_both('CREATE TABLE twin (id int PRIMARY KEY)');
+$stream->pull;
+$swap = 'ALTER TABLE twin RENAME TO aside; ALTER TABLE named RENAME TO twin;
+	ALTER TABLE aside RENAME TO named';
+$source->query("$swap; INSERT INTO named VALUES (8); $swap");
+$stream->pull;
+is(states($target), 'named:stale twin:stale', 'names that are swapped, and back');
+$target->query("CALL repl_refresh_all('erp')");
+
 $target->query('CREATE TABLE brief (id int)');
 $source->query(
 	'CREATE TABLE brief (id int); INSERT INTO brief VALUES (1); DROP TABLE brief');

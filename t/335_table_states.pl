@@ -3,10 +3,11 @@
 use strict;
 use warnings FATAL => 'all';
 
-use Replapply::Poll qw(eventually);
+use IPC::Run;
+use Replapply::Poll qw(await eventually);
 use Replapply::Stream;
 use Replapply::Tables qw(loaded_stream new_stream end_stream states findings);
-use Replapply::Test   qw(start_node error_of tables_match);
+use Replapply::Test   qw(start_node new_database error_of tables_match);
 use Test::More;
 
 my $node = start_node('main', 'fsync = off', 'max_worker_processes = 12');
@@ -75,6 +76,35 @@ is( states($target),
 	'filled:unverified lacking:unverified unloaded:unverified',
 	'and a position that is set, for all tables that have rows');
 refresh_all();
+
+my $dump = PostgreSQL::Test::Utils::tempdir() . '/target.dump';
+my $copy = new_database($node, 'copy');
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, '-d', $target->connstr ], 'a dump');
+$node->command_ok([ 'pg_restore', '-d', $copy->connstr, $dump ], 'and its restore');
+$source->query('ALTER TABLE filled ALTER n TYPE int USING 1');
+Replapply::Stream->new($source, $copy, 'erp')->alter(conninfo => $source->connstr);
+is(states($copy), 'filled:stale', 'keep the record, which tells what has happened since');
+$copy->disconnect;
+refresh_all();
+
+# The source's catalog is behind the stream while a commit waits for a standby.
+$source->query("ALTER SYSTEM SET synchronous_standby_names = 'absent'");
+$_->query('SET synchronous_commit = local') for $source, $target;
+$source->query('SELECT pg_reload_conf()');
+await($source, "SELECT current_setting('synchronous_standby_names') <> ''");
+$target->query('CHECKPOINT');
+my $writer = IPC::Run::start(
+	[ 'psql', '-Xq', '-d', $source->connstr, '-c',
+	  'TRUNCATE unloaded; INSERT INTO unloaded VALUES (1)' ]);
+await($source, "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'");
+error_of(sub { $stream->pull });    # it may warn that the table is locked
+$source->query('ALTER SYSTEM RESET synchronous_standby_names');
+$source->query('SELECT pg_reload_conf()');
+$writer->finish;
+$stream->pull;
+is(states($target) . '/' . $target->query(
+		"SELECT truncates FROM repl_stat_tables WHERE relation = 'unloaded'::regclass"),
+	'/1', 'a TRUNCATE that is decoded before it shows raises no alarm');
 
 $source->query('DROP TABLE lacking');
 $stream->pull;

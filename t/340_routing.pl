@@ -66,6 +66,17 @@ like(
 	qr/42809: cannot read partition public.rest apart from table public.tree/,
 	'but not a partition at a time');
 
+$source->query('ALTER TABLE tree DETACH PARTITION p1');
+like(findings($target), qr/^the target of public.p1 is a partition of public.tree, but/,
+	'a table that is detached only at the source is a finding');
+$target->query('ALTER TABLE tree DETACH PARTITION p1');
+is(findings($target), '', 'until it is detached here');
+my $attach = 'ALTER TABLE tree ATTACH PARTITION p1 FOR VALUES FROM (100) TO (199)';
+$source->query($attach);
+like(findings($target), qr/^source table public.p1 is a partition, but/,
+	'as is one that is attached only there');
+$target->query($attach);
+
 $stream->alter(exclude_tables => '{repack.*, *_tmp, "\"Odd.*\""}');
 $source->query(
 	'CREATE SCHEMA repack; CREATE TABLE repack.log AS SELECT 1 AS id;

@@ -8,6 +8,7 @@
 #include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 
+#include "apply/route.h"
 #include "check/check.h"
 #include "source/record.h"
 
@@ -70,6 +71,73 @@ check_target_is_logged(Checker *checker, Oid relid)
 						  "the table is unlogged, so a crash empties it while the stream keeps its position");
 }
 
+/* List the targets that a table's ancestors at the source have by their names. */
+static List *
+ancestors_targets(const Stream *stream, const RecordedTable *table)
+{
+	List *targets = NIL;
+
+	foreach_ptr (const TableName, ancestor, table->ancestors)
+	{
+		Oid target = route_with_ancestors(stream, *ancestor, NIL).target;
+
+		if (OidIsValid(target))
+			targets = lappend_oid(targets, target);
+	}
+	return targets;
+}
+
+/* mirrors holds the tables here that stand for partitioned source tables. */
+static void
+check_attachment(Checker *checker, const IdMap *mirrors,
+				 const RecordedTable *table)
+{
+	List *here = target_lineage(table->target);
+	List *there = ancestors_targets(checker->stream, table);
+	char *name = quote_qualified_identifier(table->name.schema, table->name.name);
+
+	if (there != NIL && !list_member_oid(here, llast_oid(there)))
+		found_warning(checker, table->target,
+					  "Attach it here too. Or drop it here, so that its rows go to the parent, and load that.",
+					  "source table %s is a partition, but its target is not part of %s, which lacks its rows",
+					  name, qualified_name(llast_oid(there)));
+	else if (list_length(here) > 1 && id_map_get(mirrors, llast_oid(here)) &&
+			 !list_member_oid(there, llast_oid(here)))
+		found_warning(checker, table->target, "Detach it here too.",
+					  "the target of %s is a partition of %s, but at the source it is not",
+					  name, qualified_name(llast_oid(here)));
+}
+
+/*
+ * Report the tables that are attached on one side only.  Each may equal its
+ * source, and yet their parents differ.
+ */
+static void
+check_attachments(Checker *checker, const Reading *reading)
+{
+	IdMap mirrors = {CurrentMemoryContext};
+
+	foreach_ptr (ObservedTable, seen, reading->tables)
+	{
+		const RecordedPart *self = find_part(&seen->shape, seen->shape.oid);
+
+		if (self && !OidIsValid(self->file))
+			id_map_put(&mirrors, seen->shape.target, seen);
+		foreach_oid (target, ancestors_targets(checker->stream, &seen->shape))
+			id_map_put(&mirrors, target, seen);
+	}
+	foreach_ptr (const ObservedTable, seen, reading->tables)
+	{
+		Options options;
+
+		/* A table whose source is set is where its user wants it. */
+		stream_table_options(checker->stream, seen->shape.target, &options);
+		if (OidIsValid(seen->shape.target) && !seen->is_inherited &&
+			options.value[OPT_SOURCE] == NULL)
+			check_attachment(checker, &mirrors, &seen->shape);
+	}
+}
+
 /*
  * Inspect the source, if it can be asked, and report the tables that are stale,
  * missing or gone.  The argument is a Checker.
@@ -89,7 +157,10 @@ check_record(void *arg)
 						 InvalidXLogRecPtr, &error);
 
 		if (reading)
+		{
+			check_attachments(checker, reading);
 			judgement = record_judge_soon(stream, reading, false);
+		}
 		else
 			found_warning(checker, InvalidOid,
 						  "If a table is locked at the source, check again later.",
