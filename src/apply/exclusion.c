@@ -81,7 +81,8 @@ part_matches(const char *part, const char *name)
 		else if (after_star && *star_matched_to)
 		{
 			/* Let the last star take one more character. */
-			name = star_matched_to += pg_encoding_mblen(GetDatabaseEncoding(), star_matched_to);
+			name = star_matched_to +=
+				pg_encoding_mblen(GetDatabaseEncoding(), star_matched_to);
 			part = after_star;
 			quoted = false;
 		}

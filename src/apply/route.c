@@ -139,7 +139,8 @@ recorded_ancestors(const char *stream, TableName table)
 	const Sighting *last = NULL;
 	List *ancestors = NIL;
 
-	foreach_ptr (const Sighting, sighting, sightings_named(stream, table))
+	foreach_ptr (const Sighting, sighting,
+				 sightings_named(stream, SIGHTED_TABLE, table))
 		if (sighting->ancestors != NIL)
 			last = sighting;
 	if (last)

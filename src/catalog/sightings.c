@@ -15,9 +15,9 @@
 enum
 {
 	COL_STREAM,
+	COL_KIND,
 	COL_SCHEMA,
 	COL_NAME,
-	COL_KIND,
 	COL_OID,
 	COL_XID,
 	COL_POSITION,
@@ -113,11 +113,20 @@ sightings_read(const char *stream)
 	return read_sightings(1, (Datum[]){CStringGetTextDatum(stream)});
 }
 
-/* Like sightings_read(), but only those of tables that had this name. */
+/* Like sightings_read(), but only those of one kind. */
 List *
-sightings_named(const char *stream, TableName name)
+sightings_of_kind(const char *stream, SightingKind kind)
 {
-	return read_sightings(3, (Datum[]){CStringGetTextDatum(stream),
+	return read_sightings(2, (Datum[]){CStringGetTextDatum(stream),
+									   CStringGetTextDatum(kind_names[kind])});
+}
+
+/* Like sightings_of_kind(), but only those of tables that had this name. */
+List *
+sightings_named(const char *stream, SightingKind kind, TableName name)
+{
+	return read_sightings(4, (Datum[]){CStringGetTextDatum(stream),
+									   CStringGetTextDatum(kind_names[kind]),
 									   CStringGetTextDatum(name.schema),
 									   CStringGetTextDatum(name.name)});
 }

@@ -53,7 +53,9 @@ extern IdMap target_write_counts(const char *stream);
 /* sightings.c */
 extern void sighting_add(const char *stream, const Sighting *sighting);
 extern List *sightings_read(const char *stream);
-extern List *sightings_named(const char *stream, TableName name);
+extern List *sightings_of_kind(const char *stream, SightingKind kind);
+extern List *sightings_named(const char *stream, SightingKind kind,
+							 TableName name);
 extern void sightings_delete(const char *stream, XLogRecPtr up_to,
 							 const List *except_xids);
 

@@ -94,7 +94,8 @@ check_attachment(Checker *checker, const IdMap *mirrors,
 {
 	List *here = target_lineage(table->target);
 	List *there = ancestors_targets(checker->stream, table);
-	char *name = quote_qualified_identifier(table->name.schema, table->name.name);
+	char *name =
+		quote_qualified_identifier(table->name.schema, table->name.name);
 
 	if (there != NIL && !list_member_oid(here, llast_oid(there)))
 		found_warning(checker, table->target,

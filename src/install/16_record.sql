@@ -40,9 +40,9 @@ CREATE TABLE replapply.source_table (
 -- See struct Sighting.
 CREATE TABLE replapply.sighting (
     stream text COLLATE "C" NOT NULL,
+    kind text COLLATE "C" NOT NULL,
     schema_name text COLLATE "C" NOT NULL,
     table_name text COLLATE "C" NOT NULL,
-    kind text NOT NULL,
     source_oid oid NOT NULL,
     xid xid NOT NULL,
     position pg_lsn NOT NULL,
@@ -52,7 +52,7 @@ CREATE TABLE replapply.sighting (
     relation regclass NOT NULL, -- or 0
     target_had_rows boolean NOT NULL
 );
-CREATE INDEX sighting_key ON replapply.sighting (stream, schema_name, table_name);
+CREATE INDEX sighting_key ON replapply.sighting (stream, kind, schema_name, table_name);
 ALTER TABLE replapply.sighting REPLICA IDENTITY FULL;
 
 -- A dropped target would be dumped as its OID, which may be any table's where

@@ -198,7 +198,8 @@ read_at_slot_start(const Stream *stream, const PreparedSource *prepared)
 		connection_run(second,
 					   "BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT %s",
 					   quote_literal_cstr(
-						   connection_value(first, "SELECT pg_export_snapshot()")));
+						   connection_value(first,
+											"SELECT pg_export_snapshot()")));
 		reading = record_read(second, stream, DEPTH_EMPTY, prepared->start);
 		connection_close(second);
 	}

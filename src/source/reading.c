@@ -86,7 +86,8 @@ Reading *
 reading_take(Connection *connection, const Stream *stream, Depth depth,
 			 XLogRecPtr boundary, ErrorData **error)
 {
-	Reading *reading = palloc_copy((Reading){depth, boundary, boundary, boundary});
+	Reading *reading =
+		palloc_copy((Reading){depth, boundary, boundary, boundary});
 	Attempt attempt = {connection, stream, reading};
 
 	reading->writes = target_write_counts(stream->name);

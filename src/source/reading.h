@@ -41,13 +41,13 @@ typedef enum Depth
 typedef struct Reading
 {
 	Depth depth;
-	XLogRecPtr began;	  /* the source's WAL had got here before it */
-	XLogRecPtr ended;	  /* past every commit that it shows */
+	XLogRecPtr began;	   /* the source's WAL had got here before it */
+	XLogRecPtr ended;	   /* past every commit that it shows */
 	XLogRecPtr supersedes; /* what was recorded up to there is older than it */
-	const char *snapshot; /* as pg_current_snapshot() prints it */
-	List *scopes;		  /* see RecordHeader */
-	List *tables;		  /* ObservedTables */
-	IdMap writes;		  /* see target_write_counts(); from just before it */
+	const char *snapshot;  /* as pg_current_snapshot() prints it */
+	List *scopes;		   /* see RecordHeader */
+	List *tables;		   /* ObservedTables */
+	IdMap writes;		   /* see target_write_counts(); from just before it */
 } Reading;
 
 /* Why a table may differ from its target. */

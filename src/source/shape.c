@@ -372,6 +372,7 @@ shapes_read(Connection *connection, const Stream *stream, const List *published)
 {
 	Shapes shapes = {connection, stream, .by_oid = {CurrentMemoryContext}};
 	IdMap sources = {CurrentMemoryContext};
+	List *shown = NIL;
 
 	foreach_ptr (PublishedTable, source, published)
 	{
@@ -393,7 +394,12 @@ shapes_read(Connection *connection, const Stream *stream, const List *published)
 	read_type_marks(&shapes);
 	read_parts(&shapes);
 	read_places(&shapes);
-	return shapes.tables;
+
+	/* The source lists what is published now, which the snapshot may not show. */
+	foreach_ptr (ObservedTable, table, shapes.tables)
+		if (table->shape.marks != NIL)
+			shown = lappend(shown, table);
+	return shown;
 }
 
 /* List the marks of all that would publish a table as soon as it is created. */

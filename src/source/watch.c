@@ -175,10 +175,10 @@ surviving_targets(const Watch *watch, const List *oids)
 			 plugin_stored_description(stream, table->oid)))
 			note_surviving(watch, &surviving, &truncated, table->oid,
 						   table->name, table->ancestors);
-	foreach_ptr (const Sighting, sighting, sightings_read(stream))
-		if (sighting->kind == SIGHTED_TABLE)
-			note_surviving(watch, &surviving, &truncated, sighting->oid,
-						   sighting->name, sighting->ancestors);
+	foreach_ptr (const Sighting, sighting,
+				 sightings_of_kind(stream, SIGHTED_TABLE))
+		note_surviving(watch, &surviving, &truncated, sighting->oid,
+					   sighting->name, sighting->ancestors);
 	return surviving;
 }
 
@@ -278,9 +278,8 @@ watch_message(Watch *watch, Span message)
 static bool
 skip_is_known(const char *stream, TableName name)
 {
-	foreach_ptr (const Sighting, sighting, sightings_named(stream, name))
-		if (sighting->kind == SIGHTED_SKIP)
-			return true;
+	if (sightings_named(stream, SIGHTED_SKIP, name) != NIL)
+		return true;
 	foreach_ptr (const RecordedTable, table, source_tables_named(stream, name))
 		if (table->presence == PRESENCE_PUBLISHED)
 			return table->verdict == VERDICT_STALE;

@@ -17,7 +17,7 @@ typedef struct Watch
 
 	/* These last as long as the batch. */
 	MemoryContext context;
-	IdMap recorded; /* the RecordedTables that it has looked up */
+	IdMap recorded;			/* the RecordedTables that it has looked up */
 	Connection *connection; /* for questions, once there has been one */
 
 	/* These last until the next change. */
