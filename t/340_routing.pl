@@ -66,6 +66,13 @@ like(
 	qr/42809: cannot read partition public.rest apart from table public.tree/,
 	'but not a partition at a time');
 
+$source->query('TRUNCATE rest');
+$stream->pull;
+is( states($target) . ' ' . $target->query('SELECT count(*) FROM rest WHERE id = 201'),
+	'rest:stale 1', 'a TRUNCATE of a namesake spares the rows of other partitions');
+$source->query('INSERT INTO tree VALUES (902)');
+$target->query("CALL repl_refresh_all('erp')");
+
 $source->query('ALTER TABLE tree DETACH PARTITION p1');
 like(findings($target), qr/^the target of public.p1 is a partition of public.tree, but/,
 	'a table that is detached only at the source is a finding');

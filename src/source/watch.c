@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+
 #include "apply/route.h"
 #include "catalog/extension.h"
 #include "source/reading.h"
@@ -144,42 +146,62 @@ check_described(Watch *watch, Oid row_table)
 	watch->described = NIL;
 }
 
-/* Note the targets that hold rows of a table, unless it is being truncated. */
-static void
-note_surviving(const Watch *watch, IdMap *surviving, const IdMap *truncated,
-			   Oid oid, TableName name, const List *ancestors)
+/* Where the rows are of the source tables that a TRUNCATE does not name. */
+typedef struct Survivors
 {
-	if (id_map_get(truncated, oid))
+	IdMap truncated; /* the tables that it names */
+	IdMap holders;	 /* the others' targets, and the tables above those */
+	IdMap inherited; /* those that may have the rows in any partition */
+} Survivors;
+
+static void
+note_survivor(const Watch *watch, Survivors *survivors, Oid oid, TableName name,
+			  const List *ancestors)
+{
+	Routing routing;
+
+	if (id_map_get(&survivors->truncated, oid))
 		return;
-	foreach_oid (relid,
-				 target_lineage(
-					 route_with_ancestors(watch->stream, name, ancestors).target))
-		id_map_put(surviving, relid, surviving);
+	routing = route_with_ancestors(watch->stream, name, ancestors);
+	foreach_oid (relid, target_lineage(routing.target))
+		id_map_put(&survivors->holders, relid, survivors);
+	if (routing.is_inherited)
+		id_map_put(&survivors->inherited, routing.target, survivors);
 }
 
-/* Return the set of the targets that are to keep some of their rows. */
-static IdMap
-surviving_targets(const Watch *watch, const List *oids)
+static Survivors *
+find_survivors(const Watch *watch, const List *oids)
 {
 	const char *stream = watch->stream->name;
-	IdMap truncated = {CurrentMemoryContext};
-	IdMap surviving = {CurrentMemoryContext};
+	IdMap empty = {CurrentMemoryContext};
+	Survivors *survivors = palloc_copy((Survivors){empty, empty, empty});
 
 	foreach_oid (oid, oids)
-		id_map_put(&truncated, oid, &truncated);
+		id_map_put(&survivors->truncated, oid, survivors);
 
 	/* The record may have partitions that were created after the TRUNCATE. */
 	foreach_ptr (const RecordedTable, table, source_tables_read(stream))
 		if (table->presence == PRESENCE_PUBLISHED &&
 			(table->has_older_rows ||
 			 plugin_stored_description(stream, table->oid)))
-			note_surviving(watch, &surviving, &truncated, table->oid,
-						   table->name, table->ancestors);
+			note_survivor(watch, survivors, table->oid, table->name,
+						  table->ancestors);
 	foreach_ptr (const Sighting, sighting,
 				 sightings_of_kind(stream, SIGHTED_TABLE))
-		note_surviving(watch, &surviving, &truncated, sighting->oid,
-					   sighting->name, sighting->ancestors);
-	return surviving;
+		note_survivor(watch, survivors, sighting->oid, sighting->name,
+					  sighting->ancestors);
+	return survivors;
+}
+
+/* Could emptying this target remove rows that the source has kept? */
+static bool
+holds_survivors(const Survivors *survivors, Routing routing)
+{
+	foreach_oid (relid, target_lineage(routing.target))
+		if (id_map_get(&survivors->inherited, relid))
+			return true;
+	return routing.is_inherited &&
+		   id_map_get(&survivors->holders, routing.target);
 }
 
 static bool
@@ -200,7 +222,7 @@ check_truncate(Watch *watch, Span message)
 {
 	List *oids = plugin_read_truncated(message);
 	List *kept = NIL;
-	IdMap surviving = {0};
+	const Survivors *survivors = NULL;
 
 	foreach_oid (oid, oids)
 	{
@@ -214,9 +236,10 @@ check_truncate(Watch *watch, Span message)
 						 (Sighting){SIGHTED_TRUNCATE, name_of(table), oid});
 			routing = route_by_record(watch->stream, name_of(table));
 		}
-		if (routing.is_inherited && surviving.context == NULL)
-			surviving = surviving_targets(watch, oids);
-		if (routing.is_inherited && id_map_get(&surviving, routing.target) &&
+		if (survivors == NULL &&
+			(routing.is_inherited || get_rel_relispartition(routing.target)))
+			survivors = find_survivors(watch, oids);
+		if (survivors && holds_survivors(survivors, routing) &&
 			applies_truncate(watch->stream, routing.target))
 			add_sighting(watch, (Sighting){SIGHTED_PARTIAL_TRUNCATE,
 										   name_of(table), oid});
