@@ -355,10 +355,10 @@ read_places(Shapes *shapes)
 
 	foreach_ptr (ObservedTable, table, shapes->tables)
 	{
-		foreach_ptr (char *, entry, id_map_get(&entries, table->shape.oid))
+		foreach_ptr (SqlValue, entry, id_map_get(&entries, table->shape.oid))
 			add_entry(table, entry, 0);
 		foreach_ptr (const Ancestor, ancestor, table->shape.ancestors)
-			foreach_ptr (char *, entry, id_map_get(&entries, ancestor->oid))
+			foreach_ptr (SqlValue, entry, id_map_get(&entries, ancestor->oid))
 				add_entry(table, entry, foreach_current_index(ancestor) + 1);
 	}
 }
