@@ -224,6 +224,9 @@ subtest 'a failover slot' => sub {
 	plan skip_all => 'failover slots came with PostgreSQL 17'
 	  if $source_node->pg_version < 17;
 	my $slot = $stream->slot;
+
+	# Its change of publication has made the table stale.
+	$stream->run('CALL', 'repl_refresh_all');
 	is($source->query('SELECT failover FROM pg_replication_slots'), 't', 'is what a stream makes');
 
 	$source->query("SELECT pg_create_physical_replication_slot('standby', true)");

@@ -81,6 +81,8 @@ subtest 'counts' => sub {
 	is($target->query("SELECT count(*) FROM pg_locks WHERE relation = 'large'::regclass"),
 		0, 'which keeps no lock on the tables');
 	$target->query('COMMIT');
+	is( $target->query("SELECT relation FROM repl_stream_tables WHERE state = 'unverified' ORDER BY source"),
+		"drifted\nlarge\ntwins", 'those that differ are no longer following');
 	is(slots_at($source), $stream->slot, 'no slot is left');
 
 	$target->query('CREATE ROLE stranger; SET ROLE stranger');

@@ -79,7 +79,12 @@ sub same_rows
 	return is($target->query($sql), $source->query($sql), $name);
 }
 
-sub load { return $target->query('CALL repl_load(' . join(', ', "'s'", map {"'$_'"} @_) . ')') }
+sub load
+{
+	my ($tables) = @_;
+	return $stream->run('CALL', 'repl_load', tables => $tables);
+}
+
 sub failure_of { my ($sql) = @_; return error_of(sub { $target->query($sql) }) }
 
 sub hold_at
@@ -179,10 +184,21 @@ subtest 'deferred indexes' => sub {
 		qr/HINT:  CREATE INDEX IF NOT EXISTS big_n ON public.big USING btree \(n\) WHERE \(n > 0\);/,
 		'DROP EXTENSION warns with it');
 	await_gate($target);
-	like(error_of(sub { $stream->drop }), qr/WARNING.*dropped with 1 table not fully loaded/, 'dropping the stream warns');
+	like(error_of(sub { $stream->drop }), qr/WARNING.*leaves 1 table not fully loaded/, 'dropping the stream warns');
 	is(indexes(), $indexes, 'and builds the indexes');
 	open_gate($target);
 	eventually($target, "SELECT count(*) FROM $LOADERS", 0, 'its loader exits');
+
+	large_pair();
+	hold_at($COPYING);
+	like(failure_of(q{SELECT repl_reset_stream('s', '{conninfo}')}), qr/WARNING.*leaves 1 table not fully loaded/, 'so does detaching it');
+	is(indexes(), $indexes, 'which builds them too');
+	open_gate($target);
+	$source->query('UPDATE big SET n = n + 1 WHERE id = 1');
+	$stream->alter(conninfo => $source->connstr);
+	load();
+	same_rows('big', 'attached again, it finishes the load');
+	$stream->drop;
 
 	large_pair(defer_indexes => 'false');
 	hold_at($COPYING);

@@ -168,8 +168,13 @@ subtest 'between the installation and the update' => sub {
 
 subtest 'the update' => sub {
 	$old->query('ALTER EXTENSION replapply UPDATE');
-	is($old->query($BUILT), $built, 'keeps grants, and what depends on us');
-	is_deeply(feed_records(), $records, 'keeps the records');
+	my %is_there = map { $_ => 1 } split /\n/, $old->query($BUILT);
+	is_deeply([ grep { !$is_there{$_} } split /\n/, $built ], [], 'keeps grants, and what depends on us');
+
+	# A view's new columns come last.
+	my @updated = @{ feed_records() };
+	is(scalar @updated, scalar @$records, 'keeps every record');
+	like(shift @updated, qr/^\Q$_\E[,)]/, 'with its values') for map { s/\)$//r } @$records;
 	state_has_moved($old);
 	is(error_of(sub { $old->query("SELECT relax(), repl_alter_stream('feed', owner => 'keeper')") }), '', 'and old calls work');
 	write_at_both();

@@ -92,7 +92,7 @@ prepare_for_drop(void)
 		failed_warn_of_drop(stream);
 		if (extension_is_current())
 		{
-			parked_warn_of_drop(stream);
+			parked_warn_of_loss(stream);
 			indexes_warn_of_loss(stream);
 		}
 	}

@@ -122,7 +122,11 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 
 	if (edit.resets[OPT_CONNINFO])
 	{
+		loads_pause(stream->name);
 		worker_pause(stream->name);
+		parked_warn_of_loss(stream->name);
+		indexes_build_all(stream->name);
+		table_loads_restart(stream->name);
 		source_detach(stream, false);
 
 		/* Whoever feeds it from now on may miss changes. */
@@ -156,7 +160,7 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 	worker_pause(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, ExclusiveLock);
 	failed_warn_of_drop(stream->name);
-	parked_warn_of_drop(stream->name);
+	parked_warn_of_loss(stream->name);
 	indexes_build_all(stream->name);
 	source_detach(stream, true);
 	origin_drop_all(stream->name);

@@ -91,9 +91,9 @@ parked_exist_up_to(const char *stream, XLogRecPtr position)
 				   stream, lsn_text(position));
 }
 
-/* Warn of the tables whose loads, and parked changes, go with a stream. */
+/* Warn of the tables whose loads, and parked changes, are being given up. */
 void
-parked_warn_of_drop(const char *stream)
+parked_warn_of_loss(const char *stream)
 {
 	char **row =
 		sql_run("SELECT count(*), min(relation::text), (SELECT count(*) FROM replapply.parked WHERE stream = $1)"
@@ -104,8 +104,8 @@ parked_warn_of_drop(const char *stream)
 
 	if (ntables > 0)
 		ereport(WARNING,
-				errmsg_plural("stream \"%s\" is dropped with %d table not fully loaded",
-							  "stream \"%s\" is dropped with %d tables not fully loaded",
+				errmsg_plural("stream \"%s\" leaves %d table not fully loaded",
+							  "stream \"%s\" leaves %d tables not fully loaded",
 							  ntables, stream, ntables),
 				errdetail("The first is %s. Parked changes that will never be applied: %s.",
 						  row[1], row[2]));

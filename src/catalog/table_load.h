@@ -100,7 +100,7 @@ extern void parked_take(const char *stream, Oid relid,
 						bool (*take)(void *arg, const ParkedChange *parked),
 						void *arg);
 extern bool parked_exist_up_to(const char *stream, XLogRecPtr position);
-extern void parked_warn_of_drop(const char *stream);
+extern void parked_warn_of_loss(const char *stream);
 
 /* deferred_index.c */
 extern List *deferrable_indexes(Oid relid);

@@ -113,6 +113,16 @@ source_tables_unverify(const char *stream, Oid relid)
 			stream, oid_text(relid));
 }
 
+/* Make these targets and their partitions unverified, if they are following. */
+void
+source_tables_note_differing(const char *stream, const List *relids)
+{
+	lock_record(stream);
+	sql_run("UPDATE replapply.source_table SET verdict = 'unverified'"
+			" WHERE stream = $1 AND verdict = 'following' AND " IS_LISTED_SQL,
+			stream, oids_text(relids));
+}
+
 /*
  * Note that a user has set the stream's position.  Changes may be missed or
  * repeated, and the source's LSNs may have gone back.

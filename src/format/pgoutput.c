@@ -190,7 +190,7 @@ bool
 pgoutput_uses_schema(Span message)
 {
 	/* Relation, Type, Insert, Update, Delete and Truncate */
-	return memchr("RYIUDT", message.data[0], 6) != NULL;
+	return message.data[0] != '\0' && strchr("RYIUDT", message.data[0]);
 }
 
 /* Read one message, and emit its changes or learn what it describes. */

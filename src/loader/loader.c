@@ -5,7 +5,7 @@
  * A round parks the changes of the tables that are due, and then takes one
  * snapshot for them all. So each change is either in the snapshot or parked.
  * The loader exits when no table is left. If it is killed, the postmaster
- *starts another, whose first round goes on from what has been committed.
+ * starts another, whose first round goes on from what has been committed.
  */
 #include "postgres.h"
 

@@ -201,7 +201,7 @@ verify_table(Comparer *comparer, const TableLoad *table)
 
 /*
  * Report on each of a stream's tables.  Unless the transaction is read-only,
- * those that are proven to follow their source are recorded as such.
+ * the record learns which are proven to follow their source, and which differ.
  */
 void
 compare_all(const char *stream, ComparisonReport report, void *arg)
@@ -217,14 +217,21 @@ compare_all(const char *stream, ComparisonReport report, void *arg)
 	Load *load = comparer.load = load_open(&request);
 	List *relids = choose_targets(&comparer);
 	List *verified = NIL;
+	List *differing = NIL;
 
 	if (relids != NIL)
 		load_list_tables(load, relids);
 	load_prepare(load);
 	snapshot_allow_recovery(load->snapshot);
 	foreach_ptr (const TableLoad, table, load->tables)
+	{
 		if (verify_table(&comparer, table))
 			verified = list_concat(verified, table->sources);
+		else if (comparer.result.differing > 0)
+			differing = lappend_oid(differing, table->relid);
+	}
+	if (differing != NIL && !XactReadOnly)
+		source_tables_note_differing(stream, differing);
 	if (verified != NIL && !XactReadOnly)
 		record_verified(load->snapshot, verified, PROOF_COMPARED);
 	load_end(load);

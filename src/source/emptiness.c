@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "source/reading.h"
+#include "source/snapshot.h"
 #include "storage/storage.h"
 
 /*
@@ -103,15 +104,6 @@ try_query(Connection *connection, const char *sql, Rows *failure)
 	return values;
 }
 
-/* Always in quotes, since the source may reserve words that we do not. */
-static const char *
-quoted(const char *name)
-{
-	const char *result = quote_identifier(name);
-
-	return result == name ? psprintf("\"%s\"", name) : result;
-}
-
 static Rows
 ask_for_row(Connection *connection, const ObservedTable *table)
 {
@@ -126,7 +118,8 @@ ask_for_row(Connection *connection, const ObservedTable *table)
 				  psprintf("SELECT CASE WHEN EXISTS (SELECT FROM %s%s.%s) THEN 'some' WHEN " SAME_FILES_SQL
 						   " THEN 'none' ELSE 'changed' END",
 						   list_length(shape->parts) == 1 ? "ONLY " : "",
-						   quoted(shape->name.schema), quoted(shape->name.name),
+						   quote_source_name(shape->name.schema),
+						   quote_source_name(shape->name.name),
 						   oids_text(leaves.oids), oids_text(leaves.files)),
 				  &rows);
 	if (answer == NIL)

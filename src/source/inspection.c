@@ -113,10 +113,7 @@ try_step(Follower *follower, void (*step)(void *arg), void *arg)
 	drop_reading(&follower->inspection);
 	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
-	ereport(WARNING, errcode(error->sqlerrcode),
-			errmsg("could not inspect the source's tables for stream \"%s\": %s",
-				   follower->stream, error->message),
-			error->detail ? errdetail_internal("%s", error->detail) : 0);
+	record_warn_of_failure(follower->stream, error);
 }
 
 /*

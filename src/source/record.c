@@ -24,6 +24,16 @@ may_write(void)
 	return !XactReadOnly && !RecoveryInProgress();
 }
 
+/* Warn of an inspection that has failed. */
+void
+record_warn_of_failure(const char *stream, const ErrorData *error)
+{
+	ereport(WARNING, errcode(error->sqlerrcode),
+			errmsg("could not inspect the source's tables for stream \"%s\": %s",
+				   stream, error->message),
+			error->detail ? errdetail_internal("%s", error->detail) : 0);
+}
+
 /* Like reading_take(), but a failure is a warning. */
 Reading *
 record_read(Connection *connection, const Stream *stream, Depth depth,
@@ -33,10 +43,7 @@ record_read(Connection *connection, const Stream *stream, Depth depth,
 	Reading *reading = reading_take(connection, stream, depth, boundary, &error);
 
 	if (reading == NULL)
-		ereport(WARNING, errcode(error->sqlerrcode),
-				errmsg("could not inspect the source's tables for stream \"%s\": %s",
-					   stream->name, error->message),
-				error->detail ? errdetail_internal("%s", error->detail) : 0);
+		record_warn_of_failure(stream->name, error);
 	return reading;
 }
 

@@ -16,6 +16,7 @@ typedef enum Proof
 	PROOF_LOAD_BEGUN /* they will, once their rows in table_load have gone */
 } Proof;
 
+extern void record_warn_of_failure(const char *stream, const ErrorData *error);
 extern Reading *record_read(Connection *connection, const Stream *stream,
 							Depth depth, XLogRecPtr boundary);
 extern Judgement record_judge(const Stream *stream, const Reading *reading,
