@@ -1,5 +1,5 @@
 /*
- * indexes.c
+ * deferred_indexes.c
  *		Drop an empty table's plain indexes, and build them after its copy.
  *
  * Building an index from sorted rows is several times as fast as adding each
@@ -7,12 +7,12 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "catalog/index.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
-#include "loader/loader.h"
+#include "schema/schema.h"
+#include "target/target.h"
 
 static char *
 create_command(const DeferredIndex *index)
@@ -20,21 +20,6 @@ create_command(const DeferredIndex *index)
 	return psprintf("CREATE INDEX IF NOT EXISTS %s ON %s %s",
 					quote_identifier(index->name), qualified_name(index->leaf),
 					index->definition);
-}
-
-/* Run a command as the owner of a table, whose index expressions it may run. */
-static void
-run_as_owner(Oid relid, LOCKMODE mode, const char *command)
-{
-	Relation rel = table_open(relid, mode);
-	OwnerScope scope;
-
-	owner_scope_init(&scope);
-	owner_enter_table(&scope, rel);
-	table_close(rel, NoLock);
-	pin_setting("default_tablespace", "");
-	sql_run_as_caller(command);
-	owner_leave(&scope);
 }
 
 /*
@@ -49,7 +34,7 @@ indexes_defer(const char *stream, Oid relid)
 		if (!ConditionalLockRelationOid(index->leaf, AccessExclusiveLock))
 			continue;
 		deferred_index_add(stream, index);
-		run_as_owner(index->leaf, NoLock,
+		run_as_table_owner(index->leaf, AccessExclusiveLock,
 					 psprintf("DROP INDEX %s",
 							  quote_qualified_identifier(get_namespace_name(
 															 get_rel_namespace(
@@ -79,17 +64,20 @@ build_deferred_index(const DeferredIndex *index)
 				errmsg("name of index \"%s\" was taken while its table was being loaded",
 					   index->name),
 				errhint("Rename the relation that has that name now."));
-	run_as_owner(index->leaf, ShareLock, command);
+	run_as_table_owner(index->leaf, ShareLock, command);
 	error_context_stack = frame.previous;
 }
 
-/* Build every index that a stream's loads have dropped.  They must be paused. */
+/*
+ * Build the indexes that a stream's loads have dropped from a table and its
+ * partitions, or with InvalidOid from any.  The loads must be paused.
+ */
 void
-indexes_build_all(const char *stream)
+indexes_build_all(const char *stream, Oid relid)
 {
 	const DeferredIndex *index;
 
-	while ((index = deferred_index_take(stream, false)) != NULL)
+	while ((index = deferred_index_take(stream, relid, false)) != NULL)
 		build_deferred_index(index);
 }
 
@@ -99,7 +87,7 @@ indexes_warn_of_loss(const char *stream)
 {
 	const DeferredIndex *index;
 
-	while ((index = deferred_index_take(stream, false)) != NULL)
+	while ((index = deferred_index_take(stream, InvalidOid, false)) != NULL)
 		ereport(WARNING,
 				errmsg("index \"%s\" was dropped for a load, and will not be built again",
 					   index->name),

@@ -1,0 +1,273 @@
+/*
+ * plan_table.c
+ *		Plan for a table as a whole: its creation, name, parent and removal.
+ */
+#include "postgres.h"
+
+#include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
+#include "utils/lsyscache.h"
+
+#include "schema/planner.h"
+#include "target/target.h"
+
+/* clang-format off */
+
+#define FOREIGN_KEYS_SQL \
+	"SELECT conrelid::regclass, conname FROM pg_constraint" \
+	" WHERE contype = 'f' AND conparentid = 0 AND $1::oid IN (conrelid, confrelid) ORDER BY oid"
+
+/* A table's indexes and sequences, whose names are in its schema. */
+#define DEPENDANTS_SQL \
+	"SELECT oid, relname, CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'INDEX' END FROM pg_class WHERE oid IN (" \
+	" SELECT indexrelid FROM pg_index WHERE indrelid = $1::oid UNION ALL SELECT objid FROM pg_depend" \
+	" WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass AND refobjid = $1::oid" \
+	"  AND refobjsubid > 0 AND deptype IN ('a', 'i')) ORDER BY oid"
+
+/* clang-format on */
+
+static TableName
+local_name_of(Oid relid)
+{
+	return (TableName){get_namespace_name(get_rel_namespace(relid)),
+					   get_rel_name(relid)};
+}
+
+static void
+detach(Planner *planner, const char *words)
+{
+	plan_add(planner, RUN_NOW, words, "ALTER TABLE %s DETACH PARTITION %s",
+			 qualified_name(get_partition_parent(planner->target, true)),
+			 planner->name);
+}
+
+/* Drop the target, or keep it with none of its names and foreign keys. */
+static void
+plan_removal(Planner *planner, const char *words)
+{
+	const char *target = oid_text(planner->target);
+	SqlResult keys = sql_run(FOREIGN_KEYS_SQL, target);
+	SqlResult dependants = sql_run(DEPENDANTS_SQL, target);
+
+	for (uint64 i = 0; i < keys.nrows; i++)
+		plan_add(planner, RUN_NOW, NULL, "ALTER TABLE %s DROP CONSTRAINT %s",
+				 keys.rows[i][0], quote_identifier(keys.rows[i][1]));
+	planner->plan->now_words = lappend(planner->plan->now_words, pstrdup(words));
+	planner->plan->reshapes = true;
+	if (!keeps_dropped(planner->stream))
+	{
+		plan_add(planner, RUN_NOW, NULL, "DROP TABLE %s", planner->name);
+		return;
+	}
+	if (get_rel_relispartition(planner->target))
+		detach(planner, NULL);
+	for (uint64 i = 0; i < dependants.nrows; i++)
+	{
+		char **row = dependants.rows[i];
+
+		plan_add(planner, RUN_NOW, NULL, "ALTER %s %s RENAME TO %s", row[2],
+				 quote_qualified_identifier(planner->place.schema, row[1]),
+				 quote_identifier(kept_name(row[1], atooid(row[0]))));
+	}
+	plan_move(planner, "TABLE",
+			  (TableName){planner->place.schema,
+						  kept_name(planner->place.name, planner->target)});
+}
+
+static const char *
+parent_name(const Planner *planner)
+{
+	const Definition *parent = planner->plan->of.parent;
+	TableName place = OidIsValid(parent->target) ?
+						  local_name_of(parent->target) :
+						  place_of(planner->stream, parent->name);
+
+	return quote_qualified_identifier(place.schema, place.name);
+}
+
+static const char *
+text_of(const Definition *definition, ItemKind kind)
+{
+	const Item *item = item_find(definition, kind, 0);
+
+	return item ? item->text : "";
+}
+
+static void
+empty_table(Planner *planner, Oid relid)
+{
+	Plan *plan = planner->plan;
+
+	plan->now = lcons(palloc_copy((Statement){psprintf("TRUNCATE %s",
+													   qualified_name(relid))}),
+					  plan->now);
+	plan->emptied = lappend_oid(plan->emptied, relid);
+	plan->needs_load = true;
+}
+
+/* Rows that belong in a new partition may still be in the default one. */
+static void
+make_room(Planner *planner)
+{
+	Oid parent = planner->plan->of.parent->target;
+	Oid sibling = OidIsValid(parent) ? get_default_partition_oid(parent) : InvalidOid;
+
+	if (planner->plan->of.force == FORCE_EMPTYING && OidIsValid(sibling) &&
+		sibling != planner->plan->of.target)
+		empty_table(planner, sibling);
+}
+
+static void
+plan_contents(Planner *planner)
+{
+	plan_dropped_constraints(planner);
+	plan_columns(planner);
+	plan_added_constraints(planner);
+	for (const char *kind = "pb"; *kind; kind++)
+		plan_settle(planner, plan_mark(planner), NULL,
+					item_find(planner->after, (ItemKind) *kind, 0));
+}
+
+/* A new table is made whole.  If rows in flight don't fit it, it is loaded. */
+static void
+plan_creation(Planner *planner)
+{
+	const Definition *after = planner->after;
+	const char *key = text_of(after, ITEM_PARTITION_KEY);
+
+	planner->before = planner->local = NULL;
+	planner->target = InvalidOid;
+	planner->is_hurried = true;
+	planner->is_partition = planner->plan->of.parent != NULL;
+	planner_set_place(planner, place_of(planner->stream, after->name));
+	columns_pair(planner);
+	plan_schema(planner, planner->place.schema);
+	plan_add(planner, RUN_CHECKED,
+			 planner->is_partition ? "partition created" : "table created",
+			 "CREATE TABLE %s %s%s%s", planner->name,
+			 planner->is_partition ?
+				 psprintf("PARTITION OF %s %s", parent_name(planner),
+						  text_of(after, ITEM_BOUND)) :
+				 psprintf("(%s)", columns_declaration(planner)),
+			 key[0] ? " PARTITION BY " : "", key);
+	plan_contents(planner);
+	plan_owner(planner, "TABLE", planner->name, stream_table_owner(planner->stream));
+	if (planner->is_partition)
+		make_room(planner);
+}
+
+/* Has the source taken the table from its parent, or given it other bounds? */
+static bool
+has_left_parent(Planner *planner)
+{
+	const Definition *before = planner->before;
+	const Definition *parent = planner->plan->of.parent;
+	const char *bound = text_of(planner->after, ITEM_BOUND);
+
+	if (!OidIsValid(before->parent) || !get_rel_relispartition(planner->target) ||
+		(before->parent == planner->after->parent &&
+		 strcmp(text_of(before, ITEM_BOUND), bound) == 0))
+		return false;
+	return parent == NULL ||
+		   parent->target != get_partition_parent(planner->target, true) ||
+		   strcmp(text_of(planner_local(planner), ITEM_BOUND), bound) != 0;
+}
+
+static bool
+joins_parent(const Planner *planner, bool has_left)
+{
+	return planner->plan->of.parent &&
+		   (has_left || (planner->before->parent != planner->after->parent &&
+						 !get_rel_relispartition(planner->target)));
+}
+
+static void
+plan_rename(Planner *planner)
+{
+	TableName old = planner->before->name;
+	TableName new = planner->after->name;
+	Options options;
+
+	/* The option follows instead. */
+	stream_table_options(planner->stream, planner->target, &options);
+	if (options.value[OPT_SOURCE] == NULL && !table_names_equal(old, new))
+		plan_move(planner, "TABLE", place_of(planner->stream, new));
+}
+
+static void
+plan_alteration(Planner *planner, bool has_left, bool joins)
+{
+	Plan *plan = planner->plan;
+	int moves;
+
+	if (has_left)
+		detach(planner, "partition detached");
+	if (planner->after->is_published)
+		plan_rename(planner);
+	moves = list_length(plan->now);
+
+	/* To be attached, it must have all that its parent has. */
+	planner->is_hurried = joins;
+	planner->was_partition = OidIsValid(planner->before->parent) &&
+							 !OidIsValid(planner->after->parent);
+	planner->is_partition = !has_left && get_rel_relispartition(planner->target);
+	if (planner->after->is_published)
+	{
+		columns_pair(planner);
+		plan_contents(planner);
+		moves -= list_length(plan->now);
+		plan_options(planner);
+		moves += list_length(plan->now);
+	}
+	if (joins)
+	{
+		plan_add(planner, RUN_CHECKED, "partition attached",
+				 "ALTER TABLE %s ATTACH PARTITION %s %s", parent_name(planner),
+				 planner->name, text_of(planner->after, ITEM_BOUND));
+		plan->reshapes = true;
+	}
+	if (plan->of.force == FORCE_EMPTYING && planner->risks_rows)
+		empty_table(planner, planner->target);
+	plan->reshapes |= has_left;
+	if (moves > 0 || joins)
+	{
+		plan->unmoved.name = planner->before->name;
+		plan->unmoved.parent = planner->before->parent;
+	}
+}
+
+/* Plan for all that has happened to a table. */
+Plan *
+plan_table_change(const Alteration *alteration)
+{
+	Planner planner = planner_begin(alteration);
+	bool has_left;
+	bool joins;
+
+	if (!OidIsValid(planner.target))
+	{
+		plan_creation(&planner);
+		return planner.plan;
+	}
+	planner_set_place(&planner, local_name_of(planner.target));
+	if (planner.after == NULL)
+	{
+		plan_removal(&planner, OidIsValid(planner.before->parent) ?
+								   "partition dropped" :
+								   "table dropped");
+		planner.plan->unmoved = *planner.before;
+		return planner.plan;
+	}
+
+	has_left = has_left_parent(&planner);
+	joins = joins_parent(&planner, has_left);
+	if (joins && alteration->force == FORCE_EMPTYING)
+	{
+		plan_removal(&planner, "partition attached, and made anew here");
+		plan_creation(&planner);
+		planner.plan->needs_load = true;
+	}
+	else
+		plan_alteration(&planner, has_left, joins);
+	return planner.plan;
+}
