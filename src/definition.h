@@ -86,10 +86,26 @@ typedef struct Definition
 	/* Of one that has just been read. */
 	bool has_items;
 	bool is_published; /* its rows are, or it is needed for those that are */
-	bool is_shadowed;  /* an unpublished table has its former name */
 	bool is_empty;	   /* known to be */
 	List *enums;	   /* the OIDs of those that its columns use */
 } Definition;
+
+/* The fingerprint of a table that is left as it was when it was last published. */
+#define DORMANT ""
+
+static inline bool
+definition_is_dormant(const Definition *definition)
+{
+	return definition && definition->fingerprint[0] == '\0';
+}
+
+static inline bool
+item_is_of_column(const Item *item)
+{
+	return item->kind == ITEM_COLUMN || item->kind == ITEM_GENERATED ||
+		   item->kind == ITEM_DEFAULT || item->kind == ITEM_NOT_NULL ||
+		   item->kind == ITEM_IDENTITY;
+}
 
 /* Find an item, or return NULL. */
 static inline const Item *

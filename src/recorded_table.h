@@ -19,6 +19,12 @@ typedef struct TableName
 	const char *name;
 } TableName;
 
+static inline bool
+table_names_equal(TableName a, TableName b)
+{
+	return strcmp(a.name, b.name) == 0 && strcmp(a.schema, b.schema) == 0;
+}
+
 /* What is known of a target's rows, whatever a load is doing to it. */
 typedef enum Verdict
 {
@@ -87,6 +93,7 @@ typedef struct RecordedTable
 
 	Oid target;
 	Oid numbered_target; /* differs after a restore, which renumbers columns */
+	int target_width; /* how many columns it had had when it was first recorded */
 	bool target_had_rows;
 	bool is_excluded;
 
@@ -107,7 +114,8 @@ typedef enum SightingKind
 	SIGHTED_LEAF,	  /* it has had a change in an unrecorded partition */
 	SIGHTED_TRUNCATE, /* whether or not that was applied */
 	SIGHTED_PARTIAL_TRUNCATE, /* of only part of its target, and so not applied */
-	SIGHTED_SKIP /* its changes had no target; only its name is known */
+	SIGHTED_SKIP, /* its changes had no target; only its name is known */
+	SIGHTED_UNPLACED /* its changes had columns that could not be told apart */
 } SightingKind;
 
 /* Something in the decoded changes that the next inspection must know of. */
@@ -121,7 +129,7 @@ typedef struct Sighting
 	Oid leaf; /* for SIGHTED_LEAF */
 
 	/* For SIGHTED_TABLE. */
-	List *columns;	 /* their names */
+	List *columns;	 /* their names; NIL if they have been placed */
 	List *ancestors; /* TableNames, if it could not be routed without them */
 	Oid target;
 	bool target_had_rows;

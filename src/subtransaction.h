@@ -7,5 +7,6 @@
 
 extern ErrorData *try_in_subtransaction(void (*work)(void *arg), void *arg);
 extern void run_and_roll_back(void (*work)(void *arg), void *arg);
+extern bool error_is_transient(const ErrorData *error);
 
 #endif

@@ -23,9 +23,9 @@ extern void set_jsonb(Datum *values, bool *nulls, int column, const char *json);
 extern Datum result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 extern void begin_procedure(FunctionCallInfo fcinfo, const char *name);
 
-/* following.c */
+/* load.c */
 extern bool stream_has_worker(const char *name);
-extern void pull_stream(const char *name);
+extern void require_nothing_blocked(const char *stream);
 
 /* A change to a stored set of options. */
 typedef struct OptionEdit

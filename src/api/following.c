@@ -1,11 +1,10 @@
 /*
  * following.c
- *		repl_pull(), repl_start(), repl_stop(), repl_wait(), and a worker's
+ *		repl_start(), repl_stop(), repl_wait(), and a worker's
  *		status.
  */
 #include "postgres.h"
 
-#include "executor/spi.h"
 #include "pgstat.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
@@ -14,12 +13,10 @@
 #include "catalog/progress.h"
 #include "catalog/table_load.h"
 #include "source/attach.h"
-#include "source/follow.h"
 #include "source/record.h"
 #include "source/worker.h"
 #include "target/target.h"
 
-PG_FUNCTION_INFO_V1(repl_pull);
 PG_FUNCTION_INFO_V1(repl_start);
 PG_FUNCTION_INFO_V1(repl_stop);
 PG_FUNCTION_INFO_V1(repl_wait);
@@ -37,73 +34,6 @@ PG_FUNCTION_INFO_V1(replapply_worker_status);
 
 /* The source gets this long to answer, however short the timeout. */
 #define SOURCE_GRACE_MS 2000
-
-/* A procedure is always in a transaction; work in memory that goes with it. */
-static void
-begin_in_procedure(Follower *follower)
-{
-	MemoryContextSwitchTo(CurTransactionContext);
-}
-
-static void
-commit_in_procedure(Follower *follower)
-{
-	MemoryContextSwitchTo(follower->context);
-	SPI_commit();
-}
-
-/* Is the stream started, and does a worker follow it? */
-bool
-stream_has_worker(const char *name)
-{
-	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
-	return attachment_read(name).started &&
-		   stream_lock_holder(name, STREAM_LOCK_WORKER) != 0;
-}
-
-/* Follow a stream up to its source's end, after begin_procedure(). */
-void
-pull_stream(const char *name)
-{
-	Follower *follower = palloc(sizeof(Follower));
-
-	*follower =
-		(Follower){name, begin_in_procedure, commit_in_procedure, .once = true,
-				   .context = context_create(CurrentMemoryContext,
-											 "replapply follower")};
-
-	(void) stream_lock_session(name, STREAM_LOCK_FOLLOW, true);
-	PG_TRY();
-	{
-		commit_in_procedure(follower);
-		follow(follower);
-	}
-	PG_FINALLY();
-	{
-		stream_unlock_session(name, STREAM_LOCK_FOLLOW);
-		progress_set(PROGRESS_KIND, PROGRESS_NONE);
-	}
-	PG_END_TRY();
-}
-
-/* Apply, in this session, all that a stream's source has committed so far. */
-Datum
-repl_pull(PG_FUNCTION_ARGS)
-{
-	const Stream *stream = owned_stream_argument(fcinfo);
-	const char *name = pstrdup(stream->name);
-
-	source_require_attached(stream);
-	begin_procedure(fcinfo, "repl_pull()");
-	if (stream_has_worker(name))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
-				errmsg("stream \"%s\" is started, so a worker follows it", name),
-				errhint(
-					"Wait for the worker with repl_wait(), or stop it with repl_stop()."));
-	pull_stream(name);
-	SPI_finish();
-	PG_RETURN_VOID();
-}
 
 /* Mark a stream as started, and launch its worker. */
 Datum
@@ -171,13 +101,28 @@ report_timeout(const char *stream, XLogRecPtr goal)
 			errhint("See repl_stat_streams."));
 }
 
+/* Has the worker followed all the DDL up to a position, or blocked it? */
+static bool
+has_settled(const char *stream, XLogRecPtr goal)
+{
+	int64 progress[PROGRESS_SLOTS];
+
+	pgstat_clear_backend_activity_snapshot();
+	return progress_read(stream_lock_holder(stream, STREAM_LOCK_WORKER), PROGRESS_FOLLOWING, progress) &&
+		   (XLogRecPtr) progress[PROGRESS_SETTLED_AT] >= goal;
+}
+
 /*
  * Has all up to the goal been applied, and has the stream nothing to load by
- * itself?
+ * itself?  It is an error if DDL up to there is blocked.
  */
 static bool
-has_reached(const char *stream, XLogRecPtr goal)
+has_reached(const char *stream, XLogRecPtr goal, bool awaits_ddl)
 {
+	if (awaits_ddl && !has_settled(stream, goal))
+		return false;
+	if (awaits_ddl)
+		require_nothing_blocked(stream);
 	return bookmark_position(stream, "").low >= goal &&
 		   !attachment_read(stream).last_error &&
 		   !loader_is_behind(stream_get(stream), goal);
@@ -188,14 +133,14 @@ has_reached(const char *stream, XLogRecPtr goal)
  * stores its position at once for those who hold STREAM_LOCK_WAITERS.
  */
 static void
-await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline)
+await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline, bool awaits_ddl)
 {
 	TimestampTz worker_seen_at = GetCurrentTimestamp();
 	bool warned = false;
 
 	stream_lock(stream, STREAM_LOCK_WAITERS, 0, ShareLock);
 	scratch_begin("replapply wait");
-	for (int naps = 0; !has_reached(stream, goal); naps++)
+	for (int naps = 0; !has_reached(stream, goal, awaits_ddl); naps++)
 	{
 		if (GetCurrentTimestamp() >= deadline)
 			report_timeout(stream, goal);
@@ -271,9 +216,10 @@ repl_wait(PG_FUNCTION_ARGS)
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
 	SourceInfo source;
-	const Reading *reading;
+	Reading *reading;
 	Judgement judgement = {.is_stored = true};
 	XLogRecPtr goal;
+	bool awaits_ddl;
 
 	source_require_attached(stream);
 	PreventCommandDuringRecovery("repl_wait()");
@@ -306,13 +252,14 @@ repl_wait(PG_FUNCTION_ARGS)
 	reading = record_read(connection, stream, DEPTH_EMPTY, InvalidXLogRecPtr);
 	goal = reading ? reading->ended : source_committed(connection);
 	connection_close(connection);
-	await_position(stream->name, goal, deadline);
-	if (reading && stream_loads_by_itself(stream))
+	awaits_ddl = stream_applies_ddl(stream) && (reading == NULL || reading->has_news);
+	await_position(stream->name, goal, deadline, awaits_ddl);
+	if (reading && !awaits_ddl && stream_loads_by_itself(stream))
 	{
 		await_inspection(stream, reading, deadline);
-		await_position(stream->name, goal, deadline);
+		await_position(stream->name, goal, deadline, false);
 	}
-	if (reading)
+	if (reading && !awaits_ddl)
 		judgement = record_judge(stream, reading, goal, false);
 	record_warn_of(stream->name, &judgement);
 	PG_RETURN_VOID();

@@ -1,6 +1,6 @@
 /*
  * load.c
- *		repl_load().
+ *		repl_pull() and repl_load(), each of which may have to do the other.
  */
 #include "postgres.h"
 
@@ -9,18 +9,76 @@
 #include "utils/timestamp.h"
 
 #include "api/args.h"
+#include "catalog/progress.h"
 #include "catalog/source_tables.h"
 #include "loader/loader.h"
 #include "source/attach.h"
+#include "source/follow.h"
 #include "source/record.h"
 #include "source/worker.h"
 
+PG_FUNCTION_INFO_V1(repl_pull);
 PG_FUNCTION_INFO_V1(repl_load);
 
 #define NAP_MS 20
 
 /* How often a table that goes stale during its load is loaded. */
 #define MAX_PASSES 3
+
+/* How often a pull goes on after the loads, or the DDL, that it has left. */
+#define MAX_PULLS 10
+
+/* A procedure is always in a transaction; work in memory that goes with it. */
+static void
+begin_in_procedure(Follower *follower)
+{
+	MemoryContextSwitchTo(CurTransactionContext);
+}
+
+static void
+commit_in_procedure(Follower *follower)
+{
+	MemoryContextSwitchTo(follower->context);
+	SPI_commit();
+}
+
+/* Is the stream started, and does a worker follow it? */
+bool
+stream_has_worker(const char *name)
+{
+	stream_lock(name, STREAM_LOCK_EDIT, 0, ShareLock);
+	return attachment_read(name).started &&
+		   stream_lock_holder(name, STREAM_LOCK_WORKER) != 0;
+}
+
+/*
+ * Follow a stream up to its source's end, after begin_procedure().  Returns false if
+ * that has left DDL to be followed.
+ */
+static bool
+pull_stream(const char *name)
+{
+	Follower *follower = palloc(sizeof(Follower));
+
+	*follower =
+		(Follower){name, begin_in_procedure, commit_in_procedure, .once = true,
+				   .context = context_create(CurrentMemoryContext,
+											 "replapply follower")};
+
+	(void) stream_lock_session(name, STREAM_LOCK_FOLLOW, true);
+	PG_TRY();
+	{
+		commit_in_procedure(follower);
+		follow(follower);
+	}
+	PG_FINALLY();
+	{
+		stream_unlock_session(name, STREAM_LOCK_FOLLOW);
+		progress_set(PROGRESS_KIND, PROGRESS_NONE);
+	}
+	PG_END_TRY();
+	return follower->inspection.is_settled;
+}
 
 static List *
 tables_argument(FunctionCallInfo fcinfo, int n)
@@ -140,6 +198,84 @@ report_failures(const List *failed)
 		report_failure(ERROR, linitial(failed));
 }
 
+/* Raise an error if a schema change is blocked. */
+void
+require_nothing_blocked(const char *stream)
+{
+	List *blocked = schema_changes_blocked(stream);
+	char **first = blocked != NIL ? linitial(blocked) : NULL;
+
+	if (first)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("a schema change of %s is blocked on stream \"%s\"", first[0], stream),
+				errdetail_internal("%s", first[1]),
+				errhint("Change %s in repl_schema_changes has the statements. The other tables go on.", first[2]));
+}
+
+/* List the tables that a stream which applies DDL has to have loaded or altered. */
+static List *
+due_tables(const char *stream)
+{
+	List *loads = table_loads_read(stream);
+	List *relids = loadable_tables(stream, stale_tables(stream, loads));
+
+	foreach_ptr (const StoredLoad, load, loads)
+		if (load_has_work(load))
+			relids = lappend_oid(relids, load->relid);
+	return relids;
+}
+
+/* Pull a stream that applies DDL, with the loads which that calls for. */
+static void
+pull_and_load(const char *stream)
+{
+	MemoryContext context = CurrentMemoryContext;
+	int failures = 0;
+
+	for (int pulls = 0; pulls < MAX_PULLS; pulls++)
+	{
+		bool is_settled = pull_stream(stream);
+		List *relids;
+		List *failed;
+
+		MemoryContextSwitchTo(context);
+		relids = due_tables(stream);
+		if (relids == NIL && is_settled)
+			break;
+		table_loads_request(stream, relids);
+		SPI_commit();
+		failed = await_loads(stream, relids);
+
+		/* The next pull may bring the DDL that a load has lacked. */
+		failures = failed != NIL ? failures + 1 : 0;
+		if (failures == MAX_PASSES)
+			report_failures(failed);
+	}
+	require_nothing_blocked(stream);
+}
+
+/* Apply, in this session, all that a stream's source has committed so far. */
+Datum
+repl_pull(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = owned_stream_argument(fcinfo);
+	const char *name = pstrdup(stream->name);
+
+	source_require_attached(stream);
+	begin_procedure(fcinfo, "repl_pull()");
+	if (stream_has_worker(name))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+				errmsg("stream \"%s\" is started, so a worker follows it", name),
+				errhint(
+					"Wait for the worker with repl_wait(), or stop it with repl_stop()."));
+	if (stream_applies_ddl(stream_get(name)))
+		pull_and_load(name);
+	else
+		(void) pull_stream(name);
+	SPI_finish();
+	PG_RETURN_VOID();
+}
+
 /* Load tables from a stream's source in the background, and wait for that. */
 Datum
 repl_load(PG_FUNCTION_ARGS)
@@ -149,6 +285,8 @@ repl_load(PG_FUNCTION_ARGS)
 
 	source_require_attached(stream_get(stream));
 	begin_procedure(fcinfo, "repl_load()");
+	if (stream_applies_ddl(stream_get(stream)) && !stream_has_worker(stream))
+		(void) pull_stream(stream);
 	record_inspect(stream_get(stream));
 	relids = PG_ARGISNULL(1) ? default_tables(stream) :
 							   loadable_tables(stream, relids);
@@ -161,7 +299,7 @@ repl_load(PG_FUNCTION_ARGS)
 		failed = await_loads(stream, relids);
 
 		if (failed == NIL && !stream_has_worker(stream))
-			pull_stream(stream);
+			(void) pull_stream(stream);
 		report_failures(failed);
 
 		record_inspect(stream_get(stream));

@@ -147,14 +147,16 @@ replapply_keep_version(PG_FUNCTION_ARGS)
 	return PointerGetDatum(stamp_local_write((TriggerData *) fcinfo->context));
 }
 
-/* Check DDL on a multiwriter table's partitions.  This is an event trigger. */
+/* Check and follow DDL on a multiwriter table.  This is an event trigger. */
 Datum
 replapply_guard_partitions(PG_FUNCTION_ARGS)
 {
 	const EventTriggerData *event = (EventTriggerData *) fcinfo->context;
+	bool has_run = CALLED_AS_EVENT_TRIGGER(fcinfo) && strcmp(event->event, "ddl_command_end") == 0;
 
 	if (CALLED_AS_EVENT_TRIGGER(fcinfo))
-		guard_partitions(event->parsetree,
-						 strcmp(event->event, "ddl_command_end") == 0);
+		guard_partitions(event->parsetree, has_run);
+	if (has_run)
+		follow_column_ddl(event->parsetree);
 	PG_RETURN_NULL();
 }

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
 #include "utils/timestamp.h"
@@ -25,6 +26,7 @@ static const char *const sql_types[] = {
 	[OPTION_CHOICE] = "text",		[OPTION_TEXT] = "text",
 	[OPTION_POSITION] = "text",		[OPTION_TABLE_NAME] = "text",
 	[OPTION_COLUMN] = "text",		[OPTION_INTERVAL] = "interval",
+	[OPTION_ROLE] = "regrole",
 };
 
 /*
@@ -81,6 +83,9 @@ append_json_value(StringInfo json, OptionId id, Datum value)
 				DirectFunctionCall1(dtoi8, Float8GetDatum(
 											   1000 * DatumGetFloat8(value)));
 			appendStringInfo(json, INT64_FORMAT, DatumGetInt64(value));
+			break;
+		case OPTION_ROLE:
+			escape_json(json, GetUserNameFromId(DatumGetObjectId(value), false));
 			break;
 		case OPTION_COLUMNS:
 		case OPTION_NAMES:
@@ -216,6 +221,8 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 	if (option_specs[id].type == OPTION_INTERVAL)
 		return string_value(
 			psprintf(INT64_FORMAT " ms", option_integer(options, id)));
+	if (id == OPT_LOAD_TABLES && option_choice(options, OPT_SCHEMA_CHANGES) == CHOICE_APPLY)
+		return string_value(choice_name(CHOICE_AUTO));
 	if (options->value[id] && (id != OPT_CONNINFO || superuser()))
 		return *options->value[id]->stored;
 	if (option_specs[id].type == OPTION_INTEGER)

@@ -9,6 +9,7 @@
 #include "apply/route.h"
 #include "catalog/extension.h"
 #include "catalog/origin.h"
+#include "compat.h"
 #include "loader/loader.h"
 #include "session/session.h"
 #include "source/attach.h"
@@ -51,6 +52,43 @@ note_edit_in_record(const Stream *before, const OptionEdit *edit)
 		edit->given.value[OPT_UNKNOWN_TABLES] ||
 		edit->resets[OPT_UNKNOWN_TABLES])
 		record_exclusions(after);
+	if (stream_applies_ddl(before) && !stream_applies_ddl(after))
+		table_loads_unblock(after->name, NIL);
+}
+
+/* Refuse options under which DDL would not be safe to apply. */
+static void
+check_schema_options(const Stream *edited, const Options *given)
+{
+	bool applies = option_choice(&edited->options, OPT_SCHEMA_CHANGES) == CHOICE_APPLY;
+	Oid role = stream_table_owner(edited);
+
+	if ((given->value[OPT_TABLE_OWNER] || option_choice(given, OPT_SCHEMA_CHANGES) == CHOICE_APPLY) && !superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to set table_owner, or schema_changes to 'apply'"));
+	if (given->value[OPT_TABLE_OWNER] && superuser_arg(role))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("table_owner must not be a superuser"),
+				errdetail("Whoever owns a table at the source chooses the DDL that this role runs."));
+	if (!applies)
+		return;
+	if (!edited->options.value[OPT_TABLE_OWNER])
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("schema_changes => 'apply' needs a table_owner"),
+				errhint("Name a role that is no superuser, and that may create tables here."));
+	if (option_bool(&edited->options, OPT_TWO_WAY))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("a two-way stream cannot have schema_changes => 'apply'"),
+				errhint("Run the statements in repl_schema_changes at each site."));
+	if (option_choice(given, OPT_SCHEMA_CHANGES) == CHOICE_APPLY && !edited->options.value[OPT_CONNINFO])
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("schema_changes => 'apply' needs a source to inspect"),
+				errhint("Set conninfo and publication too."));
+	if (OidIsValid(role) && !compat_can_set_role(edited->owner, role))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("the stream's owner must be able to act as its table_owner"),
+				errhint("GRANT %s TO %s;", quote_identifier(GetUserNameFromId(role, false)),
+						quote_identifier(GetUserNameFromId(edited->owner, false))));
 }
 
 /* Store an edit, and attach the stream if the edit bears on its source. */
@@ -71,6 +109,7 @@ store_and_attach(const Stream *stream, Oid owner, const OptionEdit *edit)
 
 	exclusions_check(given);
 	options_override(&edited.options, given);
+	check_schema_options(&edited, given);
 	if (attaches)
 		prepared = source_prepare(&edited);
 	stream_store(stream->name, owner, edit->removed, edit->added);
@@ -125,7 +164,7 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 		loads_pause(stream->name);
 		worker_pause(stream->name);
 		parked_warn_of_loss(stream->name);
-		indexes_build_all(stream->name);
+		indexes_build_all(stream->name, InvalidOid);
 		table_loads_restart(stream->name);
 		source_detach(stream, false);
 
@@ -140,6 +179,7 @@ repl_reset_stream(PG_FUNCTION_ARGS)
 				errhint(
 					"Reset conninfo too, or set other values with repl_alter_stream()."));
 	stream_store(stream->name, stream->owner, edit.removed, edit.added);
+	check_schema_options(stream_get(stream->name), &edit.given);
 	note_edit_in_record(stream, &edit);
 	PG_RETURN_VOID();
 }
@@ -161,7 +201,7 @@ repl_drop_stream(PG_FUNCTION_ARGS)
 	stream_lock(stream->name, STREAM_LOCK_USE, 0, ExclusiveLock);
 	failed_warn_of_drop(stream->name);
 	parked_warn_of_loss(stream->name);
-	indexes_build_all(stream->name);
+	indexes_build_all(stream->name, InvalidOid);
 	source_detach(stream, true);
 	origin_drop_all(stream->name);
 	stream_lock(stream->name, STREAM_LOCK_RECORD, 0, ExclusiveLock);

@@ -10,6 +10,7 @@
 
 #include "api/args.h"
 #include "catalog/conflict_log.h"
+#include "catalog/definitions.h"
 #include "check/check.h"
 #include "refresh/sequences.h"
 #include "source/attach.h"
@@ -19,7 +20,7 @@ PG_FUNCTION_INFO_V1(repl_check);
 PG_FUNCTION_INFO_V1(repl_sync_sequences);
 
 /*
- * Delete the conflicts of the caller's streams, and the tombstones of the
+ * Delete the logs of the caller's streams, and the tombstones of the
  * caller's tables, that are older than an interval.
  */
 Datum
@@ -38,6 +39,7 @@ repl_purge(PG_FUNCTION_ARGS)
 				errhint(
 					"Give an age, such as '30 days', or '0' to delete every entry."));
 	limit = JsonEncodeDateTime(NULL, before, TIMESTAMPTZOID, NULL);
+	schema_changes_purge(limit);
 	purged = tombstones_purge(limit);
 	PG_RETURN_INT64(purged + conflict_log_purge(limit));
 }

@@ -167,6 +167,7 @@ extern void blockers_add(Applier *applier, Change **changes, int count,
 extern int64 blocker_of(Applier *applier, const Change *change);
 
 /* boundaries.c */
+extern void applier_note_parking(Applier *applier);
 extern bool any_table_being_loaded(Applier *applier);
 extern Oid table_being_loaded(Applier *applier, Oid relid);
 extern void report_being_loaded(const char *stream, Oid relid) pg_attribute_cold;

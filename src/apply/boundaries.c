@@ -78,6 +78,13 @@ any_table_being_loaded(Applier *applier)
 	return applier->loading.hash != NULL;
 }
 
+/* Note that this very call has begun to park a table's changes. */
+void
+applier_note_parking(Applier *applier)
+{
+	applier->loading = (IdMap){0};
+}
+
 /*
  * The table, or the one above it, that is being loaded; InvalidOid if none is.
  */

@@ -8,6 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "apply/route.h"
+#include "catalog/definitions.h"
 #include "catalog/extension.h"
 #include "catalog/source_tables.h"
 #include "target/target.h"
@@ -60,8 +61,9 @@ find_by_source(const Stream *stream, const char *schema, const char *name,
 	return relid;
 }
 
-static const char *
-local_schema(const Stream *stream, const char *schema)
+/* The schema here that stands for one of the source's. */
+const char *
+route_schema(const Stream *stream, const char *schema)
 {
 	const OptionValue *map = stream->options.value[OPT_SCHEMA_MAP];
 	int mapped = map && schema ? match_name(schema, map->names) : -1;
@@ -69,9 +71,9 @@ local_schema(const Stream *stream, const char *schema)
 	return mapped < 0 ? schema : list_nth(map->values, mapped);
 }
 
-/* Find the target that a source table has by its own name, or InvalidOid. */
-static Oid
-find_by_name(const Stream *stream, TableName table)
+/* Find the table that a source table's own name leads to, or InvalidOid. */
+Oid
+route_by_name(const Stream *stream, TableName table)
 {
 	Oid relid = find_by_source(stream, table.schema, table.name, false);
 	Options options;
@@ -82,14 +84,30 @@ find_by_name(const Stream *stream, TableName table)
 		return relid;
 
 	/* A table whose source is set takes no changes by its own name. */
-	relid = lookup_table(local_schema(stream, table.schema), table.name);
+	relid = lookup_table(route_schema(stream, table.schema), table.name);
 	stream_table_options(stream, relid, &options);
 	return options.value[OPT_SOURCE] ? InvalidOid : relid;
 }
 
 /*
+ * A stream that applies DDL takes only the tables that it has been given, since
+ * whoever may name a table at the source would otherwise reach any table here.
+ */
+static Oid
+find_by_name(const Stream *stream, TableName table)
+{
+	Oid relid = route_by_name(stream, table);
+
+	if (OidIsValid(relid) && stream_applies_ddl(stream) && table.schema &&
+		!definition_has_target(stream->name, table, relid))
+		return InvalidOid;
+	return relid;
+}
+
+/*
  * Route a source table, given the TableNames of its ancestors there, the
- * nearest first.  This extension's tables at the source are always excluded.
+ * nearest first.  This extension's tables at the source, and those that it
+ * keeps there, are always excluded.
  */
 Routing
 route_with_ancestors(const Stream *stream, TableName table,
@@ -99,7 +117,7 @@ route_with_ancestors(const Stream *stream, TableName table,
 
 	routing.is_excluded =
 		(table.schema && strcmp(table.schema, PRIVATE_SCHEMA) == 0) ||
-		table_is_excluded(stream, table);
+		name_is_kept(table.name) || table_is_excluded(stream, table);
 	foreach_ptr (const TableName, ancestor, ancestors)
 		routing.is_excluded |= table_is_excluded(stream, *ancestor);
 	if (routing.is_excluded)
@@ -169,7 +187,7 @@ route_by_record(const Stream *stream, TableName table)
 void
 route_require_target(const Stream *stream, TableName table, Routing routing)
 {
-	const char *schema = local_schema(stream, table.schema);
+	const char *schema = route_schema(stream, table.schema);
 	Options options;
 
 	if (OidIsValid(routing.target) || route_leaves_out(stream, routing))

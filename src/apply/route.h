@@ -27,6 +27,8 @@ route_leaves_out(const Stream *stream, Routing routing)
 /* route.c */
 extern Oid route_to_target(const Stream *stream, const char *schema,
 						   const char *name, bool missing_ok);
+extern const char *route_schema(const Stream *stream, const char *schema);
+extern Oid route_by_name(const Stream *stream, TableName table);
 extern Routing route_by_record(const Stream *stream, TableName table);
 extern bool route_needs_ancestors(const Stream *stream, TableName table);
 extern Routing route_with_ancestors(const Stream *stream, TableName table,

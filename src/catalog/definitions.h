@@ -48,6 +48,7 @@ extern void schema_change_note_load(const char *stream,
 									const SchemaChange *change);
 extern char *schema_change_hint(const char *stream, const char *source,
 								Oid relid);
+extern char *hint_with_proposal(const char *hint, const char *statements);
 extern List *schema_changes_blocked(const char *stream);
 extern void schema_changes_purge(const char *before);
 

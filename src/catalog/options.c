@@ -157,6 +157,7 @@ parse_value(OptionId id, JsonbValue *stored)
 								   spec->name));
 			break;
 		case OPTION_TEXT:
+		case OPTION_ROLE:
 			value->text = string_of(spec, stored);
 			break;
 		case OPTION_POSITION:

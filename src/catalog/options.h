@@ -49,6 +49,7 @@
 	ITEM(CHOICE_NANOSECONDS, "nanoseconds") \
 	ITEM(CHOICE_MANUAL, "manual") \
 	ITEM(CHOICE_AUTO, "auto") \
+	ITEM(CHOICE_KEEP, "keep") \
 	ITEM(CHOICE_NATIVE, "native") \
 	ITEM(CHOICE_WAL2JSON, "wal2json") \
 	ITEM(CHOICE_DEBEZIUM, "debezium") \
@@ -132,7 +133,12 @@
 	ITEM(OPT_LOAD_JOBS, "load_jobs", SCOPE_STREAM, OPTION_INTEGER, \
 		.default_number = 2, .minimum = 1) \
 	ITEM(OPT_DEFER_INDEXES, "defer_indexes", SCOPE_STREAM, OPTION_BOOL, \
-		.default_number = true)
+		.default_number = true) \
+	ITEM(OPT_SCHEMA_CHANGES, "schema_changes", SCOPE_STREAM, OPTION_CHOICE, \
+		{CHOICE_MANUAL, CHOICE_APPLY}) \
+	ITEM(OPT_ON_DROP, "on_drop", SCOPE_STREAM, OPTION_CHOICE, \
+		{CHOICE_KEEP, CHOICE_APPLY}) \
+	ITEM(OPT_TABLE_OWNER, "table_owner", SCOPE_STREAM, OPTION_ROLE)
 
 #define LIST_ITEM_ID(id, ...) id,
 
@@ -164,6 +170,7 @@ typedef enum OptionType
 	OPTION_POSITION,
 	OPTION_DEADLINE, /* set as an interval, kept as a time */
 	OPTION_INTERVAL, /* kept as milliseconds */
+	OPTION_ROLE, /* kept by its name, which a dump preserves */
 	OPTION_TABLE_NAME,
 	OPTION_COLUMN,	/* of the target */
 	OPTION_COLUMNS, /* of the target */

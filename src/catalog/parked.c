@@ -91,6 +91,13 @@ parked_exist_up_to(const char *stream, XLogRecPtr position)
 				   stream, lsn_text(position));
 }
 
+/* Is any change parked for this table? */
+bool
+parked_exist_for(const char *stream, Oid relid)
+{
+	return store_has_row("parked", stream, relid);
+}
+
 /* Warn of the tables whose loads, and parked changes, are being given up. */
 void
 parked_warn_of_loss(const char *stream)

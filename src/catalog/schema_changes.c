@@ -96,6 +96,14 @@ schema_change_hint(const char *stream, const char *source, Oid relid)
 		stream, oid_text(relid), source));
 }
 
+/* Put what schema_change_hint() has returned before any other advice. */
+char *
+hint_with_proposal(const char *hint, const char *statements)
+{
+	return psprintf("To follow the source's schema change:\n%s%s%s", statements,
+					hint ? "\nOtherwise: " : "", hint ? hint : "");
+}
+
 /* List a stream's blocked changes, each as its source, reason and ID. */
 List *
 schema_changes_blocked(const char *stream)

@@ -30,7 +30,7 @@ enum
 };
 
 static const char *const kind_names[] = {"table", "leaf", "truncate",
-										 "partial_truncate", "skip"};
+										 "partial_truncate", "skip", "unplaced"};
 
 /* Store a sighting. */
 void

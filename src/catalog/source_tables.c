@@ -27,6 +27,7 @@ enum
 	COL_READ_AT,
 	COL_TARGET,
 	COL_NUMBERED_TARGET,
+	COL_TARGET_WIDTH,
 	COL_TARGET_HAD_ROWS,
 	COL_IS_EXCLUDED,
 	COL_PRESENCE,
@@ -168,6 +169,7 @@ form_row(const char *stream, const RecordedTable *table)
 		.values[COL_READ_AT] = LSNGetDatum(table->read_at),
 		.values[COL_TARGET] = ObjectIdGetDatum(table->target),
 		.values[COL_NUMBERED_TARGET] = ObjectIdGetDatum(table->numbered_target),
+		.values[COL_TARGET_WIDTH] = Int32GetDatum(table->target_width),
 		.values[COL_TARGET_HAD_ROWS] = BoolGetDatum(table->target_had_rows),
 		.values[COL_IS_EXCLUDED] = BoolGetDatum(table->is_excluded),
 		.values[COL_HAS_OLDER_ROWS] = BoolGetDatum(table->has_older_rows),
@@ -208,6 +210,7 @@ table_of_row(const StoreScan *scan)
 		.parts = parts_of_array(values[COL_PARTS]),
 		.read_at = DatumGetLSN(values[COL_READ_AT]),
 		.numbered_target = DatumGetObjectId(values[COL_NUMBERED_TARGET]),
+		.target_width = DatumGetInt32(values[COL_TARGET_WIDTH]),
 		.target_had_rows = DatumGetBool(values[COL_TARGET_HAD_ROWS]),
 		.is_excluded = DatumGetBool(values[COL_IS_EXCLUDED]),
 		.verdict = VERDICT_STALE,
@@ -261,6 +264,31 @@ source_tables_named(const char *stream, TableName name)
 	return read_tables(3, (Datum[]){CStringGetTextDatum(stream),
 									CStringGetTextDatum(name.schema),
 									CStringGetTextDatum(name.name)});
+}
+
+static RecordedTable *
+find_among(const List *tables, Oid oid)
+{
+	foreach_ptr (RecordedTable, table, tables)
+		if (table->oid == oid)
+			return table;
+	return NULL;
+}
+
+/* Find the RecordedTable that has an OID, or NULL.  It is likely to have this name. */
+RecordedTable *
+source_table_find(const char *stream, TableName name, Oid oid)
+{
+	RecordedTable *table = find_among(source_tables_named(stream, name), oid);
+	SqlResult result;
+
+	if (table)
+		return table;
+	result = sql_run("SELECT schema_name, table_name FROM replapply.source_table WHERE stream = $1 AND source_oid = $2::oid",
+					 stream, oid_text(oid));
+	if (result.nrows == 0)
+		return NULL;
+	return find_among(source_tables_named(stream, (TableName){result.rows[0][0], result.rows[0][1]}), oid);
 }
 
 /* Would the two be stored alike, apart from when they were read? */

@@ -19,7 +19,7 @@ typedef struct RecordHeader
 	XLogRecPtr read_at;
 } RecordHeader;
 
-/* A table that is stale, missing or gone, or whose load has failed. */
+/* A table that is stale, missing, gone or blocked, or whose load has failed. */
 typedef struct TableFinding
 {
 	Oid oid;			/* at the source */
@@ -32,6 +32,7 @@ typedef struct TableFinding
 /* source_tables.c */
 extern List *source_tables_read(const char *stream);
 extern List *source_tables_named(const char *stream, TableName name);
+extern RecordedTable *source_table_find(const char *stream, TableName name, Oid oid);
 extern bool source_tables_equal(const RecordedTable *a, const RecordedTable *b);
 extern void source_tables_write(const char *stream, const List *tables);
 extern void source_tables_delete(const char *stream, const List *oids);

@@ -46,4 +46,19 @@ stream_slot(const Stream *stream)
 	return option_text(&stream->options, OPT_SLOT);
 }
 
+/* Does the stream alter its targets as its source's tables are altered? */
+static inline bool
+stream_applies_ddl(const Stream *stream)
+{
+	return option_choice(&stream->options, OPT_SCHEMA_CHANGES) == CHOICE_APPLY &&
+		   stream->options.value[OPT_CONNINFO];
+}
+
+/* Does it tell columns apart by their numbers?  See source/placing.c. */
+static inline bool
+stream_places_values(const Stream *stream)
+{
+	return stream_applies_ddl(stream) || option_bool(&stream->options, OPT_TWO_WAY);
+}
+
 #endif

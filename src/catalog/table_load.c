@@ -15,7 +15,7 @@
 #define SELECT_SQL \
 	"SELECT relation::oid, step, boundary, failures," \
 	" coalesce((extract(epoch FROM retry_at - '2000-01-01 00:00+00') * 1000000)::bigint, 0)," \
-	" error[1], error[2], error[3], error[4] FROM replapply.table_load l WHERE stream = $1"
+	" error[1], error[2], error[3], error[4], statements FROM replapply.table_load l WHERE stream = $1"
 
 #define OF_THIS_LOAD_SQL "(stream, relation) = (l.stream, l.relation)"
 
@@ -31,7 +31,7 @@ static const char *const step_names[] =
 	{[STEP_WAITING] = "waiting",   [STEP_REFUSED] = "refused",
 	 [STEP_PLAN] = "plan",		   [STEP_COPY] = "copy",
 	 [STEP_REPAIR] = "repair",	   [STEP_INDEX] = "index",
-	 [STEP_CATCH_UP] = "catch_up", [STEP_RELEASE] = "release"};
+	 [STEP_CATCH_UP] = "catch_up", [STEP_RELEASE] = "release", [STEP_TIGHTEN] = "tighten", [STEP_BLOCKED] = "blocked"};
 
 static LoadStep
 step_named(const char *name)
@@ -72,7 +72,7 @@ read_loads(SqlResult result)
 
 		*load = (StoredLoad){atooid(row[0]),		step_named(row[1]),
 							 lsn_from_text(row[2]), read_error(row + 5),
-							 pg_strtoint32(row[3]), pg_strtoint64(row[4])};
+							 pg_strtoint32(row[3]), pg_strtoint64(row[4]), row[9]};
 		loads = lappend(loads, load);
 	}
 	return loads;
@@ -132,7 +132,7 @@ table_loads_resume(const char *stream, const List *relids)
 void
 table_loads_restart(const char *stream)
 {
-	sql_run("UPDATE replapply.table_load SET step = 'plan', boundary = NULL WHERE stream = $1 AND step NOT IN ('waiting', 'refused')",
+	sql_run("UPDATE replapply.table_load SET step = 'plan', boundary = NULL WHERE stream = $1 AND step NOT IN ('waiting', 'refused', 'blocked')",
 			stream);
 	sql_run("UPDATE replapply.load_range SET boundary = '0/0' WHERE stream = $1 AND boundary IS NOT NULL",
 			stream);
@@ -169,7 +169,7 @@ table_load_claim(const char *stream, XLogRecPtr boundary)
 	return read_load(
 		sql_run(SELECT_SQL
 				" AND retry_at IS NULL AND CASE step"
-				" WHEN 'index' THEN NOT EXISTS (SELECT FROM replapply.deferred_index WHERE " OF_THIS_LOAD_SQL
+				" WHEN 'tighten' THEN true WHEN 'index' THEN NOT EXISTS (SELECT FROM replapply.deferred_index WHERE " OF_THIS_LOAD_SQL
 				" OFFSET 0)"
 				" WHEN 'copy' THEN boundary = $2::pg_lsn AND NOT EXISTS"
 				"  (SELECT FROM replapply.load_range WHERE " OF_THIS_LOAD_SQL
@@ -206,8 +206,52 @@ bool
 table_loads_have_work(const char *stream, XLogRecPtr boundary)
 {
 	return sql_any("SELECT FROM replapply.table_load WHERE stream = $1 AND retry_at IS NULL"
-				   " AND (boundary = $2::pg_lsn OR step IN ('index', 'catch_up', 'release')) LIMIT 1",
+				   " AND (boundary = $2::pg_lsn OR step IN ('index', 'tighten', 'catch_up', 'release')) LIMIT 1",
 				   stream, lsn_text(boundary));
+}
+
+/*
+ * Put a table at a step, in place of any loads of it and of its partitions.  What
+ * those have parked or deferred becomes its own.  No job may be at work on them.
+ */
+void
+table_load_impose(const char *stream, Oid relid, LoadStep step)
+{
+	sql_run("WITH merged AS (DELETE FROM replapply.table_load WHERE stream = $1 AND relation <> $2::oid"
+			"  AND relation::oid = ANY (" PARTITION_TREE_SQL ") RETURNING relation),"
+			" parked AS (UPDATE replapply.parked SET relation = $2::oid WHERE stream = $1 AND relation IN (TABLE merged)),"
+			" indexes AS (UPDATE replapply.deferred_index SET relation = $2::oid WHERE stream = $1 AND relation IN (TABLE merged)),"
+			" ranges AS (DELETE FROM replapply.load_range WHERE stream = $1 AND relation::oid = ANY (" PARTITION_TREE_SQL "))"
+			" INSERT INTO replapply.table_load (stream, relation, step, failures) VALUES ($1, $2::oid, $3, 0)"
+			" ON CONFLICT (stream, relation) DO UPDATE SET (step, boundary, error, failures, retry_at, statements)"
+			"  = ($3, NULL, NULL, 0, NULL, NULL)",
+			stream, oid_text(relid), step_names[step]);
+}
+
+/* Have statements run on a parked table.  With NULL, it only catches up. */
+void
+table_load_tighten(const char *stream, Oid relid, const char *statements)
+{
+	table_load_impose(stream, relid, statements ? STEP_TIGHTEN : STEP_CATCH_UP);
+	sql_run("UPDATE replapply.table_load SET statements = $3 WHERE stream = $1 AND relation = $2::oid",
+			stream, oid_text(relid), statements);
+}
+
+/* Have every blocked table loaded, except for some. */
+void
+table_loads_unblock(const char *stream, const List *except)
+{
+	sql_run("UPDATE replapply.table_load SET step = 'plan', error = NULL, failures = 0"
+			" WHERE stream = $1 AND step = 'blocked' AND relation::oid <> ALL ($2::oid[])",
+			stream, oids_text(except));
+}
+
+/* Give up the load of a table that is no longer a target, with its parked changes. */
+void
+table_load_forget(const char *stream, Oid relid)
+{
+	table_loads_delete(stream, list_make1_oid(relid), false);
+	sql_run("DELETE FROM replapply.parked WHERE stream = $1 AND relation = $2::oid", stream, oid_text(relid));
 }
 
 /* Forget the loads of tables; with only_idle, just those that are not parked. */

@@ -20,7 +20,9 @@ typedef enum LoadStep
 	STEP_REPAIR,
 	STEP_INDEX,
 	STEP_CATCH_UP,
-	STEP_RELEASE /* to catch up, and then be refused */
+	STEP_RELEASE, /* to catch up, and then be refused */
+	STEP_TIGHTEN, /* to get new constraints and indexes, and no rows */
+	STEP_BLOCKED /* to wait until a schema change can be followed */
 } LoadStep;
 
 typedef struct StoredLoad
@@ -31,6 +33,7 @@ typedef struct StoredLoad
 	ErrorData *error;	  /* its last failure, or its refusal */
 	int failures;		  /* since it was last asked for */
 	TimestampTz retry_at; /* 0 unless it is waiting to be tried again */
+	const char *statements; /* for STEP_TIGHTEN */
 } StoredLoad;
 
 /* Pages of a source table, which are copied and committed together. */
@@ -80,6 +83,10 @@ extern StoredLoad *table_load_claim(const char *stream, XLogRecPtr boundary);
 extern StoredLoad *table_load_claim_behind(const char *stream, int nparked);
 extern List *table_loads_claim_ending(const char *stream, int nparked);
 extern bool table_loads_have_work(const char *stream, XLogRecPtr boundary);
+extern void table_load_impose(const char *stream, Oid relid, LoadStep step);
+extern void table_load_tighten(const char *stream, Oid relid, const char *statements);
+extern void table_loads_unblock(const char *stream, const List *except);
+extern void table_load_forget(const char *stream, Oid relid);
 extern void table_loads_delete(const char *stream, const List *relids,
 							   bool only_idle);
 
@@ -100,12 +107,14 @@ extern void parked_take(const char *stream, Oid relid,
 						bool (*take)(void *arg, const ParkedChange *parked),
 						void *arg);
 extern bool parked_exist_up_to(const char *stream, XLogRecPtr position);
+extern bool parked_exist_for(const char *stream, Oid relid);
 extern void parked_warn_of_loss(const char *stream);
 
 /* deferred_index.c */
 extern List *deferrable_indexes(Oid relid);
 extern void deferred_index_add(const char *stream, const DeferredIndex *index);
-extern DeferredIndex *deferred_index_take(const char *stream, bool only_if_due);
+extern DeferredIndex *deferred_index_take(const char *stream, Oid relid, bool only_if_due);
+extern bool deferred_indexes_exist(const char *stream, Oid relid);
 
 static inline bool
 load_is_parked(const StoredLoad *load)
@@ -113,11 +122,18 @@ load_is_parked(const StoredLoad *load)
 	return load->step >= STEP_PLAN;
 }
 
+/* Is it up to the loader? */
+static inline bool
+load_has_work(const StoredLoad *load)
+{
+	return load->step != STEP_REFUSED && load->step != STEP_BLOCKED;
+}
+
 /* Has it stopped, for good or until it is tried again? */
 static inline bool
 load_has_failed(const StoredLoad *load)
 {
-	return load->step == STEP_REFUSED || load->retry_at != 0;
+	return !load_has_work(load) || load->retry_at != 0;
 }
 
 #endif

@@ -58,7 +58,7 @@ source_tables_findings(const char *stream)
 {
 	SqlResult result =
 		sql_run("SELECT source_oid, source, coalesce(relation::oid, 0), state, reason FROM replapply.table_states"
-				" WHERE stream = $1 AND (state IN ('stale', 'missing', 'gone') OR has_load_error) ORDER BY source",
+				" WHERE stream = $1 AND (state IN ('stale', 'missing', 'gone', 'blocked') OR has_load_error) ORDER BY source",
 				stream);
 	List *findings = NIL;
 
@@ -135,6 +135,7 @@ source_tables_forget_positions(const char *stream)
 	source_tables_unverify(stream, InvalidOid);
 	sql_run("WITH header AS (UPDATE replapply.source_record SET read_at = '0/0' WHERE stream = $1),"
 			" sightings AS (UPDATE replapply.sighting SET position = '0/1' WHERE stream = $1)"
+			", definitions AS (UPDATE replapply.definition SET changed_at = '0/0' WHERE stream = $1)"
 			" UPDATE replapply.source_table SET read_at = '0/0', proved_at = '0/0', doubted_at = '0/0' WHERE stream = $1",
 			stream);
 }
@@ -146,6 +147,8 @@ source_tables_forget(const char *stream)
 	lock_record(stream);
 	sql_run("WITH header AS (DELETE FROM replapply.source_record WHERE stream = $1),"
 			" sightings AS (DELETE FROM replapply.sighting WHERE stream = $1)"
+			", definitions AS (DELETE FROM replapply.definition WHERE stream = $1)"
+			", changes AS (DELETE FROM replapply.schema_change WHERE stream = $1 AND outcome IN ('proposed', 'blocked'))"
 			" DELETE FROM replapply.source_table WHERE stream = $1",
 			stream);
 }

@@ -6,6 +6,7 @@
 
 #include "catalog/bookmark.h"
 #include "catalog/counters.h"
+#include "catalog/definitions.h"
 #include "catalog/failed.h"
 #include "check/check.h"
 #include "subtransaction.h"
@@ -233,6 +234,28 @@ check_tables(Checker *checker)
 	}
 }
 
+static void
+add_proposal(const Stream *stream, Finding *finding)
+{
+	const char *statements = OidIsValid(finding->relid) && stream->options.value[OPT_CONNINFO] ?
+								 schema_change_hint(stream->name, NULL, finding->relid) : NULL;
+
+	if (statements)
+		finding->hint = hint_with_proposal(finding->hint, statements);
+}
+
+static void
+put_finding(ReturnSetInfo *result, const Finding *finding)
+{
+	Datum values[4] = {ObjectIdGetDatum(finding->relid)};
+	bool nulls[4] = {!OidIsValid(finding->relid)};
+
+	set_text(values, nulls, 1, finding->severity);
+	set_text(values, nulls, 2, finding->problem);
+	set_text(values, nulls, 3, finding->hint);
+	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+}
+
 /*
  * Check a stream, its source and its tables, and add a row to the result for
  * each finding.  A slot that keeps more than max_slot_wal bytes is one.
@@ -240,7 +263,8 @@ check_tables(Checker *checker)
 void
 check_stream(const Stream *stream, int64 max_slot_wal, ReturnSetInfo *result)
 {
-	Checker checker = {stream, max_slot_wal, result};
+	Checker checker = {stream, max_slot_wal, CurrentMemoryContext};
+	int before_record;
 	int64 waiting = failed_count(stream->name);
 
 	check_policies(&checker, InvalidOid, &stream->options);
@@ -256,6 +280,15 @@ check_stream(const Stream *stream, int64 max_slot_wal, ReturnSetInfo *result)
 		check_or_report(&checker, InvalidOid, check_unsent, &checker);
 
 	/* This comes last, since it may lock the record until the commit. */
+	before_record = list_length(checker.findings);
 	if (stream->options.value[OPT_CONNINFO])
 		check_or_report(&checker, InvalidOid, check_record, &checker);
+
+	/* Only now has the source's latest DDL been proposed. */
+	foreach_ptr (Finding, finding, checker.findings)
+	{
+		if (foreach_current_index(finding) < before_record)
+			add_proposal(stream, finding);
+		put_finding(result, finding);
+	}
 }

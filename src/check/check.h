@@ -12,7 +12,8 @@ typedef struct Checker
 {
 	const Stream *stream;
 	int64 max_slot_wal;
-	ReturnSetInfo *result;	/* of repl_check() */
+	MemoryContext context;
+	List *findings;
 	Connection *connection; /* NULL unless the source can be asked */
 	bool is_continuous;		/* it is the source that the position belongs to */
 	bool sends_oids;		/* a column may refer to large objects */
@@ -26,18 +27,23 @@ typedef struct Checker
 #define found_warning(checker, relid, hint, ...) \
 	add_finding(checker, relid, "warning", psprintf(__VA_ARGS__), hint)
 
-static inline void
-add_finding(Checker *checker, Oid relid, const char *severity,
-			const char *problem, const char *hint)
+/* A row of repl_check(). */
+typedef struct Finding
 {
-	Datum values[4] = {ObjectIdGetDatum(relid)};
-	bool nulls[4] = {!OidIsValid(relid)};
+	Oid relid;
+	const char *severity;
+	const char *problem;
+	const char *hint;
+} Finding;
 
-	set_text(values, nulls, 1, severity);
-	set_text(values, nulls, 2, problem);
-	set_text(values, nulls, 3, hint);
-	tuplestore_putvalues(checker->result->setResult, checker->result->setDesc,
-						 values, nulls);
+static inline void
+add_finding(Checker *checker, Oid relid, const char *severity, const char *problem, const char *hint)
+{
+	MemoryContext previous = MemoryContextSwitchTo(checker->context);
+	Finding finding = {relid, severity, pstrdup(problem), hint ? pstrdup(hint) : NULL};
+
+	checker->findings = lappend(checker->findings, palloc_copy(finding));
+	MemoryContextSwitchTo(previous);
 }
 
 /* check.c */

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "apply/route.h"
+#include "catalog/definitions.h"
 #include "check/check.h"
 #include "source/record.h"
 
@@ -153,7 +154,7 @@ check_record(void *arg)
 	if (checker->is_continuous)
 	{
 		ErrorData *error;
-		const Reading *reading =
+		Reading *reading =
 			reading_take(checker->connection, stream, DEPTH_EMPTY,
 						 InvalidXLogRecPtr, &error);
 
@@ -168,10 +169,13 @@ check_record(void *arg)
 						  "the source's tables could not be inspected: %s",
 						  error->detail ? error->detail : error->message);
 	}
-	foreach_ptr (const TableFinding, finding,
-				 record_findings(stream->name, &judgement))
-		add_finding(checker, finding->target,
-					strcmp(finding->state, "missing") == 0 ? "error" : "warning",
-					finding_problem(finding),
-					finding_hint(stream->name, finding));
+	foreach_ptr (const TableFinding, finding, record_findings(stream->name, &judgement))
+	{
+		const char *hint = finding_hint(stream->name, finding);
+		const char *statements = schema_change_hint(stream->name, finding->source, finding->target);
+		bool stops = strcmp(finding->state, "missing") == 0 || strcmp(finding->state, "blocked") == 0;
+
+		add_finding(checker, finding->target, stops ? "error" : "warning", finding_problem(finding),
+					statements ? hint_with_proposal(hint, statements) : hint);
+	}
 }

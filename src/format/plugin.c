@@ -66,7 +66,8 @@ plugin_read_description(Span message)
 		(void) wire_integer(&wire, 1); /* flags */
 		table->columns =
 			lappend(table->columns, span_cstring(wire_string(&wire)));
-		(void) wire_integer(&wire, 8); /* type and typmod */
+		table->types = lappend_oid(table->types, wire_integer(&wire, 4));
+		(void) wire_integer(&wire, 4); /* typmod */
 	}
 	return table;
 }

@@ -51,6 +51,7 @@ typedef struct PluginTable
 	char *schema;
 	char *name;
 	List *columns; /* their names */
+	List *types;   /* and the OIDs of their types */
 } PluginTable;
 
 extern PluginMessage plugin_classify(Span message);

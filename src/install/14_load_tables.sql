@@ -11,6 +11,7 @@ CREATE TABLE replapply.table_load (
     error text[],                   -- its SQLSTATE, message, detail and hint
     failures int NOT NULL,
     retry_at timestamptz,
+    statements text,                -- the DDL that it is parked for
     PRIMARY KEY (stream, relation)
 );
 
@@ -61,6 +62,8 @@ SELECT stream, relation,
        CASE step WHEN 'waiting' THEN 'waiting'
                  WHEN 'refused' THEN 'stale'
                  WHEN 'index' THEN 'indexing'
+                 WHEN 'tighten' THEN CASE WHEN error IS NULL THEN 'indexing' ELSE 'blocked' END
+                 WHEN 'blocked' THEN 'blocked'
                  WHEN 'catch_up' THEN 'catching_up'
                  WHEN 'release' THEN 'catching_up'
                  ELSE 'loading' END AS state,

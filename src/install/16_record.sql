@@ -23,6 +23,7 @@ CREATE TABLE replapply.source_table (
     read_at pg_lsn NOT NULL,
     relation regclass,          -- it may have been dropped since
     numbered_target oid NOT NULL,
+    target_width int NOT NULL,
     target_had_rows boolean NOT NULL,
     is_excluded boolean NOT NULL,
     presence text NOT NULL,
@@ -73,14 +74,18 @@ SELECT t.stream, t.source_oid,
        format('%I.%I', t.schema_name, t.table_name) AS source,
        c.oid::regclass AS relation,
        coalesce(absent.state, l.state, t.verdict) AS state,
-       CASE WHEN absent.state IS NULL THEN
-           CASE WHEN l.state IS NULL THEN t.reason ELSE l.reason END END AS reason,
-       l.reason IS NOT NULL AS has_load_error,
+       CASE WHEN absent.state IS NOT NULL THEN b.reason
+            WHEN l.state IS NULL THEN t.reason ELSE l.reason END AS reason,
+       coalesce(b.reason, l.reason) IS NOT NULL AS has_load_error,
        l.rows_done, l.rows_total, t.loaded_at, t.verified_at
 FROM replapply.source_table t
 LEFT JOIN LATERAL (SELECT oid FROM pg_class WHERE oid = t.relation OFFSET 0) c ON true
+LEFT JOIN LATERAL (
+    SELECT reason FROM replapply.schema_change
+    WHERE (stream, source_oid, outcome) = (t.stream, t.source_oid, 'blocked') LIMIT 1) b ON true
 CROSS JOIN LATERAL (
-    SELECT CASE WHEN t.is_excluded THEN 'excluded'
+    SELECT CASE WHEN b.reason IS NOT NULL THEN 'blocked'
+                WHEN t.is_excluded THEN 'excluded'
                 WHEN t.presence = 'gone' THEN 'gone'
                 WHEN c.oid IS NULL THEN 'missing' END) absent (state)
 LEFT JOIN LATERAL (
@@ -95,5 +100,5 @@ CREATE FUNCTION replapply.stale_table_count(stream text) RETURNS bigint
 LANGUAGE sql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT count(*) FROM replapply.table_states
-    WHERE stream = $1 AND state IN ('stale', 'missing', 'gone');
+    WHERE stream = $1 AND state IN ('stale', 'missing', 'gone', 'blocked');
 $$;

@@ -71,6 +71,8 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.source_record WHERE stream = $1;
     DELETE FROM replapply.source_table WHERE stream = $1;
     DELETE FROM replapply.sighting WHERE stream = $1;
+    DELETE FROM replapply.definition WHERE stream = $1;
+    DELETE FROM replapply.schema_change WHERE stream = $1;
     DELETE FROM replapply.stream WHERE name = $1;
 $$;
 

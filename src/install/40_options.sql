@@ -36,7 +36,8 @@ CREATE FUNCTION repl_create_stream(
     owner regrole = NULL,
     inspect_interval interval = NULL, exclude_tables text[] = NULL,
     load_tables text = NULL, load_jobs bigint = NULL,
-    defer_indexes boolean = NULL)
+    defer_indexes boolean = NULL, schema_changes text = NULL,
+    on_drop text = NULL, table_owner regrole = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION repl_alter_stream(
@@ -57,7 +58,8 @@ CREATE FUNCTION repl_alter_stream(
     owner regrole = NULL,
     inspect_interval interval = NULL, exclude_tables text[] = NULL,
     load_tables text = NULL, load_jobs bigint = NULL,
-    defer_indexes boolean = NULL)
+    defer_indexes boolean = NULL, schema_changes text = NULL,
+    on_drop text = NULL, table_owner regrole = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION repl_set_table(
@@ -91,7 +93,8 @@ FROM replapply.streams s,
          max_failed bigint, full_images boolean, decimal_mode text,
          time_unit text, accept_redelivery boolean, inspect_interval interval,
          exclude_tables text[], load_tables text, load_jobs bigint,
-         defer_indexes boolean)
+         defer_indexes boolean, schema_changes text, on_drop text,
+         table_owner text)
 WHERE replapply.may_use(s.owner, s.grantees);
 
 CREATE VIEW repl_tables WITH (security_barrier) AS

@@ -140,7 +140,17 @@ SELECT stream, source, relation, state,
 FROM replapply.table_states JOIN replapply.watched_streams ON name = stream
 WHERE options ? 'conninfo';
 
-GRANT SELECT ON repl_stream_tables TO PUBLIC;
+-- A reason may quote rows too.
+CREATE VIEW repl_schema_changes WITH (security_barrier) AS
+SELECT id, stream, (SELECT oid::regclass FROM pg_class WHERE oid = relation) AS relation,
+       seen_at, change, statements, outcome,
+       CASE WHEN reason IS NOT NULL AND NOT pg_has_role(owner::oid, 'USAGE')
+            THEN '<insufficient privilege>' ELSE reason END AS reason,
+       source
+FROM replapply.schema_change_states JOIN replapply.watched_streams ON name = stream
+ORDER BY id;
+
+GRANT SELECT ON repl_stream_tables, repl_schema_changes TO PUBLIC;
 
 CREATE FUNCTION repl_purge(older_than interval) RETURNS bigint
 LANGUAGE c AS 'MODULE_PATHNAME';

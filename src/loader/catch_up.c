@@ -113,17 +113,6 @@ apply_parked(Job *job, const StoredLoad *load, int64 limit)
 	MemoryContextDelete(replay.session->context);
 }
 
-/*
- * Wait for the stream's current batch, and keep it from starting another until
- * this transaction ends.  It sees then which tables are parked.
- */
-void
-hold_stream_still(const char *stream)
-{
-	stream_lock(stream, STREAM_LOCK_USE, 0, RowExclusiveLock);
-	stream_lock(stream, STREAM_LOCK_POSITION, partition_id(""), ExclusiveLock);
-}
-
 /* Bring a table that is far behind closer.  Returns false if none is. */
 bool
 catch_up_one(Job *job)
@@ -165,11 +154,13 @@ end_loads(Job *job)
 	}
 
 	table_loads_set_step(job->stream, refused, STEP_REFUSED, InvalidXLogRecPtr);
-	if (loaded != NIL)
+
+	/* A table that was parked only for DDL has no boundary. */
+	if (boundary != InvalidXLogRecPtr)
 	{
 		table_boundaries_set(job->stream, loaded, boundary);
 		source_tables_note_loaded(job->stream, loaded);
-		table_loads_delete(job->stream, loaded, false);
 	}
+	table_loads_delete(job->stream, loaded, false);
 	return true;
 }

@@ -38,8 +38,12 @@ do_table_step(Job *job, const StoredLoad *load)
 	else if (load->step == STEP_REPAIR)
 		repair_table(job);
 	else
+	{
+		if (load->step == STEP_TIGHTEN)
+			run_later_statements(stream_get(job->stream), load->relid, load->statements);
 		table_loads_set_step(job->stream, list_make1_oid(load->relid),
 							 STEP_CATCH_UP, load->boundary);
+	}
 }
 
 /* Do one task, if any can be claimed.  Tables that are further on come first. */
@@ -54,7 +58,7 @@ do_task(Job *job)
 		return true;
 	if ((load = table_load_claim(job->stream, job->boundary)) != NULL)
 		do_table_step(job, load);
-	else if ((index = deferred_index_take(job->stream, true)) != NULL)
+	else if ((index = deferred_index_take(job->stream, InvalidOid, true)) != NULL)
 	{
 		job->relid = index->relid;
 		build_deferred_index(index);

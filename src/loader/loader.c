@@ -17,6 +17,7 @@
 #include "source/worker.h"
 
 #define NAP_MS 100
+#define BEHIND_RETRY_MS 2000
 
 PGDLLEXPORT void replapply_loader_main(Datum database);
 
@@ -53,7 +54,7 @@ static bool
 needs_snapshot(const StoredLoad *load)
 {
 	return load->step < STEP_INDEX ||
-		   (load->step > STEP_INDEX && load->retry_at != 0);
+		   ((load->step == STEP_CATCH_UP || load->step == STEP_RELEASE) && load->retry_at != 0);
 }
 
 /* Sort out the tables that are due, and park those that need the snapshot. */
@@ -70,8 +71,8 @@ begin_round(Job *job)
 	MemoryContextSwitchTo(round->context);
 	foreach_ptr (const StoredLoad, load, table_loads_read(job->stream))
 	{
-		round->has_loads |= load->step != STEP_REFUSED;
-		if (load->step == STEP_REFUSED || load->retry_at > GetCurrentTimestamp())
+		round->has_loads |= load_has_work(load);
+		if (!load_has_work(load) || load->retry_at > GetCurrentTimestamp())
 			continue;
 		due = lappend_oid(due, load->relid);
 		if (load->step == STEP_WAITING && needs_pause(stream, load->relid))
@@ -93,6 +94,28 @@ begin_round(Job *job)
 		table_loads_resume(job->stream, due);
 }
 
+/* Leave out the tables that the snapshot has in a shape that they are yet to get. */
+static void
+put_off_tables_behind(Round *round)
+{
+	const char *stream = round->job.stream;
+	List *behind = targets_behind(round->snapshot->connection, round->snapshot->stream);
+	List *ready = NIL;
+
+	foreach_ptr (const StoredLoad, load, table_loads_read(stream))
+	{
+		/* The follower may also have blocked it since the round began. */
+		if (!list_member_oid(round->parked, load->relid) || load->step != STEP_PLAN)
+			continue;
+		if (list_member_oid(behind, load->relid))
+			table_load_fail(stream, load->relid, target_behind_error(stream, load->relid),
+							TimestampTzPlusMilliseconds(GetCurrentTimestamp(), BEHIND_RETRY_MS));
+		else
+			ready = lappend_oid(ready, load->relid);
+	}
+	round->parked = ready;
+}
+
 /*
  * Take and export the snapshot, which its connection keeps for the whole round.
  */
@@ -108,6 +131,7 @@ take_snapshot(Job *job)
 	strlcpy(job->snapshot, snapshot_export(round->snapshot),
 			sizeof(job->snapshot));
 	job->boundary = round->snapshot->boundary;
+	put_off_tables_behind(round);
 
 	MemoryContextSwitchTo(CurTransactionContext);
 	foreach_ptr (TableLoad, table,

@@ -7,6 +7,8 @@
 
 #include "catalog/table_load.h"
 #include "refresh/load.h"
+#include "schema/schema.h"
+#include "source/worker.h"
 
 /* One process's part in a round of loading. */
 typedef struct Job
@@ -33,7 +35,6 @@ typedef struct Job
 /* request.c */
 extern List *loadable_tables(const char *stream, const List *relids);
 extern void request_stale_tables(const Stream *stream);
-extern void loads_pause(const char *stream);
 
 /* task.c */
 extern ErrorData *task_try(Job *job, void (*work)(Job *job));
@@ -55,15 +56,8 @@ extern void copy_range(Job *job, const LoadRange *range);
 extern void end_copy(Job *job);
 extern void repair_table(Job *job);
 
-/* indexes.c */
-extern void indexes_defer(const char *stream, Oid relid);
-extern void build_deferred_index(const DeferredIndex *index);
-extern void indexes_build_all(const char *stream);
-extern void indexes_warn_of_loss(const char *stream);
-
 /* catch_up.c */
 extern bool catch_up_one(Job *job);
 extern bool end_loads(Job *job);
-extern void hold_stream_still(const char *stream);
 
 #endif

@@ -32,7 +32,7 @@ refuse_empty_source(void *arg)
 
 /*
  * How the task's table is refreshed.  One that started empty has nothing to
- * lose.
+ * lose.  Under DDL, a load may stand in for the very changes that emptied the source.
  */
 RefreshRequest
 load_request(Job *job, bool is_parked, bool started_empty)
@@ -42,7 +42,7 @@ load_request(Job *job, bool is_parked, bool started_empty)
 							"",
 							.writes = true,
 							.delete_extra = true,
-							.allow_empty = started_empty,
+							.allow_empty = started_empty || stream_applies_ddl(stream_get(job->stream)),
 							.allow_both_empty = true,
 							.in_background = is_parked,
 							.on_empty_source = refuse_empty_source,

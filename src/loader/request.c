@@ -1,10 +1,8 @@
 /*
  * request.c
- *		Choose the tables to load, and keep loads out of an editor's way.
+ *		Choose the tables to load.
  */
 #include "postgres.h"
-
-#include <signal.h>
 
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
@@ -46,6 +44,8 @@ loadable_tables(const char *stream, const List *relids)
 
 	foreach_oid (target, source_tables_targets(stream, VERDICTS_ALL))
 		id_map_put(&targets, target, &targets);
+	foreach_ptr (const StoredLoad, load, table_loads_read(stream))
+		id_map_put(&targets, load->relid, &targets);
 	foreach_oid (relid, relids)
 	{
 		Oid top = load_unit(&targets, relid);
@@ -79,20 +79,3 @@ request_stale_tables(const Stream *stream)
 		table_loads_request(stream->name, stale);
 }
 
-/*
- * Cancel the tasks of a stream's loads, and keep new ones from starting until
- * this transaction ends.  The caller holds STREAM_LOCK_EDIT.
- */
-void
-loads_pause(const char *stream)
-{
-	Assert(stream_lock_is_ours(stream, STREAM_LOCK_EDIT));
-	while (!stream_try_lock(stream, STREAM_LOCK_LOAD_JOB, ExclusiveLock))
-	{
-		int pid = stream_lock_holder(stream, STREAM_LOCK_LOAD_JOB);
-
-		if (pid != 0)
-			(void) kill(pid, SIGINT);
-		nap(10);
-	}
-}

@@ -107,7 +107,7 @@ record_failure(const Job *job, const StoredLoad *table, const ErrorData *error)
 
 	/* The snapshot is no good for this table, but the next may well be. */
 	if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE &&
-		load_is_parked(table) && table->failures < QUIET_RETRIES)
+		load_is_parked(table) && table->step != STEP_TIGHTEN && table->failures < QUIET_RETRIES)
 	{
 		table_load_fail(job->stream, table->relid, error, 0);
 		table_loads_set_step(job->stream, relids, STEP_PLAN, InvalidXLogRecPtr);
@@ -143,7 +143,7 @@ task_fail(Job *job, const List *relids, const ErrorData *error)
 	foreach_ptr (const StoredLoad, table, table_loads_read(job->stream))
 	{
 		/* Another job may have failed on the same table. */
-		if (list_member_oid(relids, table->relid) && table->retry_at == 0)
+		if (list_member_oid(relids, table->relid) && !load_has_failed(table))
 			record_failure(job, table, error);
 	}
 	PopActiveSnapshot();

@@ -17,10 +17,19 @@
 typedef enum OwnTrigger
 {
 	OWN_STAMP,	  /* its arguments are the delta columns */
-	OWN_KEY,	  /* its columns are the key and, to protect it, the version */
+	OWN_KEY,	  /* its columns are the key and, to protect it, the version;
+ * its arguments are pairs of a column and its label, where they differ */
 	OWN_TRUNCATE, /* its arguments say what disabling restores */
 	OWN_TRIGGERS
 } OwnTrigger;
+
+/* The arguments of OWN_TRUNCATE. */
+enum
+{
+	WAS_IDENTITY,		/* as in pg_class.relreplident */
+	WAS_IDENTITY_INDEX, /* or empty */
+	WAS_NULLABLE		/* any number of columns */
+};
 
 typedef struct Label
 {
@@ -47,6 +56,7 @@ extern Oid multiwriter_root(Oid relid);
 extern Versioning *versioning_build(Relation rel);
 extern void versioning_check_writes(const Versioning *versioning);
 extern Versioning *versioning_for_writes(Relation rel, CacheLoan *loan);
+extern const char *column_label_name(Relation rel, const char *column);
 extern int versioning_find_column(const Versioning *versioning, Span label);
 extern void check_delta_column(const Column *column);
 
@@ -115,10 +125,14 @@ extern void check_made_elsewhere(const Target *target,
 
 /* setup.c */
 extern List *own_trigger_arguments(Oid relid, OwnTrigger which);
+extern void own_trigger_set_arguments(Oid relid, OwnTrigger which, List *arguments);
 extern void multiwriter_enable(Oid relid, const List *delta_columns);
 extern void multiwriter_disable(Oid relid);
 extern void multiwriter_adopt(Oid relid);
 extern void multiwriter_release(Oid relid);
+
+/* column_ddl.c */
+extern void follow_column_ddl(Node *statement);
 
 /* partition_guard.c */
 extern void guard_partitions(Node *statement, bool has_run);

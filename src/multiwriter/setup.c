@@ -34,14 +34,6 @@ static const struct
 					  TRIGGER_TYPE_TRUNCATE},
 };
 
-/* The arguments of OWN_TRUNCATE. */
-enum
-{
-	WAS_IDENTITY,		/* as in pg_class.relreplident */
-	WAS_IDENTITY_INDEX, /* or empty */
-	WAS_NULLABLE		/* any number of columns */
-};
-
 static void
 alter_table(Oid relid, const char *action)
 {
@@ -110,6 +102,21 @@ own_trigger_arguments(Oid relid, OwnTrigger which)
 		arguments = append_name(arguments, trigger->tgargs[i]);
 	relation_close(rel, NoLock);
 	return arguments;
+}
+
+/* Give one of our triggers other arguments, if the table has it. */
+void
+own_trigger_set_arguments(Oid relid, OwnTrigger which, List *arguments)
+{
+	Relation rel = relation_open(relid, AccessExclusiveLock);
+	const Trigger *trigger = own_trigger(rel, which);
+	List *columns = NIL;
+
+	for (int i = 0; trigger && i < trigger->tgnattr; i++)
+		columns = append_name(columns, get_attname(relid, trigger->tgattr[i], false));
+	relation_close(rel, NoLock);
+	if (trigger)
+		create_trigger(relid, which, arguments, columns);
 }
 
 /*
@@ -397,7 +404,7 @@ multiwriter_enable(Oid relid, const List *delta_columns)
 	create_trigger(relid, OWN_TRUNCATE,
 				   list_concat(former_state(relid), named.nullable), NIL);
 	create_trigger(relid, OWN_STAMP, named.deltas, NIL);
-	create_trigger(relid, OWN_KEY, NIL, named.key);
+	create_trigger(relid, OWN_KEY, own_trigger_arguments(relid, OWN_KEY), named.key);
 	foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))
 	{
 		Relation rel = relation_open(member, NoLock);

@@ -145,6 +145,18 @@ compare_labels(const void *a, const void *b)
 	return span_compare(((const Label *) a)->text, ((const Label *) b)->text);
 }
 
+/* The name that versions know a column by; see column_ddl.c. */
+const char *
+column_label_name(Relation rel, const char *column)
+{
+	const Trigger *trigger = own_trigger(rel, OWN_KEY);
+
+	for (int i = 0; trigger && i + 1 < trigger->tgnargs; i += 2)
+		if (strcmp(trigger->tgargs[i], column) == 0)
+			return pstrdup(trigger->tgargs[i + 1]);
+	return column;
+}
+
 static void
 make_labels(Versioning *versioning)
 {
@@ -154,7 +166,7 @@ make_labels(Versioning *versioning)
 	for (int i = 0; i < table->ncolumns; i++)
 		if (table->columns[i].replicated && i != versioning->version)
 			versioning->labels[versioning->nlabels++] =
-				(Label){label_of_name(table->columns[i].name), i};
+				(Label){label_of_name(column_label_name(versioning->rel, table->columns[i].name)), i};
 	qsort(versioning->labels, versioning->nlabels, sizeof(Label),
 		  compare_labels);
 }

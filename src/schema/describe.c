@@ -214,14 +214,6 @@ definition_add_item(Definition *definition, const Stream *stream, char **row)
 	definition->items = lappend(definition->items, palloc_copy(item));
 }
 
-static bool
-is_of_column(const Item *item)
-{
-	return item->kind == ITEM_COLUMN || item->kind == ITEM_GENERATED ||
-		   item->kind == ITEM_DEFAULT || item->kind == ITEM_NOT_NULL ||
-		   item->kind == ITEM_IDENTITY;
-}
-
 /* Remove columns from a definition, with all that depends on them. */
 void
 definition_omit_columns(Definition *definition, Bitmapset *numbers)
@@ -233,7 +225,7 @@ definition_omit_columns(Definition *definition, Bitmapset *numbers)
 			numbers = bms_add_member(numbers, (int) item->id);
 	foreach_ptr (Item, item, definition->items)
 		if (!bms_overlap(item->columns, numbers) &&
-			!(is_of_column(item) && bms_is_member((int) item->id, numbers)))
+			!(item_is_of_column(item) && bms_is_member((int) item->id, numbers)))
 			kept = lappend(kept, item);
 	definition->items = kept;
 }

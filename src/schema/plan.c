@@ -10,6 +10,7 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
+#include "apply/route.h"
 #include "schema/planner.h"
 #include "target/target.h"
 
@@ -155,7 +156,7 @@ plan_number_columns(Plan *plan, Oid target)
 TableName
 place_of(const Stream *stream, TableName name)
 {
-	return (TableName){stream_local_schema(stream, name.schema), name.name};
+	return (TableName){route_schema(stream, name.schema), name.name};
 }
 
 /* Make a name that is out of the way.  The id keeps it unique. */

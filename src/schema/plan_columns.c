@@ -84,8 +84,7 @@ find_by_number(const Planner *planner, const List *names, ColumnPair *column)
 {
 	int number = column->before ? column->before->target_number : 0;
 
-	if (number == 0 || number > list_length(names) ||
-		planner->before->numbered_target != planner->target)
+	if (number == 0 || number > list_length(names))
 		return false;
 	if (list_nth(names, number - 1) && !name_is_kept(list_nth(names, number - 1)))
 		column->number = number;

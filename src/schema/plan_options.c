@@ -167,16 +167,18 @@ has_new_names(const Planner *planner)
 	return !table_names_equal(planner->before->name, planner->after->name);
 }
 
-/* Plan for the options that are set on the target itself. */
-void
+/* Plan for the options that are set on the target itself.  Returns whether any changes. */
+bool
 plan_options(Planner *planner)
 {
 	const char *streams[] = {EVERY_STREAM, planner->stream->name};
+	PlanMark mark = plan_mark(planner);
 
 	if (planner->before == NULL || !has_new_names(planner))
-		return;
+		return false;
 	for (int i = 0; i < (int) lengthof(streams); i++)
 		foreach_ptr (const TableOptions, table, table_options_read(streams[i]))
 			if (table->relid == planner->target)
 				plan_stored_options(planner, streams[i], &table->options);
+	return plan_mark(planner).now > mark.now;
 }

@@ -93,6 +93,13 @@ text_of(const Definition *definition, ItemKind kind)
 	return item ? item->text : "";
 }
 
+/* Are two definitions of a partition for the same values? */
+bool
+bounds_are_equal(const Definition *a, const Definition *b)
+{
+	return strcmp(text_of(a, ITEM_BOUND), text_of(b, ITEM_BOUND)) == 0;
+}
+
 static void
 empty_table(Planner *planner, Oid relid)
 {
@@ -123,9 +130,9 @@ plan_contents(Planner *planner)
 	plan_dropped_constraints(planner);
 	plan_columns(planner);
 	plan_added_constraints(planner);
-	for (const char *kind = "pb"; *kind; kind++)
-		plan_settle(planner, plan_mark(planner), NULL,
-					item_find(planner->after, (ItemKind) *kind, 0));
+	plan_settle(planner, plan_mark(planner), NULL, item_find(planner->after, ITEM_PARTITION_KEY, 0));
+	plan_settle(planner, planner->is_moving ? (PlanMark){-1, plan_mark(planner).later} : plan_mark(planner),
+				item_find(planner->before, ITEM_BOUND, 0), item_find(planner->after, ITEM_BOUND, 0));
 }
 
 /* A new table is made whole.  If rows in flight don't fit it, it is loaded. */
@@ -162,15 +169,14 @@ has_left_parent(Planner *planner)
 {
 	const Definition *before = planner->before;
 	const Definition *parent = planner->plan->of.parent;
-	const char *bound = text_of(planner->after, ITEM_BOUND);
 
 	if (!OidIsValid(before->parent) || !get_rel_relispartition(planner->target) ||
 		(before->parent == planner->after->parent &&
-		 strcmp(text_of(before, ITEM_BOUND), bound) == 0))
+		 bounds_are_equal(before, planner->after)))
 		return false;
 	return parent == NULL ||
 		   parent->target != get_partition_parent(planner->target, true) ||
-		   strcmp(text_of(planner_local(planner), ITEM_BOUND), bound) != 0;
+		   !bounds_are_equal(planner_local(planner), planner->after);
 }
 
 static bool
@@ -198,27 +204,30 @@ static void
 plan_alteration(Planner *planner, bool has_left, bool joins)
 {
 	Plan *plan = planner->plan;
-	int moves;
+	bool is_moved;
 
+	plan->reshapes = has_left;
 	if (has_left)
 		detach(planner, "partition detached");
-	if (planner->after->is_published)
-		plan_rename(planner);
-	moves = list_length(plan->now);
+	if (!planner->after->is_published)
+	{
+		/* All else waits until it is published again. */
+		plan->unmoved = plan->reached = *planner->before;
+		plan->reached.parent = planner->after->parent;
+		return;
+	}
+	plan_rename(planner);
+	is_moved = plan->now != NIL;
 
 	/* To be attached, it must have all that its parent has. */
 	planner->is_hurried = joins;
+	planner->is_moving = has_left || joins;
 	planner->was_partition = OidIsValid(planner->before->parent) &&
 							 !OidIsValid(planner->after->parent);
 	planner->is_partition = !has_left && get_rel_relispartition(planner->target);
-	if (planner->after->is_published)
-	{
-		columns_pair(planner);
-		plan_contents(planner);
-		moves -= list_length(plan->now);
-		plan_options(planner);
-		moves += list_length(plan->now);
-	}
+	columns_pair(planner);
+	plan_contents(planner);
+	is_moved |= plan_options(planner);
 	if (joins)
 	{
 		plan_add(planner, RUN_CHECKED, "partition attached",
@@ -228,8 +237,7 @@ plan_alteration(Planner *planner, bool has_left, bool joins)
 	}
 	if (plan->of.force == FORCE_EMPTYING && planner->risks_rows)
 		empty_table(planner, planner->target);
-	plan->reshapes |= has_left;
-	if (moves > 0 || joins)
+	if (is_moved || joins)
 	{
 		plan->unmoved.name = planner->before->name;
 		plan->unmoved.parent = planner->before->parent;

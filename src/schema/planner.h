@@ -37,6 +37,7 @@ typedef struct Planner
 	bool is_hurried;	/* nothing is left for later */
 	bool is_partition;	/* its columns are its parent's to alter */
 	bool was_partition; /* it has been detached, with what it had inherited */
+	bool is_moving; /* the plan detaches or attaches it */
 	bool risks_rows;	/* a statement may fail for the rows that are here */
 	List *columns;		/* ColumnPairs */
 	List *matches;		/* see plan_constraints.c */
@@ -94,6 +95,6 @@ extern void plan_dropped_constraints(Planner *planner);
 extern void plan_added_constraints(Planner *planner);
 
 /* plan_options.c */
-extern void plan_options(Planner *planner);
+extern bool plan_options(Planner *planner);
 
 #endif

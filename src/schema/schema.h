@@ -71,6 +71,7 @@ extern void definition_omit_columns(Definition *definition, Bitmapset *numbers);
 extern const Definition *describe_local(Oid oid);
 
 /* plan_table.c */
+extern bool bounds_are_equal(const Definition *a, const Definition *b);
 extern Plan *plan_table_change(const Alteration *alteration);
 
 /* plan_enum.c */

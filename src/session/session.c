@@ -63,6 +63,8 @@ session_begin(const SessionRequest *request)
 							option_bool(&stream->options, OPT_TWO_WAY));
 
 	session->context = context;
+	session->adapt = request->adapt;
+	session->adapt_arg = request->adapt_arg;
 	session->decoder =
 		decoder_create(request->format != CHOICE_NONE ?
 						   request->format :
@@ -162,7 +164,8 @@ session_feed(Session *session, Span message, bool binary, Position label)
 		decoder_use_bookmark(decoder, admission_bookmark(session->admission));
 	while ((change = decoder_next(decoder)) != NULL)
 	{
-		admit(session->admission, change);
+		if (session->adapt == NULL || session->adapt(session->adapt_arg, change))
+			admit(session->admission, change);
 		if (decoder_between_records(decoder))
 			apply_window_if_full(session);
 	}

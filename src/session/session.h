@@ -17,6 +17,9 @@ typedef struct SessionRequest
 	Choice format; /* CHOICE_NONE for the stream's own */
 	bool follows;  /* it is fed by our own connection to the source */
 
+	/* If set, this may alter each decoded change, and returns false to drop it. */
+	bool (*adapt)(void *arg, Change *change);
+	void *adapt_arg;
 } SessionRequest;
 
 typedef struct Session
@@ -29,6 +32,8 @@ typedef struct Session
 	Window *window;
 	Queue *queue;
 	Applier *applier;
+	bool (*adapt)(void *arg, Change *change);
+	void *adapt_arg;
 
 	/* For the context of errors. */
 	ErrorContextCallback error_context;

@@ -211,7 +211,7 @@ static void
 inspect_on_attaching(const char *name, const PreparedSource *prepared)
 {
 	const Stream *stream = stream_get(name);
-	const Reading *reading;
+	Reading *reading;
 
 	scratch_begin("replapply inspection");
 	if (prepared->made_slot)

@@ -109,6 +109,9 @@ feed_transactions(Batch *batch)
 		bool ends = message.len > 0 && message.data[0] == LOGICAL_REP_MSG_COMMIT;
 
 		message = watch_message(&batch->watch, message);
+		if (unlikely(batch->watch.has_parked))
+			applier_note_parking(batch->session->applier);
+		batch->watch.has_parked = false;
 
 		/* The receiver uses its buffer again. */
 		message.data = memcpy(MemoryContextAlloc(batch->session->window->context,
@@ -162,16 +165,21 @@ apply_batch(void *arg)
 		 .mode = {PURPOSE_APPLY, .reads_this_database = follower->same_database,
 				  .is_watched = true, .keep_alive = receiver_read_ahead,
 				  .keep_alive_arg = &follower->receiver},
-		 .format = PLUGIN_FORMAT, .follows = true};
+		 .format = PLUGIN_FORMAT, .follows = true, .adapt = watch_place, .adapt_arg = &batch->watch};
 	Session *session = batch->session = session_begin(&request);
 	Bookmark *bookmark = admission_bookmark(session->admission);
 	Bookmark before = *bookmark;
 	OutcomeCounts counts;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
-	batch->watch = watch_begin(session->stream);
+	batch->watch = watch_begin(session->stream, follower);
 	feed_transactions(batch);
 	counts = session_finish(session).counts;
+
+	/* A change must not be queued for DDL that the stream has not heard of. */
+	if (counts.of[OUTCOME_FAILED] > 0 && stream_applies_ddl(session->stream) &&
+		batch->received > follower->inspection.covers)
+		watch_give_up(&batch->watch, InvalidXLogRecPtr);
 	watch_end(&batch->watch, session->applier->skipped);
 	PopActiveSnapshot();
 
@@ -193,17 +201,25 @@ handle_failure(Batch *batch, ErrorData *error)
 {
 	Follower *follower = batch->follower;
 	XLogRecPtr good = batch->received;
+	const Change *failed = NULL;
 
 	if (batch->session && batch->session->applying)
+	{
 		good = batch->session->applier->progress.applied_through.low;
-	if (batch->is_joined && (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		failed = batch->session->applier->current;
+	}
+	if (batch->watch.has_given_up)
+		inspection_hasten(follower);
+	else if (batch->is_joined && (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 							 error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED))
 		follower->singly_until = batch->received;
-	else if (good <= follower->applied ||
-			 error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-		ReThrowError(error);
-	else
+	else if (good > follower->applied && error->sqlerrcode != ERRCODE_QUERY_CANCELED)
 		follower->commit_at = good;
+	else if (!misfit_is_seen_to(&batch->watch, failed, error))
+	{
+		misfit_add_proposal(stream_get(follower->stream), failed, error);
+		ReThrowError(error);
+	}
 	follower->stale = true;
 	follower->commit(follower);
 }

@@ -12,6 +12,7 @@
 #include "catalog/pg_inherits.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -25,28 +26,17 @@ typedef struct Destination
 	Oid relid;
 	Options options;
 	List *names; /* of its columns, by number; NULL for a dropped one */
+	bool is_followed; /* by DDL of ours, and with every value placed */
+	int placed_from; /* past this number, a missing value goes to rows that lack it */
 } Destination;
 
 static Destination
 destination_of(const Stream *stream, Oid relid)
 {
-	Destination destination = {relid};
-	HeapTuple tuple;
+	Destination destination = {relid, .names = column_names_by_number(relid),
+							   .is_followed = stream_applies_ddl(stream), .placed_from = INT_MAX};
 
 	stream_table_options(stream, relid, &destination.options);
-	while (HeapTupleIsValid(
-		tuple =
-			SearchSysCache2(ATTNUM, ObjectIdGetDatum(relid),
-							Int16GetDatum(list_length(destination.names) + 1))))
-	{
-		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(tuple);
-
-		destination.names =
-			lappend(destination.names, column->attisdropped ?
-										   NULL :
-										   pstrdup(NameStr(column->attname)));
-		ReleaseSysCache(tuple);
-	}
 	return destination;
 }
 
@@ -54,15 +44,10 @@ destination_of(const Stream *stream, Oid relid)
 static int
 target_number(const Destination *destination, const char *name)
 {
-	static const OptionId leaving_out[] = {OPT_IGNORE_COLUMNS,
-										   OPT_LOCAL_COLUMNS, OPT_COLUMN_MAP};
 	int number = match_name(name, destination->names) + 1;
 
-	for (int i = 0; i < (int) lengthof(leaving_out); i++)
-		if (match_name(name,
-					   option_names(&destination->options, leaving_out[i])) >= 0)
-			return COLUMN_LEFT_OUT;
-	if (number > 0 && get_attgenerated(destination->relid, number) != '\0')
+	if (options_leave_out(&destination->options, name) || name_is_kept(name) ||
+		(number > 0 && get_attgenerated(destination->relid, number) != '\0'))
 		return COLUMN_LEFT_OUT;
 	return number;
 }
@@ -86,7 +71,7 @@ columns_settle(const Stream *stream, const RecordedTable *shape)
 }
 
 /* What a target's column holds in the rows that are older than it, or NULL. */
-static char *
+char *
 local_missing_value(Oid relid, const char *name)
 {
 	char *text = NULL;
@@ -149,6 +134,26 @@ default_is(Oid relid, int number, const char *value)
 					  value);
 }
 
+/* The source's missing value, as this session would print it. */
+static const char *
+source_missing_value(const RecordedColumn *column)
+{
+	char category = column->type < FirstGenbkiObjectId ? TypeCategory(column->type) : '\0';
+
+	if (column->missing_value && (category == TYPCATEGORY_DATETIME || category == TYPCATEGORY_TIMESPAN))
+		return type_print(column->type, type_read(column->type, -1, column->missing_value));
+	return column->missing_value;
+}
+
+static bool
+has_missing_value(const Destination *destination, int number, const char *value)
+{
+	if (!same_value(local_missing_value(destination->relid, list_nth(destination->names, number - 1)), value))
+		return false;
+	return destination->is_followed || (value && number > destination->placed_from) ||
+		   default_is(destination->relid, number, value);
+}
+
 /*
  * Judge a column that the source has added.  The rows that were here, and those
  * that were on their way, must both have got what the source gave its rows.
@@ -161,11 +166,7 @@ added_column_doubt(const Destination *destination, RecordedColumn *column)
 	if (number == COLUMN_LACKING &&
 		option_choice(&destination->options, OPT_UNKNOWN_COLUMNS) == CHOICE_ERROR)
 		column->target_number = COLUMN_AWAITED;
-	if (number <= 0 ||
-		(same_value(local_missing_value(destination->relid,
-										list_nth(destination->names, number - 1)),
-					column->missing_value) &&
-		 default_is(destination->relid, number, column->missing_value)))
+	if (number <= 0 || has_missing_value(destination, number, source_missing_value(column)))
 		return NULL;
 	return psprintf("column \"%s\" was added, and older rows may have another value in it here",
 					column->name);
@@ -175,6 +176,13 @@ static bool
 is_plain_string(Oid type)
 {
 	return type == TEXTOID || type == VARCHAROID;
+}
+
+/* Is every value of the one type the same value of the other? */
+bool
+types_hold_alike(Oid a, Oid b)
+{
+	return a == b || (is_plain_string(a) && is_plain_string(b));
 }
 
 /* Judge what the source has done to a column that it had before. */
@@ -190,8 +198,7 @@ kept_column_doubt(const RecordedColumn *before, const RecordedColumn *column)
 							column->name);
 	if (!column->is_sent)
 		return NULL;
-	if (before->type != column->type &&
-		!(is_plain_string(before->type) && is_plain_string(column->type)))
+	if (!types_hold_alike(before->type, column->type))
 		return psprintf("column \"%s\" has another type at the source",
 						column->name);
 	if (!has_words(column->type_marks, before->type_marks))
@@ -234,7 +241,7 @@ column_doubt(const Destination *destination, const RecordedTable *old,
 
 	if (before == NULL && !column->is_sent)
 		return NULL;
-	if (before == NULL && had_column_named(old, column->name) &&
+	if (before == NULL && !destination->is_followed && had_column_named(old, column->name) &&
 		column->target_number != COLUMN_LEFT_OUT)
 		return psprintf("column \"%s\" was replaced by another of that name at the source",
 						column->name);
@@ -251,6 +258,45 @@ column_doubt(const Destination *destination, const RecordedTable *old,
 	return destination_doubt(destination, before->target_number, column);
 }
 
+/* Has a column been added, dropped or renamed since the record? */
+bool
+columns_differ(const RecordedTable *old, const RecordedTable *shape)
+{
+	if (list_length(old->columns) != list_length(shape->columns))
+		return true;
+	foreach_ptr (const RecordedColumn, column, shape->columns)
+	{
+		const RecordedColumn *before = list_nth(old->columns, foreach_current_index(column));
+
+		if (before->is_sent != column->is_sent || (column->is_sent && strcmp(before->name, column->name) != 0))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Could two different sets of columns have been described alike, between a record and
+ * a reading?  A table with no record starts from none.
+ */
+bool
+columns_are_ambiguous(const RecordedTable *old, const RecordedTable *shape)
+{
+	bool has_added = false;
+	bool has_dropped = false;
+
+	foreach_ptr (const RecordedColumn, column, shape->columns)
+	{
+		int index = foreach_current_index(column);
+		const RecordedColumn *before = old && index < list_length(old->columns) ? list_nth(old->columns, index) : NULL;
+
+		if (before && !column->is_dropped && before->is_sent != column->is_sent)
+			return true;
+		has_added |= before == NULL && (column->is_sent || column->is_dropped);
+		has_dropped |= column->is_dropped && (before == NULL || before->is_sent);
+	}
+	return has_added && has_dropped;
+}
+
 /*
  * Replace the columns of a table, as a reading shows them, by what is to be
  * recorded.  Returns why its rows may now differ, or NULL.
@@ -262,6 +308,8 @@ columns_judge(const Stream *stream, const RecordedTable *old,
 	Destination destination = destination_of(stream, table->target);
 	const char *first_reason = NULL;
 
+	if (stream_places_values(stream) && old->numbered_target == table->target)
+		destination.placed_from = old->target_width;
 	table->columns = columns_settle(stream, table);
 	foreach_ptr (RecordedColumn, column, table->columns)
 	{
@@ -282,6 +330,8 @@ columns_judge(const Stream *stream, const RecordedTable *old,
 							match_name(before->name, destination.names) >= 0))
 			column->name = before->name;
 	}
+	if (first_reason == NULL && destination.is_followed && columns_are_ambiguous(old, table))
+		return "columns were added and dropped, in an order that cannot be told";
 	return first_reason;
 }
 

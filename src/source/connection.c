@@ -41,6 +41,8 @@ static const Setting settings[] = {
 	{"tcp_keepalives_count", "3"},
 
 	{"search_path", ""},
+	{"standard_conforming_strings", "on"},
+	{"quote_all_identifiers", "off"},
 	{"row_security", "off"},
 	{"jit", "off"}, /* catalog queries are costed far above their work */
 	{"synchronous_commit", "local"},

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
@@ -34,6 +35,17 @@ typedef struct Leaves
 	List *oids;
 	List *files;
 } Leaves;
+
+/* List a target and the tables that it is a partition of, the nearest first. */
+List *
+target_lineage(Oid relid)
+{
+	if (!OidIsValid(relid))
+		return NIL;
+	return lcons_oid(relid, get_rel_relispartition(relid) ?
+								get_partition_ancestors(relid) :
+								NIL);
+}
 
 /* Tell whether a target has rows.  With InvalidOid, there are none. */
 Rows

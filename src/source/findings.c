@@ -60,6 +60,8 @@ finding_problem(const TableFinding *finding)
 {
 	if (strcmp(finding->state, "missing") == 0)
 		return psprintf("published table %s is missing here", finding->source);
+	if (strcmp(finding->state, "blocked") == 0)
+		return psprintf("a schema change of source table %s is blocked: %s", finding->source, finding->reason);
 	if (strcmp(finding->state, "gone") == 0)
 		return psprintf("source table %s is no longer published",
 						finding->source);
@@ -78,6 +80,8 @@ finding_hint(const char *stream, const TableFinding *finding)
 		return "If it was renamed, rename it here too, or name it as a table's source. If it is new, create it and load it with repl_refresh(). If it is not wanted, take it out of the publication, or add it to exclude_tables.";
 	if (strcmp(finding->state, "gone") == 0)
 		return "Its target gets no more changes. Publish the table again and load it, or drop the target, or keep that by adding the table to exclude_tables.";
+	if (strcmp(finding->state, "blocked") == 0)
+		return "Correct the cause, or review the statements in repl_schema_changes and run them. The stream then goes on by itself.";
 	if (strcmp(finding->state, "stale") != 0)
 		return "Correct the cause. The load is tried again by itself.";
 	return psprintf("Load it with CALL repl_load(%1$s), or see whether it is equal with SELECT * FROM repl_compare_all(%1$s).",

@@ -42,19 +42,23 @@ check_source(Follower *follower, const Stream *stream, const SourceInfo *source)
 }
 
 /*
- * Read the source's catalog over a new connection.  A pull does so once, and
- * before it fixes its goal, so that it is bound to catch up with the reading.
+ * Read the source's catalog over a new connection.  A pull does so only if it
+ * must, and before it fixes its goal, so that it is bound to catch up with the reading.
  */
 static void
 inspect_on_connecting(Follower *follower, Connection *connection)
 {
-	if (follower->once && follower->goal == InvalidXLogRecPtr)
+	const Inspection *inspection = &follower->inspection;
+
+	/* A worker that has failed cannot know how far its targets have been altered. */
+	if (inspection->is_urgent ||
+		(follower->once ? follower->goal == InvalidXLogRecPtr :
+						  inspection->applies_ddl || inspection_has_rested(follower)))
 	{
 		inspection_read(follower, connection);
-		follower->goal = source_committed(connection);
+		if (follower->once)
+			follower->goal = source_committed(connection);
 	}
-	else if (!follower->once && inspection_has_rested(follower))
-		inspection_read(follower, connection);
 	else
 		inspection_hasten(follower);
 }
@@ -79,6 +83,7 @@ connect_to_source(Follower *follower)
 							slot_await_idle(connection, stream_slot(stream)));
 	check_source(follower, stream, &source);
 	peer_check_link(connection, stream);
+	inspection_configure(follower, stream);
 	inspect_on_connecting(follower, connection);
 	receiver_start(&follower->receiver, connection, stream, source.position.low);
 
@@ -88,7 +93,6 @@ connect_to_source(Follower *follower)
 	follower->stored = follower->applied = source.position.low;
 	follower->idle_delay_ms = MIN_IDLE_DELAY_MS;
 	follower->stale = false;
-	inspection_configure(follower, stream);
 	inspection_judge(follower);
 
 	progress_set(PROGRESS_SOURCE_END, (int64) source.flushed);

@@ -20,6 +20,11 @@ typedef struct Inspection
 	int64 rest_ms;	   /* the least time from then until the next */
 	int64 interval_ms; /* the most */
 	bool is_wanted;
+	bool is_urgent;		  /* the next connection starts with one */
+	XLogRecPtr urged_for; /* the transaction that last made it so */
+	XLogRecPtr covers;	  /* what failed up to here has had a reading since */
+	bool applies_ddl;
+	bool is_settled; /* the last one has left no DDL to follow */
 	bool serves_waiters; /* repl_wait() is to wait for what it finds */
 } Inspection;
 
@@ -78,6 +83,7 @@ extern void inspection_configure(Follower *follower, const Stream *stream);
 extern void inspection_read(Follower *follower, Connection *connection);
 extern void inspection_judge(Follower *follower);
 extern void inspection_hasten(Follower *follower);
+extern void inspection_urge(Follower *follower, XLogRecPtr position);
 extern bool inspection_has_rested(const Follower *follower);
 extern void inspection_attend(Follower *follower);
 

@@ -20,7 +20,7 @@ char *
 connection_settings(const Stream *stream)
 {
 	static const OptionId ids[] = {OPT_CONNINFO, OPT_PUBLICATION, OPT_SLOT};
-	char *settings = "";
+	char *settings = stream_applies_ddl(stream) ? "applies DDL" : "";
 
 	for (int i = 0; i < (int) lengthof(ids); i++)
 		settings = psprintf("%s\n%s", settings,

@@ -3,14 +3,15 @@
  *		When a follower inspects its source's tables.
  *
  * It judges each reading at once, and again when it has caught up with it, if
- * the first judgement was incomplete.  An inspection that fails never stops
- * the stream.
+ * the first judgement was incomplete.  An inspection that fails does not stop
+ * the stream, unless that applies DDL and would go on blindly.
  */
 #include "postgres.h"
 
 #include "utils/timestamp.h"
 
-#include "source/follow.h"
+#include "catalog/progress.h"
+#include "source/mirror.h"
 #include "source/record.h"
 #include "source/worker.h"
 #include "subtransaction.h"
@@ -22,11 +23,22 @@
 #define MIN_REST_MS 1000
 #define REST_FACTOR 20
 
+/* DDL at the source can spoil a reading. */
+#define READING_TRIES 3
+
 typedef struct Attempt
 {
 	Follower *follower;
 	Connection *connection; /* NULL to open one */
 } Attempt;
+
+/* What has come of judging a reading. */
+typedef struct Verdicts
+{
+	Follower *follower;
+	bool ends_reading; /* it will be of no more use */
+	bool is_complete;
+} Verdicts;
 
 static void
 drop_reading(Inspection *inspection)
@@ -43,8 +55,8 @@ inspection_configure(Follower *follower, const Stream *stream)
 {
 	follower->inspection.interval_ms =
 		option_integer(&stream->options, OPT_INSPECT_INTERVAL);
-	follower->inspection.serves_waiters =
-		option_choice(&stream->options, OPT_LOAD_TABLES) == CHOICE_AUTO;
+	follower->inspection.serves_waiters = stream_loads_stale_tables(stream);
+	follower->inspection.applies_ddl = stream_applies_ddl(stream);
 }
 
 /* Have the next inspection made as soon as the last one allows. */
@@ -52,6 +64,14 @@ void
 inspection_hasten(Follower *follower)
 {
 	follower->inspection.is_wanted = true;
+}
+
+/* Have the source inspected before the transaction at a position is read again. */
+void
+inspection_urge(Follower *follower, XLogRecPtr position)
+{
+	follower->inspection.is_urgent = true;
+	follower->inspection.urged_for = position;
 }
 
 /* Is a caller of repl_wait() relying on this follower to find stale tables? */
@@ -71,47 +91,66 @@ read_source(void *arg)
 	MemoryContext previous = MemoryContextSwitchTo(follower->inspection.context);
 	Connection *connection =
 		attempt->connection ? attempt->connection : connection_open(stream);
+	ErrorData *error;
 
-	follower->inspection.reading =
-		record_read(connection, stream,
-					follower->once || is_awaited(follower) ? DEPTH_EMPTY :
-															 DEPTH_CHANGED,
-					InvalidXLogRecPtr);
+	for (int i = 0; i < READING_TRIES && follower->inspection.reading == NULL; i++)
+	{
+		follower->inspection.reading =
+			reading_take(connection, stream, follower->once || is_awaited(follower) ? DEPTH_EMPTY : DEPTH_CHANGED,
+						 InvalidXLogRecPtr, &error);
+		if (error && (i + 1 == READING_TRIES || error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE))
+			ReThrowError(error);
+	}
 	if (attempt->connection == NULL)
 		connection_close(connection);
 	MemoryContextSwitchTo(previous);
 }
 
+/* Log the loads that a judgement leads to. */
+static void
+note_loads(const Follower *follower, const Judgement *judgement)
+{
+	foreach_ptr (const RecordedTable, table, judgement->changed)
+		if (table->verdict == VERDICT_STALE && table->presence == PRESENCE_PUBLISHED &&
+			OidIsValid(table->target) && !table->is_excluded)
+			schema_change_note_load(follower->stream,
+									&(SchemaChange){&(Definition){table->name, table->oid}, table->target,
+													follower->inspection.reading->ended, table->reason, NULL, SCHEMA_LOADED});
+}
+
 static void
 judge(void *arg)
 {
-	Follower *follower = arg;
+	Verdicts *verdicts = arg;
+	Follower *follower = verdicts->follower;
 	Inspection *inspection = &follower->inspection;
 	const Stream *stream = stream_get(follower->stream);
 	bool is_caught_up = follower->applied >= inspection->reading->ended;
-	Judgement judgement =
-		record_judge(stream, inspection->reading, follower->applied, false);
+	Judgement judgement = record_judge(stream, inspection->reading, follower->applied, false);
 
-	/* A pull may yet meet sightings, and has no later inspection to end them. */
-	if (!is_caught_up &&
-		(judgement.is_incomplete || !judgement.is_stored || follower->once))
-		return;
-	if (judgement.is_incomplete || !judgement.is_stored ||
-		judgement.unseen_xids != NIL)
-		inspection_hasten(follower);
-	drop_reading(inspection);
+	if (inspection->applies_ddl && judgement.is_stored)
+		note_loads(follower, &judgement);
+
+	/*
+	 * A pull may yet meet sightings, and has no later inspection to end them.  Changes
+	 * in flight may have to be placed by the reading.
+	 */
+	verdicts->ends_reading = is_caught_up ||
+		!(judgement.is_incomplete || !judgement.is_stored || follower->once ||
+		  stream_places_values(stream));
+	verdicts->is_complete = !judgement.is_incomplete && judgement.is_stored && judgement.unseen_xids == NIL;
 }
 
 /* Do a step of an inspection.  If it fails, the inspection is given up. */
 static void
-try_step(Follower *follower, void (*step)(void *arg), void *arg)
+try_step(Follower *follower, void (*step)(void *arg), void *arg, bool is_needed)
 {
 	ErrorData *error = try_in_subtransaction(step, arg);
 
 	if (error == NULL)
 		return;
 	drop_reading(&follower->inspection);
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED || is_needed)
 		ReThrowError(error);
 	record_warn_of_failure(follower->stream, error);
 }
@@ -132,8 +171,8 @@ inspection_read(Follower *follower, Connection *connection)
 	inspection->context =
 		context_create(MemoryContextGetParent(follower->context),
 					   "replapply inspection");
-	try_step(follower, read_source, &(Attempt){follower, connection});
-	inspection->is_wanted = false;
+	try_step(follower, read_source, &(Attempt){follower, connection}, connection && inspection->applies_ddl);
+	inspection->is_wanted = inspection->is_urgent = false;
 	inspection->read_at = GetCurrentTimestamp();
 	inspection->rest_ms =
 		Max(MIN_REST_MS,
@@ -141,20 +180,53 @@ inspection_read(Follower *follower, Connection *connection)
 				TimestampDifferenceMilliseconds(began, inspection->read_at));
 }
 
+static void
+end_reading(Follower *follower, bool is_complete)
+{
+	Inspection *inspection = &follower->inspection;
+
+	inspection->is_settled = is_complete;
+	if (inspection->applies_ddl && inspection->reading->has_news)
+		inspection->is_settled = is_complete && mirror_finish(follower, inspection->reading);
+	if (inspection->is_settled)
+		progress_set(PROGRESS_SETTLED_AT, (int64) inspection->reading->ended);
+	else
+		inspection_hasten(follower);
+	drop_reading(inspection);
+}
+
 /*
- * Judge the reading, if there is one.  Call this in a transaction, which it
+ * Follow and judge the reading, if there is one.  Call this in a transaction, which it
  * commits.
  */
 void
 inspection_judge(Follower *follower)
 {
-	if (follower->inspection.reading)
-		try_step(follower, judge, follower);
+	Inspection *inspection = &follower->inspection;
+	Verdicts verdicts = {follower};
+	const Stream *stream;
+
+	if (inspection->reading && inspection->applies_ddl && !inspection->reading->is_followed)
+	{
+		if (inspection->reading->has_news)
+			mirror_apply(follower, inspection->reading);
+		inspection->reading->is_followed = true;
+		inspection->covers = inspection->reading->began;
+	}
+	if (inspection->reading)
+		try_step(follower, judge, &verdicts, inspection->applies_ddl);
 	follower->commit(follower);
+	if (verdicts.ends_reading)
+		end_reading(follower, verdicts.is_complete);
 	if (follower->once)
 		return;
 	follower->begin(follower);
-	loader_start_if_needed(stream_get(follower->stream));
+	stream = stream_get(follower->stream);
+	loader_start_if_needed(stream);
+
+	/* A load cannot end while its table lacks DDL that the source has had. */
+	if (inspection->applies_ddl && stream_has_loads(stream))
+		inspection_hasten(follower);
 	follower->commit(follower);
 }
 

@@ -30,29 +30,6 @@ typedef struct Published
 	IdMap fed;	   /* their targets, and the tables above those */
 } Published;
 
-/* Had the sighting's transaction committed, in the reading's snapshot? */
-static bool
-reading_shows(const Reading *reading, const Sighting *sighting)
-{
-	char *next = strchr(reading->snapshot, ':');
-	TransactionId xmax = (TransactionId) strtou64(next + 1, &next, 10);
-
-	if (sighting->position > reading->ended ||
-		!TransactionIdPrecedes(sighting->xid, xmax))
-		return false;
-	while (next[0] != '\0' && next[1] != '\0')
-		if ((TransactionId) strtou64(next + 1, &next, 10) == sighting->xid)
-			return false;
-	return true;
-}
-
-/* Is the reading at least as new as whatever was recorded at this position? */
-static bool
-reading_supersedes(const Reading *reading, XLogRecPtr read_at)
-{
-	return read_at <= reading->supersedes || read_at == reading->ended;
-}
-
 static void
 append_to(IdMap *lists, Oid key, void *item)
 {
@@ -172,7 +149,7 @@ follow_description(Judge *judge, const Published *published,
 						  seen ? seen->shape.target : InvalidOid))
 		return;
 	add_stray(judge, sighting->target, sighting->name, sighting->position);
-	if (seen || id_map_get(&published->fed, sighting->target) ||
+	if (seen || name_is_kept(get_rel_name(sighting->target)) || id_map_get(&published->fed, sighting->target) ||
 		(old && OidIsValid(old->target)))
 		return;
 
@@ -194,7 +171,7 @@ sort_sightings(Judge *judge, const Published *published, const List *sightings,
 	foreach_ptr (Sighting, sighting, sightings)
 	{
 		append_to(&judge->all_sightings, sighting->oid, sighting);
-		if (!reading_shows(judge->reading, sighting))
+		if (!reading_shows(judge->reading, sighting->xid, sighting->position))
 		{
 			judgement->unseen_xids =
 				lappend_oid(judgement->unseen_xids, sighting->xid);
@@ -222,6 +199,7 @@ judge_gone(const Judge *judge, const Published *published,
 	RecordedTable *table = palloc_copy(*old);
 
 	if (old->presence == PRESENCE_REPLACED || get_rel_name(old->target) == NULL ||
+		name_is_kept(get_rel_name(old->target)) ||
 		id_map_get(&published->fed, old->target) ||
 		id_map_get(&published->by_part, old->oid))
 		table->presence = PRESENCE_REPLACED;

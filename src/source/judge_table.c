@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/transam.h"
-#include "catalog/partition.h"
 #include "utils/lsyscache.h"
 
 #include "source/reading.h"
@@ -24,17 +23,6 @@ typedef struct Case
 	RecordedTable *table; /* what is to be recorded */
 	Doubt doubt;
 } Case;
-
-/* List a target and the tables that it is a partition of, the nearest first. */
-List *
-target_lineage(Oid relid)
-{
-	if (!OidIsValid(relid))
-		return NIL;
-	return lcons_oid(relid, get_rel_relispartition(relid) ?
-								get_partition_ancestors(relid) :
-								NIL);
-}
 
 /* Keep the first reason, unless it may yet be explained. */
 static void
@@ -170,7 +158,7 @@ judge_sighting(Case *c, const Sighting *sighting)
 			if (sighting_strayed(sighting, c->old->target, c->table->target))
 				reason =
 					"it had another name for a time, and its changes went to another table";
-			else if (!columns_explain(c->old, c->table, sighting))
+			else if (sighting->columns != NIL && !columns_explain(c->old, c->table, sighting))
 				reason = "its columns had other names for a time";
 			break;
 		case SIGHTED_LEAF:
@@ -188,6 +176,9 @@ judge_sighting(Case *c, const Sighting *sighting)
 			break;
 		case SIGHTED_SKIP:
 			reason = "some of its changes were skipped";
+			break;
+		case SIGHTED_UNPLACED:
+			reason = "some of its changes had columns that could not be told apart";
 			break;
 	}
 	if (reason)
@@ -291,6 +282,19 @@ judge_emptiness(Case *c)
 		set_verdict(c, VERDICT_STALE, "it is empty here, and not at the source");
 }
 
+/* Do changes in flight still need the columns that the record has?  See placing.c. */
+static bool
+is_needed_for_placing(const Case *c)
+{
+	const Stream *stream = c->judge->stream;
+
+	if (c->judge->is_caught_up || c->table->verdict == VERDICT_STALE)
+		return false;
+	if (c->is_new)
+		return stream_applies_ddl(stream) && c->judge->header.exists;
+	return stream_places_values(stream) && columns_differ(c->old, &c->seen->shape);
+}
+
 /*
  * Return what is to be recorded for a published table.  Returns NULL if that
  * cannot be told yet, so that its record must stay as it is.
@@ -305,6 +309,8 @@ judge_table(Judge *judge, const ObservedTable *seen)
 	if (c.is_new)
 		c.old = old = first_record(&c);
 	table->read_at = judge->reading->ended;
+	if (old->numbered_target == table->target)
+		table->target_width = old->target_width;
 	table->target_had_rows = old->target_had_rows;
 	table->verdict = old->verdict;
 	table->reason = old->reason;
@@ -331,6 +337,11 @@ judge_table(Judge *judge, const ObservedTable *seen)
 	}
 	else
 		judge_emptiness(&c);
+	if (is_needed_for_placing(&c))
+	{
+		judge->is_incomplete = true;
+		return NULL;
+	}
 
 	/* A shallow reading asks about a target only when it has become empty. */
 	if (judge->reading->depth == DEPTH_CHANGED &&

@@ -7,6 +7,8 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
+#include "utils/lsyscache.h"
 #include "utils/varlena.h"
 
 #include "catalog/site.h"
@@ -26,6 +28,16 @@
 	" JOIN pg_trigger t ON tgrelid = root JOIN pg_proc p ON p.oid = tgfoid" \
 	" JOIN pg_attribute ON attrelid = root AND attnum = ANY (tgattr)" \
 	" WHERE pronamespace = to_regnamespace('replapply') AND attname <> '" VERSION_COLUMN "'"
+
+/* For describe_published(): each column, and its label if it has an alias. */
+#define LABELS_SQL \
+	"SELECT attname, (SELECT convert_from(decode(args[i + 1], 'hex'), getdatabaseencoding())" \
+	"  FROM generate_series(1, cardinality(args), 2) i" \
+	"  WHERE args[i] = encode(convert_to(attname, getdatabaseencoding()), 'hex'))" \
+	" FROM (SELECT ARRAY(SELECT m[1] FROM regexp_matches(encode(tgargs, 'hex'), '((?:[1-9a-f].|0[1-9a-f])+)00', 'g') m) args" \
+	"  FROM pg_trigger WHERE tgrelid = described.oid AND tgattr <> ''" \
+	"   AND (SELECT pronamespace FROM pg_proc WHERE oid = tgfoid) = to_regnamespace('replapply')) t, pg_attribute" \
+	" WHERE attrelid = described.oid AND attnum > 0 AND NOT attisdropped"
 
 #define HORIZON_SQL \
 	"SELECT version FROM %1$s.repl_tombstones, %1$s.repl_show_version(version)" \
@@ -107,6 +119,30 @@ check_published_whole(const PublishedTable *table)
 					"Publish its inserts, updates and deletes, with no row filter, and then refresh the table here."));
 }
 
+/* Sites that know a column by different labels would each keep their own edits. */
+static void
+check_labels(Connection *connection, const List *tables)
+{
+	foreach_ptr (const DescribedTable, described, describe_published(connection, tables, LABELS_SQL, 2))
+	{
+		Oid relid = described->table->target;
+		Relation rel = relation_open(relid, AccessShareLock);
+
+		foreach_ptr (SqlValue, row, described->rows)
+		{
+			const char *here = column_label_name(rel, row[0]);
+			const char *there = row[1] ? row[1] : row[0];
+
+			if (get_attnum(relid, row[0]) != InvalidAttrNumber && !names_match_loosely(here, there))
+				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("sites disagree on the first name of column \"%s\" of multiwriter table %s", row[0], qualified_name(relid)),
+						errdetail("Versions know it as \"%s\" here, and as \"%s\" at the source.", here, there),
+						errhint("Rename columns alike at every site. At a new site, enable the table with the column's first name, and then rename it."));
+		}
+		relation_close(rel, AccessShareLock);
+	}
+}
+
 /*
  * Before following, refuse the faults of a multiwriter source that no change
  * would reveal: a table that is only partly published, or our own site name.
@@ -114,20 +150,21 @@ check_published_whole(const PublishedTable *table)
 void
 peer_check_link(Connection *connection, const Stream *stream)
 {
-	bool any = false;
+	List *tables = NIL;
 	char *schema;
 
 	if (site_name() == NULL)
 		return;
-	foreach_ptr (const PublishedTable, table,
+	foreach_ptr (PublishedTable, table,
 				 published_tables(connection, stream, false))
 	{
 		if (!OidIsValid(multiwriter_root(table->target)))
 			continue;
 		check_published_whole(table);
-		any = true;
+		tables = lappend(tables, table);
 	}
-	if (any && (schema = schema_at_source(connection)) != NULL)
+	check_labels(connection, tables);
+	if (tables != NIL && (schema = schema_at_source(connection)) != NULL)
 		(void) check_site(connection, schema);
 }
 
@@ -155,6 +192,7 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 				errhint(
 					"Let its role there read the whole table, with all partitions."));
 	check_published_whole(table);
+	check_labels(connection, list_make1(unconstify(PublishedTable *, table)));
 
 	peer.site = check_site(connection, schema);
 	peer.horizon = connection_value(connection, HORIZON_SQL, schema,

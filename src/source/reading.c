@@ -74,7 +74,30 @@ read_catalog(void *arg)
 	reading->tables =
 		shapes_read(connection, attempt->stream,
 					published_tables(connection, attempt->stream, false));
+	foreach_ptr (ObservedTable, seen, reading->tables)
+		id_map_put(&reading->by_oid, seen->shape.oid, seen);
 	read_rows(attempt);
+}
+
+static void
+read_definitions(void *arg)
+{
+	const Attempt *attempt = arg;
+
+	definitions_take(attempt->connection, attempt->stream, attempt->reading);
+	connection_exec(attempt->connection, "COMMIT; BEGIN READ ONLY");
+	definitions_confirm(attempt->connection, attempt->reading);
+}
+
+static ErrorData *
+try_reading(void (*read)(void *arg), Attempt *attempt)
+{
+	ErrorData *error = try_in_subtransaction(read, attempt);
+
+	if (error && (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+				  ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION))
+		ReThrowError(error);
+	return error;
 }
 
 /*
@@ -90,6 +113,7 @@ reading_take(Connection *connection, const Stream *stream, Depth depth,
 		palloc_copy((Reading){depth, boundary, boundary, boundary});
 	Attempt attempt = {connection, stream, reading};
 
+	reading->by_oid = (IdMap){CurrentMemoryContext};
 	reading->writes = target_write_counts(stream->name);
 	if (boundary == InvalidXLogRecPtr)
 	{
@@ -101,15 +125,63 @@ reading_take(Connection *connection, const Stream *stream, Depth depth,
 		connection_exec(connection,
 						"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");
 	}
-	*error = try_in_subtransaction(read_catalog, &attempt);
-	if (*error && ((*error)->sqlerrcode == ERRCODE_QUERY_CANCELED ||
-				   ERRCODE_TO_CATEGORY((*error)->sqlerrcode) ==
-					   ERRCODE_CONNECTION_EXCEPTION))
-		ReThrowError(*error);
+	*error = try_reading(read_catalog, &attempt);
+	if (*error == NULL)
+	{
+		ErrorData *failure = try_reading(read_definitions, &attempt);
+
+		/* Proposals can wait for the next reading. */
+		reading->has_news &= failure == NULL;
+		if (stream_applies_ddl(stream))
+			*error = failure;
+	}
 	connection_exec(connection, "ROLLBACK");
 	if (*error)
 		return NULL;
 	if (boundary == InvalidXLogRecPtr)
 		reading->ended = source_committed(connection);
 	return reading;
+}
+
+/* Find the targets of a reading's tables again, after DDL here. */
+void
+reading_reroute(const Stream *stream, Reading *reading)
+{
+	foreach_ptr (ObservedTable, seen, reading->tables)
+	{
+		Oid before = seen->shape.target;
+
+		shape_route(stream, seen);
+		if (seen->shape.target != before)
+			seen->target_rows = target_rows(seen->shape.target);
+	}
+}
+
+/* Had a transaction committed, in a snapshot as pg_current_snapshot() prints it? */
+bool
+snapshot_shows(const char *snapshot, TransactionId xid)
+{
+	char *next = strchr(snapshot, ':');
+	TransactionId xmax = (TransactionId) strtou64(next + 1, &next, 10);
+
+	if (!TransactionIdPrecedes(xid, xmax))
+		return false;
+	while (next[0] != '\0' && next[1] != '\0')
+		if ((TransactionId) strtou64(next + 1, &next, 10) == xid)
+			return false;
+	return true;
+}
+
+/* Does a reading show the transaction that has committed at a position? */
+bool
+reading_shows(const Reading *reading, TransactionId xid, XLogRecPtr position)
+{
+	return position <= reading->ended && snapshot_shows(reading->snapshot, xid);
+}
+
+/* Is the reading at least as new as whatever was recorded at this position? */
+bool
+reading_supersedes(const Reading *reading, XLogRecPtr read_at)
+{
+	return read_at <= reading->supersedes || read_at == reading->ended;
 }

@@ -7,6 +7,7 @@
 #define REPLAPPLY_SOURCE_READING_H
 
 #include "catalog/source_tables.h"
+#include "definition.h"
 #include "id_map.h"
 #include "source/published.h"
 
@@ -48,6 +49,12 @@ typedef struct Reading
 	List *scopes;		   /* see RecordHeader */
 	List *tables;		   /* ObservedTables */
 	IdMap writes;		   /* see target_write_counts(); from just before it */
+	IdMap by_oid; /* the tables again */
+
+	List *definitions; /* of those, of their relatives and of their enums */
+	List *shadowed;	   /* OIDs of tables whose names have passed to unpublished ones */
+	bool has_news;	   /* some definition has not been followed */
+	bool is_followed;  /* it has been since, by mirror_apply() */
 } Reading;
 
 /* Why a table may differ from its target. */
@@ -95,14 +102,28 @@ extern IdMap describe_ancestors(Connection *connection, const List *oids);
 /* shape.c */
 extern List *shapes_read(Connection *connection, const Stream *stream,
 						 const List *published);
+extern void shape_route(const Stream *stream, ObservedTable *table);
 extern List *scopes_read(Connection *connection, const Stream *stream);
 extern List *unlogged_tables_read(Connection *connection, const Stream *stream);
 
 /* emptiness.c */
+extern List *target_lineage(Oid relid);
 extern Rows target_rows(Oid relid);
 extern void source_rows_read(Connection *connection, const List *observed);
 
+/* defining.c */
+extern IdMap definitions_by_oid(const List *definitions);
+extern List *reading_family(const ObservedTable *seen);
+extern void definitions_take(Connection *connection, const Stream *stream, Reading *reading);
+extern void definitions_confirm(Connection *connection, const Reading *reading);
+extern List *targets_behind(Connection *connection, const Stream *stream);
+extern ErrorData *target_behind_error(const char *stream, Oid relid);
+
 /* reading.c */
+extern bool snapshot_shows(const char *snapshot, TransactionId xid);
+extern bool reading_shows(const Reading *reading, TransactionId xid, XLogRecPtr position);
+extern bool reading_supersedes(const Reading *reading, XLogRecPtr read_at);
+extern void reading_reroute(const Stream *stream, Reading *reading);
 extern Reading *reading_take(Connection *connection, const Stream *stream,
 							 Depth depth, XLogRecPtr boundary,
 							 ErrorData **error);
@@ -117,6 +138,10 @@ extern Doubt source_doubt(const RecordedTable *old, const ObservedTable *seen,
 						  TransactionId truncated_by);
 
 /* column_doubts.c */
+extern bool types_hold_alike(Oid a, Oid b);
+extern char *local_missing_value(Oid relid, const char *name);
+extern bool columns_differ(const RecordedTable *old, const RecordedTable *shape);
+extern bool columns_are_ambiguous(const RecordedTable *old, const RecordedTable *shape);
 extern List *columns_settle(const Stream *stream, const RecordedTable *shape);
 extern const char *columns_judge(const Stream *stream, const RecordedTable *old,
 								 RecordedTable *table, bool is_caught_up);
@@ -157,7 +182,6 @@ sighting_strayed(const Sighting *sighting, Oid before, Oid after)
 		   sighting->target != after;
 }
 
-extern List *target_lineage(Oid relid);
 extern RecordedTable *judge_table(Judge *judge, const ObservedTable *seen);
 
 /* judge.c */

@@ -12,6 +12,7 @@
 #include "catalog/bookmark.h"
 #include "catalog/source.h"
 #include "catalog/table_load.h"
+#include "source/mirror.h"
 #include "source/record.h"
 
 /* How long a call gives a running stream to catch up with its reading. */
@@ -58,16 +59,36 @@ lock_record(const char *stream, bool waits)
 	return true;
 }
 
+/* Until the follower has altered the targets, every doubt would look worse than it is. */
+static bool
+awaits_follower(const Stream *stream, const Reading *reading)
+{
+	return stream_applies_ddl(stream) && reading->has_news && !reading->is_followed &&
+		   record_header_read(stream->name).exists;
+}
+
+/* A stream that applies DDL proposes only once, as it takes its first targets. */
+static bool
+propose(const Stream *stream, Reading *reading)
+{
+	if (reading->is_followed || stream_find(stream->name) == NULL || !mirror_propose(stream, reading))
+		return false;
+	if (stream_applies_ddl(stream))
+		reading_reroute(stream, reading);
+	return true;
+}
+
 /*
  * Judge a reading, given that the stream has applied all up to a position, and
  * store the result if that is possible.
  */
 Judgement
-record_judge(const Stream *stream, const Reading *reading, XLogRecPtr position,
+record_judge(const Stream *stream, Reading *reading, XLogRecPtr position,
 			 bool waits_for_lock)
 {
 	const char *name = stream->name;
-	bool is_locked = lock_record(name, waits_for_lock);
+	bool is_locked = !awaits_follower(stream, reading) && lock_record(name, waits_for_lock);
+	bool proposes = is_locked && propose(stream, reading);
 	Judgement judgement = judge_reading(stream, reading, position);
 	bool writes = judgement.changed != NIL || judgement.removed != NIL ||
 				  judgement.changes_header || judgement.ends_sightings;
@@ -77,7 +98,8 @@ record_judge(const Stream *stream, const Reading *reading, XLogRecPtr position,
 		return judgement;
 	if (!writes || stream_find(name) == NULL)
 	{
-		stream_unlock(name, STREAM_LOCK_RECORD, ExclusiveLock);
+		if (!proposes)
+			stream_unlock(name, STREAM_LOCK_RECORD, ExclusiveLock);
 		return judgement;
 	}
 	source_tables_delete(name, judgement.removed);
@@ -107,7 +129,7 @@ is_advancing(const char *stream)
  * on it, a running stream first gets a moment to catch up.
  */
 Judgement
-record_judge_soon(const Stream *stream, const Reading *reading,
+record_judge_soon(const Stream *stream, Reading *reading,
 				  bool waits_for_lock)
 {
 	const char *name = stream->name;
@@ -139,7 +161,7 @@ void
 record_inspect(const Stream *stream)
 {
 	Connection *connection;
-	const Reading *reading;
+	Reading *reading;
 
 	scratch_begin("replapply inspection");
 	connection = connection_open(stream);
@@ -153,8 +175,7 @@ record_inspect(const Stream *stream)
 static const RecordedTable *
 find_recorded(const char *stream, const RecordedTable *shape)
 {
-	foreach_ptr (const RecordedTable, table,
-				 source_tables_named(stream, shape->name))
+	foreach_ptr (const RecordedTable, table, source_tables_named(stream, shape->name))
 		if (table->oid == shape->oid)
 			return table;
 	return palloc0(sizeof(RecordedTable));
@@ -177,6 +198,8 @@ proved_table(const SourceSnapshot *snapshot, const RecordedTable *shape,
 	table->verdict = is_doubted_since ? VERDICT_STALE : VERDICT_FOLLOWING;
 	if (is_doubted_since)
 		table->reason = "something happened to it while it was being read";
+	if (old->numbered_target == table->target)
+		table->target_width = old->target_width;
 	table->truncated_by = old->truncated_by;
 	table->doubted_at = old->doubted_at;
 	table->loaded_at =

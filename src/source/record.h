@@ -19,9 +19,9 @@ typedef enum Proof
 extern void record_warn_of_failure(const char *stream, const ErrorData *error);
 extern Reading *record_read(Connection *connection, const Stream *stream,
 							Depth depth, XLogRecPtr boundary);
-extern Judgement record_judge(const Stream *stream, const Reading *reading,
+extern Judgement record_judge(const Stream *stream, Reading *reading,
 							  XLogRecPtr position, bool waits_for_lock);
-extern Judgement record_judge_soon(const Stream *stream, const Reading *reading,
+extern Judgement record_judge_soon(const Stream *stream, Reading *reading,
 								   bool waits_for_lock);
 extern void record_inspect(const Stream *stream);
 extern void record_verified(const SourceSnapshot *snapshot, const List *sources,

@@ -25,6 +25,7 @@
 #include "apply/route.h"
 #include "catalog/extension.h"
 #include "source/reading.h"
+#include "target/target.h"
 
 /* OFFSET 0 keeps each subquery a lookup, whatever the statistics say. */
 /* clang-format off */
@@ -327,6 +328,19 @@ add_entry(ObservedTable *table, char **entry, int height)
 	table->is_listed |= height == 0 && is_true(entry[ENTRY_LISTS_WITH_TRUNCATE]);
 }
 
+/* Find the target of a table whose ancestors have been read. */
+void
+shape_route(const Stream *stream, ObservedTable *table)
+{
+	RecordedTable *shape = &table->shape;
+	Routing routing = route_with_ancestors(stream, shape->name, shape->ancestors);
+
+	shape->target = shape->numbered_target = routing.target;
+	shape->target_width = list_length(column_names_by_number(routing.target));
+	shape->is_excluded = route_leaves_out(stream, routing);
+	table->is_inherited = routing.is_inherited;
+}
+
 /* Read each table's ancestors and marks, and find its target. */
 static void
 read_places(Shapes *shapes)
@@ -338,16 +352,11 @@ read_places(Shapes *shapes)
 	foreach_ptr (ObservedTable, table, shapes->tables)
 	{
 		RecordedTable *shape = &table->shape;
-		Routing routing;
 
 		shape->ancestors = id_map_get(&ancestors, shape->oid);
 		foreach_ptr (const Ancestor, ancestor, shape->ancestors)
 			oids = lappend_oid(oids, ancestor->oid);
-		routing =
-			route_with_ancestors(shapes->stream, shape->name, shape->ancestors);
-		shape->target = shape->numbered_target = routing.target;
-		shape->is_excluded = route_leaves_out(shapes->stream, routing);
-		table->is_inherited = routing.is_inherited;
+		shape_route(shapes->stream, table);
 	}
 	list_sort(oids, list_oid_cmp);
 	list_deduplicate_oid(oids);

@@ -27,15 +27,6 @@ is_private(TableName name)
 	return strcmp(name.schema, PRIVATE_SCHEMA) == 0;
 }
 
-static void
-add_sighting(Watch *watch, Sighting sighting)
-{
-	sighting.xid = watch->transaction.xid;
-	sighting.position = watch->transaction.position;
-	sighting_add(watch->stream->name, &sighting);
-	watch->has_sighted = true;
-}
-
 /*
  * A table's record, if that has it by the same name; otherwise NULL.  A root is
  * described again with each of its partitions, so its record is kept.
@@ -82,26 +73,63 @@ has_recorded_columns(const PluginTable *table, const RecordedTable *recorded)
 static List *
 ask_for_ancestors(Watch *watch, Oid oid)
 {
-	MemoryContext previous = MemoryContextSwitchTo(watch->context);
-	char *error;
 	IdMap ancestors;
 
-	if (watch->connection == NULL)
-		watch->connection = connection_try_open(watch->stream, DT_NOEND, &error);
-	MemoryContextSwitchTo(previous);
-	if (watch->connection == NULL)
+	if (watch_connection(watch) == NULL)
 		return NIL;
 	ancestors = describe_ancestors(watch->connection, list_make1_oid(oid));
 	return id_map_get(&ancestors, oid);
 }
 
-static void
-check_table(Watch *watch, const PluginTable *table)
+/* Where a table's changes go; NULL if they go by their names alone. */
+static const Placement *
+placement_of(Watch *watch, Oid oid)
 {
+	Placement *placement = id_map_get(&watch->placements, oid);
+	const PluginTable *table;
+	MemoryContext previous;
+
+	if (placement || !stream_places_values(watch->stream))
+		return placement;
+	previous = MemoryContextSwitchTo(watch->context);
+	table = plugin_stored_description(watch->stream->name, oid);
+	if (table && !is_private(name_of(table)))
+	{
+		placement = placement_make(watch, table);
+		id_map_put(&watch->placements, oid, placement);
+		watch->all_placements = lappend(watch->all_placements, placement);
+	}
+	MemoryContextSwitchTo(previous);
+	return placement;
+}
+
+/* A table's last description, with the name that its changes go by; or NULL. */
+static const PluginTable *
+placed_description(Watch *watch, Oid oid)
+{
+	const Placement *placement = placement_of(watch, oid);
+	PluginTable *table;
+
+	if (placement == NULL)
+		return plugin_stored_description(watch->stream->name, oid);
+	table = palloc_copy(*placement->table);
+	table->schema = pstrdup(placement->name.schema);
+	table->name = pstrdup(placement->name.name);
+	return table;
+}
+
+static void
+check_table(Watch *watch, const PluginTable *described)
+{
+	const Placement *placement = placement_of(watch, described->oid);
+	const PluginTable *table = placement ? placed_description(watch, described->oid) : described;
+	bool is_placed = placement && placement->is_placed;
 	const RecordedTable *recorded = find_recorded(watch, table);
 	Sighting sighting = {SIGHTED_TABLE, name_of(table), table->oid,
-						 .columns = table->columns};
+						 .columns = is_placed ? NIL : table->columns};
 
+	if (placement && placement->is_gone)
+		return;
 	if (recorded)
 		sighting.ancestors = recorded->ancestors;
 	else if (!table_is_excluded(watch->stream, sighting.name) &&
@@ -111,22 +139,23 @@ check_table(Watch *watch, const PluginTable *table)
 		route_with_ancestors(watch->stream, sighting.name, sighting.ancestors)
 			.target;
 	if (recorded && recorded->target == sighting.target &&
-		has_recorded_columns(table, recorded))
+		(is_placed || has_recorded_columns(table, recorded)))
 		return;
 	if (recorded == NULL || recorded->target != sighting.target)
 		sighting.target_had_rows = target_rows(sighting.target) == ROWS_SOME;
-	add_sighting(watch, sighting);
+	watch_add_sighting(watch, sighting);
 }
 
 static void
 check_leaf(Watch *watch, Oid root_oid, const PluginTable *leaf)
 {
-	const PluginTable *root =
-		plugin_stored_description(watch->stream->name, root_oid);
+	const PluginTable *root = placed_description(watch, root_oid);
 	const RecordedTable *recorded = root ? find_recorded(watch, root) : NULL;
 
+	if (root && stream_applies_ddl(watch->stream))
+		placement_check_leaf(watch, root, leaf->oid);
 	if (root && (recorded == NULL || find_part(recorded, leaf->oid) == NULL))
-		add_sighting(watch, (Sighting){SIGHTED_LEAF, name_of(root), root_oid,
+		watch_add_sighting(watch, (Sighting){SIGHTED_LEAF, name_of(root), root_oid,
 									   .leaf = leaf->oid});
 }
 
@@ -224,27 +253,33 @@ check_truncate(Watch *watch, Span message)
 	List *kept = NIL;
 	const Survivors *survivors = NULL;
 
+	watch->truncated = NIL;
 	foreach_oid (oid, oids)
 	{
-		const PluginTable *table =
-			plugin_stored_description(watch->stream->name, oid);
+		const PluginTable *table = placed_description(watch, oid);
+		const Placement *placement = placement_of(watch, oid);
 		Routing routing = {0};
 
 		if (table && !is_private(name_of(table)))
 		{
-			add_sighting(watch,
+			watch_add_sighting(watch,
 						 (Sighting){SIGHTED_TRUNCATE, name_of(table), oid});
 			routing = route_by_record(watch->stream, name_of(table));
 		}
+		if (placement && placement->is_gone)
+			routing = (Routing){placement->target, OidIsValid(placement->target) && !name_is_kept(get_rel_name(placement->target))};
 		if (survivors == NULL &&
 			(routing.is_inherited || get_rel_relispartition(routing.target)))
 			survivors = find_survivors(watch, oids);
 		if (survivors && holds_survivors(survivors, routing) &&
 			applies_truncate(watch->stream, routing.target))
-			add_sighting(watch, (Sighting){SIGHTED_PARTIAL_TRUNCATE,
+			watch_add_sighting(watch, (Sighting){SIGHTED_PARTIAL_TRUNCATE,
 										   name_of(table), oid});
 		else
+		{
 			kept = lappend_oid(kept, oid);
+			watch->truncated = lappend(watch->truncated, unconstify(Placement *, placement));
+		}
 	}
 	return list_length(kept) == list_length(oids) ?
 			   message :
@@ -253,10 +288,30 @@ check_truncate(Watch *watch, Span message)
 
 /* Begin to watch a batch, in a memory context that outlasts it. */
 Watch
-watch_begin(const Stream *stream)
+watch_begin(const Stream *stream, Follower *follower)
 {
-	return (Watch){stream, .context = CurrentMemoryContext,
-				   .recorded = {CurrentMemoryContext}};
+	return (Watch){stream, follower, .context = CurrentMemoryContext,
+				   .recorded = {CurrentMemoryContext}, .placements = {CurrentMemoryContext}};
+}
+
+/*
+ * Place a change that has been decoded from the last message.  arg is the Watch.
+ * Returns false if the change is left out.
+ */
+bool
+watch_place(void *arg, Change *change)
+{
+	Watch *watch = arg;
+	const Placement *placement = NULL;
+
+	if (change->kind < CHANGE_TRUNCATE)
+		placement = watch->row_placement;
+	else if (change->kind == CHANGE_TRUNCATE)
+	{
+		placement = linitial(watch->truncated);
+		watch->truncated = list_delete_first(watch->truncated);
+	}
+	return placement == NULL || placement_apply(placement, change);
 }
 
 /*
@@ -273,7 +328,11 @@ watch_message(Watch *watch, Span message)
 	{
 		watch->transaction = plugin_read_begin(message);
 		watch->described = NIL;
+		if (watch->first_position == InvalidXLogRecPtr)
+			watch->first_position = watch->transaction.position;
 	}
+	if (kind == PLUGIN_ROW && stream_places_values(watch->stream))
+		watch->row_placement = placement_of(watch, plugin_read_row_table(message));
 	if (kind != PLUGIN_DESCRIPTION && kind != PLUGIN_TRUNCATE &&
 		(kind != PLUGIN_ROW || watch->described == NIL))
 		return message;
@@ -284,8 +343,12 @@ watch_message(Watch *watch, Span message)
 		MemoryContextReset(watch->scratch);
 	previous = MemoryContextSwitchTo(watch->scratch);
 	if (kind == PLUGIN_DESCRIPTION)
-		watch->described =
-			lappend(watch->described, plugin_read_description(message));
+	{
+		PluginTable *table = plugin_read_description(message);
+
+		watch->described = lappend(watch->described, table);
+		id_map_put(&watch->placements, table->oid, NULL);
+	}
 	else if (kind == PLUGIN_ROW)
 		check_described(watch, plugin_read_row_table(message));
 	else
@@ -315,7 +378,7 @@ watch_end(Watch *watch, const List *skipped)
 {
 	foreach_ptr (const TableName, name, skipped)
 		if (!is_private(*name) && !skip_is_known(watch->stream->name, *name))
-			add_sighting(watch, (Sighting){SIGHTED_SKIP, *name});
+			watch_add_sighting(watch, (Sighting){SIGHTED_SKIP, *name});
 	if (watch->connection)
 		connection_close(watch->connection);
 }

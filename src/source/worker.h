@@ -8,6 +8,7 @@
 #include "postmaster/bgworker.h"
 
 #include "catalog/stream.h"
+#include "catalog/table_load.h"
 
 extern bool library_is_preloaded;
 
@@ -24,9 +25,22 @@ extern const Stream *process_begin(const char *name);
 extern void process_commit(MemoryContext context);
 extern void process_attend_to_server(void);
 
-/* loader_start.c */
+/* Does a started stream load the tables that become stale? */
+static inline bool
+stream_loads_stale_tables(const Stream *stream)
+{
+	return option_choice(&stream->options, OPT_LOAD_TABLES) == CHOICE_AUTO || stream_applies_ddl(stream);
+}
+
+/* loads.c */
 extern bool stream_loads_by_itself(const Stream *stream);
 extern List *stale_tables(const char *stream, const List *loads);
+extern bool stream_has_loads(const Stream *stream);
+extern List *loads_around(const char *stream, Oid relid);
+extern void loads_pause(const char *stream);
+extern void loads_interrupt(const char *stream, const StoredLoad *load);
+extern void load_impose(const char *stream, Oid relid, LoadStep step, const ErrorData *error);
+extern void hold_stream_still(const char *stream);
 extern void loader_start(const char *stream);
 extern void loader_start_if_needed(const Stream *stream);
 extern bool loader_is_behind(const Stream *stream, XLogRecPtr goal);

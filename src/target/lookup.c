@@ -204,3 +204,20 @@ lookup_table(const char *schema, const char *name)
 		relid = search_catalog(&relation_names, list_nth_oid(schemas, i), name);
 	return relid;
 }
+
+/* List a table's column names, with NULL for a dropped one.  This takes no lock. */
+List *
+column_names_by_number(Oid relid)
+{
+	List *names = NIL;
+	HeapTuple tuple;
+
+	while (HeapTupleIsValid(tuple = SearchSysCache2(ATTNUM, ObjectIdGetDatum(relid), Int16GetDatum(list_length(names) + 1))))
+	{
+		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(tuple);
+
+		names = lappend(names, column->attisdropped ? NULL : pstrdup(NameStr(column->attname)));
+		ReleaseSysCache(tuple);
+	}
+	return names;
+}

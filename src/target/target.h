@@ -116,6 +116,7 @@ typedef struct FieldMemo
 	int column;
 } FieldMemo;
 
+extern bool options_leave_out(const Options *options, const char *name);
 extern int target_map_field(Target *target, const char *name);
 extern int target_memoize_field(Target *target, bool is_new, int n, Span name);
 
@@ -136,6 +137,7 @@ target_map_nth_field(Target *target, bool is_new, int n, Span name)
 /* lookup.c */
 extern bool names_match_loosely(const char *a, const char *b);
 extern int match_name(const char *name, const List *candidates);
+extern List *column_names_by_number(Oid relid);
 extern Oid lookup_table(const char *schema, const char *name);
 
 /* access.c */

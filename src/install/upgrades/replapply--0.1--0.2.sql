@@ -141,7 +141,8 @@ CREATE FUNCTION replapply.new_signature(
     owner regrole = NULL,
     inspect_interval interval = NULL, exclude_tables text[] = NULL,
     load_tables text = NULL, load_jobs bigint = NULL,
-    defer_indexes boolean = NULL)
+    defer_indexes boolean = NULL, schema_changes text = NULL,
+    on_drop text = NULL, table_owner regrole = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'repl_create_stream';
 
 UPDATE pg_proc old
@@ -170,7 +171,8 @@ FROM replapply.streams s,
          max_failed bigint, full_images boolean, decimal_mode text,
          time_unit text, accept_redelivery boolean, inspect_interval interval,
          exclude_tables text[], load_tables text, load_jobs bigint,
-         defer_indexes boolean)
+         defer_indexes boolean, schema_changes text, on_drop text,
+         table_owner text)
 WHERE replapply.may_use(s.owner, s.grantees);
 
 -- Loading tables in the background.
@@ -188,6 +190,7 @@ CREATE TABLE replapply.table_load (
     error text[],                   -- its SQLSTATE, message, detail and hint
     failures int NOT NULL,
     retry_at timestamptz,
+    statements text,                -- the DDL that it is parked for
     PRIMARY KEY (stream, relation)
 );
 
@@ -238,6 +241,8 @@ SELECT stream, relation,
        CASE step WHEN 'waiting' THEN 'waiting'
                  WHEN 'refused' THEN 'stale'
                  WHEN 'index' THEN 'indexing'
+                 WHEN 'tighten' THEN CASE WHEN error IS NULL THEN 'indexing' ELSE 'blocked' END
+                 WHEN 'blocked' THEN 'blocked'
                  WHEN 'catch_up' THEN 'catching_up'
                  WHEN 'release' THEN 'catching_up'
                  ELSE 'loading' END AS state,
@@ -249,6 +254,69 @@ SELECT stream, relation,
         WHERE (p.stream, p.relation) = (l.stream, l.relation)
         ORDER BY id LIMIT 1) AS parked_since
 FROM replapply.table_load l;
+
+-- Following schema changes.
+
+-- The source's tables and enums, as far as the target has been brought to them.
+-- See struct Definition.
+CREATE TABLE replapply.definition (
+    stream text COLLATE "C",
+    schema_name text COLLATE "C",
+    object_name text COLLATE "C",
+    source_oid oid,
+    kind "char" NOT NULL,
+    parent oid NOT NULL,
+    fingerprint text NOT NULL,
+    items text[] NOT NULL,
+    relation regclass NOT NULL, -- or 0
+    numbered_target oid NOT NULL,
+    changed_at pg_lsn NOT NULL,
+    is_open boolean NOT NULL,
+    is_blocked boolean NOT NULL,
+    PRIMARY KEY (stream, schema_name, object_name, source_oid)
+);
+
+-- See struct SchemaChange.
+CREATE TABLE replapply.schema_change (
+    id bigserial PRIMARY KEY,
+    stream text COLLATE "C" NOT NULL,
+    source_oid oid NOT NULL,
+    source text NOT NULL,
+    is_type boolean NOT NULL,
+    relation regclass,
+    read_at pg_lsn NOT NULL,
+    seen_at timestamptz NOT NULL,
+    change text NOT NULL,
+    statements text,
+    outcome text NOT NULL,
+    reason text
+);
+CREATE INDEX schema_change_open ON replapply.schema_change (stream, source_oid)
+WHERE outcome IN ('proposed', 'blocked');
+CREATE INDEX schema_change_reading ON replapply.schema_change (stream, read_at, relation);
+
+-- As for the record, a row whose target has been dropped is left out.
+DO $$
+DECLARE
+    lasting text := $where$WHERE coalesce(relation::pg_catalog.oid, 0) = 0 OR relation IN
+        (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$;
+BEGIN
+    PERFORM pg_extension_config_dump('replapply.definition', lasting);
+    PERFORM pg_extension_config_dump('replapply.schema_change', lasting);
+    PERFORM pg_extension_config_dump('replapply.schema_change_id_seq', '');
+END $$;
+
+-- How each schema change looks to a user.  A loader may have failed at it.
+CREATE VIEW replapply.schema_change_states AS
+SELECT c.id, c.stream, c.source_oid, c.source, c.relation, c.seen_at, c.change, c.statements,
+       CASE WHEN l.reason IS NULL THEN c.outcome ELSE 'blocked' END AS outcome,
+       coalesce(l.reason, c.reason) AS reason
+FROM replapply.schema_change c
+LEFT JOIN LATERAL (
+    SELECT reason FROM replapply.load_states s
+    WHERE c.outcome = 'proposed' AND s.state = 'blocked' AND s.stream = c.stream
+      AND s.relation = ANY (c.relation || ARRAY(SELECT relid FROM pg_partition_ancestors(c.relation)))
+    LIMIT 1) l ON true;
 
 -- Each stream's record of its source's tables.
 
@@ -274,6 +342,7 @@ CREATE TABLE replapply.source_table (
     read_at pg_lsn NOT NULL,
     relation regclass,          -- it may have been dropped since
     numbered_target oid NOT NULL,
+    target_width int NOT NULL,
     target_had_rows boolean NOT NULL,
     is_excluded boolean NOT NULL,
     presence text NOT NULL,
@@ -324,14 +393,18 @@ SELECT t.stream, t.source_oid,
        format('%I.%I', t.schema_name, t.table_name) AS source,
        c.oid::regclass AS relation,
        coalesce(absent.state, l.state, t.verdict) AS state,
-       CASE WHEN absent.state IS NULL THEN
-           CASE WHEN l.state IS NULL THEN t.reason ELSE l.reason END END AS reason,
-       l.reason IS NOT NULL AS has_load_error,
+       CASE WHEN absent.state IS NOT NULL THEN b.reason
+            WHEN l.state IS NULL THEN t.reason ELSE l.reason END AS reason,
+       coalesce(b.reason, l.reason) IS NOT NULL AS has_load_error,
        l.rows_done, l.rows_total, t.loaded_at, t.verified_at
 FROM replapply.source_table t
 LEFT JOIN LATERAL (SELECT oid FROM pg_class WHERE oid = t.relation OFFSET 0) c ON true
+LEFT JOIN LATERAL (
+    SELECT reason FROM replapply.schema_change
+    WHERE (stream, source_oid, outcome) = (t.stream, t.source_oid, 'blocked') LIMIT 1) b ON true
 CROSS JOIN LATERAL (
-    SELECT CASE WHEN t.is_excluded THEN 'excluded'
+    SELECT CASE WHEN b.reason IS NOT NULL THEN 'blocked'
+                WHEN t.is_excluded THEN 'excluded'
                 WHEN t.presence = 'gone' THEN 'gone'
                 WHEN c.oid IS NULL THEN 'missing' END) absent (state)
 LEFT JOIN LATERAL (
@@ -346,7 +419,7 @@ CREATE FUNCTION replapply.stale_table_count(stream text) RETURNS bigint
 LANGUAGE sql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     SELECT count(*) FROM replapply.table_states
-    WHERE stream = $1 AND state IN ('stale', 'missing', 'gone');
+    WHERE stream = $1 AND state IN ('stale', 'missing', 'gone', 'blocked');
 $$;
 
 CREATE OR REPLACE VIEW repl_stat_streams WITH (security_barrier) AS
@@ -399,7 +472,17 @@ SELECT stream, source, relation, state,
 FROM replapply.table_states JOIN replapply.watched_streams ON name = stream
 WHERE options ? 'conninfo';
 
-GRANT SELECT ON repl_stream_tables TO PUBLIC;
+-- A reason may quote rows too.
+CREATE VIEW repl_schema_changes WITH (security_barrier) AS
+SELECT id, stream, (SELECT oid::regclass FROM pg_class WHERE oid = relation) AS relation,
+       seen_at, change, statements, outcome,
+       CASE WHEN reason IS NOT NULL AND NOT pg_has_role(owner::oid, 'USAGE')
+            THEN '<insufficient privilege>' ELSE reason END AS reason,
+       source
+FROM replapply.schema_change_states JOIN replapply.watched_streams ON name = stream
+ORDER BY id;
+
+GRANT SELECT ON repl_stream_tables, repl_schema_changes TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION replapply.forget_stream(text) RETURNS void
 LANGUAGE sql AS $$
@@ -417,6 +500,8 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.source_record WHERE stream = $1;
     DELETE FROM replapply.source_table WHERE stream = $1;
     DELETE FROM replapply.sighting WHERE stream = $1;
+    DELETE FROM replapply.definition WHERE stream = $1;
+    DELETE FROM replapply.schema_change WHERE stream = $1;
     DELETE FROM replapply.stream WHERE name = $1;
 $$;
 
