@@ -43,7 +43,7 @@ typedef enum ItemKind
 } ItemKind;
 
 /* No string is NULL, except for missing_value. */
-typedef struct Item
+typedef struct DdlItem
 {
 	ItemKind kind;
 	Oid id;
@@ -57,7 +57,7 @@ typedef struct Item
 	/* Not stored. */
 	Bitmapset *columns;		   /* that it depends on */
 	const char *missing_value; /* what the rows older than a column hold */
-} Item;
+} DdlItem;
 
 /* The relkinds of tables, and the typtype of enums. */
 typedef enum DefinitionKind
@@ -100,7 +100,7 @@ definition_is_dormant(const Definition *definition)
 }
 
 static inline bool
-item_is_of_column(const Item *item)
+item_is_of_column(const DdlItem *item)
 {
 	return item->kind == ITEM_COLUMN || item->kind == ITEM_GENERATED ||
 		   item->kind == ITEM_DEFAULT || item->kind == ITEM_NOT_NULL ||
@@ -108,20 +108,20 @@ item_is_of_column(const Item *item)
 }
 
 /* Find an item, or return NULL. */
-static inline const Item *
+static inline const DdlItem *
 item_find(const Definition *definition, ItemKind kind, Oid id)
 {
-	foreach_ptr (const Item, item, definition ? definition->items : NIL)
+	foreach_ptr (const DdlItem, item, definition ? definition->items : NIL)
 		if (item->kind == kind && item->id == id)
 			return item;
 	return NULL;
 }
 
 /* Find an item by its name, or return NULL. */
-static inline const Item *
+static inline const DdlItem *
 item_named(const Definition *definition, ItemKind kind, const char *name)
 {
-	foreach_ptr (const Item, item, definition ? definition->items : NIL)
+	foreach_ptr (const DdlItem, item, definition ? definition->items : NIL)
 		if (item->kind == kind && strcmp(item->name, name) == 0)
 			return item;
 	return NULL;

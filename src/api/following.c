@@ -10,6 +10,7 @@
 #include "storage/procarray.h"
 
 #include "api/args.h"
+#include "catalog/bookmark.h"
 #include "catalog/progress.h"
 #include "catalog/table_load.h"
 #include "source/attach.h"

@@ -47,7 +47,7 @@ items_array(const List *items)
 {
 	List *strings = NIL;
 
-	foreach_ptr (const Item, item, items)
+	foreach_ptr (const DdlItem, item, items)
 	{
 		const char *parts[PARTS] = {psprintf("%c%s%s", item->kind,
 											 item->is_key ? "K" : "",
@@ -73,7 +73,7 @@ items_of_array(Datum array)
 	for (int i = 0; i + PARTS <= list_length(strings); i += PARTS)
 	{
 		const char *kind = list_nth(strings, i + PART_KIND);
-		Item item = {
+		DdlItem item = {
 			.kind = (ItemKind) kind[0],
 			.id = atooid(list_nth(strings, i + PART_ID)),
 			.name = list_nth(strings, i + PART_NAME),

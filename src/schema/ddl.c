@@ -63,13 +63,13 @@ table_owner_of(Oid relid)
 }
 
 static bool
-is_for_enum(const Plan *plan)
+is_for_enum(const DdlPlan *plan)
 {
 	return plan->reached.kind == DEFINITION_ENUM;
 }
 
 static Oid
-plan_owner_role(const Plan *plan)
+plan_owner_role(const DdlPlan *plan)
 {
 	HeapTuple type;
 
@@ -114,7 +114,7 @@ require_table_owner(const Stream *stream)
 
 /* Raise an error unless we may run a plan's statements. */
 void
-plan_check_rights(const Plan *plan)
+plan_check_rights(const DdlPlan *plan)
 {
 	const Stream *stream = plan->of.stream;
 	Oid target = plan->of.target;
@@ -150,7 +150,7 @@ run_as(Oid role, Oid schema, const char *command, bool has_fixed_path)
 
 /* Run what a plan has for now.  It has passed plan_check_rights() and plan_vet(). */
 void
-plan_run(const Plan *plan)
+plan_run(const DdlPlan *plan)
 {
 	Oid owner = plan_owner_role(plan);
 

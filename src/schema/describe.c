@@ -197,7 +197,7 @@ void
 definition_add_item(Definition *definition, const Stream *stream, char **row)
 {
 	const OptionValue *map = stream ? stream->options.value[OPT_SCHEMA_MAP] : NULL;
-	Item item = {
+	DdlItem item = {
 		.kind = (ItemKind) row[1][0],
 		.id = atooid(row[2]),
 		.name = row[3],
@@ -220,10 +220,10 @@ definition_omit_columns(Definition *definition, Bitmapset *numbers)
 {
 	List *kept = NIL;
 
-	foreach_ptr (const Item, item, definition->items)
+	foreach_ptr (const DdlItem, item, definition->items)
 		if (item->kind == ITEM_GENERATED && bms_overlap(item->columns, numbers))
 			numbers = bms_add_member(numbers, (int) item->id);
-	foreach_ptr (Item, item, definition->items)
+	foreach_ptr (DdlItem, item, definition->items)
 		if (!bms_overlap(item->columns, numbers) &&
 			!(item_is_of_column(item) && bms_is_member((int) item->id, numbers)))
 			kept = lappend(kept, item);

@@ -20,7 +20,7 @@ planner_begin(const Alteration *alteration)
 {
 	const Definition *before = alteration->before;
 	const Definition *after = alteration->after;
-	Plan *plan = palloc_copy((Plan){*alteration});
+	DdlPlan *plan = palloc_copy((DdlPlan){*alteration});
 
 	plan->reached = after ? *after : *before;
 	plan->reached.items = NIL;
@@ -50,7 +50,7 @@ planner_local(Planner *planner)
 void
 plan_statement(Planner *planner, int how, const char *words, const char *sql)
 {
-	Plan *plan = planner->plan;
+	DdlPlan *plan = planner->plan;
 	bool is_later = (how & RUN_LATER) && !planner->is_hurried;
 	List **statements = is_later ? &plan->later : &plan->now;
 	List **all_words = is_later ? &plan->later_words : &plan->now_words;
@@ -122,16 +122,16 @@ plan_mark(const Planner *planner)
  * may be NULL.
  */
 void
-plan_settle(Planner *planner, PlanMark mark, const Item *before, const Item *after)
+plan_settle(Planner *planner, PlanMark mark, const DdlItem *before, const DdlItem *after)
 {
-	Plan *plan = planner->plan;
+	DdlPlan *plan = planner->plan;
 	PlanMark end = plan_mark(planner);
-	const Item *unmoved =
+	const DdlItem *unmoved =
 		end.now > mark.now || end.later > mark.later ? before : after;
 
 	if (after)
 	{
-		Item *reached = palloc_copy(*after);
+		DdlItem *reached = palloc_copy(*after);
 
 		reached->is_pending = end.later > mark.later;
 		plan->reached.items = lappend(plan->reached.items, reached);
@@ -142,12 +142,12 @@ plan_settle(Planner *planner, PlanMark mark, const Item *before, const Item *aft
 
 /* Note the target that a plan has left, and the numbers of its columns. */
 void
-plan_number_columns(Plan *plan, Oid target)
+plan_number_columns(DdlPlan *plan, Oid target)
 {
 	List *names = column_names_by_number(target);
 
 	plan->reached.target = plan->reached.numbered_target = target;
-	foreach_ptr (Item, item, plan->reached.items)
+	foreach_ptr (DdlItem, item, plan->reached.items)
 		if (item->kind == ITEM_COLUMN && item->target_number == 0)
 			item->target_number = match_name(item->name, names) + 1;
 }

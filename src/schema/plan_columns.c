@@ -1,6 +1,6 @@
 /*
  * plan_columns.c
- *		Plan for columns that are added, dropped, renamed or given another type.
+ *		DdlPlan for columns that are added, dropped, renamed or given another type.
  *
  * Columns are told apart by their numbers, on both sides.
  */
@@ -21,7 +21,7 @@ typedef struct ColumnType
 } ColumnType;
 
 static ColumnType
-type_of(const Item *column)
+type_of(const DdlItem *column)
 {
 	char *rest;
 	Oid type = (Oid) strtoul(column->signature, &rest, 10);
@@ -62,7 +62,7 @@ is_taken(const Planner *planner, int number)
 }
 
 static int
-free_number(const Planner *planner, const List *names, const Item *item)
+free_number(const Planner *planner, const List *names, const DdlItem *item)
 {
 	int number = item ? match_name(item->name, names) + 1 : 0;
 
@@ -70,7 +70,7 @@ free_number(const Planner *planner, const List *names, const Item *item)
 }
 
 static ColumnPair *
-add_pair(Planner *planner, const Item *before, const Item *after)
+add_pair(Planner *planner, const DdlItem *before, const DdlItem *after)
 {
 	ColumnPair *column = palloc_copy((ColumnPair){before, after});
 
@@ -94,7 +94,7 @@ find_by_number(const Planner *planner, const List *names, ColumnPair *column)
 static void
 note_what_changes(Planner *planner, const Options *options, ColumnPair *column)
 {
-	const Item *local;
+	const DdlItem *local;
 
 	column->is_left_out = options_leave_out(
 		options, (column->before ? column->before : column->after)->name);
@@ -116,11 +116,11 @@ columns_pair(Planner *planner)
 	List *unfound = NIL;
 	Options options;
 
-	foreach_ptr (const Item, item, planner->before ? planner->before->items : NIL)
+	foreach_ptr (const DdlItem, item, planner->before ? planner->before->items : NIL)
 		if (item->kind == ITEM_COLUMN)
 			(void) add_pair(planner, item,
 							item_find(planner->after, ITEM_COLUMN, item->id));
-	foreach_ptr (const Item, item, planner->after->items)
+	foreach_ptr (const DdlItem, item, planner->after->items)
 		if (item->kind == ITEM_COLUMN &&
 			item_find(planner->before, ITEM_COLUMN, item->id) == NULL)
 			(void) add_pair(planner, NULL, item);
@@ -145,7 +145,7 @@ columns_pair(Planner *planner)
 
 /* Does an item of the new definition depend on a column that passes a test? */
 bool
-depends_on_column(const Planner *planner, const Item *item,
+depends_on_column(const Planner *planner, const DdlItem *item,
 				  bool (*test)(const ColumnPair *column))
 {
 	foreach_ptr (const ColumnPair, column, planner->columns)
@@ -156,9 +156,9 @@ depends_on_column(const Planner *planner, const Item *item,
 }
 
 static char *
-declaration_of(const Planner *planner, const Item *column)
+declaration_of(const Planner *planner, const DdlItem *column)
 {
-	const Item *generated = item_find(planner->after, ITEM_GENERATED, column->id);
+	const DdlItem *generated = item_find(planner->after, ITEM_GENERATED, column->id);
 
 	return psprintf("%s %s%s", quote_identifier(column->name), column->text,
 					generated ? psprintf(" GENERATED ALWAYS AS (%s) %s",
@@ -252,7 +252,7 @@ plan_renamed_columns(Planner *planner, List *renamed)
 static void
 add_column(Planner *planner, const ColumnPair *column)
 {
-	const Item *item = column->after;
+	const DdlItem *item = column->after;
 
 	plan_alter(planner, item->missing_value ? RUN_NOW : RUN_CHECKED,
 			   psprintf("column \"%s\" added", item->name), "ADD COLUMN %s%s",
@@ -298,7 +298,7 @@ plan_lasting_column(Planner *planner, ColumnPair *column, bool was_renamed)
 {
 	PlanMark start = plan_mark(planner);
 	PlanMark mark;
-	Item *after = palloc_copy(*column->after);
+	DdlItem *after = palloc_copy(*column->after);
 
 	if (column->number > 0 && !column->is_left_out)
 		plan_loosened_properties(planner, column);
@@ -322,11 +322,11 @@ plan_lasting_column(Planner *planner, ColumnPair *column, bool was_renamed)
 static void
 settle_inherited_columns(Planner *planner)
 {
-	Plan *plan = planner->plan;
+	DdlPlan *plan = planner->plan;
 
 	foreach_ptr (const ColumnPair, column, planner->columns)
 	{
-		Item *item = palloc_copy(column->after ? *column->after : *column->before);
+		DdlItem *item = palloc_copy(*(column->after ? column->after : column->before));
 
 		item->target_number = column->number;
 		if (column->number == 0 && (planner->before || column->after == NULL))

@@ -1,6 +1,6 @@
 /*
  * plan_constraints.c
- *		Plan for keys, checks, indexes and the replica identity.
+ *		DdlPlan for keys, checks, indexes and the replica identity.
  *
  * At the source these are told apart by their OIDs, or by their text once they
  * have been rebuilt.  Here they are found by name, so the target's own stay.
@@ -15,42 +15,42 @@
 /* A constraint or an index that the source has, and what it was before. */
 typedef struct Match
 {
-	const Item *after;
-	const Item *before;	  /* NULL if it is new */
+	const DdlItem *after;
+	const DdlItem *before;	  /* NULL if it is new */
 	bool needs_rebuilding; /* even if it is here under its name */
 	bool is_here;
 } Match;
 
-typedef bool (*Likeness)(const Item *a, const Item *b);
+typedef bool (*Likeness)(const DdlItem *a, const DdlItem *b);
 
 static bool
-is_constraint_or_index(const Item *item)
+is_constraint_or_index(const DdlItem *item)
 {
 	return item->kind == ITEM_CONSTRAINT || item->kind == ITEM_INDEX;
 }
 
 static bool
-is_primary_key(const Item *item)
+is_primary_key(const DdlItem *item)
 {
 	return item->kind == ITEM_CONSTRAINT && item->signature[0] == 'p';
 }
 
 static bool
-is_same_object(const Item *a, const Item *b)
+is_same_object(const DdlItem *a, const DdlItem *b)
 {
 	return a->kind == b->kind && a->id == b->id &&
 		   strcmp(a->signature, b->signature) == 0;
 }
 
 static bool
-reads_alike(const Item *a, const Item *b)
+reads_alike(const DdlItem *a, const DdlItem *b)
 {
 	return a->kind == b->kind && strcmp(a->text, b->text) == 0 &&
 		   strcmp(a->signature, b->signature) == 0;
 }
 
 static bool
-is_namesake(const Item *a, const Item *b)
+is_namesake(const DdlItem *a, const DdlItem *b)
 {
 	return reads_alike(a, b) && strcmp(a->name, b->name) == 0;
 }
@@ -80,10 +80,10 @@ match_items(Planner *planner)
 	static const Likeness likenesses[] = {is_same_object, is_namesake, reads_alike};
 	List *unmatched = NIL;
 
-	foreach_ptr (Item, item, planner->before ? planner->before->items : NIL)
+	foreach_ptr (DdlItem, item, planner->before ? planner->before->items : NIL)
 		if (is_constraint_or_index(item))
 			unmatched = lappend(unmatched, item);
-	foreach_ptr (const Item, item, planner->after->items)
+	foreach_ptr (const DdlItem, item, planner->after->items)
 	{
 		Match match = {item};
 
@@ -101,36 +101,36 @@ match_items(Planner *planner)
 		{
 			if (match->before || match->needs_rebuilding)
 				continue;
-			foreach_ptr (const Item, item, unmatched)
+			foreach_ptr (const DdlItem, item, unmatched)
 				if (match->before == NULL && likenesses[i](item, match->after))
 					match->before = item;
-			unmatched = list_delete_ptr(unmatched, unconstify(Item *, match->before));
+			unmatched = list_delete_ptr(unmatched, unconstify(DdlItem *, match->before));
 		}
 	}
 	return unmatched;
 }
 
 /* The target's item that stands for one of the source's, or NULL. */
-static const Item *
-local_item(Planner *planner, const Item *item)
+static const DdlItem *
+local_item(Planner *planner, const DdlItem *item)
 {
 	const Definition *local = planner_local(planner);
 
-	foreach_ptr (const Item, other, local && is_primary_key(item) ? local->items : NIL)
+	foreach_ptr (const DdlItem, other, local && is_primary_key(item) ? local->items : NIL)
 		if (is_primary_key(other))
 			return other;
 	return item_named(local, item->kind, item->name);
 }
 
 static const char *
-noun_for(const Item *item)
+noun_for(const DdlItem *item)
 {
 	return item->kind == ITEM_INDEX ? "index" : "constraint";
 }
 
 /* Has the target's item already been replaced by what the source has now? */
 static bool
-is_wanted(const Planner *planner, const Item *local)
+is_wanted(const Planner *planner, const DdlItem *local)
 {
 	foreach_ptr (const Match, match, planner->matches)
 		if (match->before == NULL && !match->needs_rebuilding &&
@@ -144,10 +144,10 @@ is_wanted(const Planner *planner, const Item *local)
 void
 plan_dropped_constraints(Planner *planner)
 {
-	foreach_ptr (const Item, item, match_items(planner))
+	foreach_ptr (const DdlItem, item, match_items(planner))
 	{
 		PlanMark mark = plan_mark(planner);
-		const Item *local = local_item(planner, item);
+		const DdlItem *local = local_item(planner, item);
 		const char *words = psprintf("%s \"%s\" dropped", noun_for(item), item->name);
 
 		/* Changes in flight may name their rows by nothing else. */
@@ -161,25 +161,25 @@ plan_dropped_constraints(Planner *planner)
 			else
 				plan_alter(planner, RUN_NOW, words, "DROP CONSTRAINT %s",
 						   quote_identifier(local->name));
-			planner->dropped = lappend(planner->dropped, unconstify(Item *, local));
+			planner->dropped = lappend(planner->dropped, unconstify(DdlItem *, local));
 		}
 		plan_settle(planner, mark, item, NULL);
 	}
 }
 
 /* Like local_item(), but not one that the plan drops. */
-static const Item *
-lasting_item(Planner *planner, const Item *item)
+static const DdlItem *
+lasting_item(Planner *planner, const DdlItem *item)
 {
-	const Item *local = local_item(planner, item);
+	const DdlItem *local = local_item(planner, item);
 
 	return list_member_ptr(planner->dropped, local) ? NULL : local;
 }
 
 static bool
-name_is_taken(Planner *planner, const Item *item)
+name_is_taken(Planner *planner, const DdlItem *item)
 {
-	const Item *holder = item_named(planner_local(planner), item->kind, item->name);
+	const DdlItem *holder = item_named(planner_local(planner), item->kind, item->name);
 
 	if (holder)
 		return !list_member_ptr(planner->dropped, holder);
@@ -192,10 +192,10 @@ name_is_taken(Planner *planner, const Item *item)
  * Rename an item, and return it as it will be.  If its name is still another's,
  * it steps aside, which frees its own, and a later plan finishes the rename.
  */
-static const Item *
-rename_item(Planner *planner, const Item *local, const Item *after)
+static const DdlItem *
+rename_item(Planner *planner, const DdlItem *local, const DdlItem *after)
 {
-	Item *renamed = palloc_copy(*after);
+	DdlItem *renamed = palloc_copy(*after);
 	const char *words = psprintf("%s \"%s\" renamed to \"%s\"", noun_for(after),
 								 local->name, after->name);
 
@@ -214,7 +214,7 @@ rename_item(Planner *planner, const Item *local, const Item *after)
 	else
 		plan_alter(planner, RUN_NOW, words, "RENAME CONSTRAINT %s TO %s",
 				   quote_identifier(local->name), quote_identifier(renamed->name));
-	planner->renamed = lappend(planner->renamed, unconstify(Item *, local));
+	planner->renamed = lappend(planner->renamed, unconstify(DdlItem *, local));
 	return renamed;
 }
 
@@ -222,14 +222,14 @@ rename_item(Planner *planner, const Item *local, const Item *after)
  * Find what the target has for a new item: one of its name, or one that reads alike
  * and stands for nothing else, as after a partition is detached.
  */
-static const Item *
-find_adoptable(Planner *planner, const Item *item)
+static const DdlItem *
+find_adoptable(Planner *planner, const DdlItem *item)
 {
-	const Item *local = lasting_item(planner, item);
+	const DdlItem *local = lasting_item(planner, item);
 
 	if (local && !list_member_ptr(planner->renamed, local))
 		return local;
-	foreach_ptr (const Item, other, planner->local ? planner->local->items : NIL)
+	foreach_ptr (const DdlItem, other, planner->local ? planner->local->items : NIL)
 		if (reads_alike(other, item) && !list_member_ptr(planner->dropped, other) &&
 			!list_member_ptr(planner->renamed, other) &&
 			item_named(planner->after, other->kind, other->name) == NULL)
@@ -239,7 +239,7 @@ find_adoptable(Planner *planner, const Item *item)
 
 /* Changes cannot be applied without their key, so that does not wait. */
 static void
-add_item(Planner *planner, const Item *item)
+add_item(Planner *planner, const DdlItem *item)
 {
 	int how = RUN_CHECKED | (item->is_key ? RUN_NOW : RUN_LATER);
 	const char *words = psprintf("%s \"%s\" added", noun_for(item), item->name);
@@ -257,8 +257,8 @@ static void
 plan_matched_item(Planner *planner, Match *match)
 {
 	PlanMark mark = plan_mark(planner);
-	const Item *after = match->after;
-	const Item *local = NULL;
+	const DdlItem *after = match->after;
+	const DdlItem *local = NULL;
 
 	if (strcmp(match->before->name, after->name) != 0 || match->before->is_pending)
 	{
@@ -277,8 +277,8 @@ static void
 plan_new_item(Planner *planner, Match *match)
 {
 	PlanMark mark = plan_mark(planner);
-	const Item *after = match->after;
-	const Item *local = find_adoptable(planner, after);
+	const DdlItem *after = match->after;
+	const DdlItem *local = find_adoptable(planner, after);
 
 	if (local && strcmp(local->name, after->name) != 0 && planner->was_partition)
 		after = rename_item(planner, local, after);
@@ -292,12 +292,12 @@ static void
 plan_replica_identity(Planner *planner)
 {
 	PlanMark mark = plan_mark(planner);
-	const Item *before = item_find(planner->before, ITEM_REPLICA_IDENTITY, 0);
-	const Item *after = item_find(planner->after, ITEM_REPLICA_IDENTITY, 0);
+	const DdlItem *before = item_find(planner->before, ITEM_REPLICA_IDENTITY, 0);
+	const DdlItem *after = item_find(planner->after, ITEM_REPLICA_IDENTITY, 0);
 	bool has_changed = before && after ? !reads_alike(before, after) : before != after;
 	bool lacks_index = false;
 	const char *index = NULL;
-	const Item *local;
+	const DdlItem *local;
 
 	foreach_ptr (const Match, match, after && after->name[0] ? planner->matches : NIL)
 	{

@@ -1,6 +1,6 @@
 /*
  * plan_enum.c
- *		Plan for an enum that a published table uses.
+ *		DdlPlan for an enum that a published table uses.
  */
 #include "postgres.h"
 
@@ -32,7 +32,7 @@ create_enum(Planner *planner)
 {
 	List *labels = NIL;
 
-	foreach_ptr (const Item, label, planner->after->items)
+	foreach_ptr (const DdlItem, label, planner->after->items)
 		labels = lappend(labels, pstrdup(label->name));
 	planner->before = NULL;
 	planner_set_place(planner, place_of(planner->stream, planner->after->name));
@@ -50,7 +50,7 @@ create_enum(Planner *planner)
 static void
 remove_enum(Planner *planner)
 {
-	Plan *plan = planner->plan;
+	DdlPlan *plan = planner->plan;
 
 	plan->unmoved = *planner->before;
 	if (!name_is_kept(planner->place.name))
@@ -66,7 +66,7 @@ remove_enum(Planner *planner)
 }
 
 static void
-rename_label(Planner *planner, Item *local, const char *words, const char *name)
+rename_label(Planner *planner, DdlItem *local, const char *words, const char *name)
 {
 	plan_add(planner, RUN_NOW, words, "ALTER TYPE %s RENAME VALUE %s TO %s",
 			 planner->name, quote_literal_cstr(local->name),
@@ -81,24 +81,24 @@ rename_labels(Planner *planner, const Definition *local)
 	List *labels = NIL;
 	List *wanted = NIL;
 
-	foreach_ptr (const Item, label, planner->after->items)
+	foreach_ptr (const DdlItem, label, planner->after->items)
 	{
-		const Item *old = item_find(planner->before, ITEM_LABEL, label->id);
-		const Item *here = old ? item_named(local, ITEM_LABEL, old->name) : NULL;
+		const DdlItem *old = item_find(planner->before, ITEM_LABEL, label->id);
+		const DdlItem *here = old ? item_named(local, ITEM_LABEL, old->name) : NULL;
 
 		/* If both names are here, and the new one was nobody's, it has been done. */
 		if (here == NULL || strcmp(old->name, label->name) == 0 ||
 			(item_named(local, ITEM_LABEL, label->name) &&
 			 !item_named(planner->before, ITEM_LABEL, label->name)))
 			continue;
-		labels = lappend(labels, unconstify(Item *, here));
+		labels = lappend(labels, unconstify(DdlItem *, here));
 		wanted = lappend(wanted, pstrdup(label->name));
 	}
-	foreach_ptr (Item, here, labels)
+	foreach_ptr (DdlItem, here, labels)
 		foreach_ptr (const char, name, wanted)
 			if (strcmp(here->name, name) == 0)
 				rename_label(planner, here, NULL, kept_name(name, here->id));
-	foreach_ptr (Item, here, labels)
+	foreach_ptr (DdlItem, here, labels)
 	{
 		const char *name = list_nth(wanted, foreach_current_index(here));
 
@@ -113,9 +113,9 @@ add_labels(Planner *planner, const Definition *local)
 		local->items == NIL ?
 			"" :
 			psprintf(" BEFORE %s",
-					 quote_literal_cstr(((Item *) linitial(local->items))->name));
+					 quote_literal_cstr(((DdlItem *) linitial(local->items))->name));
 
-	foreach_ptr (const Item, label, planner->after->items)
+	foreach_ptr (const DdlItem, label, planner->after->items)
 	{
 		if (item_named(local, ITEM_LABEL, label->name) == NULL)
 			plan_add(planner, RUN_NOW, psprintf("label '%s' added", label->name),
@@ -128,7 +128,7 @@ add_labels(Planner *planner, const Definition *local)
 static void
 alter_enum(Planner *planner)
 {
-	Plan *plan = planner->plan;
+	DdlPlan *plan = planner->plan;
 	const Definition *local = planner_local(planner);
 
 	plan_move(planner, "TYPE", place_of(planner->stream, planner->after->name));
@@ -141,7 +141,7 @@ alter_enum(Planner *planner)
 }
 
 /* Plan for all that has happened to an enum.  The target is a type. */
-Plan *
+DdlPlan *
 plan_enum_change(const Alteration *alteration)
 {
 	Planner planner = planner_begin(alteration);

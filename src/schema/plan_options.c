@@ -1,6 +1,6 @@
 /*
  * plan_options.c
- *		Plan for a table's options to follow the renaming of it and its columns.
+ *		DdlPlan for a table's options to follow the renaming of it and its columns.
  */
 #include "postgres.h"
 

@@ -1,6 +1,6 @@
 /*
  * plan_properties.c
- *		Plan for a column's default, sequence, expression and NOT NULL.
+ *		DdlPlan for a column's default, sequence, expression and NOT NULL.
  *
  * What a column has lost goes before its type changes, and what it has gained
  * comes afterwards.
@@ -19,21 +19,21 @@ static const ItemKind property_kinds[] = {ITEM_GENERATED, ITEM_DEFAULT,
 /* One kind of item of one column.  Each member may be NULL. */
 typedef struct Property
 {
-	const Item *before;
-	const Item *after;
-	const Item *local; /* looked up only if is_due */
+	const DdlItem *before;
+	const DdlItem *after;
+	const DdlItem *local; /* looked up only if is_due */
 	bool is_due;	   /* the plan must see to it */
 } Property;
 
 static bool
-is_serial(const Item *item)
+is_serial(const DdlItem *item)
 {
 	return item && item->kind == ITEM_DEFAULT && item->name[0] != '\0';
 }
 
 /* An expression reads differently when a column in it has been renamed. */
 static bool
-are_alike(const Item *a, const Item *b)
+are_alike(const DdlItem *a, const DdlItem *b)
 {
 	if (a == NULL || b == NULL)
 		return a == b;
@@ -111,7 +111,7 @@ in_schema(const Planner *planner, const char *name)
 
 static void
 add_serial(Planner *planner, const char *column, const char *words,
-		   const Item *item)
+		   const DdlItem *item)
 {
 	Oid schema = get_namespace_oid(planner->place.schema, true);
 	const char *sequence =
@@ -161,9 +161,9 @@ set_identity(Planner *planner, const char *column, const char *words,
 }
 
 static bool
-is_in_key(const Planner *planner, const Item *column)
+is_in_key(const Planner *planner, const DdlItem *column)
 {
-	foreach_ptr (const Item, item, planner->after->items)
+	foreach_ptr (const DdlItem, item, planner->after->items)
 		if (item->is_key && bms_is_member((int) column->id, item->columns))
 			return true;
 	return false;
@@ -230,13 +230,13 @@ plan_properties(Planner *planner, const ColumnPair *column, PlanMark mark)
 void
 plan_inherited_properties(Planner *planner, const ColumnPair *column)
 {
-	Plan *plan = planner->plan;
+	DdlPlan *plan = planner->plan;
 
 	for (int i = 0; i < (int) lengthof(property_kinds); i++)
 	{
-		const Item *item =
+		const DdlItem *item =
 			item_find(planner->after, property_kinds[i], column->after->id);
-		Item *pending;
+		DdlItem *pending;
 
 		if (item == NULL)
 			item = item_find(planner->before, property_kinds[i], column->after->id);

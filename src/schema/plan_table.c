@@ -1,6 +1,6 @@
 /*
  * plan_table.c
- *		Plan for a table as a whole: its creation, name, parent and removal.
+ *		DdlPlan for a table as a whole: its creation, name, parent and removal.
  */
 #include "postgres.h"
 
@@ -88,7 +88,7 @@ parent_name(const Planner *planner)
 static const char *
 text_of(const Definition *definition, ItemKind kind)
 {
-	const Item *item = item_find(definition, kind, 0);
+	const DdlItem *item = item_find(definition, kind, 0);
 
 	return item ? item->text : "";
 }
@@ -103,7 +103,7 @@ bounds_are_equal(const Definition *a, const Definition *b)
 static void
 empty_table(Planner *planner, Oid relid)
 {
-	Plan *plan = planner->plan;
+	DdlPlan *plan = planner->plan;
 
 	plan->now = lcons(palloc_copy((Statement){psprintf("TRUNCATE %s",
 													   qualified_name(relid))}),
@@ -203,7 +203,7 @@ plan_rename(Planner *planner)
 static void
 plan_alteration(Planner *planner, bool has_left, bool joins)
 {
-	Plan *plan = planner->plan;
+	DdlPlan *plan = planner->plan;
 	bool is_moved;
 
 	plan->reshapes = has_left;
@@ -245,7 +245,7 @@ plan_alteration(Planner *planner, bool has_left, bool joins)
 }
 
 /* Plan for all that has happened to a table. */
-Plan *
+DdlPlan *
 plan_table_change(const Alteration *alteration)
 {
 	Planner planner = planner_begin(alteration);

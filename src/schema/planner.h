@@ -16,8 +16,8 @@
 /* A column of the source, and the one here that takes its values. */
 typedef struct ColumnPair
 {
-	const Item *before; /* NULL if it is new */
-	const Item *after;	/* NULL if it has been dropped */
+	const DdlItem *before; /* NULL if it is new */
+	const DdlItem *after;	/* NULL if it has been dropped */
 	int number;			/* here; 0 if there is none */
 	const char *local_name;
 	bool is_left_out; /* by an option of the table */
@@ -27,7 +27,7 @@ typedef struct ColumnPair
 
 typedef struct Planner
 {
-	Plan *plan;
+	DdlPlan *plan;
 	const Stream *stream;
 	const Definition *before;
 	const Definition *after;
@@ -64,8 +64,8 @@ extern void plan_move(Planner *planner, const char *what, TableName place);
 extern void plan_owner(Planner *planner, const char *what, const char *name,
  Oid owner);
 extern PlanMark plan_mark(const Planner *planner);
-extern void plan_settle(Planner *planner, PlanMark mark, const Item *before,
-						const Item *after);
+extern void plan_settle(Planner *planner, PlanMark mark, const DdlItem *before,
+						const DdlItem *after);
 extern TableName place_of(const Stream *stream, TableName name);
 extern const char *kept_name(const char *name, Oid id);
 extern bool keeps_dropped(const Stream *stream);
@@ -79,7 +79,7 @@ extern bool keeps_dropped(const Stream *stream);
 
 /* plan_columns.c */
 extern void columns_pair(Planner *planner);
-extern bool depends_on_column(const Planner *planner, const Item *item,
+extern bool depends_on_column(const Planner *planner, const DdlItem *item,
 							  bool (*test)(const ColumnPair *column));
 extern char *columns_declaration(Planner *planner);
 extern void plan_columns(Planner *planner);

@@ -40,7 +40,7 @@ typedef struct Statement
 	bool is_callers;	  /* it is run as the stream's role, not as the owner */
 } Statement;
 
-typedef struct Plan
+typedef struct DdlPlan
 {
 	Alteration of;
 
@@ -57,7 +57,7 @@ typedef struct Plan
 	/* What the target has followed, with the statements for now and without. */
 	Definition reached;
 	Definition unmoved;
-} Plan;
+} DdlPlan;
 
 /* describe.c */
 #define FINGERPRINT_COLUMNS 7
@@ -72,26 +72,26 @@ extern const Definition *describe_local(Oid oid);
 
 /* plan_table.c */
 extern bool bounds_are_equal(const Definition *a, const Definition *b);
-extern Plan *plan_table_change(const Alteration *alteration);
+extern DdlPlan *plan_table_change(const Alteration *alteration);
 
 /* plan_enum.c */
 extern Oid enum_target(const Stream *stream, TableName name);
-extern Plan *plan_enum_change(const Alteration *alteration);
+extern DdlPlan *plan_enum_change(const Alteration *alteration);
 
 /* plan.c */
-extern void plan_number_columns(Plan *plan, Oid target);
+extern void plan_number_columns(DdlPlan *plan, Oid target);
 extern char *statements_text(const List *statements);
 extern char *words_text(const List *words);
 
 /* vet.c */
-extern void plan_vet(const Plan *plan);
+extern void plan_vet(const DdlPlan *plan);
 
 /* ddl.c */
 extern int ddl_begin(void);
 extern Oid stream_table_owner(const Stream *stream);
 extern Oid table_owner_of(Oid relid);
-extern void plan_check_rights(const Plan *plan);
-extern void plan_run(const Plan *plan);
+extern void plan_check_rights(const DdlPlan *plan);
+extern void plan_run(const DdlPlan *plan);
 extern void run_later_statements(const Stream *stream, Oid relid, const char *statements);
 extern void run_as_table_owner(Oid relid, LOCKMODE mode, const char *command);
 

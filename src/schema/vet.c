@@ -94,7 +94,7 @@ static Node *
 resolve_column(ParseState *parse, ColumnRef *reference)
 {
 	const Node *name = linitial(reference->fields);
-	const Item *column =
+	const DdlItem *column =
 		list_length(reference->fields) == 1 && IsA(name, String) ?
 			item_named(parse->p_ref_hook_state, ITEM_COLUMN, strVal(name)) :
 			NULL;
@@ -198,7 +198,7 @@ vet_part(const Definition *table, void *part)
 
 /* Raise an error unless all of a plan is safe to run, by anyone. */
 void
-plan_vet(const Plan *plan)
+plan_vet(const DdlPlan *plan)
 {
 	/* Its tables would come first in that role's search path. */
 	if (plan->named_like_role)

@@ -49,7 +49,7 @@ mirror_begin(const Stream *stream, const Reading *reading, Follower *follower)
 	{
 		index_followed(&mirror, definition);
 		mirror.followed_oids = lappend_oid(mirror.followed_oids, definition->oid);
-		foreach_ptr (Item, item, definition->items)
+		foreach_ptr (DdlItem, item, definition->items)
 			if (definition->numbered_target != definition->target)
 				item->target_number = 0;
 	}
@@ -83,13 +83,13 @@ handed_to(const Mirror *mirror, const Definition *old, Oid oid)
 	copy->oid = oid;
 	copy->fingerprint = "exchanged";
 	copy->items = NIL;
-	foreach_ptr (const Item, item, old->items)
+	foreach_ptr (const DdlItem, item, old->items)
 	{
-		const Item *column =
+		const DdlItem *column =
 			item_is_of_column(item) ? item_find(old, ITEM_COLUMN, item->id) : NULL;
-		const Item *namesake =
+		const DdlItem *namesake =
 			column ? item_named(heir, ITEM_COLUMN, column->name) : NULL;
-		Item *renumbered = palloc_copy(*item);
+		DdlItem *renumbered = palloc_copy(*item);
 
 		/* No column can be made a generated one. */
 		if (namesake && (item_find(old, ITEM_GENERATED, column->id) ||
@@ -247,8 +247,8 @@ mirrored_parent(const Subject *subject)
 {
 	const Mirror *mirror = subject->mirror;
 	const Definition *parent = id_map_get(&mirror->followed, subject->after->parent);
-	const Item *key = item_find(parent, ITEM_PARTITION_KEY, 0);
-	const Item *local;
+	const DdlItem *key = item_find(parent, ITEM_PARTITION_KEY, 0);
+	const DdlItem *local;
 
 	if (parent == NULL || subject->is_unmirrored)
 		return NULL;
@@ -330,7 +330,7 @@ may_adopt(const Subject *subject, const Stream *stream, Oid relid)
 }
 
 /* Plan for a subject.  Returns NULL if it has no target, and is to get none. */
-Plan *
+DdlPlan *
 subject_plan(Subject *subject)
 {
 	const Stream *stream = stream_get(subject->mirror->stream);

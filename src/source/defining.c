@@ -186,8 +186,8 @@ complete_columns(Definition *definition, const RecordedTable *shape, bool is_par
 
 	foreach_ptr (const RecordedColumn, column, shape->columns)
 	{
-		Item *item =
-			unconstify(Item *, item_named(definition, ITEM_COLUMN, column->name));
+		DdlItem *item =
+			unconstify(DdlItem *, item_named(definition, ITEM_COLUMN, column->name));
 
 		if (item && column->missing_value)
 			item->missing_value = column->missing_value;

@@ -61,7 +61,7 @@ refuse_repair(const Subject *subject, const Definition *before)
 static void
 check_may_be_emptied(const Subject *subject, Oid relid)
 {
-	const Plan *plan = subject->plan;
+	const DdlPlan *plan = subject->plan;
 	bool is_wanted = false;
 	Options options;
 
@@ -112,7 +112,7 @@ static Oid
 run_table_plan(Subject *subject)
 {
 	const char *stream = subject->mirror->stream;
-	Plan *plan = subject->plan;
+	DdlPlan *plan = subject->plan;
 	Oid old = plan->of.target;
 	Oid top = definitions_top_target(
 		stream, OidIsValid(old) || !plan->of.parent ? old : plan->of.parent->target);
@@ -159,7 +159,7 @@ restore_indexes(const Subject *subject, const Definition *before)
 static void
 log_outcome(const Subject *subject, const Definition *before, Oid target)
 {
-	const Plan *plan = subject->plan;
+	const DdlPlan *plan = subject->plan;
 	const char *stream = subject->mirror->stream;
 
 	if (plan && plan->now != NIL)
@@ -181,7 +181,7 @@ static void
 store_outcome(Subject *subject, const Definition *before, Oid target)
 {
 	Mirror *mirror = subject->mirror;
-	Plan *plan = subject->plan;
+	DdlPlan *plan = subject->plan;
 	Definition *outcome = NULL;
 
 	if (plan && OidIsValid(target))
@@ -207,7 +207,7 @@ follow_subject(void *arg)
 	bool is_table = !subject->is_enum;
 	int guc_level = ddl_begin();
 	Oid target = InvalidOid;
-	Plan *plan;
+	DdlPlan *plan;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	restore_indexes(subject, before);
@@ -255,7 +255,7 @@ block(Subject *subject, const ErrorData *error)
 {
 	Mirror *mirror = subject->mirror;
 	const Definition *before = id_map_get(&mirror->followed, subject->oid);
-	const Plan *plan = subject->plan;
+	const DdlPlan *plan = subject->plan;
 	bool is_new = subject->after && (before == NULL || (plan && plan->of.before == NULL));
 	Definition *outcome = subject_outcome(subject, is_new ? subject->after : before);
 	SchemaChange change;
@@ -302,7 +302,7 @@ has_no_room(const Subject *subject, const ErrorData *error)
 static void
 insist(Subject *subject, const ErrorData *error)
 {
-	Plan *gentle = subject->plan;
+	DdlPlan *gentle = subject->plan;
 	bool may_force = gentle && !subject->lacks_rights;
 
 	subject->is_unmirrored = has_no_room(subject, error);

@@ -38,7 +38,7 @@ typedef struct Subject
 	bool is_unmirrored; /* the partitions here leave no room for it */
 
 	/* What the last attempt has come to. */
-	Plan *plan;
+	DdlPlan *plan;
 	bool lacks_rights; /* so that no force would help */
 } Subject;
 
@@ -56,7 +56,7 @@ extern Mirror mirror_begin(const Stream *stream, const Reading *reading,
 extern void mirror_store(Mirror *mirror, Oid oid, const Definition *definition);
 extern List *mirror_exchange_namesakes(Mirror *mirror);
 extern List *mirror_subjects(Mirror *mirror);
-extern Plan *subject_plan(Subject *subject);
+extern DdlPlan *subject_plan(Subject *subject);
 extern void subject_check_claim(const Subject *subject);
 extern Oid mirror_holder_of(const Mirror *mirror, const Definition *definition);
 extern bool has_own_partitions(const Mirror *mirror, Oid relid);

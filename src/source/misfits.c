@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "utils/lsyscache.h"
 
 #include "apply/route.h"

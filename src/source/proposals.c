@@ -106,7 +106,7 @@ try_for_now(void (*work)(void *arg), void *arg)
 static void
 store_proposal(Subject *subject)
 {
-	const Plan *plan = subject->plan;
+	const DdlPlan *plan = subject->plan;
 	Definition *outcome = subject_outcome(subject, &plan->unmoved);
 	ErrorData *objection = try_for_now(vet_plan, subject->plan);
 	SchemaChange change;

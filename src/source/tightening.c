@@ -74,7 +74,7 @@ finish_subject(Finisher *finisher, Subject *subject)
 {
 	Mirror *mirror = &finisher->mirror;
 	const Definition *followed = id_map_get(&mirror->followed, subject->oid);
-	const Plan *plan;
+	const DdlPlan *plan;
 
 	if (followed == NULL || followed->is_blocked || !followed->is_open)
 		return;
