@@ -208,6 +208,18 @@ subtest 'deferred indexes' => sub {
 	$stream->drop;
 };
 
+subtest 'jobs that race for the same tables' => sub {
+	my $each = q{DO $$ BEGIN FOR n IN 1 .. 30 LOOP EXECUTE format('%s', n); END LOOP; END $$};
+	my $count = 'SELECT ' . join ' + ', map {"(SELECT count(*) FROM t$_)"} 1 .. 30;
+	pair(
+		both => sprintf($each, 'CREATE TABLE t%s (id int PRIMARY KEY, pad text) WITH (fillfactor = 10)'),
+		source => sprintf($each, 'INSERT INTO t%s SELECT g, repeat(chr(120), 500) FROM generate_series(1, 300) g'),
+		options => { load_jobs => 4 });
+	load();
+	is($target->query($count), 30 * 300, 'end no copy before all its ranges');
+	$stream->drop;
+};
+
 subtest 'loads that fail' => sub {
 	pair(
 		both => 'CREATE TABLE fine (id int PRIMARY KEY); CREATE TABLE secret (LIKE fine INCLUDING ALL);

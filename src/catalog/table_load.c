@@ -24,6 +24,14 @@
 	"EXISTS (SELECT FROM (SELECT FROM replapply.parked WHERE " OF_THIS_LOAD_SQL \
 	" ORDER BY id OFFSET $2::int LIMIT 1) later)"
 
+/* Can the table take its next step, with the snapshot whose boundary is $2? */
+#define IS_READY_SQL \
+	" AND retry_at IS NULL AND CASE step" \
+	" WHEN 'index' THEN NOT EXISTS (SELECT FROM replapply.deferred_index WHERE " OF_THIS_LOAD_SQL " OFFSET 0)" \
+	" WHEN 'copy' THEN boundary = $2::pg_lsn AND NOT EXISTS" \
+	"  (SELECT FROM replapply.load_range WHERE " OF_THIS_LOAD_SQL " AND boundary IS NULL OFFSET 0)" \
+	" ELSE step IN ('plan', 'repair') AND boundary = $2::pg_lsn END"
+
 #define LISTED_SQL "stream = $1 AND relation = ANY ($2::oid[]::regclass[])"
 /* clang-format on */
 
@@ -166,17 +174,19 @@ table_load_fail(const char *stream, Oid relid, const ErrorData *error,
 StoredLoad *
 table_load_claim(const char *stream, XLogRecPtr boundary)
 {
-	return read_load(
-		sql_run(SELECT_SQL
-				" AND retry_at IS NULL AND CASE step"
-				" WHEN 'index' THEN NOT EXISTS (SELECT FROM replapply.deferred_index WHERE " OF_THIS_LOAD_SQL
-				" OFFSET 0)"
-				" WHEN 'copy' THEN boundary = $2::pg_lsn AND NOT EXISTS"
-				"  (SELECT FROM replapply.load_range WHERE " OF_THIS_LOAD_SQL
-				" AND boundary IS NULL OFFSET 0)"
-				" ELSE step IN ('plan', 'repair') AND boundary = $2::pg_lsn END"
-				" LIMIT 1 FOR UPDATE SKIP LOCKED",
+	const StoredLoad *locked = read_load(
+		sql_run(SELECT_SQL IS_READY_SQL " LIMIT 1 FOR UPDATE SKIP LOCKED",
 				stream, lsn_text(boundary)));
+
+	/*
+	 * The lock may have got a newer version of the row, whose ranges and
+	 * indexes that statement could not see.  So ask again.
+	 */
+	if (locked == NULL)
+		return NULL;
+	return read_load(sql_run(SELECT_SQL IS_READY_SQL " AND relation = $3::oid",
+							 stream, lsn_text(boundary),
+							 oid_text(locked->relid)));
 }
 
 /* Claim a table that is catching up, and has more than nparked changes to go. */
