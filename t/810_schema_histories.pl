@@ -75,7 +75,7 @@ sub pull
 {
 	my $error = error_of(sub { $stream->pull });
 	$played .= "-- pull\n";
-	die "$error$played" if $error && $error !~ /passed to a table that is not published/;
+	die $error if $error && $error !~ /passed to a table that is not published/;
 	return;
 }
 
@@ -123,8 +123,8 @@ sub applied_history
 	publish_all();
 	my $error = error_of(sub { $has_worker ? $stream->catch_up('30 s') : $stream->pull });
 	drop_gone_tables();
-	my $is_equal = is($error, '', "history $seed is followed") & mirrors($source, $target, 'and ends equal', $SCHEMAS)
-	  & is($target->query(q{SELECT source, state, reason FROM repl_stream_tables WHERE state <> 'following'}), '', 'with no doubt');
+	my $is_equal = is($error, '', "history $seed is followed") & mirrors($source, $target, "history $seed ends equal", $SCHEMAS)
+	  & is($target->query(q{SELECT source, state, reason FROM repl_stream_tables WHERE state <> 'following'}), '', "history $seed leaves no doubt");
 	diag $played, $target->query('SELECT source, change, outcome, reason, statements FROM repl_schema_changes') unless $is_equal;
 	return;
 }
@@ -171,7 +171,8 @@ sub manual_history
 for my $seed ($first .. $first + $count - 1)
 {
 	begin_history($seed);
-	$seed % 6 ? applied_history($seed) : manual_history($seed);
+	my $error = error_of(sub { $seed % 6 ? applied_history($seed) : manual_history($seed) });
+	is($error, '', "history $seed is played") or diag $played if $error;
 	$stream->drop;
 }
 
