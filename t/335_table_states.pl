@@ -165,4 +165,13 @@ $south->query('DELETE FROM items');
 $_->pull for ($to_south, $to_north) x 2;
 is(states($north) . states($south), '', 'two-way streams raise no alarm');
 
+subtest 'an inspection of a table that is ahead of the stream' => sub {
+	my ($source, $target, $stream) = new_stream($node, both => 'CREATE TABLE t (id int PRIMARY KEY, a int, b text)');
+	$source->query(q{INSERT INTO t VALUES (1, 7, 'old')});
+	$source->query('ALTER TABLE t ALTER a TYPE bigint USING a + 1; ALTER TABLE t RENAME b TO c');
+	$stream->pull;
+	is($target->query('TABLE t'), '1|7|old', 'does not change how older rows are decoded');
+	end_stream($source, $target, $stream);
+};
+
 done_testing();

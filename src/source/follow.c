@@ -59,6 +59,19 @@ inspect_on_connecting(Follower *follower, Connection *connection)
 		inspection_hasten(follower);
 }
 
+static SourceInfo
+connect_and_check(Follower *follower, Connection **connection)
+{
+	const Stream *stream = stream_get(follower->stream);
+	SourceInfo source;
+
+	*connection = connection_open(stream);
+	source = source_inspect(*connection, stream,
+							slot_await_idle(*connection, stream_slot(stream)));
+	check_source(follower, stream, &source);
+	return source;
+}
+
 static void
 connect_to_source(Follower *follower)
 {
@@ -74,12 +87,16 @@ connect_to_source(Follower *follower)
 	follower->has_error = attachment_read(stream->name).last_error != NULL;
 	follower->settings = connection_settings(stream);
 
-	connection = connection_open(stream);
-	source = source_inspect(connection, stream,
-							slot_await_idle(connection, stream_slot(stream)));
-	check_source(follower, stream, &source);
+	(void) connect_and_check(follower, &connection);
 	peer_check_link(connection, stream);
 	inspect_on_connecting(follower, connection);
+
+	/*
+	 * A WAL sender decodes with whatever its caches hold.  After queries on the
+	 * tables, it would read older rows by their present columns.
+	 */
+	connection_close(connection);
+	source = connect_and_check(follower, &connection);
 	receiver_start(&follower->receiver, connection, stream, source.position.low);
 
 	follower->same_database = source.same_database;
