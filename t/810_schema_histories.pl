@@ -58,7 +58,7 @@ sub begin_history
 		 CREATE TABLE one.p_mid PARTITION OF one.sales FOR VALUES FROM (10) TO (20);
 		 CREATE TABLE one.p_rest PARTITION OF one.sales DEFAULT;
 		 CREATE PUBLICATION changes FOR $publication; SELECT history.play(12, 0)");
-	$stream->create(schema_changes => 'apply', table_owner => 'keeper', %options);
+	$stream->create(schema_changes => 'apply', table_owner => 'keeper', noop_update => 'apply', %options);
 	return;
 }
 
@@ -121,7 +121,7 @@ sub applied_history
 		crash_target() if $has_worker && rand() < 0.08;
 	}
 	publish_all();
-	my $error = error_of(sub { $has_worker ? $stream->catch_up('30 s') : $stream->pull });
+	my $error = error_of(sub { $has_worker ? $stream->catch_up : $stream->pull });
 	drop_gone_tables();
 	my $is_equal = is($error, '', "history $seed is followed") & mirrors($source, $target, "history $seed ends equal", $SCHEMAS)
 	  & is($target->query(q{SELECT source, state, reason FROM repl_stream_tables WHERE state <> 'following'}), '', "history $seed leaves no doubt");

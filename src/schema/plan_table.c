@@ -179,12 +179,36 @@ has_left_parent(Planner *planner)
 		   !bounds_are_equal(planner_local(planner), planner->after);
 }
 
-static bool
-joins_parent(const Planner *planner, bool has_left)
+/*
+ * Detach a partition, and leave all else to another plan.  Only then does the table
+ * show what it had from its parent.
+ */
+static void
+plan_departure(Planner *planner)
 {
-	return planner->plan->of.parent &&
-		   (has_left || (planner->before->parent != planner->after->parent &&
-						 !get_rel_relispartition(planner->target)));
+	DdlPlan *plan = planner->plan;
+
+	detach(planner, "partition detached");
+	plan->unmoved = plan->reached = *planner->before;
+	plan->reached.parent = InvalidOid;
+	plan->reshapes = true;
+	plan->is_partial = planner->after->is_published;
+	plan->had_before = planner_local(planner);
+}
+
+/* After plan_departure() has run, take what the table had inherited as the source's. */
+void
+plan_note_inheritance(DdlPlan *plan)
+{
+	plan->reached.items = list_copy(plan->reached.items);
+	foreach_ptr (DdlItem, item, describe_local(plan->of.target)->items)
+	{
+		if ((item->kind != ITEM_CONSTRAINT && item->kind != ITEM_INDEX) ||
+			item_find(plan->had_before, item->kind, item->id))
+			continue;
+		item->id = InvalidOid;
+		plan->reached.items = lappend(plan->reached.items, item);
+	}
 }
 
 static void
@@ -201,19 +225,15 @@ plan_rename(Planner *planner)
 }
 
 static void
-plan_alteration(Planner *planner, bool has_left, bool joins)
+plan_alteration(Planner *planner, bool joins)
 {
 	DdlPlan *plan = planner->plan;
 	bool is_moved;
 
-	plan->reshapes = has_left;
-	if (has_left)
-		detach(planner, "partition detached");
 	if (!planner->after->is_published)
 	{
 		/* All else waits until it is published again. */
 		plan->unmoved = plan->reached = *planner->before;
-		plan->reached.parent = planner->after->parent;
 		return;
 	}
 	plan_rename(planner);
@@ -221,10 +241,10 @@ plan_alteration(Planner *planner, bool has_left, bool joins)
 
 	/* To be attached, it must have all that its parent has. */
 	planner->is_hurried = joins;
-	planner->is_moving = has_left || joins;
+	planner->is_moving = joins;
 	planner->was_partition = OidIsValid(planner->before->parent) &&
 							 !OidIsValid(planner->after->parent);
-	planner->is_partition = !has_left && get_rel_relispartition(planner->target);
+	planner->is_partition = get_rel_relispartition(planner->target);
 	columns_pair(planner);
 	plan_contents(planner);
 	is_moved |= plan_options(planner);
@@ -249,7 +269,6 @@ DdlPlan *
 plan_table_change(const Alteration *alteration)
 {
 	Planner planner = planner_begin(alteration);
-	bool has_left;
 	bool joins;
 
 	if (!OidIsValid(planner.target))
@@ -267,15 +286,16 @@ plan_table_change(const Alteration *alteration)
 		return planner.plan;
 	}
 
-	has_left = has_left_parent(&planner);
-	joins = joins_parent(&planner, has_left);
-	if (joins && alteration->force == FORCE_EMPTYING)
+	joins = alteration->parent && !get_rel_relispartition(planner.target);
+	if (has_left_parent(&planner))
+		plan_departure(&planner);
+	else if (joins && alteration->force == FORCE_EMPTYING)
 	{
 		plan_removal(&planner, "partition attached, and made anew here");
 		plan_creation(&planner);
 		planner.plan->needs_load = true;
 	}
 	else
-		plan_alteration(&planner, has_left, joins);
+		plan_alteration(&planner, joins);
 	return planner.plan;
 }

@@ -37,7 +37,7 @@ typedef struct Planner
 	bool is_hurried;	/* nothing is left for later */
 	bool is_partition;	/* its columns are its parent's to alter */
 	bool was_partition; /* it has been detached, with what it had inherited */
-	bool is_moving; /* the plan detaches or attaches it */
+	bool is_moving; /* the plan attaches it */
 	bool risks_rows;	/* a statement may fail for the rows that are here */
 	List *columns;		/* ColumnPairs */
 	List *matches;		/* see plan_constraints.c */

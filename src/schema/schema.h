@@ -51,6 +51,8 @@ typedef struct DdlPlan
 	bool reshapes; /* changes that were parked before it no longer fit */
 	bool needs_load;
 	List *emptied; /* the OIDs of the tables whose rows it removes */
+	bool is_partial; /* another plan must follow, for the same reading */
+	const Definition *had_before; /* what a partition that it detaches had of its own */
 	bool is_unfinished; /* another plan must follow, even with nothing later */
 	const char *named_like_role; /* a schema that it creates, or NULL */
 
@@ -72,6 +74,7 @@ extern const Definition *describe_local(Oid oid);
 
 /* plan_table.c */
 extern bool bounds_are_equal(const Definition *a, const Definition *b);
+extern void plan_note_inheritance(DdlPlan *plan);
 extern DdlPlan *plan_table_change(const Alteration *alteration);
 
 /* plan_enum.c */

@@ -127,16 +127,16 @@ run_table_plan(Subject *subject)
 		reloads_top |= plan->reshapes && is_outdated_by_reshaping(stream, load);
 	}
 	plan_run(plan);
+	if (plan->had_before)
+		plan_note_inheritance(plan);
 	if (subject->after)
-		target = route_by_name(stream_get(stream),
-							   subject->after->is_published ? subject->after->name :
-															  plan->of.before->name);
+		target = route_by_name(stream_get(stream), plan->reached.name);
 	if (OidIsValid(old) && old != target)
 		table_load_forget(stream, old);
 	if (reloads_top && (top != old || old == target))
 		load_impose(stream, top, STEP_PLAN, NULL);
 	plan->needs_load |= reloads_top;
-	if (OidIsValid(target) && old == target && plan->reshapes)
+	if (OidIsValid(target) && old == target && plan->reshapes && !plan->had_before)
 		check_options(stream, target);
 	return target;
 }
@@ -192,6 +192,8 @@ store_outcome(Subject *subject, const Definition *before, Oid target)
 		outcome->is_open |= before && before->is_open;
 		outcome->is_open = plan && !definition_is_dormant(outcome) &&
 						   (outcome->is_open || plan->later != NIL || plan->is_unfinished);
+		if (plan && plan->is_partial)
+			outcome->fingerprint = "detached";
 	}
 	log_outcome(subject, before, target);
 	mirror_store(mirror, subject->oid, outcome);
@@ -316,7 +318,7 @@ insist(Subject *subject, const ErrorData *error)
 	block(subject, error);
 }
 
-/* Go through subjects, and list those that have failed. */
+/* Go through subjects, and list those that are not done. */
 static List *
 make_pass(Mirror *mirror, const List *subjects, bool insists)
 {
@@ -327,13 +329,14 @@ make_pass(Mirror *mirror, const List *subjects, bool insists)
 		ErrorData *error = NULL;
 
 		mirror_transaction_begin(mirror);
+		subject->plan = NULL;
 		if (!subject_is_let_go(subject))
 			error = attempt(subject, FORCE_NONE);
 
 		/* No table can help an enum, and tables must know if theirs is blocked. */
 		if (error && (insists || subject->is_enum))
 			insist(subject, error);
-		else if (error)
+		else if (error || (subject->plan && subject->plan->is_partial))
 			failed = lappend(failed, subject);
 		mirror->follower->commit(mirror->follower);
 		MemoryContextSwitchTo(mirror->context);
@@ -403,7 +406,8 @@ mirror_apply(Follower *follower, Reading *reading)
 		count = list_length(left);
 		left = make_pass(&mirror, left, false);
 	} while (left != NIL && list_length(left) < count);
-	(void) make_pass(&mirror, left, true);
+	while (left != NIL)
+		left = make_pass(&mirror, left, true);
 
 	mirror_transaction_begin(&mirror);
 	unblock_tables(&mirror, subjects);
