@@ -25,15 +25,16 @@ name_is_kept(const char *name)
 typedef enum ItemKind
 {
 	/* The id is a column's number. */
-	ITEM_COLUMN = 'c',	  /* signature: the OIDs and typmod that its text means */
+	ITEM_COLUMN = 'c', /* signature: the OIDs and typmod that its text means */
 	ITEM_GENERATED = 'g', /* signature: the OID of its expression */
-	ITEM_DEFAULT = 'd',	  /* of a serial column: its sequence's name and options */
+	ITEM_DEFAULT =
+		'd', /* of a serial column: its sequence's name and options */
 	ITEM_NOT_NULL = 'n',
 	ITEM_IDENTITY = 'a', /* its sequence's name and options; signature: when */
 
 	/* The id is an OID. */
 	ITEM_CONSTRAINT = 'k', /* signature: what can be altered in it */
-	ITEM_INDEX = 'i',	   /* text: from USING on; signature: UNIQUE, or empty */
+	ITEM_INDEX = 'i', /* text: from USING on; signature: UNIQUE, or empty */
 	ITEM_LABEL = 'l',
 
 	/* The id is 0. */
@@ -77,8 +78,8 @@ typedef struct Definition
 	List *items;
 
 	/* Of one that the target has been brought to. */
-	Oid target;			   /* a table's own; an enum is found by its name */
-	Oid numbered_target;   /* differs after a restore, which renumbers columns */
+	Oid target;			 /* a table's own; an enum is found by its name */
+	Oid numbered_target; /* differs after a restore, which renumbers columns */
 	XLogRecPtr changed_at; /* of the reading that last showed it changed */
 	bool is_open;		   /* something is still to be done about it */
 	bool is_blocked;

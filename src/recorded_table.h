@@ -114,7 +114,7 @@ typedef enum SightingKind
 	SIGHTED_LEAF,	  /* it has had a change in an unrecorded partition */
 	SIGHTED_TRUNCATE, /* whether or not that was applied */
 	SIGHTED_PARTIAL_TRUNCATE, /* of only part of its target, and so not applied */
-	SIGHTED_SKIP, /* its changes had no target; only its name is known */
+	SIGHTED_SKIP,	 /* its changes had no target; only its name is known */
 	SIGHTED_UNPLACED /* its changes had columns that could not be told apart */
 } SightingKind;
 

@@ -109,7 +109,8 @@ has_settled(const char *stream, XLogRecPtr goal)
 	int64 progress[PROGRESS_SLOTS];
 
 	pgstat_clear_backend_activity_snapshot();
-	return progress_read(stream_lock_holder(stream, STREAM_LOCK_WORKER), PROGRESS_FOLLOWING, progress) &&
+	return progress_read(stream_lock_holder(stream, STREAM_LOCK_WORKER),
+						 PROGRESS_FOLLOWING, progress) &&
 		   (XLogRecPtr) progress[PROGRESS_SETTLED_AT] >= goal;
 }
 
@@ -134,7 +135,8 @@ has_reached(const char *stream, XLogRecPtr goal, bool awaits_ddl)
  * stores its position at once for those who hold STREAM_LOCK_WAITERS.
  */
 static void
-await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline, bool awaits_ddl)
+await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline,
+			   bool awaits_ddl)
 {
 	TimestampTz worker_seen_at = GetCurrentTimestamp();
 	bool warned = false;
@@ -253,7 +255,8 @@ repl_wait(PG_FUNCTION_ARGS)
 	reading = record_read(connection, stream, DEPTH_EMPTY, InvalidXLogRecPtr);
 	goal = reading ? reading->ended : source_committed(connection);
 	connection_close(connection);
-	awaits_ddl = stream_applies_ddl(stream) && (reading == NULL || reading->has_news);
+	awaits_ddl =
+		stream_applies_ddl(stream) && (reading == NULL || reading->has_news);
 	await_position(stream->name, goal, deadline, awaits_ddl);
 	if (reading && !awaits_ddl && stream_loads_by_itself(stream))
 	{

@@ -52,8 +52,8 @@ stream_has_worker(const char *name)
 }
 
 /*
- * Follow a stream up to its source's end, after begin_procedure().  Returns false if
- * that has left DDL to be followed.
+ * Follow a stream up to its source's end, after begin_procedure().  Returns
+ * false if that has left DDL to be followed.
  */
 static bool
 pull_stream(const char *name)
@@ -207,9 +207,11 @@ require_nothing_blocked(const char *stream)
 
 	if (first)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("a schema change of %s is blocked on stream \"%s\"", first[0], stream),
+				errmsg("a schema change of %s is blocked on stream \"%s\"",
+					   first[0], stream),
 				errdetail_internal("%s", first[1]),
-				errhint("Change %s in repl_schema_changes has the statements. The other tables go on.", first[2]));
+				errhint("Change %s in repl_schema_changes has the statements. The other tables go on.",
+						first[2]));
 }
 
 /* List the tables that a stream which applies DDL has to have loaded or altered. */

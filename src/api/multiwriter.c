@@ -152,7 +152,8 @@ Datum
 replapply_guard_partitions(PG_FUNCTION_ARGS)
 {
 	const EventTriggerData *event = (EventTriggerData *) fcinfo->context;
-	bool has_run = CALLED_AS_EVENT_TRIGGER(fcinfo) && strcmp(event->event, "ddl_command_end") == 0;
+	bool has_run = CALLED_AS_EVENT_TRIGGER(fcinfo) &&
+				   strcmp(event->event, "ddl_command_end") == 0;
 
 	if (CALLED_AS_EVENT_TRIGGER(fcinfo))
 		guard_partitions(event->parsetree, has_run);

@@ -221,7 +221,8 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 	if (option_specs[id].type == OPTION_INTERVAL)
 		return string_value(
 			psprintf(INT64_FORMAT " ms", option_integer(options, id)));
-	if (id == OPT_LOAD_TABLES && option_choice(options, OPT_SCHEMA_CHANGES) == CHOICE_APPLY)
+	if (id == OPT_LOAD_TABLES &&
+		option_choice(options, OPT_SCHEMA_CHANGES) == CHOICE_APPLY)
 		return string_value(choice_name(CHOICE_AUTO));
 	if (options->value[id] && (id != OPT_CONNINFO || superuser()))
 		return *options->value[id]->stored;

@@ -60,35 +60,46 @@ note_edit_in_record(const Stream *before, const OptionEdit *edit)
 static void
 check_schema_options(const Stream *edited, const Options *given)
 {
-	bool applies = option_choice(&edited->options, OPT_SCHEMA_CHANGES) == CHOICE_APPLY;
+	bool applies =
+		option_choice(&edited->options, OPT_SCHEMA_CHANGES) == CHOICE_APPLY;
 	Oid role = stream_table_owner(edited);
 
-	if ((given->value[OPT_TABLE_OWNER] || option_choice(given, OPT_SCHEMA_CHANGES) == CHOICE_APPLY) && !superuser())
+	if ((given->value[OPT_TABLE_OWNER] ||
+		 option_choice(given, OPT_SCHEMA_CHANGES) == CHOICE_APPLY) &&
+		!superuser())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("must be superuser to set table_owner, or schema_changes to 'apply'"));
+				errmsg(
+					"must be superuser to set table_owner, or schema_changes to 'apply'"));
 	if (given->value[OPT_TABLE_OWNER] && superuser_arg(role))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("table_owner must not be a superuser"),
-				errdetail("Whoever owns a table at the source chooses the DDL that this role runs."));
+				errdetail(
+					"Whoever owns a table at the source chooses the DDL that this role runs."));
 	if (!applies)
 		return;
 	if (!edited->options.value[OPT_TABLE_OWNER])
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("schema_changes => 'apply' needs a table_owner"),
-				errhint("Name a role that is no superuser, and that may create tables here."));
+				errhint(
+					"Name a role that is no superuser, and that may create tables here."));
 	if (option_bool(&edited->options, OPT_TWO_WAY))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("a two-way stream cannot have schema_changes => 'apply'"),
-				errhint("Run the statements in repl_schema_changes at each site."));
-	if (option_choice(given, OPT_SCHEMA_CHANGES) == CHOICE_APPLY && !edited->options.value[OPT_CONNINFO])
+				errhint(
+					"Run the statements in repl_schema_changes at each site."));
+	if (option_choice(given, OPT_SCHEMA_CHANGES) == CHOICE_APPLY &&
+		!edited->options.value[OPT_CONNINFO])
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("schema_changes => 'apply' needs a source to inspect"),
 				errhint("Set conninfo and publication too."));
 	if (OidIsValid(role) && !compat_can_set_role(edited->owner, role))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("the stream's owner must be able to act as its table_owner"),
-				errhint("GRANT %s TO %s;", quote_identifier(GetUserNameFromId(role, false)),
-						quote_identifier(GetUserNameFromId(edited->owner, false))));
+				errmsg(
+					"the stream's owner must be able to act as its table_owner"),
+				errhint("GRANT %s TO %s;",
+						quote_identifier(GetUserNameFromId(role, false)),
+						quote_identifier(
+							GetUserNameFromId(edited->owner, false))));
 }
 
 /* Store an edit, and attach the stream if the edit bears on its source. */

@@ -70,15 +70,17 @@ deferred_index_add(const char *stream, const DeferredIndex *index)
 }
 
 /*
- * Remove and return an index that this transaction is to build, or NULL.  Given a
- * table, it is on that or a partition.  With only_if_due, its table must have all its rows.
+ * Remove and return an index that this transaction is to build, or NULL.  Given
+ * a table, it is on that or a partition.  With only_if_due, its table must have
+ * all its rows.
  */
 DeferredIndex *
 deferred_index_take(const char *stream, Oid relid, bool only_if_due)
 {
 	SqlResult result =
 		sql_run("DELETE FROM replapply.deferred_index WHERE ctid = (SELECT ctid FROM replapply.deferred_index"
-				" WHERE stream = $1 AND ($2::oid = 0 OR leaf::oid = ANY (" PARTITION_TREE_SQL ")) AND (NOT $3::boolean OR relation IN (SELECT relation FROM replapply.table_load"
+				" WHERE stream = $1 AND ($2::oid = 0 OR leaf::oid = ANY (" PARTITION_TREE_SQL
+				")) AND (NOT $3::boolean OR relation IN (SELECT relation FROM replapply.table_load"
 				"  WHERE stream = $1 AND step = 'index' AND retry_at IS NULL)) LIMIT 1 FOR UPDATE SKIP LOCKED)"
 				" RETURNING relation::oid, leaf::oid, name, definition",
 				stream, oid_text(relid), only_if_due ? "true" : "false");
@@ -91,6 +93,7 @@ bool
 deferred_indexes_exist(const char *stream, Oid relid)
 {
 	return store_has_stream("deferred_index", stream) &&
-		   sql_any("SELECT FROM replapply.deferred_index WHERE stream = $1 AND leaf::oid = ANY (" PARTITION_TREE_SQL ") LIMIT 1",
+		   sql_any("SELECT FROM replapply.deferred_index WHERE stream = $1 AND leaf::oid = ANY (" PARTITION_TREE_SQL
+				   ") LIMIT 1",
 				   stream, oid_text(relid));
 }

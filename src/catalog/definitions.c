@@ -127,7 +127,8 @@ definitions_read(const char *stream)
 bool
 definition_has_target(const char *stream, TableName name, Oid relid)
 {
-	Datum keys[] = {CStringGetTextDatum(stream), CStringGetTextDatum(name.schema),
+	Datum keys[] = {CStringGetTextDatum(stream),
+					CStringGetTextDatum(name.schema),
 					CStringGetTextDatum(name.name)};
 	bool found = false;
 	StoreScan scan;
@@ -143,9 +144,9 @@ definition_has_target(const char *stream, TableName name, Oid relid)
 bool
 definition_is_blocked(const char *stream, Oid oid, Oid *target)
 {
-	const char *found = sql_first_value(sql_run(
-		"SELECT relation::oid FROM replapply.definition WHERE stream = $1 AND source_oid = $2::oid AND is_blocked",
-		stream, oid_text(oid)));
+	const char *found = sql_first_value(
+		sql_run("SELECT relation::oid FROM replapply.definition WHERE stream = $1 AND source_oid = $2::oid AND is_blocked",
+				stream, oid_text(oid)));
 
 	*target = found ? atooid(found) : InvalidOid;
 	return found != NULL;
@@ -191,11 +192,11 @@ definitions_top_target(const char *stream, Oid relid)
 	const char *top = NULL;
 
 	if (get_rel_relispartition(relid))
-		top = sql_first_value(sql_run(
-			"SELECT relid::oid FROM pg_partition_ancestors($2::oid) WITH ORDINALITY above (relid, height)"
-			" WHERE EXISTS (SELECT FROM replapply.definition WHERE stream = $1 AND relation = relid)"
-			" ORDER BY height DESC LIMIT 1",
-			stream, oid_text(relid)));
+		top = sql_first_value(
+			sql_run("SELECT relid::oid FROM pg_partition_ancestors($2::oid) WITH ORDINALITY above (relid, height)"
+					" WHERE EXISTS (SELECT FROM replapply.definition WHERE stream = $1 AND relation = relid)"
+					" ORDER BY height DESC LIMIT 1",
+					stream, oid_text(relid)));
 	return top ? atooid(top) : relid;
 }
 

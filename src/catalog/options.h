@@ -170,7 +170,7 @@ typedef enum OptionType
 	OPTION_POSITION,
 	OPTION_DEADLINE, /* set as an interval, kept as a time */
 	OPTION_INTERVAL, /* kept as milliseconds */
-	OPTION_ROLE, /* kept by its name, which a dump preserves */
+	OPTION_ROLE,	 /* kept by its name, which a dump preserves */
 	OPTION_TABLE_NAME,
 	OPTION_COLUMN,	/* of the target */
 	OPTION_COLUMNS, /* of the target */

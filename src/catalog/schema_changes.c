@@ -47,7 +47,8 @@ schema_change_log(const char *stream, const SchemaChange *change)
 				 "  AND (source, change, statements, outcome, reason) IS DISTINCT FROM ($3, $6, $7, $8, $9))"
 				 " TABLE open",
 				 stream, oid_text(source->oid),
-				 quote_qualified_identifier(source->name.schema, source->name.name),
+				 quote_qualified_identifier(source->name.schema,
+											source->name.name),
 				 oid_text(change->target), lsn_text(change->read_at),
 				 change->words, change->statements,
 				 outcome_names[change->outcome], change->reason))
@@ -81,19 +82,19 @@ schema_change_note_load(const char *stream, const SchemaChange *change)
 }
 
 /*
- * Make a hint of what is proposed for a table, which is given by its quoted name
- * at the source or by its target; or return NULL.  Proposals for enums come
- * first.  One that has an unchecked expression is not safe to paste.
+ * Make a hint of what is proposed for a table, which is given by its quoted
+ * name at the source or by its target; or return NULL.  Proposals for enums
+ * come first.  One that has an unchecked expression is not safe to paste.
  */
 char *
 schema_change_hint(const char *stream, const char *source, Oid relid)
 {
-	return sql_first_value(sql_run(
-		"SELECT string_agg(CASE WHEN reason IS NULL THEN statements"
-		"  ELSE format('-- Review change %s in repl_schema_changes.', id) END, E'\\n' ORDER BY NOT is_type, id)"
-		" FROM replapply.schema_change WHERE stream = $1 AND outcome = 'proposed'"
-		" AND (is_type OR source = $3 OR relation = ANY " LINEAGE_SQL ")",
-		stream, oid_text(relid), source));
+	return sql_first_value(
+		sql_run("SELECT string_agg(CASE WHEN reason IS NULL THEN statements"
+				"  ELSE format('-- Review change %s in repl_schema_changes.', id) END, E'\\n' ORDER BY NOT is_type, id)"
+				" FROM replapply.schema_change WHERE stream = $1 AND outcome = 'proposed'"
+				" AND (is_type OR source = $3 OR relation = ANY " LINEAGE_SQL ")",
+				stream, oid_text(relid), source));
 }
 
 /* Put what schema_change_hint() has returned before any other advice. */
@@ -108,9 +109,9 @@ hint_with_proposal(const char *hint, const char *statements)
 List *
 schema_changes_blocked(const char *stream)
 {
-	SqlResult result = sql_run(
-		"SELECT source, reason, id FROM replapply.schema_change WHERE stream = $1 AND outcome = 'blocked' ORDER BY id",
-		stream);
+	SqlResult result =
+		sql_run("SELECT source, reason, id FROM replapply.schema_change WHERE stream = $1 AND outcome = 'blocked' ORDER BY id",
+				stream);
 	List *rows = NIL;
 
 	for (uint64 i = 0; i < result.nrows; i++)

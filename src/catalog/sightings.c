@@ -29,8 +29,9 @@ enum
 	COLUMNS
 };
 
-static const char *const kind_names[] = {"table", "leaf", "truncate",
-										 "partial_truncate", "skip", "unplaced"};
+static const char *const kind_names[] = {"table",	 "leaf",
+										 "truncate", "partial_truncate",
+										 "skip",	 "unplaced"};
 
 /* Store a sighting. */
 void

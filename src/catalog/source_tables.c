@@ -284,11 +284,14 @@ source_table_find(const char *stream, TableName name, Oid oid)
 
 	if (table)
 		return table;
-	result = sql_run("SELECT schema_name, table_name FROM replapply.source_table WHERE stream = $1 AND source_oid = $2::oid",
-					 stream, oid_text(oid));
+	result =
+		sql_run("SELECT schema_name, table_name FROM replapply.source_table WHERE stream = $1 AND source_oid = $2::oid",
+				stream, oid_text(oid));
 	if (result.nrows == 0)
 		return NULL;
-	return find_among(source_tables_named(stream, (TableName){result.rows[0][0], result.rows[0][1]}), oid);
+	return find_among(source_tables_named(stream, (TableName){result.rows[0][0],
+															  result.rows[0][1]}),
+					  oid);
 }
 
 /* Would the two be stored alike, apart from when they were read? */

@@ -32,7 +32,8 @@ typedef struct TableFinding
 /* source_tables.c */
 extern List *source_tables_read(const char *stream);
 extern List *source_tables_named(const char *stream, TableName name);
-extern RecordedTable *source_table_find(const char *stream, TableName name, Oid oid);
+extern RecordedTable *source_table_find(const char *stream, TableName name,
+										Oid oid);
 extern bool source_tables_equal(const RecordedTable *a, const RecordedTable *b);
 extern void source_tables_write(const char *stream, const List *tables);
 extern void source_tables_delete(const char *stream, const List *oids);

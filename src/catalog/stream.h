@@ -58,7 +58,8 @@ stream_applies_ddl(const Stream *stream)
 static inline bool
 stream_places_values(const Stream *stream)
 {
-	return stream_applies_ddl(stream) || option_bool(&stream->options, OPT_TWO_WAY);
+	return stream_applies_ddl(stream) ||
+		   option_bool(&stream->options, OPT_TWO_WAY);
 }
 
 #endif

@@ -39,7 +39,8 @@ static const char *const step_names[] =
 	{[STEP_WAITING] = "waiting",   [STEP_REFUSED] = "refused",
 	 [STEP_PLAN] = "plan",		   [STEP_COPY] = "copy",
 	 [STEP_REPAIR] = "repair",	   [STEP_INDEX] = "index",
-	 [STEP_CATCH_UP] = "catch_up", [STEP_RELEASE] = "release", [STEP_TIGHTEN] = "tighten", [STEP_BLOCKED] = "blocked"};
+	 [STEP_CATCH_UP] = "catch_up", [STEP_RELEASE] = "release",
+	 [STEP_TIGHTEN] = "tighten",   [STEP_BLOCKED] = "blocked"};
 
 static LoadStep
 step_named(const char *name)
@@ -78,9 +79,13 @@ read_loads(SqlResult result)
 		char **row = result.rows[i];
 		StoredLoad *load = palloc(sizeof(StoredLoad));
 
-		*load = (StoredLoad){atooid(row[0]),		step_named(row[1]),
-							 lsn_from_text(row[2]), read_error(row + 5),
-							 pg_strtoint32(row[3]), pg_strtoint64(row[4]), row[9]};
+		*load = (StoredLoad){atooid(row[0]),
+							 step_named(row[1]),
+							 lsn_from_text(row[2]),
+							 read_error(row + 5),
+							 pg_strtoint32(row[3]),
+							 pg_strtoint64(row[4]),
+							 row[9]};
 		loads = lappend(loads, load);
 	}
 	return loads;
@@ -221,17 +226,19 @@ table_loads_have_work(const char *stream, XLogRecPtr boundary)
 }
 
 /*
- * Put a table at a step, in place of any loads of it and of its partitions.  What
+ * Put a table at a step, in place of any loads of it and of its partitions. What
  * those have parked or deferred becomes its own.  No job may be at work on them.
  */
 void
 table_load_impose(const char *stream, Oid relid, LoadStep step)
 {
 	sql_run("WITH merged AS (DELETE FROM replapply.table_load WHERE stream = $1 AND relation <> $2::oid"
-			"  AND relation::oid = ANY (" PARTITION_TREE_SQL ") RETURNING relation),"
+			"  AND relation::oid = ANY (" PARTITION_TREE_SQL
+			") RETURNING relation),"
 			" parked AS (UPDATE replapply.parked SET relation = $2::oid WHERE stream = $1 AND relation IN (TABLE merged)),"
 			" indexes AS (UPDATE replapply.deferred_index SET relation = $2::oid WHERE stream = $1 AND relation IN (TABLE merged)),"
-			" ranges AS (DELETE FROM replapply.load_range WHERE stream = $1 AND relation::oid = ANY (" PARTITION_TREE_SQL "))"
+			" ranges AS (DELETE FROM replapply.load_range WHERE stream = $1 AND relation::oid = ANY (" PARTITION_TREE_SQL
+			"))"
 			" INSERT INTO replapply.table_load (stream, relation, step, failures) VALUES ($1, $2::oid, $3, 0)"
 			" ON CONFLICT (stream, relation) DO UPDATE SET (step, boundary, error, failures, retry_at, statements)"
 			"  = ($3, NULL, NULL, 0, NULL, NULL)",
@@ -261,7 +268,8 @@ void
 table_load_forget(const char *stream, Oid relid)
 {
 	table_loads_delete(stream, list_make1_oid(relid), false);
-	sql_run("DELETE FROM replapply.parked WHERE stream = $1 AND relation = $2::oid", stream, oid_text(relid));
+	sql_run("DELETE FROM replapply.parked WHERE stream = $1 AND relation = $2::oid",
+			stream, oid_text(relid));
 }
 
 /* Forget the loads of tables; with only_idle, just those that are not parked. */

@@ -22,17 +22,17 @@ typedef enum LoadStep
 	STEP_CATCH_UP,
 	STEP_RELEASE, /* to catch up, and then be refused */
 	STEP_TIGHTEN, /* to get new constraints and indexes, and no rows */
-	STEP_BLOCKED /* to wait until a schema change can be followed */
+	STEP_BLOCKED  /* to wait until a schema change can be followed */
 } LoadStep;
 
 typedef struct StoredLoad
 {
 	Oid relid;
 	LoadStep step;
-	XLogRecPtr boundary;  /* of the snapshot that it is read from, if any */
-	ErrorData *error;	  /* its last failure, or its refusal */
-	int failures;		  /* since it was last asked for */
-	TimestampTz retry_at; /* 0 unless it is waiting to be tried again */
+	XLogRecPtr boundary;	/* of the snapshot that it is read from, if any */
+	ErrorData *error;		/* its last failure, or its refusal */
+	int failures;			/* since it was last asked for */
+	TimestampTz retry_at;	/* 0 unless it is waiting to be tried again */
 	const char *statements; /* for STEP_TIGHTEN */
 } StoredLoad;
 
@@ -84,7 +84,8 @@ extern StoredLoad *table_load_claim_behind(const char *stream, int nparked);
 extern List *table_loads_claim_ending(const char *stream, int nparked);
 extern bool table_loads_have_work(const char *stream, XLogRecPtr boundary);
 extern void table_load_impose(const char *stream, Oid relid, LoadStep step);
-extern void table_load_tighten(const char *stream, Oid relid, const char *statements);
+extern void table_load_tighten(const char *stream, Oid relid,
+							   const char *statements);
 extern void table_loads_unblock(const char *stream, const List *except);
 extern void table_load_forget(const char *stream, Oid relid);
 extern void table_loads_delete(const char *stream, const List *relids,
@@ -113,7 +114,8 @@ extern void parked_warn_of_loss(const char *stream);
 /* deferred_index.c */
 extern List *deferrable_indexes(Oid relid);
 extern void deferred_index_add(const char *stream, const DeferredIndex *index);
-extern DeferredIndex *deferred_index_take(const char *stream, Oid relid, bool only_if_due);
+extern DeferredIndex *deferred_index_take(const char *stream, Oid relid,
+										  bool only_if_due);
 extern bool deferred_indexes_exist(const char *stream, Oid relid);
 
 static inline bool

@@ -237,8 +237,10 @@ check_tables(Checker *checker)
 static void
 add_proposal(const Stream *stream, Finding *finding)
 {
-	const char *statements = OidIsValid(finding->relid) && stream->options.value[OPT_CONNINFO] ?
-								 schema_change_hint(stream->name, NULL, finding->relid) : NULL;
+	const char *statements =
+		OidIsValid(finding->relid) && stream->options.value[OPT_CONNINFO] ?
+			schema_change_hint(stream->name, NULL, finding->relid) :
+			NULL;
 
 	if (statements)
 		finding->hint = hint_with_proposal(finding->hint, statements);

@@ -37,10 +37,12 @@ typedef struct Finding
 } Finding;
 
 static inline void
-add_finding(Checker *checker, Oid relid, const char *severity, const char *problem, const char *hint)
+add_finding(Checker *checker, Oid relid, const char *severity,
+			const char *problem, const char *hint)
 {
 	MemoryContext previous = MemoryContextSwitchTo(checker->context);
-	Finding finding = {relid, severity, pstrdup(problem), hint ? pstrdup(hint) : NULL};
+	Finding finding = {relid, severity, pstrdup(problem),
+					   hint ? pstrdup(hint) : NULL};
 
 	checker->findings = lappend(checker->findings, palloc_copy(finding));
 	MemoryContextSwitchTo(previous);

@@ -154,9 +154,8 @@ check_record(void *arg)
 	if (checker->is_continuous)
 	{
 		ErrorData *error;
-		Reading *reading =
-			reading_take(checker->connection, stream, DEPTH_EMPTY,
-						 InvalidXLogRecPtr, &error);
+		Reading *reading = reading_take(checker->connection, stream,
+										DEPTH_EMPTY, InvalidXLogRecPtr, &error);
 
 		if (reading)
 		{
@@ -169,13 +168,17 @@ check_record(void *arg)
 						  "the source's tables could not be inspected: %s",
 						  error->detail ? error->detail : error->message);
 	}
-	foreach_ptr (const TableFinding, finding, record_findings(stream->name, &judgement))
+	foreach_ptr (const TableFinding, finding,
+				 record_findings(stream->name, &judgement))
 	{
 		const char *hint = finding_hint(stream->name, finding);
-		const char *statements = schema_change_hint(stream->name, finding->source, finding->target);
-		bool stops = strcmp(finding->state, "missing") == 0 || strcmp(finding->state, "blocked") == 0;
+		const char *statements =
+			schema_change_hint(stream->name, finding->source, finding->target);
+		bool stops = strcmp(finding->state, "missing") == 0 ||
+					 strcmp(finding->state, "blocked") == 0;
 
-		add_finding(checker, finding->target, stops ? "error" : "warning", finding_problem(finding),
+		add_finding(checker, finding->target, stops ? "error" : "warning",
+					finding_problem(finding),
 					statements ? hint_with_proposal(hint, statements) : hint);
 	}
 }

@@ -40,7 +40,8 @@ do_table_step(Job *job, const StoredLoad *load)
 	else
 	{
 		if (load->step == STEP_TIGHTEN)
-			run_later_statements(stream_get(job->stream), load->relid, load->statements);
+			run_later_statements(stream_get(job->stream), load->relid,
+								 load->statements);
 		table_loads_set_step(job->stream, list_make1_oid(load->relid),
 							 STEP_CATCH_UP, load->boundary);
 	}

@@ -54,7 +54,8 @@ static bool
 needs_snapshot(const StoredLoad *load)
 {
 	return load->step < STEP_INDEX ||
-		   ((load->step == STEP_CATCH_UP || load->step == STEP_RELEASE) && load->retry_at != 0);
+		   ((load->step == STEP_CATCH_UP || load->step == STEP_RELEASE) &&
+			load->retry_at != 0);
 }
 
 /* Sort out the tables that are due, and park those that need the snapshot. */
@@ -99,17 +100,21 @@ static void
 put_off_tables_behind(Round *round)
 {
 	const char *stream = round->job.stream;
-	List *behind = targets_behind(round->snapshot->connection, round->snapshot->stream);
+	List *behind =
+		targets_behind(round->snapshot->connection, round->snapshot->stream);
 	List *ready = NIL;
 
 	foreach_ptr (const StoredLoad, load, table_loads_read(stream))
 	{
 		/* The follower may also have blocked it since the round began. */
-		if (!list_member_oid(round->parked, load->relid) || load->step != STEP_PLAN)
+		if (!list_member_oid(round->parked, load->relid) ||
+			load->step != STEP_PLAN)
 			continue;
 		if (list_member_oid(behind, load->relid))
-			table_load_fail(stream, load->relid, target_behind_error(stream, load->relid),
-							TimestampTzPlusMilliseconds(GetCurrentTimestamp(), BEHIND_RETRY_MS));
+			table_load_fail(stream, load->relid,
+							target_behind_error(stream, load->relid),
+							TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+														BEHIND_RETRY_MS));
 		else
 			ready = lappend_oid(ready, load->relid);
 	}

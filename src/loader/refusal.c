@@ -42,7 +42,9 @@ load_request(Job *job, bool is_parked, bool started_empty)
 							"",
 							.writes = true,
 							.delete_extra = true,
-							.allow_empty = started_empty || stream_applies_ddl(stream_get(job->stream)),
+							.allow_empty =
+								started_empty ||
+								stream_applies_ddl(stream_get(job->stream)),
 							.allow_both_empty = true,
 							.in_background = is_parked,
 							.on_empty_source = refuse_empty_source,

@@ -78,4 +78,3 @@ request_stale_tables(const Stream *stream)
 	if (stale != NIL)
 		table_loads_request(stream->name, stale);
 }
-

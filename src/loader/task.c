@@ -107,7 +107,8 @@ record_failure(const Job *job, const StoredLoad *table, const ErrorData *error)
 
 	/* The snapshot is no good for this table, but the next may well be. */
 	if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE &&
-		load_is_parked(table) && table->step != STEP_TIGHTEN && table->failures < QUIET_RETRIES)
+		load_is_parked(table) && table->step != STEP_TIGHTEN &&
+		table->failures < QUIET_RETRIES)
 	{
 		table_load_fail(job->stream, table->relid, error, 0);
 		table_loads_set_step(job->stream, relids, STEP_PLAN, InvalidXLogRecPtr);

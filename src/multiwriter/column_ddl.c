@@ -60,7 +60,8 @@ add_alias(List *aliases, const char *column, const char *label)
 {
 	if (strcmp(column, label) == 0)
 		return aliases;
-	return lappend(lappend(aliases, makeString(pstrdup(column))), makeString(pstrdup(label)));
+	return lappend(lappend(aliases, makeString(pstrdup(column))),
+				   makeString(pstrdup(label)));
 }
 
 static List *
@@ -70,7 +71,8 @@ present_aliases(const ColumnChange *change, const List *old)
 
 	for (int i = 0; i + 1 < list_length(old); i += 2)
 		if (present_name(change, strVal(list_nth(old, i))))
-			aliases = add_alias(aliases, present_name(change, strVal(list_nth(old, i))),
+			aliases = add_alias(aliases,
+								present_name(change, strVal(list_nth(old, i))),
 								strVal(list_nth(old, i + 1)));
 	if (change->from && !is_listed(old, 0, change->from))
 		aliases = add_alias(aliases, change->to, change->from);
@@ -95,7 +97,8 @@ update_arguments(const ColumnChange *change, OwnTrigger which)
 	List *old = own_trigger_arguments(change->relid, which);
 	List *new = which == OWN_KEY ?
 					present_aliases(change, old) :
-					present_names(change, old, which == OWN_TRUNCATE ? WAS_NULLABLE : 0);
+					present_names(change, old,
+								  which == OWN_TRUNCATE ? WAS_NULLABLE : 0);
 
 	if (!equal(old, new))
 		own_trigger_set_arguments(change->relid, which, new);
@@ -105,7 +108,8 @@ static bool
 adds_or_drops_columns(const AlterTableStmt *statement)
 {
 	foreach_ptr (const AlterTableCmd, command, statement->cmds)
-		if (command->subtype == AT_AddColumn || command->subtype == AT_DropColumn)
+		if (command->subtype == AT_AddColumn ||
+			command->subtype == AT_DropColumn)
 			return true;
 	return false;
 }
@@ -117,16 +121,19 @@ follow_column_ddl(Node *statement)
 	ColumnChange change = {0};
 	const RangeVar *table = NULL;
 
-	if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_COLUMN)
+	if (IsA(statement, RenameStmt) &&
+		((RenameStmt *) statement)->renameType == OBJECT_COLUMN)
 	{
 		table = ((RenameStmt *) statement)->relation;
 		change.from = ((RenameStmt *) statement)->subname;
 		change.to = ((RenameStmt *) statement)->newname;
 	}
-	else if (IsA(statement, AlterTableStmt) && adds_or_drops_columns((AlterTableStmt *) statement))
+	else if (IsA(statement, AlterTableStmt) &&
+			 adds_or_drops_columns((AlterTableStmt *) statement))
 		table = ((AlterTableStmt *) statement)->relation;
 	change.relid = table ? RangeVarGetRelid(table, NoLock, true) : InvalidOid;
-	if (!OidIsValid(change.relid) || multiwriter_root(change.relid) != change.relid ||
+	if (!OidIsValid(change.relid) ||
+		multiwriter_root(change.relid) != change.relid ||
 		get_attnum(change.relid, VERSION_COLUMN) == InvalidAttrNumber ||
 		(change.to && strcmp(change.to, VERSION_COLUMN) == 0))
 		return;

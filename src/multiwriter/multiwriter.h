@@ -18,7 +18,7 @@ typedef enum OwnTrigger
 {
 	OWN_STAMP,	  /* its arguments are the delta columns */
 	OWN_KEY,	  /* its columns are the key and, to protect it, the version;
- * its arguments are pairs of a column and its label, where they differ */
+				   * its arguments are pairs of a column and its label, where they	  differ	  */
 	OWN_TRUNCATE, /* its arguments say what disabling restores */
 	OWN_TRIGGERS
 } OwnTrigger;
@@ -125,7 +125,8 @@ extern void check_made_elsewhere(const Target *target,
 
 /* setup.c */
 extern List *own_trigger_arguments(Oid relid, OwnTrigger which);
-extern void own_trigger_set_arguments(Oid relid, OwnTrigger which, List *arguments);
+extern void own_trigger_set_arguments(Oid relid, OwnTrigger which,
+									  List *arguments);
 extern void multiwriter_enable(Oid relid, const List *delta_columns);
 extern void multiwriter_disable(Oid relid);
 extern void multiwriter_adopt(Oid relid);

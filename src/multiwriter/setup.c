@@ -113,7 +113,8 @@ own_trigger_set_arguments(Oid relid, OwnTrigger which, List *arguments)
 	List *columns = NIL;
 
 	for (int i = 0; trigger && i < trigger->tgnattr; i++)
-		columns = append_name(columns, get_attname(relid, trigger->tgattr[i], false));
+		columns =
+			append_name(columns, get_attname(relid, trigger->tgattr[i], false));
 	relation_close(rel, NoLock);
 	if (trigger)
 		create_trigger(relid, which, arguments, columns);
@@ -404,7 +405,8 @@ multiwriter_enable(Oid relid, const List *delta_columns)
 	create_trigger(relid, OWN_TRUNCATE,
 				   list_concat(former_state(relid), named.nullable), NIL);
 	create_trigger(relid, OWN_STAMP, named.deltas, NIL);
-	create_trigger(relid, OWN_KEY, own_trigger_arguments(relid, OWN_KEY), named.key);
+	create_trigger(relid, OWN_KEY, own_trigger_arguments(relid, OWN_KEY),
+				   named.key);
 	foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))
 	{
 		Relation rel = relation_open(member, NoLock);

@@ -166,7 +166,9 @@ make_labels(Versioning *versioning)
 	for (int i = 0; i < table->ncolumns; i++)
 		if (table->columns[i].replicated && i != versioning->version)
 			versioning->labels[versioning->nlabels++] =
-				(Label){label_of_name(column_label_name(versioning->rel, table->columns[i].name)), i};
+				(Label){label_of_name(column_label_name(versioning->rel,
+														table->columns[i].name)),
+						i};
 	qsort(versioning->labels, versioning->nlabels, sizeof(Label),
 		  compare_labels);
 }

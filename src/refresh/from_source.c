@@ -110,7 +110,10 @@ load_prepare(Load *load)
 	foreach_ptr (const TableLoad, table, request->writes ? load->tables : NIL)
 		if (table->is_parked)
 			report_being_loaded(request->stream, table->relid);
-	foreach_oid (relid, request->writes ? targets_behind(load->snapshot->connection, load->snapshot->stream) : NIL)
+	foreach_oid (relid, request->writes ?
+							targets_behind(load->snapshot->connection,
+										   load->snapshot->stream) :
+							NIL)
 		if (id_map_get(&load->tables_by_oid, relid))
 			ThrowErrorData(target_behind_error(request->stream, relid));
 	if (load->deltas)

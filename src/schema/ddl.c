@@ -29,8 +29,8 @@ pin_syntax(void)
 }
 
 /*
- * Fix the settings that plans are made, vetted and run with.  Returns the level to
- * pass to AtEOXact_GUC().
+ * Fix the settings that plans are made, vetted and run with.  Returns the level
+ * to pass to AtEOXact_GUC().
  */
 int
 ddl_begin(void)
@@ -96,8 +96,9 @@ refuse_owner(const Stream *stream, const char *what, const char *name, Oid owner
 	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("%s belongs to role \"%s\", whose rights the source must not get",
 				   name, GetUserNameFromId(owner, false)),
-			heir ? errhint("Hand it over with: ALTER %s %s OWNER TO %s;", what, name,
-						   quote_identifier(heir)) : 0);
+			heir ? errhint("Hand it over with: ALTER %s %s OWNER TO %s;", what,
+						   name, quote_identifier(heir)) :
+				   0);
 }
 
 static void
@@ -108,8 +109,10 @@ require_table_owner(const Stream *stream)
 	if (!OidIsValid(role) || !may_lend(role))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("role \"%s\" can no longer be the table_owner of stream \"%s\"",
-					   option_text(&stream->options, OPT_TABLE_OWNER), stream->name),
-				errdetail("It must exist, be no superuser, and have the stream's owner as a member."));
+					   option_text(&stream->options, OPT_TABLE_OWNER),
+					   stream->name),
+				errdetail(
+					"It must exist, be no superuser, and have the stream's owner as a member."));
 }
 
 /* Raise an error unless we may run a plan's statements. */
@@ -125,7 +128,8 @@ plan_check_rights(const DdlPlan *plan)
 	if (!OidIsValid(target))
 		return;
 	name = is_for_enum(plan) ? format_type_be(target) : qualified_name(target);
-	if (is_for_enum(plan) ? owner != stream_table_owner(stream) : !may_lend(owner))
+	if (is_for_enum(plan) ? owner != stream_table_owner(stream) :
+							!may_lend(owner))
 		refuse_owner(stream, is_for_enum(plan) ? "TYPE" : "TABLE", name, owner);
 	if (!is_for_enum(plan) && (table_is_shared(target, stream->name) ||
 							   OidIsValid(multiwriter_root(target))))
@@ -155,8 +159,8 @@ plan_run(const DdlPlan *plan)
 	Oid owner = plan_owner_role(plan);
 
 	foreach_ptr (const Statement, statement, plan->now)
-		run_as(statement->is_callers ? GetUserId() : owner, PG_CATALOG_NAMESPACE,
-			   statement->sql, true);
+		run_as(statement->is_callers ? GetUserId() : owner,
+			   PG_CATALOG_NAMESPACE, statement->sql, true);
 }
 
 /* Run what a plan has left for later, on a table or on its partitions. */

@@ -35,11 +35,11 @@ indexes_defer(const char *stream, Oid relid)
 			continue;
 		deferred_index_add(stream, index);
 		run_as_table_owner(index->leaf, AccessExclusiveLock,
-					 psprintf("DROP INDEX %s",
-							  quote_qualified_identifier(get_namespace_name(
-															 get_rel_namespace(
-																 index->leaf)),
-														 index->name)));
+						   psprintf("DROP INDEX %s",
+									quote_qualified_identifier(get_namespace_name(
+																   get_rel_namespace(
+																	   index->leaf)),
+															   index->name)));
 	}
 }
 

@@ -2,9 +2,9 @@
  * describe.c
  *		The queries that define tables and enums, at the source and here alike.
  *
- * Fingerprints come from the catalog's rows, as the snapshot shows them, and lock
- * nothing.  Items are printed by functions that lock their table, and that see
- * the latest catalog.  Neither query calls any user's code.
+ * Fingerprints come from the catalog's rows, as the snapshot shows them, and
+ *lock nothing.  Items are printed by functions that lock their table, and that
+ *see the latest catalog.  Neither query calls any user's code.
  */
 #include "postgres.h"
 
@@ -171,7 +171,8 @@ map_schemas(const OptionValue *map, const char *sql)
 	int token;
 
 	initStringInfo(&result);
-	for (; (token = core_yylex(&value, &location, scanner)) != 0; last = location)
+	for (; (token = core_yylex(&value, &location, scanner)) != 0;
+		 last = location)
 	{
 		foreach_ptr (const char, schema, token == '.' ? map->names : NIL)
 		{
@@ -179,8 +180,9 @@ map_schemas(const OptionValue *map, const char *sql)
 							span_of(quote_identifier(schema))))
 				continue;
 			appendStringInfo(&result, "%.*s%s", last - copied, sql + copied,
-							 quote_identifier(list_nth(
-								 map->values, foreach_current_index(schema))));
+							 quote_identifier(
+								 list_nth(map->values,
+										  foreach_current_index(schema))));
 			copied = location;
 		}
 	}
@@ -196,12 +198,14 @@ map_schemas(const OptionValue *map, const char *sql)
 void
 definition_add_item(Definition *definition, const Stream *stream, char **row)
 {
-	const OptionValue *map = stream ? stream->options.value[OPT_SCHEMA_MAP] : NULL;
+	const OptionValue *map =
+		stream ? stream->options.value[OPT_SCHEMA_MAP] : NULL;
 	DdlItem item = {
 		.kind = (ItemKind) row[1][0],
 		.id = atooid(row[2]),
 		.name = row[3],
-		.text = row[4] ? row[4] : "", /* it has been dropped since the snapshot */
+		.text =
+			row[4] ? row[4] : "", /* it has been dropped since the snapshot */
 		.signature = row[5],
 		.is_key = row[7][0] == 't',
 	};

@@ -26,7 +26,8 @@ planner_begin(const Alteration *alteration)
 	plan->reached.items = NIL;
 	plan->reached.target = plan->reached.numbered_target = alteration->target;
 	plan->unmoved = plan->reached;
-	return (Planner){plan, alteration->stream, before, after, alteration->target};
+	return (Planner){plan, alteration->stream, before, after,
+					 alteration->target};
 }
 
 /* Note the name that later statements must use. */
@@ -83,11 +84,13 @@ plan_move(Planner *planner, const char *what, TableName place)
 	if (strcmp(planner->place.name, place.name) != 0)
 	{
 		plan_add(planner, RUN_NOW,
-				 name_is_kept(place.name) ? NULL :
-											psprintf("renamed to \"%s\"", place.name),
+				 name_is_kept(place.name) ?
+					 NULL :
+					 psprintf("renamed to \"%s\"", place.name),
 				 "ALTER %s %s RENAME TO %s", what, planner->name,
 				 quote_identifier(place.name));
-		planner_set_place(planner, (TableName){planner->place.schema, place.name});
+		planner_set_place(planner,
+						  (TableName){planner->place.schema, place.name});
 	}
 	if (strcmp(planner->place.schema, place.schema) != 0)
 	{
@@ -118,11 +121,12 @@ plan_mark(const Planner *planner)
 }
 
 /*
- * Note that the statements since a mark take an item from before to after.  Either
- * may be NULL.
+ * Note that the statements since a mark take an item from before to after.
+ * Either may be NULL.
  */
 void
-plan_settle(Planner *planner, PlanMark mark, const DdlItem *before, const DdlItem *after)
+plan_settle(Planner *planner, PlanMark mark, const DdlItem *before,
+			const DdlItem *after)
 {
 	DdlPlan *plan = planner->plan;
 	PlanMark end = plan_mark(planner);
@@ -137,7 +141,8 @@ plan_settle(Planner *planner, PlanMark mark, const DdlItem *before, const DdlIte
 		plan->reached.items = lappend(plan->reached.items, reached);
 	}
 	if (unmoved)
-		plan->unmoved.items = lappend(plan->unmoved.items, palloc_copy(*unmoved));
+		plan->unmoved.items =
+			lappend(plan->unmoved.items, palloc_copy(*unmoved));
 }
 
 /* Note the target that a plan has left, and the numbers of its columns. */
@@ -181,7 +186,8 @@ statements_text(const List *statements)
 
 	initStringInfo(&text);
 	foreach_ptr (const Statement, statement, statements)
-		appendStringInfo(&text, "%s%s;", text.len > 0 ? "\n" : "", statement->sql);
+		appendStringInfo(&text, "%s%s;", text.len > 0 ? "\n" : "",
+						 statement->sql);
 	return statements != NIL ? text.data : NULL;
 }
 

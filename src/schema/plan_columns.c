@@ -47,9 +47,9 @@ is_widened(const ColumnPair *column)
 		return false;
 
 	/* A numeric's scale is in the lower half. */
-	return new.typmod < 0 ||
-		   (old.typmod >= 0 && new.typmod > old.typmod &&
-			(new.type != NUMERICOID || (uint16) new.typmod == (uint16) old.typmod));
+	return new.typmod < 0 || (old.typmod >= 0 && new.typmod > old.typmod &&
+							  (new.type != NUMERICOID ||
+							   (uint16) new.typmod == (uint16) old.typmod));
 }
 
 static bool
@@ -96,8 +96,9 @@ note_what_changes(Planner *planner, const Options *options, ColumnPair *column)
 {
 	const DdlItem *local;
 
-	column->is_left_out = options_leave_out(
-		options, (column->before ? column->before : column->after)->name);
+	column->is_left_out =
+		options_leave_out(options,
+						  (column->before ? column->before : column->after)->name);
 	if (column->is_left_out || column->after == NULL || planner->is_partition)
 		return;
 	column->is_added = column->before == NULL && column->number == 0;
@@ -116,7 +117,8 @@ columns_pair(Planner *planner)
 	List *unfound = NIL;
 	Options options;
 
-	foreach_ptr (const DdlItem, item, planner->before ? planner->before->items : NIL)
+	foreach_ptr (const DdlItem, item,
+				 planner->before ? planner->before->items : NIL)
 		if (item->kind == ITEM_COLUMN)
 			(void) add_pair(planner, item,
 							item_find(planner->after, ITEM_COLUMN, item->id));
@@ -149,7 +151,8 @@ depends_on_column(const Planner *planner, const DdlItem *item,
 				  bool (*test)(const ColumnPair *column))
 {
 	foreach_ptr (const ColumnPair, column, planner->columns)
-		if (column->after && bms_is_member((int) column->after->id, item->columns) &&
+		if (column->after &&
+			bms_is_member((int) column->after->id, item->columns) &&
 			test(column))
 			return true;
 	return false;
@@ -158,7 +161,8 @@ depends_on_column(const Planner *planner, const DdlItem *item,
 static char *
 declaration_of(const Planner *planner, const DdlItem *column)
 {
-	const DdlItem *generated = item_find(planner->after, ITEM_GENERATED, column->id);
+	const DdlItem *generated =
+		item_find(planner->after, ITEM_GENERATED, column->id);
 
 	return psprintf("%s %s%s", quote_identifier(column->name), column->text,
 					generated ? psprintf(" GENERATED ALWAYS AS (%s) %s",
@@ -215,8 +219,9 @@ plan_dropped_columns(Planner *planner, bool generated)
 	{
 		PlanMark mark = plan_mark(planner);
 
-		if (column->after || generated != (item_find(planner->before, ITEM_GENERATED,
-													 column->before->id) != NULL))
+		if (column->after ||
+			generated != (item_find(planner->before, ITEM_GENERATED,
+									column->before->id) != NULL))
 			continue;
 		if (column->number > 0 && !column->is_left_out)
 			drop_column(planner, column);
@@ -258,7 +263,8 @@ add_column(Planner *planner, const ColumnPair *column)
 			   psprintf("column \"%s\" added", item->name), "ADD COLUMN %s%s",
 			   declaration_of(planner, item),
 			   item->missing_value ?
-				   psprintf(" DEFAULT %s", quote_literal_cstr(item->missing_value)) :
+				   psprintf(" DEFAULT %s",
+							quote_literal_cstr(item->missing_value)) :
 				   "");
 	planner->plan->reshapes = true;
 }
@@ -282,7 +288,8 @@ conversion_of(const Planner *planner, const ColumnPair *column)
 static void
 retype_column(Planner *planner, const ColumnPair *column)
 {
-	bool loses_values = !is_widened(column) || planner->plan->of.force != FORCE_NONE;
+	bool loses_values =
+		!is_widened(column) || planner->plan->of.force != FORCE_NONE;
 
 	plan_alter(planner, RUN_NOW,
 			   psprintf("column \"%s\" changed to %s", column->after->name,
@@ -316,8 +323,8 @@ plan_lasting_column(Planner *planner, ColumnPair *column, bool was_renamed)
 }
 
 /*
- * A partition's columns follow its parent's.  What it has not got that way stays
- * undone, for when it may be detached.
+ * A partition's columns follow its parent's.  What it has not got that way
+ * stays undone, for when it may be detached.
  */
 static void
 settle_inherited_columns(Planner *planner)
@@ -326,7 +333,8 @@ settle_inherited_columns(Planner *planner)
 
 	foreach_ptr (const ColumnPair, column, planner->columns)
 	{
-		DdlItem *item = palloc_copy(*(column->after ? column->after : column->before));
+		DdlItem *item =
+			palloc_copy(*(column->after ? column->after : column->before));
 
 		item->target_number = column->number;
 		if (column->number == 0 && (planner->before || column->after == NULL))
@@ -362,5 +370,6 @@ plan_columns(Planner *planner)
 	plan_renamed_columns(planner, renamed);
 	foreach_ptr (ColumnPair, column, planner->columns)
 		if (column->after)
-			plan_lasting_column(planner, column, list_member_ptr(renamed, column));
+			plan_lasting_column(planner, column,
+								list_member_ptr(renamed, column));
 }

@@ -16,7 +16,7 @@
 typedef struct Match
 {
 	const DdlItem *after;
-	const DdlItem *before;	  /* NULL if it is new */
+	const DdlItem *before; /* NULL if it is new */
 	bool needs_rebuilding; /* even if it is here under its name */
 	bool is_here;
 } Match;
@@ -77,7 +77,8 @@ is_absent(const ColumnPair *column)
 static List *
 match_items(Planner *planner)
 {
-	static const Likeness likenesses[] = {is_same_object, is_namesake, reads_alike};
+	static const Likeness likenesses[] = {is_same_object, is_namesake,
+										  reads_alike};
 	List *unmatched = NIL;
 
 	foreach_ptr (DdlItem, item, planner->before ? planner->before->items : NIL)
@@ -104,7 +105,8 @@ match_items(Planner *planner)
 			foreach_ptr (const DdlItem, item, unmatched)
 				if (match->before == NULL && likenesses[i](item, match->after))
 					match->before = item;
-			unmatched = list_delete_ptr(unmatched, unconstify(DdlItem *, match->before));
+			unmatched = list_delete_ptr(unmatched,
+										unconstify(DdlItem *, match->before));
 		}
 	}
 	return unmatched;
@@ -116,7 +118,8 @@ local_item(Planner *planner, const DdlItem *item)
 {
 	const Definition *local = planner_local(planner);
 
-	foreach_ptr (const DdlItem, other, local && is_primary_key(item) ? local->items : NIL)
+	foreach_ptr (const DdlItem, other,
+				 local && is_primary_key(item) ? local->items : NIL)
 		if (is_primary_key(other))
 			return other;
 	return item_named(local, item->kind, item->name);
@@ -148,7 +151,8 @@ plan_dropped_constraints(Planner *planner)
 	{
 		PlanMark mark = plan_mark(planner);
 		const DdlItem *local = local_item(planner, item);
-		const char *words = psprintf("%s \"%s\" dropped", noun_for(item), item->name);
+		const char *words =
+			psprintf("%s \"%s\" dropped", noun_for(item), item->name);
 
 		/* Changes in flight may name their rows by nothing else. */
 		planner->plan->needs_load |= item->is_key;
@@ -161,7 +165,8 @@ plan_dropped_constraints(Planner *planner)
 			else
 				plan_alter(planner, RUN_NOW, words, "DROP CONSTRAINT %s",
 						   quote_identifier(local->name));
-			planner->dropped = lappend(planner->dropped, unconstify(DdlItem *, local));
+			planner->dropped =
+				lappend(planner->dropped, unconstify(DdlItem *, local));
 		}
 		plan_settle(planner, mark, item, NULL);
 	}
@@ -179,13 +184,15 @@ lasting_item(Planner *planner, const DdlItem *item)
 static bool
 name_is_taken(Planner *planner, const DdlItem *item)
 {
-	const DdlItem *holder = item_named(planner_local(planner), item->kind, item->name);
+	const DdlItem *holder =
+		item_named(planner_local(planner), item->kind, item->name);
 
 	if (holder)
 		return !list_member_ptr(planner->dropped, holder);
 	return item->signature[0] != 'c' &&
-		   OidIsValid(get_relname_relid(
-			   item->name, get_namespace_oid(planner->place.schema, true)));
+		   OidIsValid(get_relname_relid(item->name,
+										get_namespace_oid(planner->place.schema,
+														  true)));
 }
 
 /*
@@ -201,8 +208,9 @@ rename_item(Planner *planner, const DdlItem *local, const DdlItem *after)
 
 	if (name_is_taken(planner, after))
 	{
-		renamed->name =
-			name_is_kept(local->name) ? local->name : kept_name(local->name, local->id);
+		renamed->name = name_is_kept(local->name) ?
+							local->name :
+							kept_name(local->name, local->id);
 		planner->plan->is_unfinished |= !name_is_kept(local->name);
 	}
 	if (strcmp(renamed->name, local->name) == 0)
@@ -213,14 +221,15 @@ rename_item(Planner *planner, const DdlItem *local, const DdlItem *after)
 				 quote_identifier(renamed->name));
 	else
 		plan_alter(planner, RUN_NOW, words, "RENAME CONSTRAINT %s TO %s",
-				   quote_identifier(local->name), quote_identifier(renamed->name));
+				   quote_identifier(local->name),
+				   quote_identifier(renamed->name));
 	planner->renamed = lappend(planner->renamed, unconstify(DdlItem *, local));
 	return renamed;
 }
 
 /*
- * Find what the target has for a new item: one of its name, or one that reads alike
- * and stands for nothing else, as after a partition is detached.
+ * Find what the target has for a new item: one of its name, or one that reads
+ * alike and stands for nothing else, as after a partition is detached.
  */
 static const DdlItem *
 find_adoptable(Planner *planner, const DdlItem *item)
@@ -229,8 +238,10 @@ find_adoptable(Planner *planner, const DdlItem *item)
 
 	if (local && !list_member_ptr(planner->renamed, local))
 		return local;
-	foreach_ptr (const DdlItem, other, planner->local ? planner->local->items : NIL)
-		if (reads_alike(other, item) && !list_member_ptr(planner->dropped, other) &&
+	foreach_ptr (const DdlItem, other,
+				 planner->local ? planner->local->items : NIL)
+		if (reads_alike(other, item) &&
+			!list_member_ptr(planner->dropped, other) &&
 			!list_member_ptr(planner->renamed, other) &&
 			item_named(planner->after, other->kind, other->name) == NULL)
 			return other;
@@ -245,8 +256,9 @@ add_item(Planner *planner, const DdlItem *item)
 	const char *words = psprintf("%s \"%s\" added", noun_for(item), item->name);
 
 	if (item->kind == ITEM_INDEX)
-		plan_add(planner, how, words, "CREATE %sINDEX %s ON %s %s", item->signature,
-				 quote_identifier(item->name), planner->name, item->text);
+		plan_add(planner, how, words, "CREATE %sINDEX %s ON %s %s",
+				 item->signature, quote_identifier(item->name), planner->name,
+				 item->text);
 	else
 		plan_alter(planner, how, words, "ADD CONSTRAINT %s %s",
 				   quote_identifier(item->name), item->text);
@@ -260,7 +272,8 @@ plan_matched_item(Planner *planner, Match *match)
 	const DdlItem *after = match->after;
 	const DdlItem *local = NULL;
 
-	if (strcmp(match->before->name, after->name) != 0 || match->before->is_pending)
+	if (strcmp(match->before->name, after->name) != 0 ||
+		match->before->is_pending)
 	{
 		local = lasting_item(planner, match->before);
 		if (local == NULL && match->before->is_pending)
@@ -294,24 +307,26 @@ plan_replica_identity(Planner *planner)
 	PlanMark mark = plan_mark(planner);
 	const DdlItem *before = item_find(planner->before, ITEM_REPLICA_IDENTITY, 0);
 	const DdlItem *after = item_find(planner->after, ITEM_REPLICA_IDENTITY, 0);
-	bool has_changed = before && after ? !reads_alike(before, after) : before != after;
+	bool has_changed =
+		before && after ? !reads_alike(before, after) : before != after;
 	bool lacks_index = false;
 	const char *index = NULL;
 	const DdlItem *local;
 
-	foreach_ptr (const Match, match, after && after->name[0] ? planner->matches : NIL)
+	foreach_ptr (const Match, match,
+				 after && after->name[0] ? planner->matches : NIL)
 	{
-		if (!match->after->is_key ||
-			(index && is_primary_key(match->after)))
+		if (!match->after->is_key || (index && is_primary_key(match->after)))
 			continue;
 		index = match->after->name;
 		lacks_index = !match->is_here;
 	}
 	if (has_changed && planner->before)
-		planner->plan->needs_load |= (before && before->signature[0]) ||
-									 (after && after->signature[0]);
+		planner->plan->needs_load |=
+			(before && before->signature[0]) || (after && after->signature[0]);
 	if ((has_changed || lacks_index) &&
-		!(after && after->name[0] && depends_on_column(planner, after, is_absent)))
+		!(after && after->name[0] &&
+		  depends_on_column(planner, after, is_absent)))
 	{
 		local = item_find(planner_local(planner), ITEM_REPLICA_IDENTITY, 0);
 		if (local && after ? strcmp(local->text, after->text) != 0 ||
@@ -319,8 +334,9 @@ plan_replica_identity(Planner *planner)
 											planner->dropped != NIL)) :
 							 local != after)
 			plan_alter(planner, RUN_NOW, "replica identity changed",
-					   "REPLICA IDENTITY %s%s%s", after ? after->text : "DEFAULT",
-					   index ? " " : "", index ? quote_identifier(index) : "");
+					   "REPLICA IDENTITY %s%s%s",
+					   after ? after->text : "DEFAULT", index ? " " : "",
+					   index ? quote_identifier(index) : "");
 	}
 	plan_settle(planner, mark, before, after);
 }

@@ -20,9 +20,10 @@ Oid
 enum_target(const Stream *stream, TableName name)
 {
 	TableName place = place_of(stream, name);
-	Oid type = GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid,
-							   CStringGetDatum(place.name),
-							   ObjectIdGetDatum(get_namespace_oid(place.schema, true)));
+	Oid type =
+		GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid,
+						CStringGetDatum(place.name),
+						ObjectIdGetDatum(get_namespace_oid(place.schema, true)));
 
 	return type_is_enum(type) ? type : InvalidOid;
 }
@@ -39,13 +40,14 @@ create_enum(Planner *planner)
 	plan_schema(planner, planner->place.schema);
 	plan_add(planner, RUN_NOW, "enum created", "CREATE TYPE %s AS ENUM (%s)",
 			 planner->name, quote_list(labels, quote_literal_cstr));
-	plan_owner(planner, "TYPE", planner->name, stream_table_owner(planner->stream));
+	plan_owner(planner, "TYPE", planner->name,
+			   stream_table_owner(planner->stream));
 	planner->plan->reached.items = planner->after->items;
 }
 
 /*
- * Columns here still have the type, and another may be about to get its name.  So
- * it steps aside, and a later plan drops it.
+ * Columns here still have the type, and another may be about to get its name.
+ * So it steps aside, and a later plan drops it.
  */
 static void
 remove_enum(Planner *planner)
@@ -55,18 +57,21 @@ remove_enum(Planner *planner)
 	plan->unmoved = *planner->before;
 	if (!name_is_kept(planner->place.name))
 	{
-		plan->reached.name.name = kept_name(planner->place.name, planner->target);
+		plan->reached.name.name =
+			kept_name(planner->place.name, planner->target);
 		plan->now_words = list_make1("enum dropped");
 		plan_move(planner, "TYPE",
 				  (TableName){planner->place.schema, plan->reached.name.name});
 		plan->is_unfinished = !keeps_dropped(planner->stream);
 	}
 	else if (!sql_any(IS_USED_SQL, oid_text(planner->target)))
-		plan_add(planner, RUN_NOW, "enum dropped", "DROP TYPE %s", planner->name);
+		plan_add(planner, RUN_NOW, "enum dropped", "DROP TYPE %s",
+				 planner->name);
 }
 
 static void
-rename_label(Planner *planner, DdlItem *local, const char *words, const char *name)
+rename_label(Planner *planner, DdlItem *local, const char *words,
+			 const char *name)
 {
 	plan_add(planner, RUN_NOW, words, "ALTER TYPE %s RENAME VALUE %s TO %s",
 			 planner->name, quote_literal_cstr(local->name),
@@ -84,7 +89,8 @@ rename_labels(Planner *planner, const Definition *local)
 	foreach_ptr (const DdlItem, label, planner->after->items)
 	{
 		const DdlItem *old = item_find(planner->before, ITEM_LABEL, label->id);
-		const DdlItem *here = old ? item_named(local, ITEM_LABEL, old->name) : NULL;
+		const DdlItem *here =
+			old ? item_named(local, ITEM_LABEL, old->name) : NULL;
 
 		/* If both names are here, and the new one was nobody's, it has been done. */
 		if (here == NULL || strcmp(old->name, label->name) == 0 ||
@@ -102,7 +108,8 @@ rename_labels(Planner *planner, const Definition *local)
 	{
 		const char *name = list_nth(wanted, foreach_current_index(here));
 
-		rename_label(planner, here, psprintf("a label renamed to '%s'", name), name);
+		rename_label(planner, here, psprintf("a label renamed to '%s'", name),
+					 name);
 	}
 }
 
@@ -113,7 +120,8 @@ add_labels(Planner *planner, const Definition *local)
 		local->items == NIL ?
 			"" :
 			psprintf(" BEFORE %s",
-					 quote_literal_cstr(((DdlItem *) linitial(local->items))->name));
+					 quote_literal_cstr(
+						 ((DdlItem *) linitial(local->items))->name));
 
 	foreach_ptr (const DdlItem, label, planner->after->items)
 	{
@@ -137,7 +145,8 @@ alter_enum(Planner *planner)
 	rename_labels(planner, local);
 	add_labels(planner, local);
 	plan->reached.items = planner->after->items;
-	plan->unmoved.items = (plan->now != NIL ? planner->before : planner->after)->items;
+	plan->unmoved.items =
+		(plan->now != NIL ? planner->before : planner->after)->items;
 }
 
 /* Plan for all that has happened to an enum.  The target is a type. */

@@ -51,7 +51,8 @@ collect_mentions(Node *node, void *arg)
 static int
 compare_locations(const ListCell *a, const ListCell *b)
 {
-	return lfirst_node(ColumnRef, a)->location - lfirst_node(ColumnRef, b)->location;
+	return lfirst_node(ColumnRef, a)->location -
+		   lfirst_node(ColumnRef, b)->location;
 }
 
 static const char *
@@ -61,9 +62,11 @@ new_expression(Rewrite *rewrite, const char *text)
 	size_t copied = 0;
 
 	rewrite->mentions = NIL;
-	(void) collect_mentions(
-		linitial_node(RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR))->stmt,
-		rewrite);
+	(void) collect_mentions(linitial_node(RawStmt,
+										  raw_parser(text,
+													 RAW_PARSE_PLPGSQL_EXPR))
+								->stmt,
+							rewrite);
 	list_sort(rewrite->mentions, compare_locations);
 	initStringInfo(&result);
 	foreach_ptr (const ColumnRef, mention, rewrite->mentions)
@@ -77,8 +80,9 @@ new_expression(Rewrite *rewrite, const char *text)
 
 		/* In quotes, a name is longer by those, and by each that it holds. */
 		if (text[mention->location] == '"')
-			length = quote_identifier(old) == old ? length + 2 :
-													strlen(quote_identifier(old));
+			length = quote_identifier(old) == old ?
+						 length + 2 :
+						 strlen(quote_identifier(old));
 		appendStringInfo(&result, "%.*s%s", (int) (mention->location - copied),
 						 text + copied, quote_identifier(new));
 		copied = mention->location + length;
@@ -98,8 +102,10 @@ new_map(Rewrite *rewrite, const OptionValue *map)
 		appendStringInfoString(&json, json.len > 0 ? ", " : "");
 		escape_json(&json, new_name(rewrite, name));
 		appendStringInfoString(&json, ": ");
-		escape_json(&json, new_expression(rewrite, list_nth(map->values,
-															foreach_current_index(name))));
+		escape_json(&json,
+					new_expression(rewrite,
+								   list_nth(map->values,
+											foreach_current_index(name))));
 	}
 	return psprintf("{%s}", json.data);
 }
@@ -126,7 +132,8 @@ new_value(Rewrite *rewrite, OptionId id, const OptionValue *value)
 		case OPTION_TEXT:
 			return quote_literal_cstr(new_expression(rewrite, value->text));
 		case OPTION_TABLE_NAME:
-			rewrite->has_changed = !table_names_equal(planner->before->name, source);
+			rewrite->has_changed =
+				!table_names_equal(planner->before->name, source);
 			return quote_literal_cstr(
 				quote_qualified_identifier(source.schema, source.name));
 		default:
@@ -143,18 +150,21 @@ plan_stored_options(Planner *planner, const char *stream, const Options *options
 	for (OptionId id = 0; id < OPTION_COUNT; id++)
 	{
 		Rewrite rewrite = {planner};
-		const char *value =
-			options->value[id] ? new_value(&rewrite, id, options->value[id]) : NULL;
+		const char *value = options->value[id] ?
+								new_value(&rewrite, id, options->value[id]) :
+								NULL;
 
 		if (rewrite.has_changed)
-			appendStringInfo(&arguments, ", %s => %s", option_specs[id].name, value);
+			appendStringInfo(&arguments, ", %s => %s", option_specs[id].name,
+							 value);
 	}
 	if (arguments.len > 0)
 		plan_add(planner, RUN_AS_CALLER, "options follow the new names",
 				 "SELECT %s.repl_set_table(%s, %s%s)",
 				 quote_identifier(get_namespace_name(extension_schema())),
 				 quote_literal_cstr(planner->name),
-				 stream[0] ? quote_literal_cstr(stream) : "NULL", arguments.data);
+				 stream[0] ? quote_literal_cstr(stream) : "NULL",
+				 arguments.data);
 }
 
 static bool

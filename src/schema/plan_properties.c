@@ -22,7 +22,7 @@ typedef struct Property
 	const DdlItem *before;
 	const DdlItem *after;
 	const DdlItem *local; /* looked up only if is_due */
-	bool is_due;	   /* the plan must see to it */
+	bool is_due;		  /* the plan must see to it */
 } Property;
 
 static bool
@@ -40,7 +40,8 @@ are_alike(const DdlItem *a, const DdlItem *b)
 	if (a->kind == ITEM_GENERATED)
 		return strcmp(a->signature, b->signature) == 0 ||
 			   strcmp(a->text, b->text) == 0;
-	return strcmp(a->text, b->text) == 0 && strcmp(a->signature, b->signature) == 0;
+	return strcmp(a->text, b->text) == 0 &&
+		   strcmp(a->signature, b->signature) == 0;
 }
 
 static Property
@@ -52,10 +53,9 @@ property_of(Planner *planner, const ColumnPair *column, ItemKind kind)
 		property.before = item_find(planner->before, kind, column->before->id);
 	if (column->after)
 		property.after = item_find(planner->after, kind, column->after->id);
-	property.is_due = column->after == NULL ||
-					  !are_alike(property.before, property.after) ||
-					  (property.before &&
-					   (property.before->is_pending || column->is_retyped));
+	property.is_due =
+		column->after == NULL || !are_alike(property.before, property.after) ||
+		(property.before && (property.before->is_pending || column->is_retyped));
 	if (property.is_due && column->number > 0)
 		property.local = item_find(planner_local(planner), kind, column->number);
 	return property;
@@ -89,8 +89,8 @@ drop_property(Planner *planner, const ColumnPair *column, ItemKind kind,
 					   psprintf("%s of column \"%s\" dropped", what,
 								column->after->name) :
 					   NULL,
-				   "ALTER COLUMN %s DROP %s", quote_identifier(column->local_name),
-				   what);
+				   "ALTER COLUMN %s DROP %s",
+				   quote_identifier(column->local_name), what);
 }
 
 /* Plan for what a column that is here has lost; everything, if it is dropped. */
@@ -116,17 +116,19 @@ add_serial(Planner *planner, const char *column, const char *words,
 	Oid schema = get_namespace_oid(planner->place.schema, true);
 	const char *sequence =
 		in_schema(planner, OidIsValid(get_relname_relid(item->name, schema)) ?
-							   ChooseRelationName(item->name, NULL, "seq", schema,
-												  false) :
+							   ChooseRelationName(item->name, NULL, "seq",
+												  schema, false) :
 							   item->name);
 
-	plan_add(planner, RUN_NOW, words, "CREATE SEQUENCE %s %s", sequence, item->text);
+	plan_add(planner, RUN_NOW, words, "CREATE SEQUENCE %s %s", sequence,
+			 item->text);
 	plan_alter(planner, RUN_NOW, NULL, "ALTER COLUMN %s SET DEFAULT nextval(%s)",
 			   column, quote_literal_cstr(sequence));
 	if (OidIsValid(planner->target))
-		plan_owner(planner, "SEQUENCE", sequence, table_owner_of(planner->target));
-	plan_add(planner, RUN_NOW, NULL, "ALTER SEQUENCE %s OWNED BY %s.%s", sequence,
-			 planner->name, column);
+		plan_owner(planner, "SEQUENCE", sequence,
+				   table_owner_of(planner->target));
+	plan_add(planner, RUN_NOW, NULL, "ALTER SEQUENCE %s OWNED BY %s.%s",
+			 sequence, planner->name, column);
 }
 
 static void
@@ -154,8 +156,8 @@ set_identity(Planner *planner, const char *column, const char *words,
 				   property.after->signature, property.after->text);
 		return;
 	}
-	plan_alter(planner, RUN_NOW, words, "ALTER COLUMN %s SET GENERATED %s", column,
-			   property.after->signature);
+	plan_alter(planner, RUN_NOW, words, "ALTER COLUMN %s SET GENERATED %s",
+			   column, property.after->signature);
 	plan_add(planner, RUN_NOW, NULL, "ALTER SEQUENCE %s %s",
 			 in_schema(planner, property.local->name), property.after->text);
 }
@@ -189,7 +191,8 @@ set_property(Planner *planner, const ColumnPair *column, Property property)
 		case ITEM_NOT_NULL:
 			plan_alter(planner,
 					   is_in_key(planner, column->after) ? RUN_NOW : RUN_LATER,
-					   psprintf("column \"%s\" made NOT NULL", column->after->name),
+					   psprintf("column \"%s\" made NOT NULL",
+								column->after->name),
 					   "ALTER COLUMN %s SET NOT NULL", name);
 			break;
 		default:
@@ -239,7 +242,8 @@ plan_inherited_properties(Planner *planner, const ColumnPair *column)
 		DdlItem *pending;
 
 		if (item == NULL)
-			item = item_find(planner->before, property_kinds[i], column->after->id);
+			item = item_find(planner->before, property_kinds[i],
+							 column->after->id);
 		if (item == NULL)
 			continue;
 		pending = palloc_copy(*item);

@@ -105,8 +105,8 @@ empty_table(Planner *planner, Oid relid)
 {
 	DdlPlan *plan = planner->plan;
 
-	plan->now = lcons(palloc_copy((Statement){psprintf("TRUNCATE %s",
-													   qualified_name(relid))}),
+	plan->now = lcons(palloc_copy((Statement){
+						  psprintf("TRUNCATE %s", qualified_name(relid))}),
 					  plan->now);
 	plan->emptied = lappend_oid(plan->emptied, relid);
 	plan->needs_load = true;
@@ -117,7 +117,8 @@ static void
 make_room(Planner *planner)
 {
 	Oid parent = planner->plan->of.parent->target;
-	Oid sibling = OidIsValid(parent) ? get_default_partition_oid(parent) : InvalidOid;
+	Oid sibling =
+		OidIsValid(parent) ? get_default_partition_oid(parent) : InvalidOid;
 
 	if (planner->plan->of.force == FORCE_EMPTYING && OidIsValid(sibling) &&
 		sibling != planner->plan->of.target)
@@ -130,9 +131,13 @@ plan_contents(Planner *planner)
 	plan_dropped_constraints(planner);
 	plan_columns(planner);
 	plan_added_constraints(planner);
-	plan_settle(planner, plan_mark(planner), NULL, item_find(planner->after, ITEM_PARTITION_KEY, 0));
-	plan_settle(planner, planner->is_moving ? (PlanMark){-1, plan_mark(planner).later} : plan_mark(planner),
-				item_find(planner->before, ITEM_BOUND, 0), item_find(planner->after, ITEM_BOUND, 0));
+	plan_settle(planner, plan_mark(planner), NULL,
+				item_find(planner->after, ITEM_PARTITION_KEY, 0));
+	plan_settle(planner,
+				planner->is_moving ? (PlanMark){-1, plan_mark(planner).later} :
+									 plan_mark(planner),
+				item_find(planner->before, ITEM_BOUND, 0),
+				item_find(planner->after, ITEM_BOUND, 0));
 }
 
 /* A new table is made whole.  If rows in flight don't fit it, it is loaded. */
@@ -158,7 +163,8 @@ plan_creation(Planner *planner)
 				 psprintf("(%s)", columns_declaration(planner)),
 			 key[0] ? " PARTITION BY " : "", key);
 	plan_contents(planner);
-	plan_owner(planner, "TABLE", planner->name, stream_table_owner(planner->stream));
+	plan_owner(planner, "TABLE", planner->name,
+			   stream_table_owner(planner->stream));
 	if (planner->is_partition)
 		make_room(planner);
 }
@@ -180,8 +186,8 @@ has_left_parent(Planner *planner)
 }
 
 /*
- * Detach a partition, and leave all else to another plan.  Only then does the table
- * show what it had from its parent.
+ * Detach a partition, and leave all else to another plan.  Only then does the
+ * table show what it had from its parent.
  */
 static void
 plan_departure(Planner *planner)

@@ -10,15 +10,15 @@
 /* How a statement is run. */
 #define RUN_NOW 0x00
 #define RUN_LATER 0x01
-#define RUN_CHECKED 0x02   /* it has the source's expressions */
+#define RUN_CHECKED 0x02 /* it has the source's expressions */
 #define RUN_AS_CALLER 0x04
 
 /* A column of the source, and the one here that takes its values. */
 typedef struct ColumnPair
 {
 	const DdlItem *before; /* NULL if it is new */
-	const DdlItem *after;	/* NULL if it has been dropped */
-	int number;			/* here; 0 if there is none */
+	const DdlItem *after;  /* NULL if it has been dropped */
+	int number;			   /* here; 0 if there is none */
 	const char *local_name;
 	bool is_left_out; /* by an option of the table */
 	bool is_added;	  /* by this plan */
@@ -37,12 +37,12 @@ typedef struct Planner
 	bool is_hurried;	/* nothing is left for later */
 	bool is_partition;	/* its columns are its parent's to alter */
 	bool was_partition; /* it has been detached, with what it had inherited */
-	bool is_moving; /* the plan attaches it */
+	bool is_moving;		/* the plan attaches it */
 	bool risks_rows;	/* a statement may fail for the rows that are here */
 	List *columns;		/* ColumnPairs */
 	List *matches;		/* see plan_constraints.c */
-	List *dropped; /* Items of local that the plan drops */
-	List *renamed; /* and those that it renames */
+	List *dropped;		/* Items of local that the plan drops */
+	List *renamed;		/* and those that it renames */
 	const Definition *local; /* see planner_local() */
 } Planner;
 
@@ -62,7 +62,7 @@ extern void plan_statement(Planner *planner, int how, const char *words,
 extern void plan_schema(Planner *planner, const char *schema);
 extern void plan_move(Planner *planner, const char *what, TableName place);
 extern void plan_owner(Planner *planner, const char *what, const char *name,
- Oid owner);
+					   Oid owner);
 extern PlanMark plan_mark(const Planner *planner);
 extern void plan_settle(Planner *planner, PlanMark mark, const DdlItem *before,
 						const DdlItem *after);
@@ -86,7 +86,8 @@ extern void plan_columns(Planner *planner);
 
 /* plan_properties.c */
 extern void plan_loosened_properties(Planner *planner, const ColumnPair *column);
-extern void plan_inherited_properties(Planner *planner, const ColumnPair *column);
+extern void plan_inherited_properties(Planner *planner,
+									  const ColumnPair *column);
 extern void plan_properties(Planner *planner, const ColumnPair *column,
 							PlanMark mark);
 

@@ -50,9 +50,10 @@ typedef struct DdlPlan
 	List *later_words;
 	bool reshapes; /* changes that were parked before it no longer fit */
 	bool needs_load;
-	List *emptied; /* the OIDs of the tables whose rows it removes */
+	List *emptied;	 /* the OIDs of the tables whose rows it removes */
 	bool is_partial; /* another plan must follow, for the same reading */
-	const Definition *had_before; /* what a partition that it detaches had of its own */
+	const Definition
+		*had_before;	/* what a partition that it detaches had of its own */
 	bool is_unfinished; /* another plan must follow, even with nothing later */
 	const char *named_like_role; /* a schema that it creates, or NULL */
 
@@ -95,7 +96,8 @@ extern Oid stream_table_owner(const Stream *stream);
 extern Oid table_owner_of(Oid relid);
 extern void plan_check_rights(const DdlPlan *plan);
 extern void plan_run(const DdlPlan *plan);
-extern void run_later_statements(const Stream *stream, Oid relid, const char *statements);
+extern void run_later_statements(const Stream *stream, Oid relid,
+								 const char *statements);
 extern void run_as_table_owner(Oid relid, LOCKMODE mode, const char *command);
 
 /* deferred_indexes.c */

@@ -23,17 +23,26 @@
 #include "schema/schema.h"
 
 /* The built-in functions that are harmless though they are not immutable. */
-static const char *const harmless[] = {
-	"clock_timestamp", "enum_in",	   "enum_out",		"gen_random_uuid",
-	"now",			   "random",	   "random_normal", "statement_timestamp",
-	"timeofday",	   "transaction_timestamp", "uuidv4", "uuidv7"};
+static const char *const harmless[] = {"clock_timestamp",
+									   "enum_in",
+									   "enum_out",
+									   "gen_random_uuid",
+									   "now",
+									   "random",
+									   "random_normal",
+									   "statement_timestamp",
+									   "timeofday",
+									   "transaction_timestamp",
+									   "uuidv4",
+									   "uuidv7"};
 
 static void
 refuse(const char *what)
 {
 	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("an expression from the source may not use %s", what),
-			errdetail("Only immutable built-in functions, clocks, random and UUID generators and a column's own sequence are taken over."));
+			errdetail(
+				"Only immutable built-in functions, clocks, random and UUID generators and a column's own sequence are taken over."));
 }
 
 static bool
@@ -102,8 +111,9 @@ resolve_column(ParseState *parse, ColumnRef *reference)
 
 	if (column == NULL)
 		refuse("a whole row, or a column that is not published");
-	select = castNode(SelectStmt,
-					  parse_one(psprintf("SELECT NULL::%s", column ? column->text : "")));
+	select =
+		castNode(SelectStmt, parse_one(psprintf("SELECT NULL::%s",
+												column ? column->text : "")));
 	return transformExpr(make_parsestate(NULL),
 						 linitial_node(ResTarget, select->targetList)->val,
 						 EXPR_KIND_CHECK_CONSTRAINT);
@@ -116,7 +126,8 @@ vet_expression(const Definition *table, Node *expression)
 
 	parse->p_pre_columnref_hook = resolve_column;
 	parse->p_ref_hook_state = unconstify(Definition *, table);
-	(void) check_node(transformExpr(parse, expression, EXPR_KIND_CHECK_CONSTRAINT),
+	(void) check_node(transformExpr(parse, expression,
+									EXPR_KIND_CHECK_CONSTRAINT),
 					  NULL);
 	free_parsestate(parse);
 }
@@ -128,7 +139,8 @@ static void
 vet_bound(const Definition *table, const PartitionBoundSpec *bound)
 {
 	foreach_ptr (Node, datum,
-				 list_concat(list_concat_copy(bound->listdatums, bound->lowerdatums),
+				 list_concat(list_concat_copy(bound->listdatums,
+											  bound->lowerdatums),
 							 bound->upperdatums))
 		if (!IsA(datum, ColumnRef))
 			vet_expression(table, datum);
@@ -162,7 +174,8 @@ vet_part(const Definition *table, void *part)
 									   ((CreateStmt *) part)->partspec));
 			break;
 		case T_AlterTableStmt:
-			foreach_ptr (const AlterTableCmd, command, ((AlterTableStmt *) part)->cmds)
+			foreach_ptr (const AlterTableCmd, command,
+						 ((AlterTableStmt *) part)->cmds)
 				vet_command(table, command);
 			break;
 		case T_IndexStmt:
@@ -175,14 +188,16 @@ vet_part(const Definition *table, void *part)
 		case T_Constraint:
 			vet_expression(table, ((Constraint *) part)->raw_expr);
 			vet_expression(table, ((Constraint *) part)->where_clause);
-			foreach_ptr (const List, exclusion, ((Constraint *) part)->exclusions)
+			foreach_ptr (const List, exclusion,
+						 ((Constraint *) part)->exclusions)
 				vet_part(table, linitial(exclusion));
 			break;
 		case T_IndexElem:
 			vet_expression(table, ((IndexElem *) part)->expr);
 			break;
 		case T_PartitionSpec:
-			foreach_ptr (PartitionElem, element, ((PartitionSpec *) part)->partParams)
+			foreach_ptr (PartitionElem, element,
+						 ((PartitionSpec *) part)->partParams)
 				vet_expression(table, element->expr);
 			break;
 		case T_PartitionCmd:
@@ -205,7 +220,8 @@ plan_vet(const DdlPlan *plan)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("schema \"%s\" is not created, since a role has that name",
 					   plan->named_like_role));
-	foreach_ptr (const Statement, statement, list_concat_copy(plan->now, plan->later))
+	foreach_ptr (const Statement, statement,
+				 list_concat_copy(plan->now, plan->later))
 	{
 		Node *parsed = parse_one(statement->sql);
 

@@ -165,7 +165,10 @@ apply_batch(void *arg)
 		 .mode = {PURPOSE_APPLY, .reads_this_database = follower->same_database,
 				  .is_watched = true, .keep_alive = receiver_read_ahead,
 				  .keep_alive_arg = &follower->receiver},
-		 .format = PLUGIN_FORMAT, .follows = true, .adapt = watch_place, .adapt_arg = &batch->watch};
+		 .format = PLUGIN_FORMAT,
+		 .follows = true,
+		 .adapt = watch_place,
+		 .adapt_arg = &batch->watch};
 	Session *session = batch->session = session_begin(&request);
 	Bookmark *bookmark = admission_bookmark(session->admission);
 	Bookmark before = *bookmark;
@@ -210,10 +213,12 @@ handle_failure(Batch *batch, ErrorData *error)
 	}
 	if (batch->watch.has_given_up)
 		inspection_hasten(follower);
-	else if (batch->is_joined && (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
-							 error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED))
+	else if (batch->is_joined &&
+			 (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+			  error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED))
 		follower->singly_until = batch->received;
-	else if (good > follower->applied && error->sqlerrcode != ERRCODE_QUERY_CANCELED)
+	else if (good > follower->applied &&
+			 error->sqlerrcode != ERRCODE_QUERY_CANCELED)
 		follower->commit_at = good;
 	else if (!misfit_is_seen_to(&batch->watch, failed, error))
 	{

@@ -25,7 +25,7 @@ typedef struct Destination
 {
 	Oid relid;
 	Options options;
-	List *names; /* of its columns, by number; NULL for a dropped one */
+	List *names;	  /* of its columns, by number; NULL for a dropped one */
 	bool is_followed; /* by DDL of ours, and with every value placed */
 	int placed_from; /* past this number, a missing value goes to rows that lack it */
 } Destination;
@@ -34,7 +34,8 @@ static Destination
 destination_of(const Stream *stream, Oid relid)
 {
 	Destination destination = {relid, .names = column_names_by_number(relid),
-							   .is_followed = stream_applies_ddl(stream), .placed_from = INT_MAX};
+							   .is_followed = stream_applies_ddl(stream),
+							   .placed_from = INT_MAX};
 
 	stream_table_options(stream, relid, &destination.options);
 	return destination;
@@ -138,19 +139,25 @@ default_is(Oid relid, int number, const char *value)
 static const char *
 source_missing_value(const RecordedColumn *column)
 {
-	char category = column->type < FirstGenbkiObjectId ? TypeCategory(column->type) : '\0';
+	char category =
+		column->type < FirstGenbkiObjectId ? TypeCategory(column->type) : '\0';
 
-	if (column->missing_value && (category == TYPCATEGORY_DATETIME || category == TYPCATEGORY_TIMESPAN))
-		return type_print(column->type, type_read(column->type, -1, column->missing_value));
+	if (column->missing_value &&
+		(category == TYPCATEGORY_DATETIME || category == TYPCATEGORY_TIMESPAN))
+		return type_print(column->type,
+						  type_read(column->type, -1, column->missing_value));
 	return column->missing_value;
 }
 
 static bool
 has_missing_value(const Destination *destination, int number, const char *value)
 {
-	if (!same_value(local_missing_value(destination->relid, list_nth(destination->names, number - 1)), value))
+	if (!same_value(local_missing_value(destination->relid,
+										list_nth(destination->names, number - 1)),
+					value))
 		return false;
-	return destination->is_followed || (value && number > destination->placed_from) ||
+	return destination->is_followed ||
+		   (value && number > destination->placed_from) ||
 		   default_is(destination->relid, number, value);
 }
 
@@ -166,7 +173,8 @@ added_column_doubt(const Destination *destination, RecordedColumn *column)
 	if (number == COLUMN_LACKING &&
 		option_choice(&destination->options, OPT_UNKNOWN_COLUMNS) == CHOICE_ERROR)
 		column->target_number = COLUMN_AWAITED;
-	if (number <= 0 || has_missing_value(destination, number, source_missing_value(column)))
+	if (number <= 0 ||
+		has_missing_value(destination, number, source_missing_value(column)))
 		return NULL;
 	return psprintf("column \"%s\" was added, and older rows may have another value in it here",
 					column->name);
@@ -241,7 +249,8 @@ column_doubt(const Destination *destination, const RecordedTable *old,
 
 	if (before == NULL && !column->is_sent)
 		return NULL;
-	if (before == NULL && !destination->is_followed && had_column_named(old, column->name) &&
+	if (before == NULL && !destination->is_followed &&
+		had_column_named(old, column->name) &&
 		column->target_number != COLUMN_LEFT_OUT)
 		return psprintf("column \"%s\" was replaced by another of that name at the source",
 						column->name);
@@ -266,17 +275,19 @@ columns_differ(const RecordedTable *old, const RecordedTable *shape)
 		return true;
 	foreach_ptr (const RecordedColumn, column, shape->columns)
 	{
-		const RecordedColumn *before = list_nth(old->columns, foreach_current_index(column));
+		const RecordedColumn *before =
+			list_nth(old->columns, foreach_current_index(column));
 
-		if (before->is_sent != column->is_sent || (column->is_sent && strcmp(before->name, column->name) != 0))
+		if (before->is_sent != column->is_sent ||
+			(column->is_sent && strcmp(before->name, column->name) != 0))
 			return true;
 	}
 	return false;
 }
 
 /*
- * Could two different sets of columns have been described alike, between a record and
- * a reading?  A table with no record starts from none.
+ * Could two different sets of columns have been described alike, between a
+ * record and a reading?  A table with no record starts from none.
  */
 bool
 columns_are_ambiguous(const RecordedTable *old, const RecordedTable *shape)
@@ -287,7 +298,9 @@ columns_are_ambiguous(const RecordedTable *old, const RecordedTable *shape)
 	foreach_ptr (const RecordedColumn, column, shape->columns)
 	{
 		int index = foreach_current_index(column);
-		const RecordedColumn *before = old && index < list_length(old->columns) ? list_nth(old->columns, index) : NULL;
+		const RecordedColumn *before = old && index < list_length(old->columns) ?
+										   list_nth(old->columns, index) :
+										   NULL;
 
 		if (before && !column->is_dropped && before->is_sent != column->is_sent)
 			return true;
@@ -330,7 +343,8 @@ columns_judge(const Stream *stream, const RecordedTable *old,
 							match_name(before->name, destination.names) >= 0))
 			column->name = before->name;
 	}
-	if (first_reason == NULL && destination.is_followed && columns_are_ambiguous(old, table))
+	if (first_reason == NULL && destination.is_followed &&
+		columns_are_ambiguous(old, table))
 		return "columns were added and dropped, in an order that cannot be told";
 	return first_reason;
 }

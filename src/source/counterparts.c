@@ -3,8 +3,8 @@
  *		Decide which table or type here stands for each of the source's, and in
  *		which order they are seen to.
  *
- * A target stays with its source table's OID, except that a name which passes from
- * one table to another takes its target along.
+ * A target stays with its source table's OID, except that a name which passes
+ *from one table to another takes its target along.
  */
 #include "postgres.h"
 
@@ -40,7 +40,8 @@ mirror_begin(const Stream *stream, const Reading *reading, Follower *follower)
 					 reading,
 					 follower,
 					 CurrentMemoryContext,
-					 follower == NULL || !record_header_read(stream->name).exists,
+					 follower == NULL ||
+						 !record_header_read(stream->name).exists,
 					 definitions_by_oid(reading->definitions),
 					 {CurrentMemoryContext},
 					 {CurrentMemoryContext}};
@@ -48,7 +49,8 @@ mirror_begin(const Stream *stream, const Reading *reading, Follower *follower)
 	foreach_ptr (Definition, definition, definitions_read(stream->name))
 	{
 		index_followed(&mirror, definition);
-		mirror.followed_oids = lappend_oid(mirror.followed_oids, definition->oid);
+		mirror.followed_oids =
+			lappend_oid(mirror.followed_oids, definition->oid);
 		foreach_ptr (DdlItem, item, definition->items)
 			if (definition->numbered_target != definition->target)
 				item->target_number = 0;
@@ -85,8 +87,9 @@ handed_to(const Mirror *mirror, const Definition *old, Oid oid)
 	copy->items = NIL;
 	foreach_ptr (const DdlItem, item, old->items)
 	{
-		const DdlItem *column =
-			item_is_of_column(item) ? item_find(old, ITEM_COLUMN, item->id) : NULL;
+		const DdlItem *column = item_is_of_column(item) ?
+									item_find(old, ITEM_COLUMN, item->id) :
+									NULL;
 		const DdlItem *namesake =
 			column ? item_named(heir, ITEM_COLUMN, column->name) : NULL;
 		DdlItem *renumbered = palloc_copy(*item);
@@ -105,7 +108,8 @@ handed_to(const Mirror *mirror, const Definition *old, Oid oid)
 static bool
 is_plain_table(const Definition *definition)
 {
-	return definition->kind == DEFINITION_TABLE && !OidIsValid(definition->parent);
+	return definition->kind == DEFINITION_TABLE &&
+		   !OidIsValid(definition->parent);
 }
 
 /* Is a table to take over the target of the one that had its name? */
@@ -121,7 +125,8 @@ succeeds(const Mirror *mirror, const Stream *stream, const Definition *after,
 
 	/* Loading an empty table would remove the very rows that are to be kept. */
 	return is_plain_table(after) && is_plain_table(holder) &&
-		   !(after->is_empty && id_map_get(&mirror->followed, after->oid) == NULL &&
+		   !(after->is_empty &&
+			 id_map_get(&mirror->followed, after->oid) == NULL &&
 			 option_choice(&stream->options, OPT_ON_DROP) == CHOICE_KEEP);
 }
 
@@ -140,7 +145,8 @@ mirror_exchange_namesakes(Mirror *mirror)
 		const Definition *holder;
 		const Definition *own = id_map_get(&mirror->followed, after->oid);
 
-		if (!after->has_items || !after->is_published || after->kind == DEFINITION_ENUM)
+		if (!after->has_items || !after->is_published ||
+			after->kind == DEFINITION_ENUM)
 			continue;
 		holder = id_map_get(&mirror->claims, route_by_name(stream, after->name));
 		if (!succeeds(mirror, stream, after, holder))
@@ -178,8 +184,9 @@ rank_of(const Mirror *mirror, const Definition *before, const Definition *after)
 						  before->parent != after->parent))
 		return RANK_LEAVING - depth_in(&mirror->followed, before);
 	return 2 * depth_in(&mirror->current, after) +
-		   !OidIsValid(before ? before->target :
-								route_by_name(stream_get(mirror->stream), after->name));
+		   !OidIsValid(
+			   before ? before->target :
+						route_by_name(stream_get(mirror->stream), after->name));
 }
 
 static int
@@ -204,13 +211,18 @@ mirror_subjects(Mirror *mirror)
 		if (after->has_items)
 			oids = lappend_oid(oids, after->oid);
 	foreach_oid (oid, mirror->followed_oids)
-		if (id_map_get(&mirror->followed, oid) && !id_map_get(&mirror->current, oid))
+		if (id_map_get(&mirror->followed, oid) &&
+			!id_map_get(&mirror->current, oid))
 			oids = lappend_oid(oids, oid);
 	foreach_oid (oid, oids)
 	{
 		Subject subject = {mirror, oid, id_map_get(&mirror->current, oid)};
 
-		subject.is_enum = ((const Definition *) (subject.after ? subject.after : id_map_get(&mirror->followed, oid)))->kind == DEFINITION_ENUM;
+		subject.is_enum =
+			((const Definition *) (subject.after ?
+									   subject.after :
+									   id_map_get(&mirror->followed, oid)))
+				->kind == DEFINITION_ENUM;
 		subject.rank =
 			rank_of(mirror, id_map_get(&mirror->followed, oid), subject.after);
 		subjects = lappend(subjects, palloc_copy(subject));
@@ -228,7 +240,8 @@ mirror_holder_of(const Mirror *mirror, const Definition *definition)
 		return InvalidOid;
 	if (get_rel_relkind(definition->target) != '\0')
 		return definition->target;
-	return mirror_holder_of(mirror, id_map_get(&mirror->followed, definition->parent));
+	return mirror_holder_of(mirror,
+							id_map_get(&mirror->followed, definition->parent));
 }
 
 /* Has a table here partitions that stand for none of the source's? */
@@ -246,7 +259,8 @@ static const Definition *
 mirrored_parent(const Subject *subject)
 {
 	const Mirror *mirror = subject->mirror;
-	const Definition *parent = id_map_get(&mirror->followed, subject->after->parent);
+	const Definition *parent =
+		id_map_get(&mirror->followed, subject->after->parent);
 	const DdlItem *key = item_find(parent, ITEM_PARTITION_KEY, 0);
 	const DdlItem *local;
 
@@ -266,8 +280,11 @@ static bool
 is_bypassed(const Mirror *mirror, const Stream *stream, const Definition *table)
 {
 	foreach_ptr (const Definition, other,
-				 table->kind == DEFINITION_PARTITIONED ? mirror->reading->definitions : NIL)
-		if (other->parent == table->oid && OidIsValid(route_by_name(stream, other->name)))
+				 table->kind == DEFINITION_PARTITIONED ?
+					 mirror->reading->definitions :
+					 NIL)
+		if (other->parent == table->oid &&
+			OidIsValid(route_by_name(stream, other->name)))
 			return true;
 	return false;
 }
@@ -282,14 +299,15 @@ is_to_be_created(const Subject *subject, const Alteration *alteration)
 		return true;
 	return option_choice(&alteration->stream->options, OPT_UNKNOWN_TABLES) ==
 			   CHOICE_ERROR &&
-		   !OidIsValid(mirror_holder_of(mirror,
-										id_map_get(&mirror->followed, after->parent))) &&
+		   !OidIsValid(mirror_holder_of(mirror, id_map_get(&mirror->followed,
+														   after->parent))) &&
 		   !is_bypassed(mirror, alteration->stream, after);
 }
 
 /* The target that an object has had, if its old name or its new one still leads there. */
 static Oid
-lasting_target(const Stream *stream, const Definition *before, const Definition *after)
+lasting_target(const Stream *stream, const Definition *before,
+			   const Definition *after)
 {
 	if (before == NULL)
 		return InvalidOid;
@@ -297,10 +315,13 @@ lasting_target(const Stream *stream, const Definition *before, const Definition 
 	{
 		Oid type = enum_target(stream, before->name);
 
-		return OidIsValid(type) || after == NULL ? type : enum_target(stream, after->name);
+		return OidIsValid(type) || after == NULL ?
+				   type :
+				   enum_target(stream, after->name);
 	}
 	return route_by_name(stream, before->name) == before->target ||
-				   (after && route_by_name(stream, after->name) == before->target) ?
+				   (after &&
+					route_by_name(stream, after->name) == before->target) ?
 			   before->target :
 			   InvalidOid;
 }
@@ -334,7 +355,8 @@ DdlPlan *
 subject_plan(Subject *subject)
 {
 	const Stream *stream = stream_get(subject->mirror->stream);
-	const Definition *before = id_map_get(&subject->mirror->followed, subject->oid);
+	const Definition *before =
+		id_map_get(&subject->mirror->followed, subject->oid);
 	const Definition *after = subject->after;
 	Alteration alteration = {stream, before, after,
 							 .target = lasting_target(stream, before, after),
@@ -345,7 +367,8 @@ subject_plan(Subject *subject)
 		if (after == NULL || !after->is_published)
 			return NULL;
 		alteration.target = namesake_of(stream, after);
-		if (OidIsValid(alteration.target) && !may_adopt(subject, stream, alteration.target))
+		if (OidIsValid(alteration.target) &&
+			!may_adopt(subject, stream, alteration.target))
 			alteration.target = InvalidOid;
 		alteration.before = OidIsValid(alteration.target) ? after : NULL;
 	}
@@ -358,9 +381,8 @@ subject_plan(Subject *subject)
 	if (alteration.before == NULL && !is_to_be_created(subject, &alteration) &&
 		!OidIsValid(namesake_of(stream, after)))
 		return NULL;
-	return subject->is_enum ?
-			   plan_enum_change(&alteration) :
-			   plan_table_change(&alteration);
+	return subject->is_enum ? plan_enum_change(&alteration) :
+							  plan_table_change(&alteration);
 }
 
 /* Raise an error if following a table would take or give up the wrong one here. */
@@ -380,10 +402,13 @@ subject_check_claim(const Subject *subject)
 						qualified_name(namesake),
 						quote_identifier(option_text(&alteration->stream->options,
 													 OPT_TABLE_OWNER))));
-	if (after && after->is_published && list_member_oid(mirror->reading->shadowed, after->oid))
+	if (after && after->is_published &&
+		list_member_oid(mirror->reading->shadowed, after->oid))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("its former name has passed to a table that is not published"),
-				errhint("If that table is to replace it, add that to the publication. Otherwise run the statements."));
+				errmsg(
+					"its former name has passed to a table that is not published"),
+				errhint(
+					"If that table is to replace it, add that to the publication. Otherwise run the statements."));
 	foreach_oid (type, after ? after->enums : NIL)
 	{
 		const Definition *used = id_map_get(&mirror->followed, type);
@@ -391,11 +416,14 @@ subject_check_claim(const Subject *subject)
 		if (used && used->is_blocked)
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("a change to its type %s is blocked",
-						   quote_qualified_identifier(used->name.schema, used->name.name)));
+						   quote_qualified_identifier(used->name.schema,
+													  used->name.name)));
 	}
-	foreach_oid (partition, after == NULL && alteration->before->kind == DEFINITION_PARTITIONED ?
-								find_inheritance_children(alteration->target, NoLock) :
-								NIL)
+	foreach_oid (partition,
+				 after == NULL &&
+						 alteration->before->kind == DEFINITION_PARTITIONED ?
+					 find_inheritance_children(alteration->target, NoLock) :
+					 NIL)
 		if (id_map_get(&mirror->claims, partition))
 			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
 					errmsg("partition %s is still attached to it here",

@@ -47,8 +47,9 @@ read_fingerprints(Connection *connection, List *oids)
 		return NIL;
 	list_sort(oids, list_oid_cmp);
 	list_deduplicate_oid(oids);
-	return definitions_of_rows(
-		connection_fetch(connection, fingerprints_sql(oids), FINGERPRINT_COLUMNS));
+	return definitions_of_rows(connection_fetch(connection,
+												fingerprints_sql(oids),
+												FINGERPRINT_COLUMNS));
 }
 
 /* List a published table, its partitions and its ancestors. */
@@ -78,12 +79,14 @@ is_wanted(const Definer *definer, const RecordedTable *shape)
 static void
 add_objects(Definer *definer, List *oids, bool is_published)
 {
-	foreach_ptr (Definition, definition, read_fingerprints(definer->connection, oids))
+	foreach_ptr (Definition, definition,
+				 read_fingerprints(definer->connection, oids))
 	{
 		if (name_is_kept(definition->name.name) ||
 			id_map_get(&definer->by_oid, definition->oid))
 			continue;
-		definition->is_published = is_published || definition->kind == DEFINITION_ENUM;
+		definition->is_published =
+			is_published || definition->kind == DEFINITION_ENUM;
 		definer->reading->definitions =
 			lappend(definer->reading->definitions, definition);
 		id_map_put(&definer->by_oid, definition->oid, definition);
@@ -121,7 +124,8 @@ find_shadowed(Definer *definer)
 	{
 		const Definition *now = id_map_get(&definer->by_oid, old->oid);
 
-		if (!OidIsValid(old->target) || (now && table_names_equal(now->name, old->name)))
+		if (!OidIsValid(old->target) ||
+			(now && table_names_equal(now->name, old->name)))
 			continue;
 		oids = lappend_oid(oids, old->oid);
 		schemas = lappend(schemas, pstrdup(old->name.schema));
@@ -129,13 +133,15 @@ find_shadowed(Definer *definer)
 	}
 	if (oids == NIL)
 		return;
-	result = connection_query(definer->connection, 2, NAMESAKES_SQL, oids_text(oids),
-							  quote_list(schemas, quote_literal_cstr),
-							  quote_list(names, quote_literal_cstr));
+	result =
+		connection_query(definer->connection, 2, NAMESAKES_SQL, oids_text(oids),
+						 quote_list(schemas, quote_literal_cstr),
+						 quote_list(names, quote_literal_cstr));
 	for (uint64 i = 0; i < result.nrows; i++)
 	{
 		char **row = result.rows[i];
-		const Definition *heir = row[1] ? id_map_get(&definer->by_oid, atooid(row[1])) : NULL;
+		const Definition *heir =
+			row[1] ? id_map_get(&definer->by_oid, atooid(row[1])) : NULL;
 
 		if (row[1] && !(heir && heir->is_published))
 			definer->reading->shadowed =
@@ -172,22 +178,26 @@ read_items(Definer *definer)
 	if (oids == NIL)
 		return;
 	definer->reading->has_news = true;
-	result = connection_fetch(definer->connection, items_sql(oids), ITEM_COLUMNS);
+	result =
+		connection_fetch(definer->connection, items_sql(oids), ITEM_COLUMNS);
 	for (uint64 i = 0; i < result.nrows; i++)
-		definition_add_item(id_map_get(&definer->by_oid, atooid(result.rows[i][0])),
+		definition_add_item(id_map_get(&definer->by_oid,
+									   atooid(result.rows[i][0])),
 							definer->stream, result.rows[i]);
 }
 
 /* Add what the table's shape knows: missing values, and what is not published. */
 static void
-complete_columns(Definition *definition, const RecordedTable *shape, bool is_part)
+complete_columns(Definition *definition, const RecordedTable *shape,
+				 bool is_part)
 {
 	Bitmapset *omitted = NULL;
 
 	foreach_ptr (const RecordedColumn, column, shape->columns)
 	{
 		DdlItem *item =
-			unconstify(DdlItem *, item_named(definition, ITEM_COLUMN, column->name));
+			unconstify(DdlItem *,
+					   item_named(definition, ITEM_COLUMN, column->name));
 
 		if (item && column->missing_value)
 			item->missing_value = column->missing_value;
@@ -201,25 +211,30 @@ complete_columns(Definition *definition, const RecordedTable *shape, bool is_par
 }
 
 /*
- * Add the definitions to a reading that has its tables.  The connection is in the
- * transaction that has read those.
+ * Add the definitions to a reading that has its tables.  The connection is in
+ * the transaction that has read those.
  */
 void
 definitions_take(Connection *connection, const Stream *stream, Reading *reading)
 {
 	List *followed = definitions_read(stream->name);
-	Definer definer = {connection, stream, reading, followed,
-					   definitions_by_oid(followed), {CurrentMemoryContext}};
+	Definer definer = {connection,
+					   stream,
+					   reading,
+					   followed,
+					   definitions_by_oid(followed),
+					   {CurrentMemoryContext}};
 
 	list_objects(&definer);
 	find_shadowed(&definer);
 	read_items(&definer);
 	foreach_ptr (const Definition, old, followed)
-		reading->has_news |=
-			id_map_get(&definer.by_oid, old->oid) == NULL &&
-			!(definition_is_dormant(old) && list_member_oid(reading->shadowed, old->oid));
+		reading->has_news |= id_map_get(&definer.by_oid, old->oid) == NULL &&
+							 !(definition_is_dormant(old) &&
+							   list_member_oid(reading->shadowed, old->oid));
 
-	foreach_ptr (const ObservedTable, seen, reading->has_news ? reading->tables : NIL)
+	foreach_ptr (const ObservedTable, seen,
+				 reading->has_news ? reading->tables : NIL)
 	{
 		foreach_oid (oid, reading_family(seen))
 		{
@@ -227,7 +242,8 @@ definitions_take(Connection *connection, const Stream *stream, Reading *reading)
 
 			if (definition == NULL || !definition->has_items)
 				continue;
-			complete_columns(definition, &seen->shape, find_part(&seen->shape, oid));
+			complete_columns(definition, &seen->shape,
+							 find_part(&seen->shape, oid));
 			definition->is_empty = seen->source_rows == ROWS_NONE;
 		}
 	}
@@ -248,15 +264,16 @@ outdated_among(Connection *connection, const List *definitions)
 	{
 		const Definition *now = id_map_get(&current, definition->oid);
 
-		if (now == NULL || strcmp(now->fingerprint, definition->fingerprint) != 0)
+		if (now == NULL ||
+			strcmp(now->fingerprint, definition->fingerprint) != 0)
 			outdated = lappend(outdated, definition);
 	}
 	return outdated;
 }
 
 /*
- * Items are printed from the latest catalog, so raise an error if DDL has come since
- * the reading's snapshot.  The connection has left that.
+ * Items are printed from the latest catalog, so raise an error if DDL has come
+ * since the reading's snapshot.  The connection has left that.
  */
 void
 definitions_confirm(Connection *connection, const Reading *reading)
@@ -266,7 +283,8 @@ definitions_confirm(Connection *connection, const Reading *reading)
 	foreach_ptr (Definition, definition, reading->definitions)
 		if (definition->has_items)
 			printed = lappend(printed, definition);
-	foreach_ptr (const Definition, definition, outdated_among(connection, printed))
+	foreach_ptr (const Definition, definition,
+				 outdated_among(connection, printed))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("%s was altered at the source while it was being inspected",
 					   quote_qualified_identifier(definition->name.schema,
@@ -284,10 +302,12 @@ targets_behind(Connection *connection, const Stream *stream)
 	List *relids = NIL;
 
 	foreach_ptr (Definition, definition,
-				 stream_applies_ddl(stream) ? definitions_read(stream->name) : NIL)
+				 stream_applies_ddl(stream) ? definitions_read(stream->name) :
+											  NIL)
 		if (OidIsValid(definition->target) && !definition_is_dormant(definition))
 			followed = lappend(followed, definition);
-	foreach_ptr (const Definition, definition, outdated_among(connection, followed))
+	foreach_ptr (const Definition, definition,
+				 outdated_among(connection, followed))
 		relids = list_concat(relids, target_lineage(definition->target));
 	return relids;
 }
@@ -296,9 +316,13 @@ targets_behind(Connection *connection, const Stream *stream)
 ErrorData *
 target_behind_error(const char *stream, Oid relid)
 {
-	ErrorData error = {.elevel = ERROR, .sqlerrcode = ERRCODE_T_R_SERIALIZATION_FAILURE,
-					   .hint = "Let it catch up, with repl_wait() or repl_pull()."};
+	ErrorData error = {.elevel = ERROR,
+					   .sqlerrcode = ERRCODE_T_R_SERIALIZATION_FAILURE,
+					   .hint =
+						   "Let it catch up, with repl_wait() or repl_pull()."};
 
-	error.message = psprintf("stream \"%s\" has yet to follow a schema change of table %s", stream, qualified_name(relid));
+	error.message =
+		psprintf("stream \"%s\" has yet to follow a schema change of table %s",
+				 stream, qualified_name(relid));
 	return palloc_copy(error);
 }

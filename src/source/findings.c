@@ -61,7 +61,8 @@ finding_problem(const TableFinding *finding)
 	if (strcmp(finding->state, "missing") == 0)
 		return psprintf("published table %s is missing here", finding->source);
 	if (strcmp(finding->state, "blocked") == 0)
-		return psprintf("a schema change of source table %s is blocked: %s", finding->source, finding->reason);
+		return psprintf("a schema change of source table %s is blocked: %s",
+						finding->source, finding->reason);
 	if (strcmp(finding->state, "gone") == 0)
 		return psprintf("source table %s is no longer published",
 						finding->source);

@@ -43,7 +43,8 @@ check_source(Follower *follower, const Stream *stream, const SourceInfo *source)
 
 /*
  * Read the source's catalog over a new connection.  A pull does so only if it
- * must, and before it fixes its goal, so that it is bound to catch up with the reading.
+ * must, and before it fixes its goal, so that it is bound to catch up with the
+ * reading.
  */
 static void
 inspect_on_connecting(Follower *follower, Connection *connection)
@@ -52,8 +53,9 @@ inspect_on_connecting(Follower *follower, Connection *connection)
 
 	/* A worker that has failed cannot know how far its targets have been altered. */
 	if (inspection->is_urgent ||
-		(follower->once ? follower->goal == InvalidXLogRecPtr :
-						  inspection->applies_ddl || inspection_has_rested(follower)))
+		(follower->once ?
+			 follower->goal == InvalidXLogRecPtr :
+			 inspection->applies_ddl || inspection_has_rested(follower)))
 	{
 		inspection_read(follower, connection);
 		if (follower->once)

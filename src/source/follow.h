@@ -24,7 +24,7 @@ typedef struct Inspection
 	XLogRecPtr urged_for; /* the transaction that last made it so */
 	XLogRecPtr covers;	  /* what failed up to here has had a reading since */
 	bool applies_ddl;
-	bool is_settled; /* the last one has left no DDL to follow */
+	bool is_settled;	 /* the last one has left no DDL to follow */
 	bool serves_waiters; /* repl_wait() is to wait for what it finds */
 } Inspection;
 

@@ -93,12 +93,16 @@ read_source(void *arg)
 		attempt->connection ? attempt->connection : connection_open(stream);
 	ErrorData *error;
 
-	for (int i = 0; i < READING_TRIES && follower->inspection.reading == NULL; i++)
+	for (int i = 0; i < READING_TRIES && follower->inspection.reading == NULL;
+		 i++)
 	{
 		follower->inspection.reading =
-			reading_take(connection, stream, follower->once || is_awaited(follower) ? DEPTH_EMPTY : DEPTH_CHANGED,
+			reading_take(connection, stream,
+						 follower->once || is_awaited(follower) ? DEPTH_EMPTY :
+																  DEPTH_CHANGED,
 						 InvalidXLogRecPtr, &error);
-		if (error && (i + 1 == READING_TRIES || error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE))
+		if (error && (i + 1 == READING_TRIES ||
+					  error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE))
 			ReThrowError(error);
 	}
 	if (attempt->connection == NULL)
@@ -111,11 +115,17 @@ static void
 note_loads(const Follower *follower, const Judgement *judgement)
 {
 	foreach_ptr (const RecordedTable, table, judgement->changed)
-		if (table->verdict == VERDICT_STALE && table->presence == PRESENCE_PUBLISHED &&
+		if (table->verdict == VERDICT_STALE &&
+			table->presence == PRESENCE_PUBLISHED &&
 			OidIsValid(table->target) && !table->is_excluded)
 			schema_change_note_load(follower->stream,
-									&(SchemaChange){&(Definition){table->name, table->oid}, table->target,
-													follower->inspection.reading->ended, table->reason, NULL, SCHEMA_LOADED});
+									&(SchemaChange){&(Definition){table->name,
+																  table->oid},
+													table->target,
+													follower->inspection
+														.reading->ended,
+													table->reason, NULL,
+													SCHEMA_LOADED});
 }
 
 static void
@@ -126,19 +136,21 @@ judge(void *arg)
 	Inspection *inspection = &follower->inspection;
 	const Stream *stream = stream_get(follower->stream);
 	bool is_caught_up = follower->applied >= inspection->reading->ended;
-	Judgement judgement = record_judge(stream, inspection->reading, follower->applied, false);
+	Judgement judgement =
+		record_judge(stream, inspection->reading, follower->applied, false);
 
 	if (inspection->applies_ddl && judgement.is_stored)
 		note_loads(follower, &judgement);
 
 	/*
-	 * A pull may yet meet sightings, and has no later inspection to end them.  Changes
-	 * in flight may have to be placed by the reading.
+	 * A pull may yet meet sightings, and has no later inspection to end them.
+	 * Changes in flight may have to be placed by the reading.
 	 */
-	verdicts->ends_reading = is_caught_up ||
-		!(judgement.is_incomplete || !judgement.is_stored || follower->once ||
-		  stream_places_values(stream));
-	verdicts->is_complete = !judgement.is_incomplete && judgement.is_stored && judgement.unseen_xids == NIL;
+	verdicts->ends_reading =
+		is_caught_up || !(judgement.is_incomplete || !judgement.is_stored ||
+						  follower->once || stream_places_values(stream));
+	verdicts->is_complete = !judgement.is_incomplete && judgement.is_stored &&
+							judgement.unseen_xids == NIL;
 }
 
 /* Do a step of an inspection.  If it fails, the inspection is given up. */
@@ -171,7 +183,8 @@ inspection_read(Follower *follower, Connection *connection)
 	inspection->context =
 		context_create(MemoryContextGetParent(follower->context),
 					   "replapply inspection");
-	try_step(follower, read_source, &(Attempt){follower, connection}, connection && inspection->applies_ddl);
+	try_step(follower, read_source, &(Attempt){follower, connection},
+			 connection && inspection->applies_ddl);
 	inspection->is_wanted = inspection->is_urgent = false;
 	inspection->read_at = GetCurrentTimestamp();
 	inspection->rest_ms =
@@ -187,7 +200,8 @@ end_reading(Follower *follower, bool is_complete)
 
 	inspection->is_settled = is_complete;
 	if (inspection->applies_ddl && inspection->reading->has_news)
-		inspection->is_settled = is_complete && mirror_finish(follower, inspection->reading);
+		inspection->is_settled =
+			is_complete && mirror_finish(follower, inspection->reading);
 	if (inspection->is_settled)
 		progress_set(PROGRESS_SETTLED_AT, (int64) inspection->reading->ended);
 	else
@@ -196,8 +210,8 @@ end_reading(Follower *follower, bool is_complete)
 }
 
 /*
- * Follow and judge the reading, if there is one.  Call this in a transaction, which it
- * commits.
+ * Follow and judge the reading, if there is one.  Call this in a transaction,
+ * which it commits.
  */
 void
 inspection_judge(Follower *follower)
@@ -206,7 +220,8 @@ inspection_judge(Follower *follower)
 	Verdicts verdicts = {follower};
 	const Stream *stream;
 
-	if (inspection->reading && inspection->applies_ddl && !inspection->reading->is_followed)
+	if (inspection->reading && inspection->applies_ddl &&
+		!inspection->reading->is_followed)
 	{
 		if (inspection->reading->has_news)
 			mirror_apply(follower, inspection->reading);

@@ -149,7 +149,8 @@ follow_description(Judge *judge, const Published *published,
 						  seen ? seen->shape.target : InvalidOid))
 		return;
 	add_stray(judge, sighting->target, sighting->name, sighting->position);
-	if (seen || name_is_kept(get_rel_name(sighting->target)) || id_map_get(&published->fed, sighting->target) ||
+	if (seen || name_is_kept(get_rel_name(sighting->target)) ||
+		id_map_get(&published->fed, sighting->target) ||
 		(old && OidIsValid(old->target)))
 		return;
 

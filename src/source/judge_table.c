@@ -158,7 +158,8 @@ judge_sighting(Case *c, const Sighting *sighting)
 			if (sighting_strayed(sighting, c->old->target, c->table->target))
 				reason =
 					"it had another name for a time, and its changes went to another table";
-			else if (sighting->columns != NIL && !columns_explain(c->old, c->table, sighting))
+			else if (sighting->columns != NIL &&
+					 !columns_explain(c->old, c->table, sighting))
 				reason = "its columns had other names for a time";
 			break;
 		case SIGHTED_LEAF:
@@ -178,7 +179,8 @@ judge_sighting(Case *c, const Sighting *sighting)
 			reason = "some of its changes were skipped";
 			break;
 		case SIGHTED_UNPLACED:
-			reason = "some of its changes had columns that could not be told apart";
+			reason =
+				"some of its changes had columns that could not be told apart";
 			break;
 	}
 	if (reason)
@@ -292,7 +294,8 @@ is_needed_for_placing(const Case *c)
 		return false;
 	if (c->is_new)
 		return stream_applies_ddl(stream) && c->judge->header.exists;
-	return stream_places_values(stream) && columns_differ(c->old, &c->seen->shape);
+	return stream_places_values(stream) &&
+		   columns_differ(c->old, &c->seen->shape);
 }
 
 /*

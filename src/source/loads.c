@@ -20,7 +20,8 @@
 bool
 stream_loads_by_itself(const Stream *stream)
 {
-	return stream_loads_stale_tables(stream) && attachment_read(stream->name).started;
+	return stream_loads_stale_tables(stream) &&
+		   attachment_read(stream->name).started;
 }
 
 /* Launch the loader unless it runs.  If that fails, each load gets the error. */
@@ -121,8 +122,10 @@ loads_around(const char *stream, Oid relid)
 	List *lineage = target_lineage(relid);
 	List *loads = NIL;
 
-	foreach_ptr (StoredLoad, load, OidIsValid(relid) ? table_loads_read(stream) : NIL)
-		if (list_member_oid(lineage, load->relid) || list_member_oid(target_lineage(load->relid), relid))
+	foreach_ptr (StoredLoad, load,
+				 OidIsValid(relid) ? table_loads_read(stream) : NIL)
+		if (list_member_oid(lineage, load->relid) ||
+			list_member_oid(target_lineage(load->relid), relid))
 			loads = lappend(loads, load);
 	return loads;
 }

@@ -20,8 +20,8 @@
 #include "target/target.h"
 
 /*
- * Begin a transaction in which no load ends or parks, and nobody else writes the
- * record.  The follower's commit ends it.
+ * Begin a transaction in which no load ends or parks, and nobody else writes
+ * the record.  The follower's commit ends it.
  */
 void
 mirror_transaction_begin(Mirror *mirror)
@@ -32,11 +32,12 @@ mirror_transaction_begin(Mirror *mirror)
 	stream_lock(mirror->stream, STREAM_LOCK_RECORD, 0, ExclusiveLock);
 
 	/* The next position that is flushed takes this along. */
-	(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_LOCAL, true, 0, false);
+	(void) set_config_option("synchronous_commit", "off", PGC_USERSET,
+							 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 }
 
-/* If a partition has gone whose rows are kept in another table, let no load remove them. */
+/* If a partition has gone whose rows are kept in another table, let no load
+ * remove them. */
 static void
 refuse_repair(const Subject *subject, const Definition *before)
 {
@@ -45,15 +46,19 @@ refuse_repair(const Subject *subject, const Definition *before)
 	Oid holder = mirror_holder_of(mirror, before);
 	ErrorData error = {.sqlerrcode = ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE};
 
-	if (!OidIsValid(holder) || holder == before->target || definition_is_dormant(before) ||
+	if (!OidIsValid(holder) || holder == before->target ||
+		definition_is_dormant(before) ||
 		(subject->after && subject->after->parent == before->parent) ||
 		option_choice(&stream->options, OPT_ON_DROP) != CHOICE_KEEP)
 		return;
-	error.message = psprintf("it keeps the rows of partition %s, which the source has detached or dropped",
-							 quote_qualified_identifier(before->name.schema, before->name.name));
-	error.hint = psprintf("Only if those rows are to be deleted: CALL repl_load(%s, ARRAY[%s::regclass]);",
-						  quote_literal_cstr(mirror->stream),
-						  quote_literal_cstr(qualified_name(holder)));
+	error.message =
+		psprintf("it keeps the rows of partition %s, which the source has detached or dropped",
+				 quote_qualified_identifier(before->name.schema,
+											before->name.name));
+	error.hint =
+		psprintf("Only if those rows are to be deleted: CALL repl_load(%s, ARRAY[%s::regclass]);",
+				 quote_literal_cstr(mirror->stream),
+				 quote_literal_cstr(qualified_name(holder)));
 	load_impose(mirror->stream, holder, STEP_REFUSED, &error);
 }
 
@@ -73,12 +78,14 @@ check_may_be_emptied(const Subject *subject, Oid relid)
 		is_wanted |= name && !name_is_kept(name) &&
 					 !item_named(plan->of.before, ITEM_COLUMN, name) &&
 					 !item_named(plan->of.after, ITEM_COLUMN, name);
-	foreach_ptr (const StoredLoad, load, loads_around(subject->mirror->stream, relid))
+	foreach_ptr (const StoredLoad, load,
+				 loads_around(subject->mirror->stream, relid))
 		is_wanted |= load->step == STEP_REFUSED;
 	if (is_wanted || option_choice(&options, OPT_ON_TRUNCATE) == CHOICE_SKIP ||
 		table_is_shared(relid, subject->mirror->stream))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("table %s has values that the source lacks", qualified_name(relid)));
+				errmsg("table %s has values that the source lacks",
+					   qualified_name(relid)));
 }
 
 /* An option may name a column that has just been dropped. */
@@ -114,8 +121,10 @@ run_table_plan(Subject *subject)
 	const char *stream = subject->mirror->stream;
 	DdlPlan *plan = subject->plan;
 	Oid old = plan->of.target;
-	Oid top = definitions_top_target(
-		stream, OidIsValid(old) || !plan->of.parent ? old : plan->of.parent->target);
+	Oid top =
+		definitions_top_target(stream, OidIsValid(old) || !plan->of.parent ?
+										   old :
+										   plan->of.parent->target);
 	bool reloads_top = false;
 	Oid target = InvalidOid;
 
@@ -136,7 +145,8 @@ run_table_plan(Subject *subject)
 	if (reloads_top && (top != old || old == target))
 		load_impose(stream, top, STEP_PLAN, NULL);
 	plan->needs_load |= reloads_top;
-	if (OidIsValid(target) && old == target && plan->reshapes && !plan->had_before)
+	if (OidIsValid(target) && old == target && plan->reshapes &&
+		!plan->had_before)
 		check_options(stream, target);
 	return target;
 }
@@ -148,7 +158,8 @@ restore_indexes(const Subject *subject, const Definition *before)
 	const char *stream = subject->mirror->stream;
 
 	if (before == NULL || !OidIsValid(before->target) ||
-		(subject->after && strcmp(before->fingerprint, subject->after->fingerprint) == 0) ||
+		(subject->after &&
+		 strcmp(before->fingerprint, subject->after->fingerprint) == 0) ||
 		!deferred_indexes_exist(stream, before->target))
 		return;
 	foreach_ptr (const StoredLoad, load, loads_around(stream, before->target))
@@ -164,15 +175,17 @@ log_outcome(const Subject *subject, const Definition *before, Oid target)
 
 	if (plan && plan->now != NIL)
 	{
-		SchemaChange change = subject_change(
-			subject, plan->needs_load ? SCHEMA_LOADED : SCHEMA_APPLIED, plan->now,
-			plan->now_words);
+		SchemaChange change =
+			subject_change(subject,
+						   plan->needs_load ? SCHEMA_LOADED : SCHEMA_APPLIED,
+						   plan->now, plan->now_words);
 
 		if (OidIsValid(target))
 			change.target = target;
 		schema_change_log(stream, &change);
 	}
-	else if (before && (before->is_blocked || (before->is_open && !(plan && plan->later))))
+	else if (before && (before->is_blocked ||
+						(before->is_open && !(plan && plan->later))))
 		schema_change_close(stream, subject->oid, target,
 							subject_is_as_logged(before, subject->after));
 }
@@ -188,10 +201,12 @@ store_outcome(Subject *subject, const Definition *before, Oid target)
 		plan_number_columns(plan, target);
 	if (subject->after || (plan && plan->is_unfinished))
 	{
-		outcome = subject_outcome(subject, plan ? &plan->reached : subject->after);
+		outcome =
+			subject_outcome(subject, plan ? &plan->reached : subject->after);
 		outcome->is_open |= before && before->is_open;
-		outcome->is_open = plan && !definition_is_dormant(outcome) &&
-						   (outcome->is_open || plan->later != NIL || plan->is_unfinished);
+		outcome->is_open =
+			plan && !definition_is_dormant(outcome) &&
+			(outcome->is_open || plan->later != NIL || plan->is_unfinished);
 		if (plan && plan->is_partial)
 			outcome->fingerprint = "detached";
 	}
@@ -205,7 +220,8 @@ follow_subject(void *arg)
 {
 	Subject *subject = arg;
 	const char *stream = subject->mirror->stream;
-	const Definition *before = id_map_get(&subject->mirror->followed, subject->oid);
+	const Definition *before =
+		id_map_get(&subject->mirror->followed, subject->oid);
 	bool is_table = !subject->is_enum;
 	int guc_level = ddl_begin();
 	Oid target = InvalidOid;
@@ -225,12 +241,14 @@ follow_subject(void *arg)
 		plan_vet(plan);
 		subject->lacks_rights = false;
 		if (is_table)
-			target = plan->now != NIL ? run_table_plan(subject) : plan->of.target;
+			target =
+				plan->now != NIL ? run_table_plan(subject) : plan->of.target;
 		else
 			plan_run(plan);
 
 		/* The changes of a blocked table with no target have been passed over. */
-		plan->needs_load |= before && before->is_blocked && !OidIsValid(before->target);
+		plan->needs_load |=
+			before && before->is_blocked && !OidIsValid(before->target);
 		foreach_oid (relid, plan->needs_load && OidIsValid(target) &&
 									subject->after->is_published ?
 								lappend_oid(plan->emptied, target) :
@@ -247,9 +265,11 @@ static Oid
 parking_place(const Mirror *mirror, const Definition *blocked)
 {
 	if (blocked->kind == DEFINITION_ENUM ||
-		(id_map_get(&mirror->current, blocked->oid) == NULL && !OidIsValid(blocked->parent)))
+		(id_map_get(&mirror->current, blocked->oid) == NULL &&
+		 !OidIsValid(blocked->parent)))
 		return InvalidOid;
-	return definitions_top_target(mirror->stream, mirror_holder_of(mirror, blocked));
+	return definitions_top_target(mirror->stream,
+								  mirror_holder_of(mirror, blocked));
 }
 
 static void
@@ -258,21 +278,27 @@ block(Subject *subject, const ErrorData *error)
 	Mirror *mirror = subject->mirror;
 	const Definition *before = id_map_get(&mirror->followed, subject->oid);
 	const DdlPlan *plan = subject->plan;
-	bool is_new = subject->after && (before == NULL || (plan && plan->of.before == NULL));
-	Definition *outcome = subject_outcome(subject, is_new ? subject->after : before);
+	bool is_new =
+		subject->after && (before == NULL || (plan && plan->of.before == NULL));
+	Definition *outcome =
+		subject_outcome(subject, is_new ? subject->after : before);
 	SchemaChange change;
 
 	outcome->is_blocked = true;
 	if (definition_is_dormant(outcome))
 		outcome->fingerprint = subject->after->fingerprint;
 	mirror_store(mirror, subject->oid, outcome);
-	change = subject_change(subject, SCHEMA_BLOCKED,
-							plan ? list_concat_copy(plan->now, plan->later) : NIL,
-							plan ? list_concat_copy(plan->now_words, plan->later_words) : NIL);
+	change =
+		subject_change(subject, SCHEMA_BLOCKED,
+					   plan ? list_concat_copy(plan->now, plan->later) : NIL,
+					   plan ?
+						   list_concat_copy(plan->now_words, plan->later_words) :
+						   NIL);
 	change.reason = error_in_words(error);
 	schema_change_log(mirror->stream, &change);
 	if (OidIsValid(parking_place(mirror, outcome)))
-		load_impose(mirror->stream, parking_place(mirror, outcome), STEP_BLOCKED, error);
+		load_impose(mirror->stream, parking_place(mirror, outcome),
+					STEP_BLOCKED, error);
 }
 
 static ErrorData *
@@ -356,9 +382,10 @@ exchange_namesakes(Mirror *mirror)
 			continue;
 		load_impose(mirror->stream, followed->target, STEP_PLAN, NULL);
 		schema_change_log(mirror->stream,
-						  &(SchemaChange){after, followed->target, mirror->reading->ended,
-										  "replaced by another table of its name", NULL,
-										  SCHEMA_LOADED});
+						  &(SchemaChange){after, followed->target,
+										  mirror->reading->ended,
+										  "replaced by another table of its name",
+										  NULL, SCHEMA_LOADED});
 	}
 }
 

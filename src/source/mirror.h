@@ -33,7 +33,7 @@ typedef struct Subject
 	Oid oid;
 	const Definition *after; /* NULL if the source has dropped it */
 	bool is_enum;
-	int rank;				 /* the lowest is seen to first */
+	int rank; /* the lowest is seen to first */
 	Force force;
 	bool is_unmirrored; /* the partitions here leave no room for it */
 
@@ -46,8 +46,9 @@ typedef struct Subject
 static inline bool
 subject_is_as_logged(const Definition *before, const Definition *after)
 {
-	return after == NULL ? OidIsValid(before->target) || before->kind == DEFINITION_ENUM :
-						   strcmp(before->fingerprint, after->fingerprint) == 0;
+	return after == NULL ?
+			   OidIsValid(before->target) || before->kind == DEFINITION_ENUM :
+			   strcmp(before->fingerprint, after->fingerprint) == 0;
 }
 
 /* counterparts.c */

@@ -123,7 +123,8 @@ check_published_whole(const PublishedTable *table)
 static void
 check_labels(Connection *connection, const List *tables)
 {
-	foreach_ptr (const DescribedTable, described, describe_published(connection, tables, LABELS_SQL, 2))
+	foreach_ptr (const DescribedTable, described,
+				 describe_published(connection, tables, LABELS_SQL, 2))
 	{
 		Oid relid = described->table->target;
 		Relation rel = relation_open(relid, AccessShareLock);
@@ -133,11 +134,15 @@ check_labels(Connection *connection, const List *tables)
 			const char *here = column_label_name(rel, row[0]);
 			const char *there = row[1] ? row[1] : row[0];
 
-			if (get_attnum(relid, row[0]) != InvalidAttrNumber && !names_match_loosely(here, there))
+			if (get_attnum(relid, row[0]) != InvalidAttrNumber &&
+				!names_match_loosely(here, there))
 				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("sites disagree on the first name of column \"%s\" of multiwriter table %s", row[0], qualified_name(relid)),
-						errdetail("Versions know it as \"%s\" here, and as \"%s\" at the source.", here, there),
-						errhint("Rename columns alike at every site. At a new site, enable the table with the column's first name, and then rename it."));
+						errmsg("sites disagree on the first name of column \"%s\" of multiwriter table %s",
+							   row[0], qualified_name(relid)),
+						errdetail("Versions know it as \"%s\" here, and as \"%s\" at the source.",
+								  here, there),
+						errhint(
+							"Rename columns alike at every site. At a new site, enable the table with the column's first name, and then rename it."));
 		}
 		relation_close(rel, AccessShareLock);
 	}

@@ -29,16 +29,17 @@ typedef struct Placer
 	const PluginTable *table;
 	const RecordedTable *old;	/* its record, or NULL */
 	const RecordedTable *shape; /* the latest that is known, or NULL */
-	bool is_shown;				/* that is no older than the current transaction */
-	List *indexes;				/* for each described column, its place in those */
+	bool is_shown; /* that is no older than the current transaction */
+	List *indexes; /* for each described column, its place in those */
 	Placement *placement;
 } Placer;
 
 static const RecordedColumn *
 column_at(const RecordedTable *table, int index)
 {
-	return table && index < list_length(table->columns) ? list_nth(table->columns, index) :
-														  NULL;
+	return table && index < list_length(table->columns) ?
+			   list_nth(table->columns, index) :
+			   NULL;
 }
 
 static List *
@@ -55,7 +56,8 @@ sent_indexes(const RecordedTable *table)
 static bool
 has_type(const Placer *placer, int position, const RecordedColumn *column)
 {
-	return types_hold_alike(list_nth_oid(placer->table->types, position), column->type);
+	return types_hold_alike(list_nth_oid(placer->table->types, position),
+							column->type);
 }
 
 /* Place the columns if they are just those of a table, by name and type. */
@@ -64,14 +66,17 @@ place_as(Placer *placer, const RecordedTable *table)
 {
 	List *indexes = sent_indexes(table);
 
-	if (table == NULL || list_length(indexes) != list_length(placer->table->columns))
+	if (table == NULL ||
+		list_length(indexes) != list_length(placer->table->columns))
 		return false;
 	foreach_ptr (const char, name, placer->table->columns)
 	{
 		int position = foreach_current_index(name);
-		const RecordedColumn *column = column_at(table, list_nth_int(indexes, position));
+		const RecordedColumn *column =
+			column_at(table, list_nth_int(indexes, position));
 
-		if (strcmp(name, column->name) != 0 || !has_type(placer, position, column))
+		if (strcmp(name, column->name) != 0 ||
+			!has_type(placer, position, column))
 			return false;
 	}
 	placer->indexes = indexes;
@@ -102,9 +107,11 @@ place_by_count(Placer *placer)
 
 	for (int position = 0; position < count; position++)
 	{
-		const RecordedColumn *column = column_at(placer->shape, list_nth_int(indexes, position));
+		const RecordedColumn *column =
+			column_at(placer->shape, list_nth_int(indexes, position));
 
-		if (column == NULL || !(column->is_dropped || has_type(placer, position, column)))
+		if (column == NULL ||
+			!(column->is_dropped || has_type(placer, position, column)))
 			return false;
 	}
 	placer->indexes = indexes;
@@ -117,7 +124,8 @@ recorded_destination(const Placer *placer, const List *names, int index)
 {
 	const RecordedColumn *column = column_at(placer->old, index);
 
-	return column && column->target_number > 0 && column->target_number <= list_length(names) ?
+	return column && column->target_number > 0 &&
+				   column->target_number <= list_length(names) ?
 			   list_nth(names, column->target_number - 1) :
 			   NULL;
 }
@@ -150,13 +158,15 @@ name_as_followed(Placer *placer)
 		if (column->is_dropped)
 		{
 			name = recorded_destination(placer, local, index);
-			if (!name_is_kept(name) || !has_type(placer, position, column_at(old, index)))
+			if (!name_is_kept(name) ||
+				!has_type(placer, position, column_at(old, index)))
 				name = NULL;
 		}
 		placement->names = lappend(placement->names, unconstify(char *, name));
 	}
 	foreach_ptr (const RecordedColumn, column, placer->shape->columns)
-		if (column->is_sent && !list_member_int(placer->indexes, foreach_current_index(column)))
+		if (column->is_sent &&
+			!list_member_int(placer->indexes, foreach_current_index(column)))
 			add_lacking(placement, column->name, column->missing_value);
 }
 
@@ -172,7 +182,8 @@ name_by_numbers(Placer *placer, const List *local, const Options *options)
 		const char *name = after->is_dropped ? sent : after->name;
 		const char *here = recorded_destination(placer, local, index);
 
-		if (before && before->target_number > 0 && !options_leave_out(options, name))
+		if (before && before->target_number > 0 &&
+			!options_leave_out(options, name))
 		{
 			if (here && !options_leave_out(options, here))
 				name = here;
@@ -181,7 +192,8 @@ name_by_numbers(Placer *placer, const List *local, const Options *options)
 		}
 		else if (after->is_dropped && match_name(name, local) < 0)
 			name = NULL;
-		placer->placement->names = lappend(placer->placement->names, unconstify(char *, name));
+		placer->placement->names =
+			lappend(placer->placement->names, unconstify(char *, name));
 	}
 }
 
@@ -190,12 +202,14 @@ static void
 fill_newer_columns(Placer *placer, const List *local, const Options *options)
 {
 	Placement *placement = placer->placement;
-	const List *placed = placement->is_placed ? placement->names : placer->table->columns;
+	const List *placed =
+		placement->is_placed ? placement->names : placer->table->columns;
 
 	for (int i = placer->old->target_width; i < list_length(local); i++)
 	{
 		const char *name = list_nth(local, i);
-		const char *value = name && match_name(name, placed) < 0 && !options_leave_out(options, name) ?
+		const char *value = name && match_name(name, placed) < 0 &&
+									!options_leave_out(options, name) ?
 								local_missing_value(placer->old->target, name) :
 								NULL;
 
@@ -212,7 +226,8 @@ shows_at_source(Watch *watch)
 
 	for (int i = 0; connection && i < VISIBILITY_TRIES; i++)
 	{
-		if (snapshot_shows(connection_value(connection, "SELECT pg_current_snapshot()"),
+		if (snapshot_shows(connection_value(connection,
+											"SELECT pg_current_snapshot()"),
 						   watch->transaction.xid))
 			return true;
 		nap(VISIBILITY_NAP_MS);
@@ -237,16 +252,18 @@ static Placer
 placer_begin(Watch *watch, const PluginTable *table)
 {
 	const Reading *reading = watch->follower->inspection.reading;
-	const ObservedTable *seen = reading ? id_map_get(&reading->by_oid, table->oid) : NULL;
+	const ObservedTable *seen =
+		reading ? id_map_get(&reading->by_oid, table->oid) : NULL;
 	Placer placer = {watch, table,
 					 source_table_find(watch->stream->name,
-									   (TableName){table->schema, table->name}, table->oid)};
+									   (TableName){table->schema, table->name},
+									   table->oid)};
 
 	placer.shape = placer.old;
 	if (reading && (placer.old == NULL || placer.old->read_at <= reading->ended))
 	{
-		placer.is_shown =
-			reading_shows(reading, watch->transaction.xid, watch->transaction.position);
+		placer.is_shown = reading_shows(reading, watch->transaction.xid,
+										watch->transaction.position);
 		if (seen || placer.is_shown)
 			placer.shape = seen ? &seen->shape : NULL;
 	}
@@ -258,7 +275,8 @@ has_latest_name(const Placer *placer)
 {
 	return placer->shape && placer->shape->presence == PRESENCE_PUBLISHED &&
 		   table_names_equal(placer->shape->name,
-							 (TableName){placer->table->schema, placer->table->name});
+							 (TableName){placer->table->schema,
+										 placer->table->name});
 }
 
 static bool
@@ -280,12 +298,17 @@ give_up_placing(Placer *placer)
 	const char *stream = watch->stream->name;
 	Oid target = placement->target;
 
-	watch_add_sighting(watch, (Sighting){SIGHTED_UNPLACED, placement->name, placer->table->oid});
+	watch_add_sighting(watch, (Sighting){SIGHTED_UNPLACED, placement->name,
+										 placer->table->oid});
 	if (!OidIsValid(target) && placer->shape)
-		target = route_with_ancestors(watch->stream, placement->name, placer->shape->ancestors).target;
+		target = route_with_ancestors(watch->stream, placement->name,
+									  placer->shape->ancestors)
+					 .target;
 	if (!OidIsValid(target))
-		placement->is_left_out |= placer->shape == NULL || !placer->shape->is_excluded;
-	else if ((placer->old == NULL || watch->transaction.position > placer->old->proved_at) &&
+		placement->is_left_out |=
+			placer->shape == NULL || !placer->shape->is_excluded;
+	else if ((placer->old == NULL ||
+			  watch->transaction.position > placer->old->proved_at) &&
 			 loads_around(stream, target) == NIL)
 	{
 		load_impose(stream, target, STEP_PLAN, NULL);
@@ -325,7 +348,8 @@ place_for_apply(Placer *placer)
 
 	/* The name of a table whose renaming is blocked leads nowhere. */
 	if (placer->shape && !OidIsValid(placer->shape->target) &&
-		definition_is_blocked(watch->stream->name, placer->table->oid, &placement->target))
+		definition_is_blocked(watch->stream->name, placer->table->oid,
+							  &placement->target))
 		placement->is_left_out = !OidIsValid(placement->target);
 	if (placement->is_placed)
 		name_as_followed(placer);
@@ -341,8 +365,11 @@ place_for_two_way(Placer *placer)
 	List *local;
 	Options options;
 
-	if (old == NULL || !OidIsValid(old->target) || old->numbered_target != old->target ||
-		old->target != route_with_ancestors(stream, placer->placement->name, old->ancestors).target)
+	if (old == NULL || !OidIsValid(old->target) ||
+		old->numbered_target != old->target ||
+		old->target != route_with_ancestors(stream, placer->placement->name,
+											old->ancestors)
+						   .target)
 		return;
 	placer->placement->is_placed = place_columns(placer);
 	if (!placer->placement->is_placed && !placer->is_shown)
@@ -397,7 +424,9 @@ place_image(const Placement *placement, Image *image)
 		Field field = image->fields[i];
 		const char *name;
 
-		while (!span_equal(field.name, span_of(list_nth(placement->table->columns, position))))
+		while (
+			!span_equal(field.name,
+						span_of(list_nth(placement->table->columns, position))))
 			position++;
 		name = list_nth(placement->names, position++);
 		if (name == NULL)
@@ -425,7 +454,8 @@ placement_apply(const Placement *placement, Change *change)
 	if (change->kind == CHANGE_INSERT && row->fields && placement->lacking != NIL)
 	{
 		row->fields = repalloc(row->fields,
-							   (row->nfields + list_length(placement->lacking)) * sizeof(Field));
+							   (row->nfields + list_length(placement->lacking)) *
+								   sizeof(Field));
 		foreach_ptr (const Field, field, placement->lacking)
 			row->fields[row->nfields++] = *field;
 	}

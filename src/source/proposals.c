@@ -21,10 +21,11 @@ error_in_words(const ErrorData *error)
 
 /* Describe some of a subject's plan, for the log. */
 SchemaChange
-subject_change(const Subject *subject, SchemaOutcome outcome, const List *statements,
-			   const List *words)
+subject_change(const Subject *subject, SchemaOutcome outcome,
+			   const List *statements, const List *words)
 {
-	const Definition *followed = id_map_get(&subject->mirror->followed, subject->oid);
+	const Definition *followed =
+		id_map_get(&subject->mirror->followed, subject->oid);
 	Oid target = followed ? followed->target : InvalidOid;
 
 	return (SchemaChange){subject->after ? subject->after : followed,
@@ -39,10 +40,12 @@ subject_change(const Subject *subject, SchemaOutcome outcome, const List *statem
 Definition *
 subject_outcome(const Subject *subject, const Definition *definition)
 {
-	const Definition *before = id_map_get(&subject->mirror->followed, subject->oid);
+	const Definition *before =
+		id_map_get(&subject->mirror->followed, subject->oid);
 	const Definition *after = subject->after;
 	Definition *outcome = palloc_copy(*definition);
-	bool is_changed = before ? !after || strcmp(before->fingerprint, after->fingerprint) != 0 :
+	bool is_changed = before ? !after || strcmp(before->fingerprint,
+												after->fingerprint) != 0 :
 							   subject->plan && subject->plan->now != NIL;
 
 	outcome->changed_at = is_changed ? subject->mirror->reading->ended :
@@ -51,13 +54,14 @@ subject_outcome(const Subject *subject, const Definition *definition)
 	outcome->is_open = is_changed;
 	outcome->is_blocked = false;
 	if (after)
-		outcome->fingerprint = after->is_published ? after->fingerprint : DORMANT;
+		outcome->fingerprint =
+			after->is_published ? after->fingerprint : DORMANT;
 	return outcome;
 }
 
 /*
- * See to a table that has gone, if its target is to stay as it is: because it was no
- * longer published, or because the table that has its name may yet be.
+ * See to a table that has gone, if its target is to stay as it is: because it
+ * was no longer published, or because the table that has its name may yet be.
  */
 bool
 subject_is_let_go(Subject *subject)
@@ -113,9 +117,10 @@ store_proposal(Subject *subject)
 
 	outcome->is_open = true;
 	mirror_store(subject->mirror, subject->oid, outcome);
-	change = subject_change(subject, SCHEMA_PROPOSED,
-							list_concat_copy(plan->now, plan->later),
-							list_concat_copy(plan->now_words, plan->later_words));
+	change =
+		subject_change(subject, SCHEMA_PROPOSED,
+					   list_concat_copy(plan->now, plan->later),
+					   list_concat_copy(plan->now_words, plan->later_words));
 	change.reason = objection ? error_in_words(objection) : NULL;
 	schema_change_log(subject->mirror->stream, &change);
 }
@@ -130,14 +135,17 @@ propose(Subject *subject)
 
 	if (subject_is_let_go(subject) || try_for_now(make_plan, subject))
 		return;
-	if (subject->plan && (subject->plan->now != NIL || subject->plan->later != NIL))
+	if (subject->plan &&
+		(subject->plan->now != NIL || subject->plan->later != NIL))
 	{
 		store_proposal(subject);
 		return;
 	}
 	if (after)
 	{
-		outcome = subject_outcome(subject, subject->plan ? &subject->plan->reached : after);
+		outcome =
+			subject_outcome(subject,
+							subject->plan ? &subject->plan->reached : after);
 		outcome->is_open = false;
 	}
 	mirror_store(mirror, subject->oid, outcome);
@@ -148,8 +156,8 @@ propose(Subject *subject)
 }
 
 /*
- * Propose what a reading calls for.  The caller holds STREAM_LOCK_RECORD.  Returns
- * whether anything may have been written.
+ * Propose what a reading calls for.  The caller holds STREAM_LOCK_RECORD.
+ * Returns whether anything may have been written.
  */
 bool
 mirror_propose(const Stream *stream, const Reading *reading)
@@ -164,7 +172,8 @@ mirror_propose(const Stream *stream, const Reading *reading)
 	/* Somebody may have stored a later reading meanwhile. */
 	foreach_oid (oid, mirror.followed_oids)
 		if (!reading_supersedes(reading,
-								((Definition *) id_map_get(&mirror.followed, oid))->changed_at))
+								((Definition *) id_map_get(&mirror.followed, oid))
+									->changed_at))
 			return false;
 	guc_level = ddl_begin();
 	(void) mirror_exchange_namesakes(&mirror);

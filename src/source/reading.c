@@ -94,8 +94,9 @@ try_reading(void (*read)(void *arg), Attempt *attempt)
 {
 	ErrorData *error = try_in_subtransaction(read, attempt);
 
-	if (error && (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
-				  ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION))
+	if (error &&
+		(error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+		 ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_CONNECTION_EXCEPTION))
 		ReThrowError(error);
 	return error;
 }

@@ -49,12 +49,12 @@ typedef struct Reading
 	List *scopes;		   /* see RecordHeader */
 	List *tables;		   /* ObservedTables */
 	IdMap writes;		   /* see target_write_counts(); from just before it */
-	IdMap by_oid; /* the tables again */
+	IdMap by_oid;		   /* the tables again */
 
 	List *definitions; /* of those, of their relatives and of their enums */
-	List *shadowed;	   /* OIDs of tables whose names have passed to unpublished ones */
-	bool has_news;	   /* some definition has not been followed */
-	bool is_followed;  /* it has been since, by mirror_apply() */
+	List *shadowed; /* OIDs of tables whose names have passed to unpublished ones */
+	bool has_news;	  /* some definition has not been followed */
+	bool is_followed; /* it has been since, by mirror_apply() */
 } Reading;
 
 /* Why a table may differ from its target. */
@@ -114,14 +114,16 @@ extern void source_rows_read(Connection *connection, const List *observed);
 /* defining.c */
 extern IdMap definitions_by_oid(const List *definitions);
 extern List *reading_family(const ObservedTable *seen);
-extern void definitions_take(Connection *connection, const Stream *stream, Reading *reading);
+extern void definitions_take(Connection *connection, const Stream *stream,
+							 Reading *reading);
 extern void definitions_confirm(Connection *connection, const Reading *reading);
 extern List *targets_behind(Connection *connection, const Stream *stream);
 extern ErrorData *target_behind_error(const char *stream, Oid relid);
 
 /* reading.c */
 extern bool snapshot_shows(const char *snapshot, TransactionId xid);
-extern bool reading_shows(const Reading *reading, TransactionId xid, XLogRecPtr position);
+extern bool reading_shows(const Reading *reading, TransactionId xid,
+						  XLogRecPtr position);
 extern bool reading_supersedes(const Reading *reading, XLogRecPtr read_at);
 extern void reading_reroute(const Stream *stream, Reading *reading);
 extern Reading *reading_take(Connection *connection, const Stream *stream,
@@ -141,7 +143,8 @@ extern Doubt source_doubt(const RecordedTable *old, const ObservedTable *seen,
 extern bool types_hold_alike(Oid a, Oid b);
 extern char *local_missing_value(Oid relid, const char *name);
 extern bool columns_differ(const RecordedTable *old, const RecordedTable *shape);
-extern bool columns_are_ambiguous(const RecordedTable *old, const RecordedTable *shape);
+extern bool columns_are_ambiguous(const RecordedTable *old,
+								  const RecordedTable *shape);
 extern List *columns_settle(const Stream *stream, const RecordedTable *shape);
 extern const char *columns_judge(const Stream *stream, const RecordedTable *old,
 								 RecordedTable *table, bool is_caught_up);

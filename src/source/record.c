@@ -63,15 +63,16 @@ lock_record(const char *stream, bool waits)
 static bool
 awaits_follower(const Stream *stream, const Reading *reading)
 {
-	return stream_applies_ddl(stream) && reading->has_news && !reading->is_followed &&
-		   record_header_read(stream->name).exists;
+	return stream_applies_ddl(stream) && reading->has_news &&
+		   !reading->is_followed && record_header_read(stream->name).exists;
 }
 
 /* A stream that applies DDL proposes only once, as it takes its first targets. */
 static bool
 propose(const Stream *stream, Reading *reading)
 {
-	if (reading->is_followed || stream_find(stream->name) == NULL || !mirror_propose(stream, reading))
+	if (reading->is_followed || stream_find(stream->name) == NULL ||
+		!mirror_propose(stream, reading))
 		return false;
 	if (stream_applies_ddl(stream))
 		reading_reroute(stream, reading);
@@ -87,7 +88,8 @@ record_judge(const Stream *stream, Reading *reading, XLogRecPtr position,
 			 bool waits_for_lock)
 {
 	const char *name = stream->name;
-	bool is_locked = !awaits_follower(stream, reading) && lock_record(name, waits_for_lock);
+	bool is_locked =
+		!awaits_follower(stream, reading) && lock_record(name, waits_for_lock);
 	bool proposes = is_locked && propose(stream, reading);
 	Judgement judgement = judge_reading(stream, reading, position);
 	bool writes = judgement.changed != NIL || judgement.removed != NIL ||
@@ -129,8 +131,7 @@ is_advancing(const char *stream)
  * on it, a running stream first gets a moment to catch up.
  */
 Judgement
-record_judge_soon(const Stream *stream, Reading *reading,
-				  bool waits_for_lock)
+record_judge_soon(const Stream *stream, Reading *reading, bool waits_for_lock)
 {
 	const char *name = stream->name;
 	XLogRecPtr position = bookmark_position(name, "").low;
@@ -175,7 +176,8 @@ record_inspect(const Stream *stream)
 static const RecordedTable *
 find_recorded(const char *stream, const RecordedTable *shape)
 {
-	foreach_ptr (const RecordedTable, table, source_tables_named(stream, shape->name))
+	foreach_ptr (const RecordedTable, table,
+				 source_tables_named(stream, shape->name))
 		if (table->oid == shape->oid)
 			return table;
 	return palloc0(sizeof(RecordedTable));

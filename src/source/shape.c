@@ -333,7 +333,8 @@ void
 shape_route(const Stream *stream, ObservedTable *table)
 {
 	RecordedTable *shape = &table->shape;
-	Routing routing = route_with_ancestors(stream, shape->name, shape->ancestors);
+	Routing routing =
+		route_with_ancestors(stream, shape->name, shape->ancestors);
 
 	shape->target = shape->numbered_target = routing.target;
 	shape->target_width = list_length(column_names_by_number(routing.target));

@@ -61,7 +61,8 @@ static void
 replace_queued(Finisher *finisher, const Definition *followed)
 {
 	const Mirror *mirror = &finisher->mirror;
-	Oid top = definitions_top_target(mirror->stream, mirror_holder_of(mirror, followed));
+	Oid top = definitions_top_target(mirror->stream,
+									 mirror_holder_of(mirror, followed));
 
 	if (OidIsValid(top) && boundary_of(mirror, top) < followed->changed_at &&
 		failed_list_superseded(mirror->stream, top, true) != NIL &&
@@ -139,8 +140,9 @@ hand_over(Finisher *finisher, const Tree *tree, const List *stale)
 	table_load_tighten(mirror->stream, tree->top, statements);
 	foreach_ptr (const Subject, subject, tree->subjects)
 	{
-		SchemaChange change = subject_change(subject, SCHEMA_PROPOSED, subject->plan->later,
-											 subject->plan->later_words);
+		SchemaChange change =
+			subject_change(subject, SCHEMA_PROPOSED, subject->plan->later,
+						   subject->plan->later_words);
 
 		schema_change_log(mirror->stream, &change);
 	}
@@ -153,14 +155,16 @@ hand_over(Finisher *finisher, const Tree *tree, const List *stale)
 bool
 mirror_finish(Follower *follower, const Reading *reading)
 {
-	Finisher finisher = {{follower->stream, reading, follower, follower->inspection.context},
+	Finisher finisher = {{follower->stream, reading, follower,
+						  follower->inspection.context},
 						 .trees_by_top = {follower->inspection.context},
 						 .is_settled = true};
 	List *stale;
 	int guc_level;
 
 	mirror_transaction_begin(&finisher.mirror);
-	finisher.mirror = mirror_begin(stream_get(follower->stream), reading, follower);
+	finisher.mirror =
+		mirror_begin(stream_get(follower->stream), reading, follower);
 	finisher.has_queued = failed_count(follower->stream) > 0;
 	guc_level = ddl_begin();
 	PushActiveSnapshot(GetTransactionSnapshot());

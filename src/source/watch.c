@@ -122,7 +122,8 @@ static void
 check_table(Watch *watch, const PluginTable *described)
 {
 	const Placement *placement = placement_of(watch, described->oid);
-	const PluginTable *table = placement ? placed_description(watch, described->oid) : described;
+	const PluginTable *table =
+		placement ? placed_description(watch, described->oid) : described;
 	bool is_placed = placement && placement->is_placed;
 	const RecordedTable *recorded = find_recorded(watch, table);
 	Sighting sighting = {SIGHTED_TABLE, name_of(table), table->oid,
@@ -155,8 +156,8 @@ check_leaf(Watch *watch, Oid root_oid, const PluginTable *leaf)
 	if (root && stream_applies_ddl(watch->stream))
 		placement_check_leaf(watch, root, leaf->oid);
 	if (root && (recorded == NULL || find_part(recorded, leaf->oid) == NULL))
-		watch_add_sighting(watch, (Sighting){SIGHTED_LEAF, name_of(root), root_oid,
-									   .leaf = leaf->oid});
+		watch_add_sighting(watch, (Sighting){SIGHTED_LEAF, name_of(root),
+											 root_oid, .leaf = leaf->oid});
 }
 
 /* Check what was described for a row of this table, or for a TRUNCATE. */
@@ -262,23 +263,27 @@ check_truncate(Watch *watch, Span message)
 
 		if (table && !is_private(name_of(table)))
 		{
-			watch_add_sighting(watch,
-						 (Sighting){SIGHTED_TRUNCATE, name_of(table), oid});
+			watch_add_sighting(watch, (Sighting){SIGHTED_TRUNCATE,
+												 name_of(table), oid});
 			routing = route_by_record(watch->stream, name_of(table));
 		}
 		if (placement && placement->is_gone)
-			routing = (Routing){placement->target, OidIsValid(placement->target) && !name_is_kept(get_rel_name(placement->target))};
+			routing =
+				(Routing){placement->target,
+						  OidIsValid(placement->target) &&
+							  !name_is_kept(get_rel_name(placement->target))};
 		if (survivors == NULL &&
 			(routing.is_inherited || get_rel_relispartition(routing.target)))
 			survivors = find_survivors(watch, oids);
 		if (survivors && holds_survivors(survivors, routing) &&
 			applies_truncate(watch->stream, routing.target))
 			watch_add_sighting(watch, (Sighting){SIGHTED_PARTIAL_TRUNCATE,
-										   name_of(table), oid});
+												 name_of(table), oid});
 		else
 		{
 			kept = lappend_oid(kept, oid);
-			watch->truncated = lappend(watch->truncated, unconstify(Placement *, placement));
+			watch->truncated =
+				lappend(watch->truncated, unconstify(Placement *, placement));
 		}
 	}
 	return list_length(kept) == list_length(oids) ?
@@ -291,12 +296,13 @@ Watch
 watch_begin(const Stream *stream, Follower *follower)
 {
 	return (Watch){stream, follower, .context = CurrentMemoryContext,
-				   .recorded = {CurrentMemoryContext}, .placements = {CurrentMemoryContext}};
+				   .recorded = {CurrentMemoryContext},
+				   .placements = {CurrentMemoryContext}};
 }
 
 /*
- * Place a change that has been decoded from the last message.  arg is the Watch.
- * Returns false if the change is left out.
+ * Place a change that has been decoded from the last message.  arg is the
+ * Watch. Returns false if the change is left out.
  */
 bool
 watch_place(void *arg, Change *change)
@@ -332,7 +338,8 @@ watch_message(Watch *watch, Span message)
 			watch->first_position = watch->transaction.position;
 	}
 	if (kind == PLUGIN_ROW && stream_places_values(watch->stream))
-		watch->row_placement = placement_of(watch, plugin_read_row_table(message));
+		watch->row_placement =
+			placement_of(watch, plugin_read_row_table(message));
 	if (kind != PLUGIN_DESCRIPTION && kind != PLUGIN_TRUNCATE &&
 		(kind != PLUGIN_ROW || watch->described == NIL))
 		return message;

@@ -20,8 +20,8 @@ typedef struct Placement
 	bool is_gone;	/* it has been dropped since, or is no longer published */
 	bool is_left_out;
 	bool is_placed; /* otherwise its columns go by their names */
-	List *names;	/* for each of them, where its values go; NULL for nowhere */
-	List *lacking;	/* Fields to add to each insert */
+	List *names;   /* for each of them, where its values go; NULL for nowhere */
+	List *lacking; /* Fields to add to each insert */
 } Placement;
 
 typedef struct Watch
@@ -31,15 +31,15 @@ typedef struct Watch
 	PluginTransaction transaction; /* the current one */
 	XLogRecPtr first_position;	   /* of the first */
 	bool has_sighted;
-	bool has_parked;  /* it has begun the load of a table */
-	bool has_given_up; /* for a new reading of the source's catalog */
+	bool has_parked;		  /* it has begun the load of a table */
+	bool has_given_up;		  /* for a new reading of the source's catalog */
 	TransactionId unseen_xid; /* it has been sent, but does not show there */
 
 	/* These last as long as the batch. */
 	MemoryContext context;
 	IdMap recorded;			/* the RecordedTables that it has looked up */
 	Connection *connection; /* for questions, once there has been one */
-	IdMap placements; /* by the OIDs of their tables */
+	IdMap placements;		/* by the OIDs of their tables */
 	List *all_placements;
 	const Placement *row_placement; /* for the message that is being decoded */
 	List *truncated;				/* likewise: a Placement for each table */
@@ -88,11 +88,14 @@ extern void watch_end(Watch *watch, const List *skipped);
 
 /* placing.c */
 extern Placement *placement_make(Watch *watch, const PluginTable *table);
-extern void placement_check_leaf(Watch *watch, const PluginTable *root, Oid leaf);
+extern void placement_check_leaf(Watch *watch, const PluginTable *root,
+								 Oid leaf);
 extern bool placement_apply(const Placement *placement, Change *change);
 
 /* misfits.c */
-extern bool misfit_is_seen_to(Watch *watch, const Change *failed, const ErrorData *error);
-extern void misfit_add_proposal(const Stream *stream, const Change *failed, ErrorData *error);
+extern bool misfit_is_seen_to(Watch *watch, const Change *failed,
+							  const ErrorData *error);
+extern void misfit_add_proposal(const Stream *stream, const Change *failed,
+								ErrorData *error);
 
 #endif

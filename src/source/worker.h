@@ -29,7 +29,8 @@ extern void process_attend_to_server(void);
 static inline bool
 stream_loads_stale_tables(const Stream *stream)
 {
-	return option_choice(&stream->options, OPT_LOAD_TABLES) == CHOICE_AUTO || stream_applies_ddl(stream);
+	return option_choice(&stream->options, OPT_LOAD_TABLES) == CHOICE_AUTO ||
+		   stream_applies_ddl(stream);
 }
 
 /* loads.c */
@@ -39,7 +40,8 @@ extern bool stream_has_loads(const Stream *stream);
 extern List *loads_around(const char *stream, Oid relid);
 extern void loads_pause(const char *stream);
 extern void loads_interrupt(const char *stream, const StoredLoad *load);
-extern void load_impose(const char *stream, Oid relid, LoadStep step, const ErrorData *error);
+extern void load_impose(const char *stream, Oid relid, LoadStep step,
+						const ErrorData *error);
 extern void hold_stream_still(const char *stream);
 extern void loader_start(const char *stream);
 extern void loader_start_if_needed(const Stream *stream);

@@ -39,8 +39,7 @@ target_map_field(Target *target, const char *name)
 				   column :
 				   DROPPED_FIELD;
 	if (option_choice(target->options, OPT_UNKNOWN_COLUMNS) == CHOICE_IGNORE ||
-		name_is_kept(name) ||
-		mapping_reads(target, name))
+		name_is_kept(name) || mapping_reads(target, name))
 		return DROPPED_FIELD;
 	return UNKNOWN_FIELD;
 }
@@ -69,7 +68,8 @@ target_memoize_field(Target *target, bool is_new, int n, Span name)
 bool
 options_leave_out(const Options *options, const char *name)
 {
-	static const OptionId leaving_out[] = {OPT_IGNORE_COLUMNS, OPT_LOCAL_COLUMNS, OPT_COLUMN_MAP};
+	static const OptionId leaving_out[] = {OPT_IGNORE_COLUMNS,
+										   OPT_LOCAL_COLUMNS, OPT_COLUMN_MAP};
 
 	for (int i = 0; i < (int) lengthof(leaving_out); i++)
 		if (match_name(name, option_names(options, leaving_out[i])) >= 0)

@@ -212,11 +212,15 @@ column_names_by_number(Oid relid)
 	List *names = NIL;
 	HeapTuple tuple;
 
-	while (HeapTupleIsValid(tuple = SearchSysCache2(ATTNUM, ObjectIdGetDatum(relid), Int16GetDatum(list_length(names) + 1))))
+	while (HeapTupleIsValid(
+		tuple = SearchSysCache2(ATTNUM, ObjectIdGetDatum(relid),
+								Int16GetDatum(list_length(names) + 1))))
 	{
 		Form_pg_attribute column = (Form_pg_attribute) GETSTRUCT(tuple);
 
-		names = lappend(names, column->attisdropped ? NULL : pstrdup(NameStr(column->attname)));
+		names = lappend(names, column->attisdropped ?
+								   NULL :
+								   pstrdup(NameStr(column->attname)));
 		ReleaseSysCache(tuple);
 	}
 	return names;
