@@ -1,5 +1,6 @@
 # Random DML and DDL at a source, followed with random lags and crashes.
 # SCHEMA_SEED is the first history, and SCHEMA_HISTORIES how many there are.
+# The source is the server of OLD_SOURCE_PG_CONFIG, if that is set.
 use strict;
 use warnings FATAL => 'all';
 

@@ -251,7 +251,10 @@ pull_and_load(const char *stream)
 		/* The next pull may bring the DDL that a load has lacked. */
 		failures = failed != NIL ? failures + 1 : 0;
 		if (failures == MAX_PASSES)
+		{
+			require_nothing_blocked(stream);
 			report_failures(failed);
+		}
 	}
 	require_nothing_blocked(stream);
 }

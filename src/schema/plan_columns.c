@@ -253,19 +253,22 @@ plan_renamed_columns(Planner *planner, List *renamed)
 					  column->after->name);
 }
 
-/* The rows that are here get the value that the source's older rows have. */
+/*
+ * The rows that are here get the value that the source's older rows have.  A NOT NULL
+ * that comes with that value needs no scan.
+ */
 static void
 add_column(Planner *planner, const ColumnPair *column)
 {
 	const DdlItem *item = column->after;
+	const char *words = psprintf("column \"%s\" added", item->name);
 
-	plan_alter(planner, item->missing_value ? RUN_NOW : RUN_CHECKED,
-			   psprintf("column \"%s\" added", item->name), "ADD COLUMN %s%s",
-			   declaration_of(planner, item),
-			   item->missing_value ?
-				   psprintf(" DEFAULT %s",
-							quote_literal_cstr(item->missing_value)) :
-				   "");
+	if (item->missing_value == NULL)
+		plan_alter(planner, RUN_CHECKED, words, "ADD COLUMN %s", declaration_of(planner, item));
+	else
+		plan_alter(planner, RUN_NOW, words, "ADD COLUMN %s DEFAULT %s%s",
+			   declaration_of(planner, item), quote_literal_cstr(item->missing_value),
+			   item_find(planner->after, ITEM_NOT_NULL, item->id) ? " NOT NULL" : "");
 	planner->plan->reshapes = true;
 }
 

@@ -171,6 +171,12 @@ is_in_key(const Planner *planner, const DdlItem *column)
 	return false;
 }
 
+static bool
+is_added_with_value(const Planner *planner, const ColumnPair *column)
+{
+	return column->is_added && OidIsValid(planner->target) && column->after->missing_value;
+}
+
 static void
 set_property(Planner *planner, const ColumnPair *column, Property property)
 {
@@ -189,6 +195,7 @@ set_property(Planner *planner, const ColumnPair *column, Property property)
 			set_identity(planner, name, words, property);
 			break;
 		case ITEM_NOT_NULL:
+			if (!is_added_with_value(planner, column))
 			plan_alter(planner,
 					   is_in_key(planner, column->after) ? RUN_NOW : RUN_LATER,
 					   psprintf("column \"%s\" made NOT NULL",
@@ -210,8 +217,7 @@ plan_properties(Planner *planner, const ColumnPair *column, PlanMark mark)
 {
 	bool is_followed = column->local_name && !column->is_left_out;
 
-	if (column->is_added && OidIsValid(planner->target) &&
-		column->after->missing_value &&
+	if (is_added_with_value(planner, column) &&
 		item_find(planner->after, ITEM_DEFAULT, column->after->id) == NULL)
 		plan_alter(planner, RUN_NOW, NULL, "ALTER COLUMN %s DROP DEFAULT",
 				   quote_identifier(column->local_name));

@@ -125,7 +125,7 @@ succeeds(const Mirror *mirror, const Stream *stream, const Definition *after,
 
 	/* Loading an empty table would remove the very rows that are to be kept. */
 	return is_plain_table(after) && is_plain_table(holder) &&
-		   !(after->is_empty &&
+		   !(after->is_empty && !definition_is_dormant(holder) &&
 			 id_map_get(&mirror->followed, after->oid) == NULL &&
 			 option_choice(&stream->options, OPT_ON_DROP) == CHOICE_KEEP);
 }
@@ -262,8 +262,12 @@ mirrored_parent(const Subject *subject)
 	const Definition *parent =
 		id_map_get(&mirror->followed, subject->after->parent);
 	const DdlItem *key = item_find(parent, ITEM_PARTITION_KEY, 0);
+	const Definition *due = id_map_get(&mirror->current, subject->after->parent);
 	const DdlItem *local;
 
+	if (parent == NULL && due && due->has_items)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("its partitioned table has not been followed yet"));
 	if (parent == NULL || subject->is_unmirrored)
 		return NULL;
 	if (!OidIsValid(parent->target))
@@ -350,6 +354,28 @@ may_adopt(const Subject *subject, const Stream *stream, Oid relid)
 		   table_owner_of(relid) == stream_table_owner(stream);
 }
 
+/* A table that is adopted is taken to have all that the source's has, but for columns. */
+static const Definition *
+as_adopted(const Subject *subject, const Stream *stream, Oid relid)
+{
+	Definition *adopted = palloc_copy(*subject->after);
+	List *names;
+	Options options;
+
+	if (subject->is_enum || !stream_applies_ddl(stream) || get_rel_relispartition(relid))
+		return adopted;
+	names = column_names_by_number(relid);
+	stream_table_options(stream, relid, &options);
+	if (option_choice(&options, OPT_UNKNOWN_COLUMNS) != CHOICE_ERROR)
+		return adopted;
+	adopted->items = NIL;
+	foreach_ptr (DdlItem, item, subject->after->items)
+		if (item->kind != ITEM_COLUMN || match_name(item->name, names) >= 0 ||
+			options_leave_out(&options, item->name))
+			adopted->items = lappend(adopted->items, item);
+	return adopted;
+}
+
 /* Plan for a subject.  Returns NULL if it has no target, and is to get none. */
 DdlPlan *
 subject_plan(Subject *subject)
@@ -370,7 +396,7 @@ subject_plan(Subject *subject)
 		if (OidIsValid(alteration.target) &&
 			!may_adopt(subject, stream, alteration.target))
 			alteration.target = InvalidOid;
-		alteration.before = OidIsValid(alteration.target) ? after : NULL;
+		alteration.before = OidIsValid(alteration.target) ? as_adopted(subject, stream, alteration.target) : NULL;
 	}
 
 	/* Describing the parent takes a lock, so do that only for a table that moves. */

@@ -387,9 +387,8 @@ placement_make(Watch *watch, const PluginTable *table)
 {
 	Placement *placement =
 		palloc_copy((Placement){table, (TableName){table->schema, table->name}});
-	Placer placer;
+	Placer placer = placer_begin(watch, table);
 
-	placer = placer_begin(watch, table);
 	placer.placement = placement;
 	if (route_with_ancestors(watch->stream, placement->name, NIL).is_excluded &&
 		(placer.shape == NULL || placer.shape->is_excluded))

@@ -132,7 +132,7 @@ hand_over(Finisher *finisher, const Tree *tree, const List *stale)
 	}
 	else if (load || !has_settled_rows(mirror, tree, stale))
 	{
-		finisher->is_settled &= load && load_has_failed(load);
+		finisher->is_settled &= load && !load_has_work(load);
 		return;
 	}
 

@@ -5,16 +5,43 @@ use strict;
 use warnings FATAL => 'all';
 
 use Exporter qw(import);
+use Replapply::Stream;
+use Replapply::Test qw(new_database);
 use Test::More;
 
-our @EXPORT_OK = qw(definitions_in rows_in mirrors);
+our @EXPORT_OK = qw(definitions_in rows_in mirrors replicate last_change);
 
 my $KEPT = q{'^repl_kept_'};
+
+my $databases = 0;
+
+# Returns a new database with what the SQL creates, another that was empty, and a
+# stream that applies schema changes to it. The role "keeper" must exist there.
+sub replicate
+{
+	my ($source_node, $target_node, $sql, %options) = @_;
+	my $name = 'shop' . ++$databases;
+	my ($source, $target) = map { new_database($_, $name) } $source_node, $target_node;
+	$source->query($sql);
+	$source->query('CREATE PUBLICATION changes FOR ALL TABLES') unless $sql =~ /CREATE PUBLICATION/;
+	$target->query(
+		"CREATE EXTENSION replapply;
+		 GRANT CREATE ON DATABASE $name TO keeper; GRANT CREATE ON SCHEMA public TO keeper");
+	my $stream = Replapply::Stream->new($source, $target, 's')
+	  ->create(schema_changes => 'apply', table_owner => 'keeper', %options);
+	return ($source, $target, $stream);
+}
+
+sub last_change
+{
+	my ($target, $columns) = @_;
+	return $target->query("SELECT $columns FROM repl_schema_changes ORDER BY id DESC LIMIT 1");
+}
 
 sub tables_sql
 {
 	my ($schemas) = @_;
-	return qq{SELECT oid, format('%I.%I', relnamespace::regnamespace, relname) AS name, relkind, relispartition, relpartbound, relreplident
+	return qq{SELECT oid, format('%s.%I', relnamespace::regnamespace, relname) AS name, relkind, relispartition, relpartbound, relreplident
 		FROM pg_class WHERE relkind IN ('r', 'p') AND relnamespace::regnamespace::text ~ '^($schemas)\$' AND relname !~ $KEPT};
 }
 

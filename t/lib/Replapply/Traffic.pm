@@ -11,13 +11,13 @@ use Replapply::Poll qw(await);
 # The rate is bounded so that a slow machine's followers can keep up.
 sub start
 {
-	my ($class, $session, $script) = @_;
+	my ($class, $session, $script, $rate) = @_;
 	my $file = PostgreSQL::Test::Utils::tempdir() . '/script.sql';
 	append_to_file($file, $script);
 	my $self = bless { session => $session, output => '' }, $class;
 	$self->{pgbench} = IPC::Run::start(
 		[
-			'pgbench', '--no-vacuum', '--client=2', '--rate=400',
+			'pgbench', '--no-vacuum', '--client=2', '--rate=' . ($rate // 400),
 			"--time=$PostgreSQL::Test::Utils::timeout_default",
 			'--max-tries=100', "--file=$file",
 			$session->connstr . ' application_name=pgbench'
