@@ -1,5 +1,6 @@
 # Random DML and DDL at a source, followed with random lags and crashes.
 # SCHEMA_SEED is the first history, and SCHEMA_HISTORIES how many there are.
+# SCHEMA_WORKERS is the share of them that a worker follows; the others are pulled.
 # The source is the server of OLD_SOURCE_PG_CONFIG, if that is set.
 use strict;
 use warnings FATAL => 'all';
@@ -112,21 +113,24 @@ sub drop_gone_tables
 sub applied_history
 {
 	my ($seed) = @_;
-	my ($lag, $has_worker) = (any_of(0.3, 0.7, 0.95), rand() < 0.15);
+	my ($lag, $has_worker) = (any_of(0.3, 0.7, 0.95), rand() < ($ENV{SCHEMA_WORKERS} // 0.15));
 	pull() if rand() < 0.8;
 	$stream->alter(inspect_interval => '20 ms')->start if $has_worker;
 	for (1 .. 10)
 	{
 		play_some();
 		pull() if !$has_worker && rand() > $lag;
-		crash_target() if $has_worker && rand() < 0.08;
+		crash_target() if $has_worker && rand() < 0.15;
 	}
 	publish_all();
 	my $error = error_of(sub { $has_worker ? $stream->catch_up : $stream->pull });
 	drop_gone_tables();
 	my $is_equal = is($error, '', "history $seed is followed") & mirrors($source, $target, "history $seed ends equal", $SCHEMAS)
 	  & is($target->query(q{SELECT source, state, reason FROM repl_stream_tables WHERE state <> 'following'}), '', "history $seed leaves no doubt");
-	diag $played, $target->query('SELECT source, change, outcome, reason, statements FROM repl_schema_changes') unless $is_equal;
+	diag $played, $target->query('SELECT source, change, outcome, reason, statements FROM repl_schema_changes;
+		TABLE replapply.table_load; SELECT relation, message, detail, change FROM repl_failed; TABLE repl_stat_streams;
+		SELECT backend_type, wait_event, state FROM pg_stat_activity WHERE datname = current_database()')
+	  unless $is_equal;
 	return;
 }
 

@@ -110,7 +110,7 @@ List *
 schema_changes_blocked(const char *stream)
 {
 	SqlResult result =
-		sql_run("SELECT source, reason, id FROM replapply.schema_change WHERE stream = $1 AND outcome = 'blocked' ORDER BY id",
+		sql_run("SELECT source, reason, id FROM replapply.schema_change_states WHERE stream = $1 AND outcome = 'blocked' ORDER BY id",
 				stream);
 	List *rows = NIL;
 
