@@ -12,11 +12,18 @@
 #include "catalog/progress.h"
 #include "compat.h"
 
-/* Show a figure of this backend's to the others. */
+static int64 figures[PROGRESS_SLOTS];
+
+/*
+ * Show a figure of this backend's to the others.  All are written again, since
+ * a command such as CREATE INDEX may have wiped them.
+ */
 void
 progress_set(ProgressSlot slot, int64 value)
 {
-	pgstat_progress_update_param(slot, value);
+	figures[slot] = value;
+	for (int i = 0; i < PROGRESS_SLOTS; i++)
+		pgstat_progress_update_param(i, figures[i]);
 }
 
 /*

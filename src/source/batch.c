@@ -178,11 +178,8 @@ apply_batch(void *arg)
 	batch->watch = watch_begin(session->stream, follower);
 	feed_transactions(batch);
 	counts = session_finish(session).counts;
-
-	/* A change must not be queued for DDL that the stream has not heard of. */
-	if (counts.of[OUTCOME_FAILED] > 0 && stream_applies_ddl(session->stream) &&
-		batch->received > follower->inspection.covers)
-		watch_give_up(&batch->watch, InvalidXLogRecPtr);
+	if (counts.of[OUTCOME_FAILED] > 0)
+		misfit_check_queued(&batch->watch, batch->received);
 	watch_end(&batch->watch, session->applier->skipped);
 	PopActiveSnapshot();
 
@@ -212,7 +209,7 @@ handle_failure(Batch *batch, ErrorData *error)
 		failed = batch->session->applier->current;
 	}
 	if (batch->watch.has_given_up)
-		inspection_hasten(follower);
+		misfit_see_to_given_up(&batch->watch);
 	else if (batch->is_joined &&
 			 (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
 			  error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED))

@@ -41,6 +41,7 @@ typedef struct Watch
 	Connection *connection; /* for questions, once there has been one */
 	IdMap placements;		/* by the OIDs of their tables */
 	List *all_placements;
+	List *misfits; /* those of them whose changes are not to be queued */
 	const Placement *row_placement; /* for the message that is being decoded */
 	List *truncated;				/* likewise: a Placement for each table */
 
@@ -93,6 +94,8 @@ extern void placement_check_leaf(Watch *watch, const PluginTable *root,
 extern bool placement_apply(const Placement *placement, Change *change);
 
 /* misfits.c */
+extern void misfit_check_queued(Watch *watch, XLogRecPtr received);
+extern void misfit_see_to_given_up(const Watch *watch);
 extern bool misfit_is_seen_to(Watch *watch, const Change *failed,
 							  const ErrorData *error);
 extern void misfit_add_proposal(const Stream *stream, const Change *failed,
