@@ -102,28 +102,28 @@ report_timeout(const char *stream, XLogRecPtr goal)
 			errhint("See repl_stat_streams."));
 }
 
-/* Has the worker followed all the DDL up to a position, or blocked it? */
+/* Has the worker followed or blocked all the DDL from before a time? */
 static bool
-has_settled(const char *stream, XLogRecPtr goal)
+has_settled(const char *stream, TimestampTz time)
 {
 	int64 progress[PROGRESS_SLOTS];
 
 	pgstat_clear_backend_activity_snapshot();
 	return progress_read(stream_lock_holder(stream, STREAM_LOCK_WORKER),
 						 PROGRESS_FOLLOWING, progress) &&
-		   (XLogRecPtr) progress[PROGRESS_SETTLED_AT] >= goal;
+		   progress[PROGRESS_SETTLED_AT] >= time;
 }
 
 /*
  * Has all up to the goal been applied, and has the stream nothing to load by
- * itself?  It is an error if DDL up to there is blocked.
+ * itself?  Given a time, all DDL from before it must have been followed too, and it is an error if some is blocked.
  */
 static bool
-has_reached(const char *stream, XLogRecPtr goal, bool awaits_ddl)
+has_reached(const char *stream, XLogRecPtr goal, TimestampTz ddl_before)
 {
-	if (awaits_ddl && !has_settled(stream, goal))
+	if (ddl_before != 0 && !has_settled(stream, ddl_before))
 		return false;
-	if (awaits_ddl)
+	if (ddl_before != 0)
 		require_nothing_blocked(stream);
 	return bookmark_position(stream, "").low >= goal &&
 		   !attachment_read(stream).last_error &&
@@ -136,14 +136,14 @@ has_reached(const char *stream, XLogRecPtr goal, bool awaits_ddl)
  */
 static void
 await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline,
-			   bool awaits_ddl)
+			   TimestampTz ddl_before)
 {
 	TimestampTz worker_seen_at = GetCurrentTimestamp();
 	bool warned = false;
 
 	stream_lock(stream, STREAM_LOCK_WAITERS, 0, ShareLock);
 	scratch_begin("replapply wait");
-	for (int naps = 0; !has_reached(stream, goal, awaits_ddl); naps++)
+	for (int naps = 0; !has_reached(stream, goal, ddl_before); naps++)
 	{
 		if (GetCurrentTimestamp() >= deadline)
 			report_timeout(stream, goal);
@@ -216,6 +216,7 @@ repl_wait(PG_FUNCTION_ARGS)
 {
 	const Stream *stream = owned_stream_argument(fcinfo);
 	AttachmentState state = attachment_read(stream->name);
+	TimestampTz began = GetCurrentTimestamp();
 	TimestampTz deadline = DT_NOEND;
 	Connection *connection;
 	SourceInfo source;
@@ -237,7 +238,7 @@ repl_wait(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(1))
 		deadline = DatumGetTimestampTz(
 			DirectFunctionCall2(timestamptz_pl_interval,
-								TimestampTzGetDatum(GetCurrentTimestamp()),
+								TimestampTzGetDatum(began),
 								PG_GETARG_DATUM(1)));
 	connection =
 		connection_open_until(stream,
@@ -257,11 +258,11 @@ repl_wait(PG_FUNCTION_ARGS)
 	connection_close(connection);
 	awaits_ddl =
 		stream_applies_ddl(stream) && (reading == NULL || reading->has_news);
-	await_position(stream->name, goal, deadline, awaits_ddl);
+	await_position(stream->name, goal, deadline, awaits_ddl ? began : 0);
 	if (reading && !awaits_ddl && stream_loads_by_itself(stream))
 	{
 		await_inspection(stream, reading, deadline);
-		await_position(stream->name, goal, deadline, false);
+		await_position(stream->name, goal, deadline, 0);
 	}
 	if (reading && !awaits_ddl)
 		judgement = record_judge(stream, reading, goal, false);

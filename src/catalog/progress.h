@@ -11,7 +11,7 @@ typedef enum ProgressSlot
 	PROGRESS_SOURCE_END, /* the source's WAL, as last seen */
 	PROGRESS_APPLIED_TO,
 	PROGRESS_BEHIND_SINCE, /* 0 when caught up */
-	PROGRESS_SETTLED_AT,   /* the last reading that left no DDL to follow */
+	PROGRESS_SETTLED_AT,   /* when the last inspection began that left no DDL */
 	PROGRESS_RELATION,
 	PROGRESS_WRITES,
 	PROGRESS_PHASE,

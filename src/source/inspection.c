@@ -175,9 +175,9 @@ void
 inspection_read(Follower *follower, Connection *connection)
 {
 	Inspection *inspection = &follower->inspection;
-	TimestampTz began = GetCurrentTimestamp();
 
 	drop_reading(inspection);
+	inspection->begun_at = GetCurrentTimestamp();
 
 	/* A pull keeps its reading when it connects again. */
 	inspection->context =
@@ -190,7 +190,7 @@ inspection_read(Follower *follower, Connection *connection)
 	inspection->rest_ms =
 		Max(MIN_REST_MS,
 			REST_FACTOR *
-				TimestampDifferenceMilliseconds(began, inspection->read_at));
+				TimestampDifferenceMilliseconds(inspection->begun_at, inspection->read_at));
 }
 
 static void
@@ -203,7 +203,7 @@ end_reading(Follower *follower, bool is_complete)
 		inspection->is_settled =
 			is_complete && mirror_finish(follower, inspection->reading);
 	if (inspection->is_settled)
-		progress_set(PROGRESS_SETTLED_AT, (int64) inspection->reading->ended);
+		progress_set(PROGRESS_SETTLED_AT, inspection->begun_at);
 	else
 		inspection_hasten(follower);
 	drop_reading(inspection);
