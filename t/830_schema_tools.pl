@@ -15,6 +15,7 @@ my @nodes = (start_node('source'), start_node('target', 'shared_preload_librarie
 plan skip_all => 'this server lacks pg_partman or pg_repack'
   if $nodes[0]->safe_psql('postgres', q{SELECT count(*) FROM pg_available_extensions WHERE name IN ('pg_partman', 'pg_repack')}) < 2;
 $nodes[1]->safe_psql('postgres', 'CREATE ROLE keeper');
+my ($host, $port) = ($nodes[0]->host, $nodes[0]->port);
 
 sub run_tool
 {
@@ -56,8 +57,8 @@ for my $via_root (qw(true false))
 
 			# Rows that have outrun the partitions are in the default one, and must move first.
 			$source->query(
-				q{LOCK events; SELECT partman.partition_data_id('public.events', p_batch_count => 99);
-				  SELECT partman.run_maintenance()});
+				q{BEGIN; LOCK events; SELECT partman.partition_data_id('public.events', p_batch_count => 99);
+				  SELECT partman.run_maintenance(); COMMIT});
 		}
 		$traffic->stop;
 		is($source->query(q{SELECT to_regclass('events_p0'), 'events_p800'::regclass}), 'NULL|events_p800', 'partitions come and go');
@@ -78,7 +79,7 @@ subtest 'pg_repack' => sub {
 	my $traffic = Replapply::Traffic->start($source, "\\set id random(1, 20000)\nUPDATE items SET amount = amount + 1 WHERE id = :id");
 	for my $options ([], ['--order-by=amount'], ['--only-indexes'])
 	{
-		run_tool('', 'pg_repack', '--dbname=' . $source->connstr, '--table=items', @$options);
+		run_tool('', 'pg_repack', "--host=$host", "--port=$port", "--dbname=$source->{dbname}", '--table=items', @$options);
 		$stream->catch_up if @$options;
 	}
 	$traffic->stop;
@@ -100,7 +101,6 @@ my @MODELS = (
 subtest 'Django' => sub {
 	my ($source, $target, $stream) = replicate(@nodes, 'SELECT', on_drop => 'apply');
 	my $project = PostgreSQL::Test::Utils::tempdir();
-	my ($host, $port) = ($nodes[0]->host, $nodes[0]->port);
 	local $ENV{PYTHONPATH} = $project;
 	local $ENV{PYTHONDONTWRITEBYTECODE} = 1;
 	my $django = sub { run_tool("y\n" x 9, '/usr/bin/python3', '-m', 'django', @_, '--settings=settings') };

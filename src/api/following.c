@@ -116,7 +116,8 @@ has_settled(const char *stream, TimestampTz time)
 
 /*
  * Has all up to the goal been applied, and has the stream nothing to load by
- * itself?  Given a time, all DDL from before it must have been followed too, and it is an error if some is blocked.
+ * itself?  Given a time, all DDL from before it must have been followed too,
+ * and it is an error if some is blocked.
  */
 static bool
 has_reached(const char *stream, XLogRecPtr goal, TimestampTz ddl_before)
@@ -238,8 +239,7 @@ repl_wait(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(1))
 		deadline = DatumGetTimestampTz(
 			DirectFunctionCall2(timestamptz_pl_interval,
-								TimestampTzGetDatum(began),
-								PG_GETARG_DATUM(1)));
+								TimestampTzGetDatum(began), PG_GETARG_DATUM(1)));
 	connection =
 		connection_open_until(stream,
 							  Max(deadline,

@@ -18,7 +18,8 @@ typedef enum OwnTrigger
 {
 	OWN_STAMP,	  /* its arguments are the delta columns */
 	OWN_KEY,	  /* its columns are the key and, to protect it, the version;
-				   * its arguments are pairs of a column and its label, where they	  differ	  */
+				   * its arguments are pairs of a column and its label, where they
+				   * differ	  */
 	OWN_TRUNCATE, /* its arguments say what disabling restores */
 	OWN_TRIGGERS
 } OwnTrigger;

@@ -254,8 +254,8 @@ plan_renamed_columns(Planner *planner, List *renamed)
 }
 
 /*
- * The rows that are here get the value that the source's older rows have.  A NOT NULL
- * that comes with that value needs no scan.
+ * The rows that are here get the value that the source's older rows have.  A
+ * NOT NULL that comes with that value needs no scan.
  */
 static void
 add_column(Planner *planner, const ColumnPair *column)
@@ -264,11 +264,15 @@ add_column(Planner *planner, const ColumnPair *column)
 	const char *words = psprintf("column \"%s\" added", item->name);
 
 	if (item->missing_value == NULL)
-		plan_alter(planner, RUN_CHECKED, words, "ADD COLUMN %s", declaration_of(planner, item));
+		plan_alter(planner, RUN_CHECKED, words, "ADD COLUMN %s",
+				   declaration_of(planner, item));
 	else
 		plan_alter(planner, RUN_NOW, words, "ADD COLUMN %s DEFAULT %s%s",
-			   declaration_of(planner, item), quote_literal_cstr(item->missing_value),
-			   item_find(planner->after, ITEM_NOT_NULL, item->id) ? " NOT NULL" : "");
+				   declaration_of(planner, item),
+				   quote_literal_cstr(item->missing_value),
+				   item_find(planner->after, ITEM_NOT_NULL, item->id) ?
+					   " NOT NULL" :
+					   "");
 	planner->plan->reshapes = true;
 }
 

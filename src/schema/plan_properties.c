@@ -174,7 +174,8 @@ is_in_key(const Planner *planner, const DdlItem *column)
 static bool
 is_added_with_value(const Planner *planner, const ColumnPair *column)
 {
-	return column->is_added && OidIsValid(planner->target) && column->after->missing_value;
+	return column->is_added && OidIsValid(planner->target) &&
+		   column->after->missing_value;
 }
 
 static void
@@ -196,11 +197,12 @@ set_property(Planner *planner, const ColumnPair *column, Property property)
 			break;
 		case ITEM_NOT_NULL:
 			if (!is_added_with_value(planner, column))
-			plan_alter(planner,
-					   is_in_key(planner, column->after) ? RUN_NOW : RUN_LATER,
-					   psprintf("column \"%s\" made NOT NULL",
-								column->after->name),
-					   "ALTER COLUMN %s SET NOT NULL", name);
+				plan_alter(planner,
+						   is_in_key(planner, column->after) ? RUN_NOW :
+															   RUN_LATER,
+						   psprintf("column \"%s\" made NOT NULL",
+									column->after->name),
+						   "ALTER COLUMN %s SET NOT NULL", name);
 			break;
 		default:
 			if (!column->is_added)

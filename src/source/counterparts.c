@@ -362,7 +362,8 @@ as_adopted(const Subject *subject, const Stream *stream, Oid relid)
 	List *names;
 	Options options;
 
-	if (subject->is_enum || !stream_applies_ddl(stream) || get_rel_relispartition(relid))
+	if (subject->is_enum || !stream_applies_ddl(stream) ||
+		get_rel_relispartition(relid))
 		return adopted;
 	names = column_names_by_number(relid);
 	stream_table_options(stream, relid, &options);
@@ -396,7 +397,9 @@ subject_plan(Subject *subject)
 		if (OidIsValid(alteration.target) &&
 			!may_adopt(subject, stream, alteration.target))
 			alteration.target = InvalidOid;
-		alteration.before = OidIsValid(alteration.target) ? as_adopted(subject, stream, alteration.target) : NULL;
+		alteration.before = OidIsValid(alteration.target) ?
+								as_adopted(subject, stream, alteration.target) :
+								NULL;
 	}
 
 	/* Describing the parent takes a lock, so do that only for a table that moves. */

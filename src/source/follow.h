@@ -16,7 +16,7 @@ typedef struct Inspection
 {
 	MemoryContext context;
 	struct Reading *reading; /* one that is yet to be judged, or NULL */
-	TimestampTz begun_at; /* of the last inspection */
+	TimestampTz begun_at;	 /* of the last inspection */
 	TimestampTz read_at;
 	int64 rest_ms;	   /* the least time from then until the next */
 	int64 interval_ms; /* the most */

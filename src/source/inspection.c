@@ -189,8 +189,8 @@ inspection_read(Follower *follower, Connection *connection)
 	inspection->read_at = GetCurrentTimestamp();
 	inspection->rest_ms =
 		Max(MIN_REST_MS,
-			REST_FACTOR *
-				TimestampDifferenceMilliseconds(inspection->begun_at, inspection->read_at));
+			REST_FACTOR * TimestampDifferenceMilliseconds(inspection->begun_at,
+														  inspection->read_at));
 }
 
 static void
