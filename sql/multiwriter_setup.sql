@@ -91,7 +91,7 @@ EXCEPTION WHEN SQLSTATE 'UNDO0' THEN
 END $$;
 SELECT after_ddl('ALTER TABLE stock REPLICA IDENTITY DEFAULT');
 SELECT after_ddl('ALTER TABLE stock SET UNLOGGED');
-SELECT after_ddl('ALTER TABLE stock RENAME quantity TO amount');
+SELECT after_ddl('ALTER TABLE stock RENAME quantity TO amount'); -- harmless
 SELECT after_ddl('ALTER TABLE stock ALTER quantity TYPE real');
 SELECT after_ddl('ALTER TABLE stock RENAME repl_version TO other');
 SELECT after_ddl('DROP TRIGGER "~repl_version_truncate" ON stock');

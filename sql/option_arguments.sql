@@ -5,7 +5,9 @@ SELECT routine, name, format_type(type, NULL) AS type
 FROM pg_proc, CAST(proname AS text) routine, unnest(proargnames, proargtypes::oid[]) a (name, type)
 WHERE proname IN ('repl_create_stream', 'repl_alter_stream', 'repl_set_table')
 UNION ALL
-SELECT attrelid::regclass::text, attname, replace(format_type(atttypid, NULL), 'timestamp with time zone', 'interval')
+SELECT attrelid::regclass::text, attname,
+       CASE attname WHEN 'table_owner' THEN 'regrole' -- shown by name, since the role may be gone
+            ELSE replace(format_type(atttypid, NULL), 'timestamp with time zone', 'interval') END
 FROM pg_attribute WHERE attrelid IN ('repl_streams'::regclass, 'repl_tables'::regclass) AND attnum > 0;
 CREATE VIEW known AS
 SELECT routine, name, type

@@ -385,28 +385,27 @@ subject_plan(Subject *subject)
 	const Definition *before =
 		id_map_get(&subject->mirror->followed, subject->oid);
 	const Definition *after = subject->after;
-	Alteration alteration = {stream, before, after,
-							 .target = lasting_target(stream, before, after),
-							 .force = subject->force};
+	const Definition *parent = NULL;
+	Oid target = lasting_target(stream, before, after);
+	Alteration alteration;
 
-	if (!OidIsValid(alteration.target))
+	if (!OidIsValid(target))
 	{
 		if (after == NULL || !after->is_published)
 			return NULL;
-		alteration.target = namesake_of(stream, after);
-		if (OidIsValid(alteration.target) &&
-			!may_adopt(subject, stream, alteration.target))
-			alteration.target = InvalidOid;
-		alteration.before = OidIsValid(alteration.target) ?
-								as_adopted(subject, stream, alteration.target) :
-								NULL;
+		target = namesake_of(stream, after);
+		if (OidIsValid(target) && !may_adopt(subject, stream, target))
+			target = InvalidOid;
+		before = OidIsValid(target) ? as_adopted(subject, stream, target) : NULL;
 	}
 
 	/* Describing the parent takes a lock, so do that only for a table that moves. */
 	if (after && after->is_published && OidIsValid(after->parent) &&
-		(alteration.before == NULL || alteration.before->parent != after->parent ||
-		 !bounds_are_equal(alteration.before, after)))
-		alteration.parent = mirrored_parent(subject);
+		(before == NULL || before->parent != after->parent ||
+		 !bounds_are_equal(before, after)))
+		parent = mirrored_parent(subject);
+	alteration =
+		(Alteration){stream, before, after, parent, target, subject->force};
 	if (alteration.before == NULL && !is_to_be_created(subject, &alteration) &&
 		!OidIsValid(namesake_of(stream, after)))
 		return NULL;

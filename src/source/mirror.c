@@ -144,7 +144,7 @@ run_table_plan(Subject *subject)
 		table_load_forget(stream, old);
 	if (reloads_top && (top != old || old == target))
 		load_impose(stream, top, STEP_PLAN, NULL);
-	plan->needs_load |= reloads_top;
+	subject->needs_load |= reloads_top;
 	if (OidIsValid(target) && old == target && plan->reshapes &&
 		!plan->had_before)
 		check_options(stream, target);
@@ -174,16 +174,9 @@ log_outcome(const Subject *subject, const Definition *before, Oid target)
 	const char *stream = subject->mirror->stream;
 
 	if (plan && plan->now != NIL)
-	{
-		SchemaChange change =
-			subject_change(subject,
-						   plan->needs_load ? SCHEMA_LOADED : SCHEMA_APPLIED,
-						   plan->now, plan->now_words);
-
-		if (OidIsValid(target))
-			change.target = target;
-		schema_change_log(stream, &change);
-	}
+		subject_log(subject,
+					subject->needs_load ? SCHEMA_LOADED : SCHEMA_APPLIED,
+					plan->now, plan->now_words, NULL);
 	else if (before && (before->is_blocked ||
 						(before->is_open && !(plan && plan->later))))
 		schema_change_close(stream, subject->oid, target,
@@ -197,6 +190,7 @@ store_outcome(Subject *subject, const Definition *before, Oid target)
 	DdlPlan *plan = subject->plan;
 	Definition *outcome = NULL;
 
+	subject->target = target;
 	if (plan && OidIsValid(target))
 		plan_number_columns(plan, target);
 	if (subject->after || (plan && plan->is_unfinished))
@@ -234,6 +228,7 @@ follow_subject(void *arg)
 	plan = subject->plan = subject_plan(subject);
 	if (plan)
 	{
+		subject->needs_load = plan->needs_load;
 		subject->lacks_rights = true;
 		subject_check_claim(subject);
 		if (plan->now != NIL || plan->later != NIL)
@@ -247,9 +242,9 @@ follow_subject(void *arg)
 			plan_run(plan);
 
 		/* The changes of a blocked table with no target have been passed over. */
-		plan->needs_load |=
+		subject->needs_load |=
 			before && before->is_blocked && !OidIsValid(before->target);
-		foreach_oid (relid, plan->needs_load && OidIsValid(target) &&
+		foreach_oid (relid, subject->needs_load && OidIsValid(target) &&
 									subject->after->is_published ?
 								lappend_oid(plan->emptied, target) :
 								NIL)
@@ -282,20 +277,16 @@ block(Subject *subject, const ErrorData *error)
 		subject->after && (before == NULL || (plan && plan->of.before == NULL));
 	Definition *outcome =
 		subject_outcome(subject, is_new ? subject->after : before);
-	SchemaChange change;
 
 	outcome->is_blocked = true;
 	if (definition_is_dormant(outcome))
 		outcome->fingerprint = subject->after->fingerprint;
 	mirror_store(mirror, subject->oid, outcome);
-	change =
-		subject_change(subject, SCHEMA_BLOCKED,
-					   plan ? list_concat_copy(plan->now, plan->later) : NIL,
-					   plan ?
-						   list_concat_copy(plan->now_words, plan->later_words) :
-						   NIL);
-	change.reason = error_in_words(error);
-	schema_change_log(mirror->stream, &change);
+	subject_log(subject, SCHEMA_BLOCKED,
+				plan ? list_concat_copy(plan->now, plan->later) : NIL,
+				plan ? list_concat_copy(plan->now_words, plan->later_words) :
+					   NIL,
+				error);
 	if (OidIsValid(parking_place(mirror, outcome)))
 		load_impose(mirror->stream, parking_place(mirror, outcome),
 					STEP_BLOCKED, error);
@@ -309,6 +300,8 @@ attempt(Subject *subject, Force force)
 	subject->force = force;
 	subject->lacks_rights = false;
 	error = try_in_subtransaction(follow_subject, subject);
+	if (error)
+		subject->target = InvalidOid;
 	if (error && error_is_transient(error))
 		ReThrowError(error);
 	return error;

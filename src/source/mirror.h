@@ -40,6 +40,8 @@ typedef struct Subject
 	/* What the last attempt has come to. */
 	DdlPlan *plan;
 	bool lacks_rights; /* so that no force would help */
+	bool needs_load;
+	Oid target; /* if it has succeeded */
 } Subject;
 
 /* Is a change that has nothing left to run done, rather than made moot by the source? */
@@ -71,9 +73,9 @@ extern bool mirror_propose(const Stream *stream, const Reading *reading);
 extern bool subject_is_let_go(Subject *subject);
 extern Definition *subject_outcome(const Subject *subject,
 								   const Definition *definition);
-extern SchemaChange subject_change(const Subject *subject, SchemaOutcome outcome,
-								   const List *statements, const List *words);
-extern char *error_in_words(const ErrorData *error);
+extern void subject_log(const Subject *subject, SchemaOutcome outcome,
+						const List *statements, const List *words,
+						const ErrorData *objection);
 
 /* tightening.c */
 extern bool mirror_finish(Follower *follower, const Reading *reading);

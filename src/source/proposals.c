@@ -11,7 +11,7 @@
 #include "subtransaction.h"
 
 /* Put an error in one text, for a view. */
-char *
+static char *
 error_in_words(const ErrorData *error)
 {
 	return psprintf("%s%s%s%s%s", error->message, error->detail ? "\n" : "",
@@ -19,21 +19,26 @@ error_in_words(const ErrorData *error)
 					error->hint ? error->hint : "");
 }
 
-/* Describe some of a subject's plan, for the log. */
-SchemaChange
-subject_change(const Subject *subject, SchemaOutcome outcome,
-			   const List *statements, const List *words)
+/* Log some of a subject's plan, with any reason for not running it. */
+void
+subject_log(const Subject *subject, SchemaOutcome outcome,
+			const List *statements, const List *words,
+			const ErrorData *objection)
 {
 	const Definition *followed =
 		id_map_get(&subject->mirror->followed, subject->oid);
-	Oid target = followed ? followed->target : InvalidOid;
+	Oid target = OidIsValid(subject->target) || followed == NULL ?
+					 subject->target :
+					 followed->target;
+	SchemaChange change = {subject->after ? subject->after : followed,
+						   get_rel_relkind(target) != '\0' ? target : InvalidOid,
+						   subject->mirror->reading->ended,
+						   words_text(words),
+						   statements_text(statements),
+						   outcome,
+						   objection ? error_in_words(objection) : NULL};
 
-	return (SchemaChange){subject->after ? subject->after : followed,
-						  get_rel_relkind(target) != '\0' ? target : InvalidOid,
-						  subject->mirror->reading->ended,
-						  words_text(words),
-						  statements_text(statements),
-						  outcome};
+	schema_change_log(subject->mirror->stream, &change);
 }
 
 /* Copy a definition, to be stored as what the reading has made of a subject. */
@@ -113,16 +118,12 @@ store_proposal(Subject *subject)
 	const DdlPlan *plan = subject->plan;
 	Definition *outcome = subject_outcome(subject, &plan->unmoved);
 	ErrorData *objection = try_for_now(vet_plan, subject->plan);
-	SchemaChange change;
 
 	outcome->is_open = true;
 	mirror_store(subject->mirror, subject->oid, outcome);
-	change =
-		subject_change(subject, SCHEMA_PROPOSED,
-					   list_concat_copy(plan->now, plan->later),
-					   list_concat_copy(plan->now_words, plan->later_words));
-	change.reason = objection ? error_in_words(objection) : NULL;
-	schema_change_log(subject->mirror->stream, &change);
+	subject_log(subject, SCHEMA_PROPOSED,
+				list_concat_copy(plan->now, plan->later),
+				list_concat_copy(plan->now_words, plan->later_words), objection);
 }
 
 static void

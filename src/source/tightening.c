@@ -139,13 +139,8 @@ hand_over(Finisher *finisher, const Tree *tree, const List *stale)
 	finisher->is_settled = false;
 	table_load_tighten(mirror->stream, tree->top, statements);
 	foreach_ptr (const Subject, subject, tree->subjects)
-	{
-		SchemaChange change =
-			subject_change(subject, SCHEMA_PROPOSED, subject->plan->later,
-						   subject->plan->later_words);
-
-		schema_change_log(mirror->stream, &change);
-	}
+		subject_log(subject, SCHEMA_PROPOSED, subject->plan->later,
+					subject->plan->later_words, NULL);
 }
 
 /*

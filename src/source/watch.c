@@ -108,14 +108,13 @@ static const PluginTable *
 placed_description(Watch *watch, Oid oid)
 {
 	const Placement *placement = placement_of(watch, oid);
-	PluginTable *table;
 
 	if (placement == NULL)
 		return plugin_stored_description(watch->stream->name, oid);
-	table = palloc_copy(*placement->table);
-	table->schema = pstrdup(placement->name.schema);
-	table->name = pstrdup(placement->name.name);
-	return table;
+	return palloc_copy((PluginTable){oid, pstrdup(placement->name.schema),
+									 pstrdup(placement->name.name),
+									 placement->table->columns,
+									 placement->table->types});
 }
 
 static void
