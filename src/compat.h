@@ -34,6 +34,7 @@ typedef TU_UpdateIndexes IndexesToUpdate;
 #define compat_set_new_storage(rel) \
 	RelationSetNewRelfilenumber(rel, (rel)->rd_rel->relpersistence)
 #define compat_storage_subxact(rel) ((rel)->rd_newRelfilelocatorSubid)
+#define compat_storage_of(rel) ((rel)->rd_locator)
 #define compat_backend_status(index) pgstat_get_local_beentry_by_index(index)
 #define compat_indexed_columns(rel) \
 	bms_join(RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_HOT_BLOCKING), \
@@ -48,6 +49,7 @@ typedef bool IndexesToUpdate;
 #define compat_set_new_storage(rel) \
 	RelationSetNewRelfilenode(rel, (rel)->rd_rel->relpersistence)
 #define compat_storage_subxact(rel) ((rel)->rd_newRelfilenodeSubid)
+#define compat_storage_of(rel) ((rel)->rd_node)
 #define compat_backend_status(index) pgstat_fetch_stat_local_beentry(index)
 #define compat_indexed_columns(rel) \
 	RelationGetIndexAttrBitmap(rel, INDEX_ATTR_BITMAP_ALL)
@@ -61,6 +63,7 @@ typedef bool IndexesToUpdate;
 								 unescape)
 #define compat_reindex(relid, flags, params) \
 	reindex_relation(NULL, relid, flags, params)
+#define compat_lasting_event_set(count) CreateWaitEventSet(NULL, count)
 #else
 #define SINCE_17(...)
 #define compat_json_lexer(data, len, unescape) \
@@ -69,6 +72,7 @@ typedef bool IndexesToUpdate;
 #define INTERVAL_NOT_FINITE(interval) false
 #define compat_reindex(relid, flags, params) \
 	reindex_relation(relid, flags, params)
+#define compat_lasting_event_set(count) CreateWaitEventSet(TopMemoryContext, count)
 #endif
 
 /* What PostgreSQL 18 changed.  SINCE_18() adds arguments to a call. */

@@ -14,6 +14,7 @@
 #include "catalog/progress.h"
 #include "catalog/table_load.h"
 #include "source/attach.h"
+#include "source/follow.h"
 #include "source/record.h"
 #include "source/worker.h"
 #include "target/target.h"
@@ -131,6 +132,17 @@ has_reached(const char *stream, XLogRecPtr goal, TimestampTz ddl_before)
 		   !loader_is_behind(stream_get(stream), goal);
 }
 
+/* Have a worker store and confirm what it can.  Returns false if there is none. */
+static bool
+wake_worker(const char *stream)
+{
+	PGPROC *worker = BackendPidGetProc(stream_lock_holder(stream, STREAM_LOCK_WORKER));
+
+	if (worker)
+		SetLatch(&worker->procLatch);
+	return worker != NULL;
+}
+
 /*
  * Wait until the stream is past the goal, and has no error.  An idle worker
  * stores its position at once for those who hold STREAM_LOCK_WAITERS.
@@ -152,16 +164,11 @@ await_position(const char *stream, XLogRecPtr goal, TimestampTz deadline,
 		{
 			AttachmentState state = attachment_read(stream);
 			const char *error = current_error(stream);
-			PGPROC *worker = BackendPidGetProc(
-				stream_lock_holder(stream, STREAM_LOCK_WORKER));
 
 			require_worker(stream, &state);
 			history_require_no_divergence(stream);
-			if (worker)
-			{
-				SetLatch(&worker->procLatch);
+			if (wake_worker(stream))
 				worker_seen_at = GetCurrentTimestamp();
-			}
 			else if (TimestampDifferenceExceeds(worker_seen_at,
 												GetCurrentTimestamp(),
 												WORKER_GRACE_MS))
@@ -266,6 +273,8 @@ repl_wait(PG_FUNCTION_ARGS)
 	}
 	if (reading && !awaits_ddl)
 		judgement = record_judge(stream, reading, goal, false);
+	flush_all_commits();
+	(void) wake_worker(stream->name);
 	record_warn_of(stream->name, &judgement);
 	PG_RETURN_VOID();
 }

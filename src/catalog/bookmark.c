@@ -67,7 +67,7 @@ seek(StoreScan *scan, const char *stream, const char *partition,
 	Datum keys[] = {CStringGetTextDatum(stream), CStringGetTextDatum(partition)};
 
 	store_scan_begin(scan, "bookmark", lockmode, lengthof(keys), keys);
-	return store_scan_next_from_end(scan);
+	return store_scan_next_busy(scan);
 }
 
 static Position

@@ -3,12 +3,10 @@
  *		What each stream has done to each table.
  *
  * A table's totals are the sum of its rows. A transaction adds to any row that
- * it can lock at once, or else makes a new one, so that nobody waits.
+ * it can have at once, or else makes a new one, so that nobody waits.
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "storage/bufmgr.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -27,21 +25,6 @@ enum
 
 static const Counters no_counts;
 
-static bool
-try_lock_row(const StoreScan *scan)
-{
-	HeapTupleData tuple = {.t_self = scan->tuple->t_self};
-	Buffer buffer;
-	TM_FailureData failure;
-	TM_Result result =
-		heap_lock_tuple(scan->rel, &tuple, GetCurrentCommandId(true),
-						LockTupleExclusive, LockWaitSkip, false, &buffer,
-						&failure);
-
-	ReleaseBuffer(buffer);
-	return result == TM_Ok;
-}
-
 static void
 flush_counters(const char *stream, uint64 relid, void *entry)
 {
@@ -56,16 +39,17 @@ flush_counters(const char *stream, uint64 relid, void *entry)
 
 	values[COL_STREAM] = CStringGetTextDatum(stream);
 	values[COL_RELATION] = ObjectIdGetDatum((Oid) relid);
-	store_scan_begin(&scan, "counter", RowExclusiveLock, 2, values);
-	while (store_scan_next_from_end(&scan) && !try_lock_row(&scan))
-		continue;
-
 	values[COL_LAST_APPLIED_AT] = TimestampTzGetDatum(GetCurrentTimestamp());
-	for (int i = 0; i < COUNTER_COUNT; i++)
-		values[COL_FIRST_COUNT + i] = Int64GetDatum(
-			counters->count[i] +
-			(scan.tuple ? DatumGetInt64(scan.values[COL_FIRST_COUNT + i]) : 0));
-	store_scan_write(&scan, values, nulls);
+	store_scan_begin(&scan, "counter", RowExclusiveLock, 2, values);
+	do
+	{
+		bool has_row = store_scan_next_busy(&scan);
+
+		for (int i = 0; i < COUNTER_COUNT; i++)
+			values[COL_FIRST_COUNT + i] = Int64GetDatum(
+				counters->count[i] +
+				(has_row ? DatumGetInt64(scan.values[COL_FIRST_COUNT + i]) : 0));
+	} while (!store_scan_try_write(&scan, values, nulls));
 	store_scan_end(&scan);
 	*counters = no_counts;
 }

@@ -98,15 +98,11 @@ int64
 failed_count(const char *stream)
 {
 	Datum key = CStringGetTextDatum(stream);
-	int64 count = 0;
+	int64 count;
 	StoreScan scan;
 
 	store_scan_begin(&scan, "failed", AccessShareLock, 1, &key);
-	while (systable_getnext(scan.scan)) /* no need for the values */
-	{
-		CHECK_FOR_INTERRUPTS();
-		count++;
-	}
+	count = store_scan_count(&scan);
 	store_scan_end(&scan);
 	return count;
 }

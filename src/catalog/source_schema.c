@@ -33,7 +33,7 @@ seek(StoreScan *scan, const SourceObjectKey *key, Datum *values,
 	values[COL_KIND] = CStringGetTextDatum(key->kind);
 	values[COL_ID] = ObjectIdGetDatum(key->id);
 	store_scan_begin(scan, "source_object", lockmode, COL_ID + 1, values);
-	return store_scan_next(scan);
+	return store_scan_next_busy(scan);
 }
 
 /* Read the stored message that describes a source's table or type, if any. */

@@ -12,7 +12,10 @@
 #include "catalog/extension.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
+#include "common/hashfn.h"
+#include "storage/bufmgr.h"
 #include "utils/array.h"
+#include "utils/datum.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -20,7 +23,17 @@
 #include "catalog/store.h"
 #include "compat.h"
 
-#define MAX_SCAN_KEYS 4
+#define ROW_HINTS 16384
+
+/* Where the row with certain keys was last seen.  It may be wrong in any way. */
+typedef struct RowHint
+{
+	ItemPointerData tid;
+	Buffer buffer;
+} RowHint;
+
+/* By the hash of the table and the keys. */
+static RowHint row_hints[ROW_HINTS];
 
 /* Find one of our relations; InvalidOid once the extension has been dropped. */
 Oid
@@ -69,16 +82,13 @@ void
 store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 					  int nkeys, const Datum *keys, Snapshot snapshot)
 {
-	ScanKeyData scankeys[MAX_SCAN_KEYS];
-	Oid index;
-
-	Assert(nkeys <= MAX_SCAN_KEYS);
+	Assert(nkeys <= MAX_STORE_KEYS);
 	scan->rel = store_open(table, lockmode);
 	if (RelationGetNumberOfAttributes(scan->rel) > MAX_STORE_COLUMNS)
 		elog(ERROR, "table \"%s\" has too many columns", table);
-	index = nkeys > 0 ? key_index(scan->rel) : InvalidOid;
+	scan->nkeys = nkeys;
 	for (int i = 0; i < nkeys; i++)
-		ScanKeyInit(&scankeys[i], i + 1, BTEqualStrategyNumber,
+		ScanKeyInit(&scan->keys[i], i + 1, BTEqualStrategyNumber,
 					key_equality(TupleDescAttr(scan->rel->rd_att, i)->atttypid),
 					keys[i]);
 	scan->snapshot = snapshot ? NULL : RegisterSnapshot(GetLatestSnapshot());
@@ -88,10 +98,27 @@ store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 		snapshot = lockmode == RowExclusiveLock && IsolationIsSerializable() ?
 					   SnapshotSelf :
 					   scan->snapshot;
-	scan->scan = systable_beginscan(scan->rel, index, OidIsValid(index),
-									snapshot, nkeys, scankeys);
+	scan->view = snapshot;
+	scan->context = CurrentMemoryContext;
+	scan->scan = NULL;
+	scan->hint = NULL;
+	scan->hinted_buffer = InvalidBuffer;
 	scan->tuple = NULL;
 	memset(scan->nulls, true, sizeof(scan->nulls));
+}
+
+static SysScanDesc
+server_scan(StoreScan *scan)
+{
+	if (scan->scan == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(scan->context);
+		Oid index = scan->nkeys > 0 ? key_index(scan->rel) : InvalidOid;
+
+		scan->scan = systable_beginscan(scan->rel, index, OidIsValid(index), scan->view, scan->nkeys, scan->keys);
+		MemoryContextSwitchTo(previous);
+	}
+	return scan->scan;
 }
 
 static bool
@@ -109,21 +136,88 @@ move_to_row(StoreScan *scan, HeapTuple tuple)
 bool
 store_scan_next(StoreScan *scan)
 {
-	return move_to_row(scan, systable_getnext(scan->scan));
+	return move_to_row(scan, systable_getnext(server_scan(scan)));
+}
+
+/* Count the rest of a scan's rows, without reading their values. */
+int64
+store_scan_count(StoreScan *scan)
+{
+	int64 count = 0;
+
+	for (; systable_getnext(server_scan(scan)); count++)
+		CHECK_FOR_INTERRUPTS();
+	return count;
+}
+
+static RowHint *
+hint_for(const StoreScan *scan)
+{
+	uint32 hash = RelationGetRelid(scan->rel);
+
+	for (int i = 0; i < scan->nkeys; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(scan->rel->rd_att, i);
+
+		hash = hash_combine(hash, datum_image_hash(scan->keys[i].sk_argument, column->attbyval, column->attlen));
+	}
+	return &row_hints[hash % ROW_HINTS];
+}
+
+/* Move to the hinted row if its page is in memory, and it has the scan's keys. */
+static bool
+move_to_hinted_row(StoreScan *scan)
+{
+	const RowHint *hint = scan->hint;
+	bool is_right;
+
+	if (hint->buffer == InvalidBuffer ||
+		!ReadRecentBuffer(compat_storage_of(scan->rel), MAIN_FORKNUM, ItemPointerGetBlockNumber(&hint->tid), hint->buffer))
+		return false;
+	heap_page_prune_opt(scan->rel, hint->buffer);
+	scan->hinted.t_self = hint->tid;
+	is_right = heap_fetch(scan->rel, scan->view, &scan->hinted, &scan->hinted_buffer, false) &&
+		move_to_row(scan, &scan->hinted);
+	ReleaseBuffer(hint->buffer);
+	for (int i = 0; is_right && i < scan->nkeys; i++)
+		is_right = DatumGetBool(FunctionCall2Coll(&scan->keys[i].sk_func, scan->keys[i].sk_collation, scan->values[i], scan->keys[i].sk_argument));
+	return is_right;
+}
+
+static void
+set_hint(const StoreScan *scan, const ItemPointerData *tid)
+{
+	if (scan->tuple != &scan->hinted ||
+		ItemPointerGetBlockNumber(tid) != ItemPointerGetBlockNumber(&scan->hint->tid))
+	{
+		scan->hint->buffer = ReadBuffer(scan->rel, ItemPointerGetBlockNumber(tid));
+		ReleaseBuffer(scan->hint->buffer);
+	}
+	scan->hint->tid = *tid;
 }
 
 /*
- * Like store_scan_next(), but from the end of the table.  While an old
- * snapshot keeps a busy row's dead versions, that is where the live one is,
- * and a scan that stops there does not visit the others.
+ * Like store_scan_next(), but for a busy row, whose many dead versions it avoids.
+ * First it tries the row that it last came to, which may then come a second time.
+ * Then it starts from the end of the table, where the live version is.
  */
 bool
-store_scan_next_from_end(StoreScan *scan)
+store_scan_next_busy(StoreScan *scan)
 {
-	if (scan->scan->irel == NULL) /* under ignore_system_indexes */
-		return store_scan_next(scan);
-	return move_to_row(scan, systable_getnext_ordered(scan->scan,
-													  BackwardScanDirection));
+	if (scan->hint == NULL)
+	{
+		scan->hint = hint_for(scan);
+		if (move_to_hinted_row(scan))
+			return true;
+	}
+
+	/* There is no index under ignore_system_indexes. */
+	if (server_scan(scan)->irel ?
+			!move_to_row(scan, systable_getnext_ordered(scan->scan, BackwardScanDirection)) :
+			!store_scan_next(scan))
+		return false;
+	set_hint(scan, &scan->tuple->t_self);
+	return true;
 }
 
 /* Return a copy of a text column of the scan's row, or NULL. */
@@ -150,17 +244,21 @@ store_scan_oids(const StoreScan *scan, int column)
  * Replace the scan's row.  Unlike CatalogTupleUpdate(), this does not check the
  * unique keys, which never change: that would visit each of the dead versions.
  */
-static void
+static bool
 replace_row(const StoreScan *scan, HeapTuple tuple, const Datum *values,
-			const bool *nulls)
+			const bool *nulls, bool waits)
 {
 	IndexesToUpdate ignored pg_attribute_unused();
+	TM_FailureData failure;
+	LockTupleMode lockmode;
 	CatalogIndexState indexes;
 
-	simple_heap_update(scan->rel, &scan->tuple->t_self,
-					   tuple SINCE_16(&ignored));
+	if (waits)
+		simple_heap_update(scan->rel, &scan->tuple->t_self, tuple SINCE_16(&ignored));
+	else if (heap_update(scan->rel, &scan->tuple->t_self, tuple, GetCurrentCommandId(true), InvalidSnapshot, false, &failure, &lockmode SINCE_16(&ignored)) != TM_Ok)
+		return false;
 	if (HeapTupleIsHeapOnly(tuple))
-		return;
+		return true;
 	indexes = CatalogOpenIndexes(scan->rel);
 	for (int i = 0; i < indexes->ri_NumIndices; i++)
 	{
@@ -179,30 +277,51 @@ replace_row(const StoreScan *scan, HeapTuple tuple, const Datum *values,
 								UNIQUE_CHECK_NO, false, info);
 	}
 	CatalogCloseIndexes(indexes);
+	return true;
+}
+
+static bool
+write_row(StoreScan *scan, Datum *values, bool *nulls, bool waits)
+{
+	HeapTuple tuple =
+		heap_form_tuple(RelationGetDescr(scan->rel), values, nulls);
+	bool is_written = true;
+
+	Assert(scan->snapshot != NULL);		/* not begun with the caller's */
+	PushActiveSnapshot(scan->snapshot); /* for TOAST */
+	if (scan->tuple)
+		is_written = replace_row(scan, tuple, values, nulls, waits);
+	else
+		CatalogTupleInsert(scan->rel, tuple);
+	PopActiveSnapshot();
+	CommandCounterIncrement();
+	if (is_written && scan->hint)
+		set_hint(scan, &tuple->t_self);
+	return is_written;
 }
 
 /* Replace the row that the scan is on, or insert one if it is on none. */
 void
 store_scan_write(StoreScan *scan, Datum *values, bool *nulls)
 {
-	HeapTuple tuple =
-		heap_form_tuple(RelationGetDescr(scan->rel), values, nulls);
+	(void) write_row(scan, values, nulls, true);
+}
 
-	Assert(scan->snapshot != NULL);		/* not begun with the caller's */
-	PushActiveSnapshot(scan->snapshot); /* for TOAST */
-	if (scan->tuple)
-		replace_row(scan, tuple, values, nulls);
-	else
-		CatalogTupleInsert(scan->rel, tuple);
-	PopActiveSnapshot();
-	CommandCounterIncrement();
+/* Like store_scan_write(), but return false if another transaction has the row. */
+bool
+store_scan_try_write(StoreScan *scan, Datum *values, bool *nulls)
+{
+	return write_row(scan, values, nulls, false);
 }
 
 /* End a scan.  The table's lock is kept until the transaction ends. */
 void
 store_scan_end(StoreScan *scan)
 {
-	systable_endscan(scan->scan);
+	if (scan->scan)
+		systable_endscan(scan->scan);
+	if (BufferIsValid(scan->hinted_buffer))
+		ReleaseBuffer(scan->hinted_buffer);
 	UnregisterSnapshot(scan->snapshot);
 	table_close(scan->rel, NoLock);
 }

@@ -15,13 +15,24 @@
 	"$2::oid || ARRAY(SELECT relid::oid FROM pg_partition_tree($2::oid))"
 
 #define MAX_STORE_COLUMNS 32
+#define MAX_STORE_KEYS 4
 
 /* A scan of one of our tables, on a prefix of its first index. */
 typedef struct StoreScan
 {
 	Relation rel;
 	Snapshot snapshot;
-	SysScanDesc scan;
+	SysScanDesc scan; /* NULL until it is needed */
+	MemoryContext context;
+	Snapshot view; /* what the scan sees */
+	int nkeys;
+	ScanKeyData keys[MAX_STORE_KEYS];
+
+	/* For store_scan_next_busy(). */
+	struct RowHint *hint;
+	HeapTupleData hinted;
+	Buffer hinted_buffer;
+
 	HeapTuple tuple; /* NULL unless the scan is on a row */
 
 	/* That row.  Columns that an older release's table lacks are NULL. */
@@ -39,10 +50,12 @@ extern void store_scan_begin_with(StoreScan *scan, const char *table,
 								  LOCKMODE lockmode, int nkeys,
 								  const Datum *keys, Snapshot snapshot);
 extern bool store_scan_next(StoreScan *scan);
-extern bool store_scan_next_from_end(StoreScan *scan);
+extern bool store_scan_next_busy(StoreScan *scan);
 extern char *store_scan_text(const StoreScan *scan, int column);
 extern List *store_scan_oids(const StoreScan *scan, int column);
 extern void store_scan_write(StoreScan *scan, Datum *values, bool *nulls);
+extern bool store_scan_try_write(StoreScan *scan, Datum *values, bool *nulls);
+extern int64 store_scan_count(StoreScan *scan);
 extern void store_scan_end(StoreScan *scan);
 
 /* Begin a scan of the latest committed rows. */

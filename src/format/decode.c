@@ -45,11 +45,21 @@ decoder_create(Choice format, const char *stream, const char *partition,
 				  .partition = partition,
 				  .encoding = encoding,
 				  .context = CurrentMemoryContext,
-				  .relations = {CurrentMemoryContext},
+				  .relations = palloc_copy((IdMap){CurrentMemoryContext}),
 				  .types = {CurrentMemoryContext},
 				  .bookmark = stream ? NULL : palloc0(sizeof(Bookmark)),
 				  .changes = palloc(FIRST_CHANGES * sizeof(Change *)),
 				  .capacity = FIRST_CHANGES});
+}
+
+/*
+ * Keep the descriptions of the source's tables in a map that outlasts the decoder,
+ * for the next one of its partition.  Discard the map if a transaction fails.
+ */
+void
+decoder_keep_descriptions(Decoder *decoder, IdMap *descriptions)
+{
+	decoder->relations = descriptions;
 }
 
 /*

@@ -18,11 +18,13 @@
 
 #include "catalog/bookmark.h"
 #include "catalog/options.h"
+#include "id_map.h"
 
 typedef struct Decoder Decoder;
 
 extern Decoder *decoder_create(Choice format, const char *stream,
 							   const char *partition, int encoding);
+extern void decoder_keep_descriptions(Decoder *decoder, IdMap *descriptions);
 extern void decoder_begin_message(Decoder *decoder, Span message, bool binary,
 								  bool repeated);
 extern bool decoder_needs_bookmark(const Decoder *decoder);

@@ -31,7 +31,7 @@ struct Decoder
 	MemoryContext context; /* for what outlives a record */
 
 	/* What pgoutput has said about the source. */
-	IdMap relations; /* by the source's OID */
+	IdMap *relations; /* by the source's OID */
 	IdMap types;
 	Bookmark *bookmark; /* NULL until it is needed */
 

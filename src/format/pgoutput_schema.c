@@ -2,7 +2,7 @@
  * pgoutput_schema.c
  *		The source's tables and types, as pgoutput has described them.
  *
- * What is parsed here stays until the call ends, since Changes point into it.
+ * What is parsed here stays at least until the call ends, since Changes point into it.
  */
 #include "postgres.h"
 
@@ -70,16 +70,16 @@ parse_relation(const Decoder *decoder, SourceObject stored)
 static SourceRelation *
 find_relation(Decoder *decoder, Oid id)
 {
-	SourceRelation *relation = id_map_get(&decoder->relations, id);
+	SourceRelation *relation = id_map_get(decoder->relations, id);
 
 	if (relation == NULL)
 	{
 		SourceObjectKey key = object_key(decoder, "relation", id);
-		MemoryContext previous = MemoryContextSwitchTo(decoder->context);
+		MemoryContext previous = MemoryContextSwitchTo(decoder->relations->context);
 		SourceObject stored = source_object_read(&key);
 
 		if (stored.message.data)
-			id_map_put(&decoder->relations, id,
+			id_map_put(decoder->relations, id,
 					   relation = parse_relation(decoder, stored));
 		MemoryContextSwitchTo(previous);
 	}
@@ -92,7 +92,7 @@ store_relation(Decoder *decoder, SourceRelation *relation)
 	SourceObjectKey key = object_key(decoder, "relation", relation->id);
 
 	source_object_write(&key, &relation->stored);
-	id_map_put(&decoder->relations, relation->id, relation);
+	id_map_put(decoder->relations, relation->id, relation);
 }
 
 /* Remember and store a Relation message. */
@@ -104,7 +104,7 @@ pgoutput_learn_relation(Decoder *decoder, Span message)
 
 	if (known == NULL || !span_equal(known->stored.message, message))
 	{
-		MemoryContext previous = MemoryContextSwitchTo(decoder->context);
+		MemoryContext previous = MemoryContextSwitchTo(decoder->relations->context);
 		char *copy = memcpy(palloc(message.len), message.data, message.len);
 		SourceObject stored = {{copy, message.len},
 							   known ? known->stored.partial_leaves : NIL};
@@ -147,7 +147,7 @@ note_partition(Decoder *decoder, SourceRelation *root,
 	if (leaf == NULL || !root->full_identity || !same_column_names(root, leaf) ||
 		list_member_oid(leaves, leaf->id) != leaf->full_identity)
 		return;
-	previous = MemoryContextSwitchTo(decoder->context);
+	previous = MemoryContextSwitchTo(decoder->relations->context);
 	leaves = leaf->full_identity ? list_delete_oid(leaves, leaf->id) :
 								   lappend_oid(leaves, leaf->id);
 	root->stored = (SourceObject){root->stored.message, leaves};

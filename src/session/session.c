@@ -72,6 +72,8 @@ session_begin(const SessionRequest *request)
 					   stream->name, partition,
 					   request->follows ? GetDatabaseEncoding() :
 										  pg_get_client_encoding());
+	if (request->descriptions)
+		decoder_keep_descriptions(session->decoder, request->descriptions);
 	session->admission = admission_create(stream, partition, request->follows,
 										  purpose == PURPOSE_EXPLAIN);
 	session->window = session->admission->window;

@@ -16,6 +16,7 @@ typedef struct SessionRequest
 	ApplyMode mode;
 	Choice format; /* CHOICE_NONE for the stream's own */
 	bool follows;  /* it is fed by our own connection to the source */
+	IdMap *descriptions; /* see decoder_keep_descriptions(); or NULL */
 
 	/* If set, this may alter each decoded change, and returns false to drop it. */
 	bool (*adapt)(void *arg, Change *change);

@@ -30,6 +30,9 @@
 #define WAIT_MS 200
 #define MESSAGES_PER_POLL 1000
 
+/* Beyond this, most descriptions are likely to be of tables that have gone. */
+#define MAX_DESCRIPTION_BYTES ((Size) 16 * 1024 * 1024)
+
 typedef struct Batch
 {
 	Follower *follower;
@@ -39,6 +42,7 @@ typedef struct Batch
 	XLogRecPtr received; /* the end of the last whole transaction */
 	bool is_joined;		 /* it has begun a second transaction */
 	bool wrote;
+	bool wrote_remotely;
 	bool quiet; /* it ended for lack of input */
 } Batch;
 
@@ -167,6 +171,7 @@ apply_batch(void *arg)
 				  .keep_alive_arg = &follower->receiver},
 		 .format = PLUGIN_FORMAT,
 		 .follows = true,
+		 .descriptions = &follower->descriptions,
 		 .adapt = watch_place,
 		 .adapt_arg = &batch->watch};
 	Session *session = batch->session = session_begin(&request);
@@ -181,6 +186,7 @@ apply_batch(void *arg)
 	if (counts.of[OUTCOME_FAILED] > 0)
 		misfit_check_queued(&batch->watch, batch->received);
 	watch_end(&batch->watch, session->applier->skipped);
+	batch->wrote_remotely = session->applier->ws.has_run_code && transaction_writes_remotely();
 	PopActiveSnapshot();
 
 	/* Storing a position for every echo would itself echo, for ever. */
@@ -247,13 +253,18 @@ follower_apply_batch(Follower *follower, Span first)
 	}
 
 	follower->applied = Max(follower->applied, batch.received);
+	if (MemoryContextMemAllocated(follower->descriptions.context, false) > MAX_DESCRIPTION_BYTES)
+	{
+		MemoryContextReset(follower->descriptions.context);
+		follower->descriptions = (IdMap){follower->descriptions.context};
+	}
 	if (batch.watch.has_sighted)
 		inspection_hasten(follower);
 	if (batch.wrote)
 	{
 		follower->idle_delay_ms = MIN_IDLE_DELAY_MS;
 		follower_note_progress(follower);
-		follower_commit(follower, batch.received);
+		follower_commit(follower, batch.received, batch.wrote_remotely);
 	}
 	else
 		follower->commit(follower);

@@ -104,6 +104,11 @@ connect_to_source(Follower *follower)
 	 */
 	connection_close(connection);
 	source = connect_and_check(follower, &connection);
+	follower->is_synchronous_standby = source_may_wait_for_us(connection);
+	follower->descriptions = (IdMap){context_create(follower->context, "replapply descriptions")};
+
+	/* The last connection may have left its position unflushed. */
+	flush_all_commits();
 	receiver_start(&follower->receiver, connection, stream, source.position.low);
 
 	follower->same_database = source.same_database;
@@ -154,7 +159,7 @@ store_idle_position(Follower *follower)
 					 position_of_number(POSITION_LSN, follower->applied));
 	bookmark_release(bookmark);
 	follower_note_progress(follower);
-	follower_commit(follower, follower->applied);
+	follower_commit(follower, follower->applied, false);
 }
 
 /*
@@ -206,9 +211,11 @@ stream_changes(Follower *follower)
 		Span message;
 		bool quiet = !receiver_next(&follower->receiver, &message);
 
+		if (!quiet)
+			quiet = follower_apply_batch(follower, message);
 		if (quiet)
 			note_quiet(follower);
-		else if (!follower_apply_batch(follower, message) && !follower->stale)
+		else if (!follower->stale)
 			measure_backlog(follower);
 		follower->source_end = Max(follower->source_end, follower->applied);
 		progress_set(PROGRESS_SOURCE_END, (int64) follower->source_end);
@@ -216,6 +223,10 @@ stream_changes(Follower *follower)
 
 		if (!follower->stale && wants_idle_store(follower))
 			store_idle_position(follower);
+		if (follower->receiver.source_is_waiting)
+			follower_confirm_all(follower);
+		else
+			follower_confirm(follower);
 		follower->receiver.source_is_waiting = false;
 		if (!follower->stale)
 			inspection_attend(follower);
@@ -242,6 +253,7 @@ finish(Follower *follower)
 	const Stream *stream;
 
 	store_idle_position(follower);
+	follower_confirm_all(follower);
 	connection_close(follower->receiver.connection);
 	follower->begin(follower);
 	stream = stream_get(follower->stream);
@@ -251,6 +263,7 @@ finish(Follower *follower)
 		slot_confirm(connection_open(stream), stream_slot(stream),
 					 follower->stored);
 	follower->commit(follower);
+	flush_all_commits();
 }
 
 /*

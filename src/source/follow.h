@@ -6,6 +6,7 @@
 #define REPLAPPLY_SOURCE_FOLLOW_H
 
 #include "catalog/bookmark.h"
+#include "id_map.h"
 #include "source/receiver.h"
 
 /* How long a position waits to be stored, if nothing was applied. */
@@ -29,6 +30,13 @@ typedef struct Inspection
 	bool serves_waiters; /* repl_wait() is to wait for what it finds */
 } Inspection;
 
+/* A position, and the end of the commit here that has stored it. */
+typedef struct StoredPosition
+{
+	XLogRecPtr position;
+	XLogRecPtr commit_end;
+} StoredPosition;
+
 typedef struct Follower Follower;
 
 struct Follower
@@ -47,6 +55,8 @@ struct Follower
 	Receiver receiver;
 	char *settings; /* those that it was made with */
 	bool same_database;
+	bool is_synchronous_standby; /* the source's commits may wait for us */
+	IdMap descriptions; /* of the source's tables, for each batch's decoder */
 	bool stale; /* it has to be made anew */
 	XLogRecPtr source_end;
 	TimestampTz source_end_at;
@@ -54,6 +64,8 @@ struct Follower
 	XLogRecPtr stored;	/* the stream's position */
 	XLogRecPtr applied; /* further on, if there was nothing to apply */
 	TimestampTz stored_at;
+	XLogRecPtr commit_end; /* of the transaction that has stored it */
+	StoredPosition awaited; /* the next that the slot is to hear of */
 	TimestampTz newest_commit_at; /* of echoes too, which store no position */
 	int idle_delay_ms;
 	bool has_error; /* the status shows one */
@@ -77,7 +89,13 @@ extern const Stream *follower_begin(Follower *follower);
 extern void follower_note_progress(Follower *follower);
 extern void follower_note_commit_times(const Follower *follower,
 									   Bookmark *bookmark);
-extern void follower_commit(Follower *follower, XLogRecPtr position);
+
+/* confirming.c */
+extern void follower_commit(Follower *follower, XLogRecPtr position, bool wrote_remotely);
+extern void follower_commit_lazily(void);
+extern void follower_confirm(Follower *follower);
+extern void follower_confirm_all(Follower *follower);
+extern void flush_all_commits(void);
 
 /* inspection.c */
 extern void inspection_configure(Follower *follower, const Stream *stream);

@@ -1,13 +1,9 @@
 /*
  * follower.c
- *		Begin and commit the transactions in which a follower moves its position.
- *
- * The slot is told of a position only once that is stored and flushed here. So
- * the source never forgets what a crash here would need again.
+ *		Begin the transactions in which a follower moves its position.
  */
 #include "postgres.h"
 
-#include "access/xlog.h"
 #include "utils/timestamp.h"
 
 #include "catalog/source.h"
@@ -82,19 +78,4 @@ follower_note_commit_times(const Follower *follower, Bookmark *bookmark)
 	Assert(follower->receiver.sent_at != 0);
 	bookmark_note_commit_time(bookmark, Max(follower->newest_commit_at,
 											follower->receiver.sent_at));
-}
-
-/*
- * Commit a transaction that has stored a position, and flush it.  Only then is
- * the position confirmed to the slot.
- */
-void
-follower_commit(Follower *follower, XLogRecPtr position)
-{
-	Assert(position >= follower->stored);
-	follower->commit(follower);
-	XLogFlush(XactLastCommitEnd);
-	follower->stored = follower->receiver.confirmed = position;
-	follower->stored_at = GetCurrentTimestamp();
-	receiver_reply(&follower->receiver, false);
 }

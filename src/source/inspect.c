@@ -246,6 +246,15 @@ source_committed(Connection *connection)
 	return source_flushed(connection);
 }
 
+/* Could our connections be among the source's synchronous standbys? */
+bool
+source_may_wait_for_us(Connection *connection)
+{
+	return connection_value(connection,
+		"SELECT strpos(names, '*') > 0 OR strpos(names, lower(replace(current_setting('application_name'), '\"', '\"\"'))) > 0"
+		" FROM lower(current_setting('synchronous_standby_names')) names")[0] == 't';
+}
+
 /*
  * Make up a slot's name from a stream's.  It has a random part, since many
  * targets may follow one source under the same stream name.

@@ -46,6 +46,7 @@ extern void slot_confirm(Connection *connection, const char *slot,
 						 XLogRecPtr position);
 extern void source_check_publications(const Stream *stream,
 									  const SourceInfo *source);
+extern bool source_may_wait_for_us(Connection *connection);
 extern XLogRecPtr source_flushed(Connection *connection);
 extern XLogRecPtr source_committed(Connection *connection);
 extern List *stream_publications(const Stream *stream);

@@ -105,6 +105,7 @@ read_source(void *arg)
 					  error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE))
 			ReThrowError(error);
 	}
+	follower->is_synchronous_standby = source_may_wait_for_us(connection);
 	if (attempt->connection == NULL)
 		connection_close(connection);
 	MemoryContextSwitchTo(previous);

@@ -16,9 +16,11 @@
 #include "storage/fd.h"
 #include "storage/latch.h"
 
+#include "compat.h"
 #include "source/link.h"
 
 #define WAIT_MS 100
+#define LINK_EVENTS 3
 #define TIMEOUT_MESSAGE "the source did not answer in time"
 
 /* Raise an error unless libpq can parse the connection string. */
@@ -61,23 +63,57 @@ nap(long milliseconds)
 	(void) wait_for(0, PGINVALID_SOCKET, milliseconds);
 }
 
+static void
+check_deadline(const Link *link)
+{
+	if (link->deadline != DT_NOEND && GetCurrentTimestamp() >= link->deadline)
+		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
+				errmsg("timed out waiting for the source to answer"));
+}
+
+/* While connecting, the socket may be another each time. */
 static bool
 wait_for_socket(const Link *link, int event, long milliseconds)
 {
-	if (GetCurrentTimestamp() >= link->deadline)
-		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
-				errmsg("timed out waiting for the source to answer"));
+	check_deadline(link);
 	return PQsocket(link->conn) < 0 ||
 		   wait_for(event, PQsocket(link->conn), milliseconds);
+}
+
+/* A link keeps its set of events, since making one costs five system calls. */
+static bool
+wait_for_input(Link *link, long milliseconds)
+{
+	WaitEvent events[LINK_EVENTS];
+	bool has_input = false;
+	int count;
+
+	if (link->events == NULL)
+	{
+		link->events = compat_lasting_event_set(LINK_EVENTS);
+		AddWaitEventToSet(link->events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+		AddWaitEventToSet(link->events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+		AddWaitEventToSet(link->events, WL_SOCKET_READABLE, PQsocket(link->conn), NULL, NULL);
+	}
+	check_deadline(link);
+	count = WaitEventSetWait(link->events, milliseconds, events, LINK_EVENTS, PG_WAIT_EXTENSION);
+	for (int i = 0; i < count; i++)
+	{
+		if (events[i].events & WL_LATCH_SET)
+			ResetLatch(MyLatch);
+		has_input |= (events[i].events & WL_SOCKET_READABLE) != 0;
+	}
+	CHECK_FOR_INTERRUPTS();
+	return has_input;
 }
 
 /* Send what is unsent, and read what comes.  Returns false if neither moved. */
 bool
 link_wait(Link *link, long milliseconds)
 {
-	int writable = PQflush(link->conn) > 0 ? WL_SOCKET_WRITEABLE : 0;
-
-	if (!wait_for_socket(link, WL_SOCKET_READABLE | writable, milliseconds))
+	if (PQflush(link->conn) == 0 && PQsocket(link->conn) >= 0 ?
+			!wait_for_input(link, milliseconds) :
+			!wait_for_socket(link, WL_SOCKET_READABLE | WL_SOCKET_WRITEABLE, milliseconds))
 		return false;
 	(void) PQconsumeInput(link->conn); /* a failure shows in the next result */
 	return true;
@@ -113,6 +149,9 @@ link_close(Link *link)
 {
 	if (link->conn == NULL)
 		return;
+	if (link->events)
+		FreeWaitEventSet(link->events);
+	link->events = NULL;
 	PQclear(link->result);
 	PQfreemem(link->copy_data);
 	PQfinish(link->conn);

@@ -32,8 +32,7 @@ mirror_transaction_begin(Mirror *mirror)
 	stream_lock(mirror->stream, STREAM_LOCK_RECORD, 0, ExclusiveLock);
 
 	/* The next position that is flushed takes this along. */
-	(void) set_config_option("synchronous_commit", "off", PGC_USERSET,
-							 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
+	follower_commit_lazily();
 }
 
 /* If a partition has gone whose rows are kept in another table, let no load

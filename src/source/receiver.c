@@ -174,6 +174,9 @@ receiver_wait(Receiver *receiver, long milliseconds)
 {
 	TimestampTz silent_since = receiver->connection->silent_since;
 
+	/* Reading ahead may have met something since. */
+	if (receiver->ahead.cursor < receiver->ahead.len || receiver->has_ended)
+		return;
 	if (silent_since != 0 && wal_receiver_timeout > 0 &&
 		TimestampDifferenceExceeds(silent_since, GetCurrentTimestamp(),
 								   wal_receiver_timeout / 2))

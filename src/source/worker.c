@@ -13,6 +13,7 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "postmaster/interrupt.h"
 #include "storage/ipc.h"
 #include "utils/timestamp.h"
 
@@ -35,6 +36,7 @@ typedef struct Worker
 	Follower follower; /* must be first */
 	char *error;	   /* to be recorded */
 	int backoff_ms;
+	TimestampTz attended_at;
 } Worker;
 
 static Worker worker;
@@ -82,9 +84,16 @@ commit_transaction(Follower *follower)
 	process_commit(follower->context);
 }
 
+/* This is called after each batch, and costs as much as a change. */
 static void
 attend_to_server(Follower *follower)
 {
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (!ConfigReloadPending && now >= worker.attended_at &&
+		!TimestampDifferenceExceeds(worker.attended_at, now, NAP_MS))
+		return;
+	worker.attended_at = now;
 	process_attend_to_server();
 }
 

@@ -212,6 +212,7 @@ nested_writes_begin(Workspace *ws)
 	}
 	Assert(running_workspace() != ws);
 	Assert(!ws->buffer.active && ws->buffer.leaves == NIL);
+	ws->has_run_code = true;
 	ws->nested_subxact = GetCurrentSubTransactionId();
 	ws->nested_frame =
 		(ErrorContextCallback){error_context_stack, mark_workspace, ws};

@@ -65,6 +65,7 @@ typedef struct Workspace
 	ResourceOwner caller_resources; /* current outside the workspace */
 	DeferredList deferred;
 	bool defers_uniqueness; /* treat every unique index as deferrable */
+	bool has_run_code; /* triggers or SQL, which may write any table */
 	uint32 steps;
 
 	/* What is open, unless context is NULL.  A failure takes all of it. */

@@ -7,6 +7,8 @@
 #include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_namespace.h"
 #include "executor/spi.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -14,6 +16,8 @@
 #include "catalog/extension.h"
 #include "compat.h"
 #include "target/target.h"
+
+#define CITUS_CATALOG "pg_dist_partition"
 
 /* Is it one of the extension's own tables? */
 bool
@@ -82,7 +86,7 @@ listed_in(const char *schema, const char *catalog, Relation rel)
 const char *
 storage_manager(Relation rel)
 {
-	if (listed_in("pg_catalog", "pg_dist_partition", rel))
+	if (listed_in("pg_catalog", CITUS_CATALOG, rel))
 		return "Citus";
 	return listed_in("_timescaledb_catalog", "hypertable", rel) ? "TimescaleDB" :
 																  NULL;
@@ -95,6 +99,28 @@ needs_sql(Relation rel)
 	return rel->rd_rel->relkind == RELKIND_VIEW ||
 		   rel->rd_rel->relkind == RELKIND_FOREIGN_TABLE ||
 		   storage_manager(rel) != NULL;
+}
+
+/* May this transaction have written rows that another server commits? */
+bool
+transaction_writes_remotely(void)
+{
+	Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	bool is_remote = OidIsValid(get_relname_relid(CITUS_CATALOG, PG_CATALOG_NAMESPACE));
+	HeapTuple tuple;
+
+	while (!is_remote && HeapTupleIsValid(tuple = systable_getnext(scan)))
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftrelid);
+		is_remote = LockHeldByMe(&tag, RowExclusiveLock SINCE_17(false)) ||
+			LockHeldByMe(&tag, AccessExclusiveLock SINCE_17(false));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return is_remote;
 }
 
 /* Refuse what a write would damage, or what cannot be written. */

@@ -145,6 +145,7 @@ extern bool is_own_table(Oid relid);
 extern bool is_own_function(Oid function);
 extern const char *storage_manager(Relation rel);
 extern bool needs_sql(Relation rel);
+extern bool transaction_writes_remotely(void);
 extern void check_writable(Relation rel);
 
 /* row.c */
