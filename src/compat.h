@@ -64,6 +64,7 @@ typedef bool IndexesToUpdate;
 #define compat_reindex(relid, flags, params) \
 	reindex_relation(NULL, relid, flags, params)
 #define compat_lasting_event_set(count) CreateWaitEventSet(NULL, count)
+#define compat_end_index_inserts(index, info) index_insert_cleanup(index, info)
 #else
 #define SINCE_17(...)
 #define compat_json_lexer(data, len, unescape) \
@@ -73,6 +74,7 @@ typedef bool IndexesToUpdate;
 #define compat_reindex(relid, flags, params) \
 	reindex_relation(relid, flags, params)
 #define compat_lasting_event_set(count) CreateWaitEventSet(TopMemoryContext, count)
+#define compat_end_index_inserts(index, info) ((void) 0)
 #endif
 
 /* What PostgreSQL 18 changed.  SINCE_18() adds arguments to a call. */

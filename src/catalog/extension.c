@@ -14,12 +14,16 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/objectaddress.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
+#include "utils/builtins.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "catalog/extension.h"
-#include "catalog/store.h"
 
 const char *const library_version = LIBRARY_VERSION;
 
@@ -31,6 +35,7 @@ static struct
 	uint64 read_at; /* the count of invalidations then */
 	Oid owner;
 	Oid schema;
+	Oid private_schema;
 	NameData version;
 } extension;
 
@@ -48,6 +53,13 @@ extension_init(void)
 	CacheRegisterRelcacheCallback(on_invalidation, (Datum) 0);
 }
 
+/* Has our stream table been found, and not been invalidated since? */
+static bool
+is_known(void)
+{
+	return extension.read_at == invalidations && OidIsValid(watched_relid);
+}
+
 static void
 refresh_extension(void)
 {
@@ -58,7 +70,8 @@ refresh_extension(void)
 
 	if (extension.read_at == reading)
 		return;
-	watched_relid = store_relid("stream");
+	extension.private_schema = get_namespace_oid(PRIVATE_SCHEMA, true);
+	watched_relid = get_relname_relid("stream", extension.private_schema);
 
 	rel = table_open(ExtensionRelationId, AccessShareLock);
 	tuple = get_catalog_object_by_oid(rel, Anum_pg_extension_oid,
@@ -111,6 +124,13 @@ extension_schema(void)
 	return extension.schema;
 }
 
+/* Return the schema of our tables; InvalidOid once the extension is gone. */
+Oid
+extension_private_schema(void)
+{
+	return is_known() ? extension.private_schema : get_namespace_oid(PRIVATE_SCHEMA, true);
+}
+
 /* Do our tables have the layout that this library expects? */
 bool
 extension_is_current(void)
@@ -135,12 +155,12 @@ extension_require_current(void)
 bool
 extension_exists(void)
 {
-	return OidIsValid(store_relid("stream"));
+	return is_known() || OidIsValid(get_relname_relid("stream", extension_private_schema()));
 }
 
 /* Make every backend read again what it has cached of our tables. */
 void
 extension_invalidate(void)
 {
-	CacheInvalidateRelcacheByRelid(store_relid("stream"));
+	CacheInvalidateRelcacheByRelid(get_relname_relid("stream", extension_private_schema()));
 }

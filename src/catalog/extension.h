@@ -14,6 +14,7 @@ extern void extension_init(void);
 extern bool extension_exists(void);
 extern Oid extension_owner(void);
 extern Oid extension_schema(void);
+extern Oid extension_private_schema(void);
 extern bool extension_is_current(void);
 extern void extension_require_current(void);
 extern void extension_invalidate(void);

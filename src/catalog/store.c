@@ -11,7 +11,6 @@
 #include "access/heapam.h"
 #include "catalog/extension.h"
 #include "catalog/indexing.h"
-#include "catalog/namespace.h"
 #include "common/hashfn.h"
 #include "storage/bufmgr.h"
 #include "utils/array.h"
@@ -39,7 +38,7 @@ static RowHint row_hints[ROW_HINTS];
 Oid
 store_relid(const char *table)
 {
-	return get_relname_relid(table, get_namespace_oid(PRIVATE_SCHEMA, true));
+	return get_relname_relid(table, extension_private_schema());
 }
 
 /* Open and lock one of our tables, or raise an error. */

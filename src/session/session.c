@@ -17,6 +17,8 @@
 /* A window may grow this far to hold a transaction that might be queued. */
 #define WHOLE_TRANSACTION_BYTES (8 * WINDOW_BYTES)
 
+#define BYTES_PER_TABLE 8192
+
 /* Are the session's writes marked with the stream's replication origin? */
 static bool
 uses_origin(Purpose purpose)
@@ -123,6 +125,15 @@ apply_window(Session *session, bool more_follows)
 	Assert(more_follows || session->queue->spill == NULL);
 }
 
+/* A table's writes are cheaper in bulk, so the window grows with the tables. */
+static Size
+window_limit(const Session *session)
+{
+	Size tables = list_length(session->applier->ws.leaves);
+
+	return Min(Max(WINDOW_BYTES, tables * BYTES_PER_TABLE), WHOLE_TRANSACTION_BYTES);
+}
+
 /* Call between records.  An explanation keeps all its changes in one window. */
 static void
 apply_window_if_full(Session *session)
@@ -130,7 +141,7 @@ apply_window_if_full(Session *session)
 	Window *window = session->window;
 	Size size = window_size(window);
 
-	if (size < WINDOW_BYTES || session->admission->awaiting_commit != NIL ||
+	if (size < window_limit(session) || session->admission->awaiting_commit != NIL ||
 		session->admission->explains)
 		return;
 	if (size < WHOLE_TRANSACTION_BYTES &&

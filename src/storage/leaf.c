@@ -11,7 +11,6 @@
 #include "access/table.h"
 #include "catalog/pg_trigger.h"
 #include "nodes/nodeFuncs.h"
-#include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -154,12 +153,15 @@ void
 leaf_close(Leaf *leaf)
 {
 	/*
-	 * Closing an index releases a lock of the current resource owner, and
-	 * workspace_try() may have given the first one to its parent.
+	 * The executor would release a lock of the current resource owner, and
+	 * workspace_try() may have given ours to its parent.
 	 */
 	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
-		LockRelationOid(RelationGetRelid(leaf->info->ri_IndexRelationDescs[i]),
-						RowExclusiveLock);
+	{
+		compat_end_index_inserts(leaf->info->ri_IndexRelationDescs[i], leaf->info->ri_IndexRelationInfo[i]);
+		index_close(leaf->info->ri_IndexRelationDescs[i], NoLock);
+	}
+	leaf->info->ri_NumIndices = 0;
 
 	ExecResetTupleTable(leaf->estate->es_tupleTable, false);
 	ExecCloseResultRelations(leaf->estate);

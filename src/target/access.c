@@ -23,7 +23,7 @@
 bool
 is_own_table(Oid relid)
 {
-	return get_rel_namespace(relid) == get_namespace_oid(PRIVATE_SCHEMA, false);
+	return get_rel_namespace(relid) == extension_private_schema();
 }
 
 /* Is it one of the extension's internal functions? */
@@ -32,7 +32,7 @@ is_own_function(Oid function)
 {
 	return function >= FirstGenbkiObjectId &&
 		   get_func_namespace(function) ==
-			   get_namespace_oid(PRIVATE_SCHEMA, true);
+			   extension_private_schema();
 }
 
 /*
@@ -132,7 +132,7 @@ check_writable(Relation rel)
 
 	if (IsSystemRelation(rel) || IsCatalogNamespace(RelationGetNamespace(rel)) ||
 		RelationGetRelid(rel) < FirstNormalObjectId ||
-		is_own_table(RelationGetRelid(rel)))
+		RelationGetNamespace(rel) == extension_private_schema())
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("permission denied: \"%s\" is a system catalog", name));
 	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE &&

@@ -265,8 +265,14 @@ summarize_options(const Options *options)
 	static const OptionId ids[] = {OPT_KEY_COLUMNS, OPT_LOCAL_COLUMNS,
 								   OPT_IGNORE_COLUMNS, OPT_COLUMN_MAP};
 	const char *filter = option_text(options, OPT_FILTER);
+	const char *unknown = choice_name(option_choice(options, OPT_UNKNOWN_COLUMNS));
+	bool has_any = filter != NULL;
 	StringInfoData summary;
 
+	for (int i = 0; i < (int) lengthof(ids); i++)
+		has_any |= options->value[ids[i]] != NULL;
+	if (!has_any)
+		return pstrdup(unknown);
 	initStringInfo(&summary);
 	for (int i = 0; i < (int) lengthof(ids); i++)
 	{
@@ -277,9 +283,7 @@ summarize_options(const Options *options)
 					 value ? list_concat_copy(value->names, value->values) : NIL)
 			appendStringInfoString(&summary, quote_literal_cstr(item));
 	}
-	appendStringInfoString(&summary,
-						   choice_name(
-							   option_choice(options, OPT_UNKNOWN_COLUMNS)));
+	appendStringInfoString(&summary, unknown);
 	appendStringInfoString(&summary, filter ? filter : "");
 	return summary.data;
 }
