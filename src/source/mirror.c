@@ -62,9 +62,9 @@ refuse_repair(const Subject *subject, const Definition *before)
 	load_impose(mirror->stream, holder, STEP_REFUSED, &error);
 }
 
-/* Only a table that holds nothing but the source's rows may be emptied for a load. */
+/* Values may be given up only if a load will bring them back: some, or all of them. */
 static void
-check_may_be_emptied(const Subject *subject, Oid relid)
+check_may_lose_values(const Subject *subject, Oid relid, bool loses_all)
 {
 	const DdlPlan *plan = subject->plan;
 	bool is_wanted = false;
@@ -75,7 +75,7 @@ check_may_be_emptied(const Subject *subject, Oid relid)
 		if (list_member_oid(reading_family(seen), subject->oid))
 			is_wanted |= !seen->shape.has_all_kinds || !seen->shape.has_truncate;
 	foreach_ptr (const char, name, column_names_by_number(relid))
-		is_wanted |= name && !name_is_kept(name) &&
+		is_wanted |= loses_all && name && !name_is_kept(name) &&
 					 !item_named(plan->of.before, ITEM_COLUMN, name) &&
 					 !item_named(plan->of.after, ITEM_COLUMN, name);
 	foreach_ptr (const StoredLoad, load,
@@ -129,7 +129,9 @@ run_table_plan(Subject *subject)
 	Oid target = InvalidOid;
 
 	foreach_oid (relid, plan->emptied)
-		check_may_be_emptied(subject, relid);
+		check_may_lose_values(subject, relid, true);
+	if (subject->force == FORCE_NULLING && OidIsValid(old))
+		check_may_lose_values(subject, old, false);
 	foreach_ptr (const StoredLoad, load, loads_around(stream, top))
 	{
 		loads_interrupt(stream, load);

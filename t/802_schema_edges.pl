@@ -1,0 +1,42 @@
+# Schema changes where they meet options, other streams and the target's own objects.
+
+use strict;
+use warnings FATAL => 'all';
+
+use Replapply::Schemas qw(replicate mirrors last_change);
+use Replapply::Stream;
+use Replapply::Test qw(start_node error_of tables_match);
+use Test::More;
+
+my @nodes = (start_node('source'), start_node('target', 'shared_preload_libraries = replapply'));
+$nodes[1]->safe_psql('postgres', 'CREATE ROLE keeper');
+
+my $ITEMS = q{CREATE TABLE items (id int PRIMARY KEY, note text); INSERT INTO items VALUES (1, 'one');};
+
+# Runs a case on a replica that is up to date.  The target may have tables beforehand.
+sub scenario
+{
+	my ($name, $sql, $local_sql, $case) = @_;
+	my ($source, $target, $stream) = replicate(@nodes, $sql);
+	if ($local_sql)
+	{
+		$stream->drop;
+		$target->query("SET ROLE keeper; $local_sql; RESET ROLE");
+		$stream->create(schema_changes => 'apply', table_owner => 'keeper');
+	}
+	$stream->pull;
+	subtest $name => sub { is(error_of(sub { $case->($source, $target, $stream) }), '', 'with no other error') };
+	$stream->drop;
+	$_->disconnect for $source, $target;
+	return;
+}
+
+scenario 'a change of type, with rows that only the target still has',
+  "$ITEMS CREATE PUBLICATION changes FOR TABLE items WITH (publish = 'insert')", '', sub {
+	my ($source, $target, $stream) = @_;
+	$source->query('DELETE FROM items; ALTER TABLE items ALTER note TYPE int USING length(note)');
+	like(error_of(sub { $stream->pull }), qr/is blocked.*invalid input syntax/s, 'is blocked');
+	is($target->query('TABLE items'), '1|one', 'and keeps their values');
+  };
+
+done_testing();
