@@ -39,4 +39,14 @@ scenario 'a change of type, with rows that only the target still has',
 	is($target->query('TABLE items'), '1|one', 'and keeps their values');
   };
 
+scenario 'a table that is emptied for its load', 'CREATE TABLE log (id int); ALTER TABLE log REPLICA IDENTITY FULL', '', sub {
+	my ($source, $target, $stream) = @_;
+	$target->query('CREATE TABLE archive () INHERITS (log); ALTER TABLE archive OWNER TO keeper; INSERT INTO archive VALUES (7)');
+	$source->query('INSERT INTO log VALUES (1), (1)');
+	$stream->pull;
+	$source->query(q{DELETE FROM log WHERE ctid = '(0,1)'; ALTER TABLE log ADD PRIMARY KEY (id)});
+	$stream->pull;
+	is($target->query('SELECT tableoid::regclass, id FROM log ORDER BY id'), "log|1\narchive|7", 'spares the tables that inherit from it');
+};
+
 done_testing();

@@ -104,10 +104,11 @@ static void
 empty_table(Planner *planner, Oid relid)
 {
 	DdlPlan *plan = planner->plan;
+	bool has_partitions = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE;
+	const char *sql = psprintf("TRUNCATE %s%s", has_partitions ? "" : "ONLY ",
+							   qualified_name(relid));
 
-	plan->now = lcons(palloc_copy((Statement){
-						  psprintf("TRUNCATE %s", qualified_name(relid))}),
-					  plan->now);
+	plan->now = lcons(palloc_copy((Statement){sql}), plan->now);
 	plan->emptied = lappend_oid(plan->emptied, relid);
 	plan->needs_load = true;
 }
