@@ -49,4 +49,16 @@ scenario 'a table that is emptied for its load', 'CREATE TABLE log (id int); ALT
 	is($target->query('SELECT tableoid::regclass, id FROM log ORDER BY id'), "log|1\narchive|7", 'spares the tables that inherit from it');
 };
 
+scenario 'a kept table that had a source option', $ITEMS,
+  q{CREATE TABLE goods (id int PRIMARY KEY, note text); SELECT repl_set_table('goods', source => 'public.items')}, sub {
+	my ($source, $target, $stream) = @_;
+	$source->query('DROP TABLE items');
+	$stream->pull;
+	$source->query(q{CREATE TABLE items (id int PRIMARY KEY); INSERT INTO items VALUES (9)});
+	$stream->pull;
+	my $kept = $target->query(q{SELECT relname FROM pg_class WHERE relkind = 'r' AND relname ~ '^repl_kept_goods'});
+	is($target->query("TABLE $kept"), '1|one', 'keeps its rows');
+	mirrors($source, $target, 'and the next table of that name is created');
+  };
+
 done_testing();

@@ -141,8 +141,19 @@ new_value(Rewrite *rewrite, OptionId id, const OptionValue *value)
 	}
 }
 
+/* Plan a call that edits the target's options for a stream, or for every stream. */
 static void
-plan_stored_options(Planner *planner, const char *stream, const Options *options)
+plan_edit(Planner *planner, const char *words, const char *function,
+		  const char *stream, const char *arguments)
+{
+	plan_add(planner, RUN_AS_CALLER, words, "SELECT %s.%s(%s, %s%s)",
+			 quote_identifier(get_namespace_name(extension_schema())), function,
+			 quote_literal_cstr(planner->name),
+			 stream[0] ? quote_literal_cstr(stream) : "NULL", arguments);
+}
+
+static void
+plan_new_names(Planner *planner, const char *stream, const Options *options)
 {
 	StringInfoData arguments;
 
@@ -159,12 +170,29 @@ plan_stored_options(Planner *planner, const char *stream, const Options *options
 							 value);
 	}
 	if (arguments.len > 0)
-		plan_add(planner, RUN_AS_CALLER, "options follow the new names",
-				 "SELECT %s.repl_set_table(%s, %s%s)",
-				 quote_identifier(get_namespace_name(extension_schema())),
-				 quote_literal_cstr(planner->name),
-				 stream[0] ? quote_literal_cstr(stream) : "NULL",
-				 arguments.data);
+		plan_edit(planner, "options follow the new names", "repl_set_table",
+				  stream, arguments.data);
+}
+
+static void
+plan_no_source(Planner *planner, const char *stream, const Options *options)
+{
+	if (options->value[OPT_SOURCE])
+		plan_edit(planner, NULL, "repl_reset_table", stream, ", '{source}'");
+}
+
+/* Plan for each set of options that is on the target itself. */
+static void
+plan_stored_options(Planner *planner,
+					void (*plan)(Planner *planner, const char *stream,
+								 const Options *options))
+{
+	const char *streams[] = {EVERY_STREAM, planner->stream->name};
+
+	for (int i = 0; i < (int) lengthof(streams); i++)
+		foreach_ptr (const TableOptions, table, table_options_read(streams[i]))
+			if (table->relid == planner->target)
+				plan(planner, streams[i], &table->options);
 }
 
 static bool
@@ -177,18 +205,20 @@ has_new_names(const Planner *planner)
 	return !table_names_equal(planner->before->name, planner->after->name);
 }
 
-/* Plan for the options that are set on the target itself.  Returns whether any changes. */
+/* Plan for the target's options to follow renames.  Returns whether any changes. */
 bool
 plan_options(Planner *planner)
 {
-	const char *streams[] = {EVERY_STREAM, planner->stream->name};
 	PlanMark mark = plan_mark(planner);
 
-	if (planner->before == NULL || !has_new_names(planner))
-		return false;
-	for (int i = 0; i < (int) lengthof(streams); i++)
-		foreach_ptr (const TableOptions, table, table_options_read(streams[i]))
-			if (table->relid == planner->target)
-				plan_stored_options(planner, streams[i], &table->options);
+	if (planner->before && has_new_names(planner))
+		plan_stored_options(planner, plan_new_names);
 	return plan_mark(planner).now > mark.now;
+}
+
+/* A target that is kept must not take the next table of its source's name. */
+void
+plan_kept_options(Planner *planner)
+{
+	plan_stored_options(planner, plan_no_source);
 }

@@ -59,6 +59,7 @@ plan_removal(Planner *planner, const char *words)
 		plan_add(planner, RUN_NOW, NULL, "DROP TABLE %s", planner->name);
 		return;
 	}
+	plan_kept_options(planner);
 	if (get_rel_relispartition(planner->target))
 		detach(planner, NULL);
 	for (uint64 i = 0; i < dependants.nrows; i++)

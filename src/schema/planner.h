@@ -97,5 +97,6 @@ extern void plan_added_constraints(Planner *planner);
 
 /* plan_options.c */
 extern bool plan_options(Planner *planner);
+extern void plan_kept_options(Planner *planner);
 
 #endif
