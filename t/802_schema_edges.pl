@@ -61,4 +61,14 @@ scenario 'a kept table that had a source option', $ITEMS,
 	mirrors($source, $target, 'and the next table of that name is created');
   };
 
+scenario 'columns that only column_map or the filter reads',
+  q{CREATE TABLE users (id int PRIMARY KEY, password text, region text); INSERT INTO users VALUES (1, 'secret', 'eu')},
+  q{CREATE TABLE users (id int PRIMARY KEY, size int);
+	SELECT repl_set_table('users', column_map => '{"size": "length(password::text)"}', filter => $$region = 'eu'$$)}, sub {
+	my ($source, $target, $stream) = @_;
+	$source->query(q{ALTER TABLE users RENAME password TO phrase; INSERT INTO users VALUES (2, 'abc', 'eu'), (3, 'x', 'us')});
+	$stream->pull;
+	is($target->query('SELECT * FROM users ORDER BY id'), "1|6\n2|3", 'are not added to a table that is here already');
+  };
+
 done_testing();

@@ -18,7 +18,6 @@ typedef struct Rewrite
 {
 	const Planner *planner;
 	bool has_changed;
-	List *mentions; /* the ColumnRefs of an expression */
 } Rewrite;
 
 static const char *
@@ -40,11 +39,11 @@ new_name(Rewrite *rewrite, const char *name)
 static bool
 collect_mentions(Node *node, void *arg)
 {
-	Rewrite *rewrite = arg;
+	List **mentions = arg;
 
 	if (node && IsA(node, ColumnRef) &&
 		IsA(linitial(((ColumnRef *) node)->fields), String))
-		rewrite->mentions = lappend(rewrite->mentions, node);
+		*mentions = lappend(*mentions, node);
 	return node && raw_expression_tree_walker(node, collect_mentions, arg);
 }
 
@@ -55,21 +54,43 @@ compare_locations(const ListCell *a, const ListCell *b)
 		   lfirst_node(ColumnRef, b)->location;
 }
 
+/* List the ColumnRefs of an expression, in the order of its text. */
+static List *
+mentions_in(const char *text)
+{
+	RawStmt *parsed =
+		linitial_node(RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR));
+	List *mentions = NIL;
+
+	(void) collect_mentions(parsed->stmt, &mentions);
+	list_sort(mentions, compare_locations);
+	return mentions;
+}
+
+/* Does a table's column_map or filter read this source column? */
+bool
+options_read_column(const Options *options, const char *name)
+{
+	const OptionValue *map = options->value[OPT_COLUMN_MAP];
+	const char *filter = option_text(options, OPT_FILTER);
+	List *mentions = filter ? mentions_in(filter) : NIL;
+
+	foreach_ptr (const char, expression, map ? map->values : NIL)
+		mentions = list_concat(mentions, mentions_in(expression));
+	foreach_ptr (const ColumnRef, mention, mentions)
+		if (names_match_loosely(strVal(linitial(mention->fields)), name))
+			return true;
+	return false;
+}
+
 static const char *
 new_expression(Rewrite *rewrite, const char *text)
 {
 	StringInfoData result;
 	size_t copied = 0;
 
-	rewrite->mentions = NIL;
-	(void) collect_mentions(linitial_node(RawStmt,
-										  raw_parser(text,
-													 RAW_PARSE_PLPGSQL_EXPR))
-								->stmt,
-							rewrite);
-	list_sort(rewrite->mentions, compare_locations);
 	initStringInfo(&result);
-	foreach_ptr (const ColumnRef, mention, rewrite->mentions)
+	foreach_ptr (const ColumnRef, mention, mentions_in(text))
 	{
 		const char *old = strVal(linitial(mention->fields));
 		const char *new = new_name(rewrite, old);

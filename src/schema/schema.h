@@ -82,6 +82,9 @@ extern DdlPlan *plan_table_change(const Alteration *alteration);
 extern Oid enum_target(const Stream *stream, TableName name);
 extern DdlPlan *plan_enum_change(const Alteration *alteration);
 
+/* plan_options.c */
+extern bool options_read_column(const Options *options, const char *name);
+
 /* plan.c */
 extern void plan_number_columns(DdlPlan *plan, Oid target);
 extern char *statements_text(const List *statements);

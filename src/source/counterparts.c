@@ -372,7 +372,8 @@ as_adopted(const Subject *subject, const Stream *stream, Oid relid)
 	adopted->items = NIL;
 	foreach_ptr (DdlItem, item, subject->after->items)
 		if (item->kind != ITEM_COLUMN || match_name(item->name, names) >= 0 ||
-			options_leave_out(&options, item->name))
+			options_leave_out(&options, item->name) ||
+			options_read_column(&options, item->name))
 			adopted->items = lappend(adopted->items, item);
 	return adopted;
 }
