@@ -71,4 +71,20 @@ scenario 'columns that only column_map or the filter reads',
 	is($target->query('SELECT * FROM users ORDER BY id'), "1|6\n2|3", 'are not added to a table that is here already');
   };
 
+scenario 'labels that exchange their names, in an enum that two streams use', q{
+	CREATE TYPE side AS ENUM ('left', 'right');
+	CREATE TABLE a (id int PRIMARY KEY, side side); CREATE TABLE b (LIKE a INCLUDING ALL);
+	INSERT INTO a VALUES (1, 'left'); INSERT INTO b VALUES (1, 'left');
+	CREATE PUBLICATION changes FOR TABLE a; CREATE PUBLICATION others FOR TABLE b}, '', sub {
+	my ($source, $target, $stream) = @_;
+	my $other = Replapply::Stream->new($source, $target, 'other')
+	  ->create(publication => 'others', schema_changes => 'apply', table_owner => 'keeper')->pull;
+	$source->query(
+		q{ALTER TYPE side RENAME VALUE 'left' TO 'x'; ALTER TYPE side RENAME VALUE 'right' TO 'left';
+		  ALTER TYPE side RENAME VALUE 'x' TO 'right'});
+	$_->pull for $stream, $other;
+	mirrors($source, $target, 'are exchanged once');
+	$other->drop;
+};
+
 done_testing();

@@ -79,6 +79,28 @@ rename_label(Planner *planner, DdlItem *local, const char *words,
 	local->name = name;
 }
 
+/*
+ * Are the labels that the source had here under their new names?  If they have
+ * exchanged those, only their order shows it.
+ */
+static bool
+has_new_labels(const Planner *planner, const Definition *local)
+{
+	int next = 0;
+
+	foreach_ptr (const DdlItem, label, planner->after->items)
+	{
+		const DdlItem *here = item_named(local, ITEM_LABEL, label->name);
+
+		if (item_find(planner->before, ITEM_LABEL, label->id) == NULL)
+			continue;
+		while (next < list_length(local->items) &&
+			   list_nth(local->items, next) != here)
+			next++;
+	}
+	return next < list_length(local->items);
+}
+
 /* Rename labels, also in local.  One whose name another is to get steps aside. */
 static void
 rename_labels(Planner *planner, const Definition *local)
@@ -142,7 +164,8 @@ alter_enum(Planner *planner)
 	plan_move(planner, "TYPE", place_of(planner->stream, planner->after->name));
 	if (plan->now != NIL)
 		plan->unmoved.name = planner->before->name;
-	rename_labels(planner, local);
+	if (!has_new_labels(planner, local))
+		rename_labels(planner, local);
 	add_labels(planner, local);
 	plan->reached.items = planner->after->items;
 	plan->unmoved.items =
