@@ -217,8 +217,8 @@ kept_column_doubt(const RecordedColumn *before, const RecordedColumn *column)
 
 /* Judge where a column's values go now, given where they went before. */
 static const char *
-destination_doubt(const Destination *destination, int before,
-				  RecordedColumn *column)
+destination_doubt(const Destination *destination, const RecordedTable *old,
+				  int before, RecordedColumn *column)
 {
 	int number = column->target_number;
 
@@ -226,7 +226,9 @@ destination_doubt(const Destination *destination, int before,
 	if (before > 0 && number == COLUMN_LACKING &&
 		option_choice(&destination->options, OPT_UNKNOWN_COLUMNS) == CHOICE_ERROR)
 		column->target_number = before;
-	if (number <= 0 || number == before || before == COLUMN_LEFT_OUT)
+	if (number <= 0 || number == before ||
+		(before == COLUMN_LEFT_OUT &&
+		 !(destination->is_followed && number > old->target_width)))
 		return NULL;
 	return psprintf("column \"%s\" goes to a column here that lacks its older values",
 					column->name);
@@ -264,7 +266,7 @@ column_doubt(const Destination *destination, const RecordedTable *old,
 		return added_column_doubt(destination, column);
 	if (old->numbered_target != destination->relid)
 		return NULL;
-	return destination_doubt(destination, before->target_number, column);
+	return destination_doubt(destination, old, before->target_number, column);
 }
 
 /* Has a column been added, dropped or renamed since the record? */
