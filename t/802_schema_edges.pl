@@ -98,4 +98,14 @@ scenario 'a partition that is detached from a table with ignore_columns',
 	tables_match($source, $target, 'sales_0', 'gets the column with its older values');
   };
 
+scenario "an index with the name of one of the target's own", $ITEMS, '', sub {
+	my ($source, $target, $stream) = @_;
+	$target->query('CREATE INDEX lookup ON items (id)');
+	$source->query('CREATE UNIQUE INDEX lookup ON items (note)');
+	like(error_of(sub { $stream->pull }), qr/is blocked.*"lookup" already exists/s, 'is blocked');
+	$source->query('DROP INDEX lookup');
+	$stream->pull;
+	is($target->query(q{SELECT to_regclass('lookup')}), 'lookup', "and does not take the target's along when it is dropped");
+};
+
 done_testing();

@@ -227,6 +227,20 @@ rename_item(Planner *planner, const DdlItem *local, const DdlItem *after)
 	return renamed;
 }
 
+/* Is an item here of another sort, or on other columns?  Texts vary by version. */
+static bool
+is_unrelated(const Planner *planner, const DdlItem *local, const DdlItem *item)
+{
+	if (is_primary_key(item) || depends_on_column(planner, item, is_absent))
+		return false;
+	foreach_ptr (const ColumnPair, column, planner->columns)
+		if (column->after &&
+			bms_is_member((int) column->after->id, item->columns) !=
+				bms_is_member(column->number, local->columns))
+			return true;
+	return local->signature[0] != item->signature[0];
+}
+
 /*
  * Find what the target has for a new item: one of its name, or one that reads
  * alike and stands for nothing else, as after a partition is detached.
@@ -237,7 +251,7 @@ find_adoptable(Planner *planner, const DdlItem *item)
 	const DdlItem *local = lasting_item(planner, item);
 
 	if (local && !list_member_ptr(planner->renamed, local))
-		return local;
+		return is_unrelated(planner, local, item) ? NULL : local;
 	foreach_ptr (const DdlItem, other,
 				 planner->local ? planner->local->items : NIL)
 		if (reads_alike(other, item) &&
@@ -248,11 +262,16 @@ find_adoptable(Planner *planner, const DdlItem *item)
 	return NULL;
 }
 
-/* Changes cannot be applied without their key, so that does not wait. */
+/*
+ * Changes cannot be applied without their key, so that does not wait.  Nor does
+ * an item that must fail for its name, or the target's own would pass for it.
+ */
 static void
 add_item(Planner *planner, const DdlItem *item)
 {
-	int how = RUN_CHECKED | (item->is_key ? RUN_NOW : RUN_LATER);
+	const DdlItem *holder = lasting_item(planner, item);
+	bool must_fail = holder && !list_member_ptr(planner->renamed, holder);
+	int how = RUN_CHECKED | (item->is_key || must_fail ? RUN_NOW : RUN_LATER);
 	const char *words = psprintf("%s \"%s\" added", noun_for(item), item->name);
 
 	if (item->kind == ITEM_INDEX)
