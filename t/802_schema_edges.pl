@@ -108,4 +108,16 @@ scenario "an index with the name of one of the target's own", $ITEMS, '', sub {
 	is($target->query(q{SELECT to_regclass('lookup')}), 'lookup', "and does not take the target's along when it is dropped");
 };
 
+scenario "a column with the name of one of the target's own", $ITEMS, '', sub {
+	my ($source, $target, $stream) = @_;
+	$target->query(q{ALTER TABLE items ADD early text DEFAULT 'x', ADD remark text; UPDATE items SET remark = 'ours'});
+	$source->query(q{ALTER TABLE items ADD early text DEFAULT 'x'});
+	$stream->pull;
+	$source->query(q{ALTER TABLE items ADD remark text; INSERT INTO items VALUES (2, 'two', 'y', 'theirs')});
+	like(error_of(sub { $stream->pull }), qr/is blocked.*"remark" of table public.items is here already/s, 'is blocked if that has values');
+	$target->query('ALTER TABLE items RENAME remark TO ours');
+	$stream->pull;
+	is($target->query('SELECT early, remark, ours FROM items ORDER BY id'), "x|NULL|ours\ny|theirs|NULL", 'which stay');
+};
+
 done_testing();

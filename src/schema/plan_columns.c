@@ -102,6 +102,10 @@ note_what_changes(Planner *planner, const Options *options, ColumnPair *column)
 	if (column->is_left_out || column->after == NULL || planner->is_partition)
 		return;
 	column->is_added = column->before == NULL && column->number == 0;
+	if (column->before == NULL && column->number > 0 &&
+		item_find(planner->after, ITEM_GENERATED, column->after->id) == NULL)
+		planner->plan->adopted = lappend(planner->plan->adopted,
+										 pstrdup(column->local_name));
 	if (column->before == NULL || column->number == 0 ||
 		strcmp(column->before->signature, column->after->signature) == 0)
 		return;

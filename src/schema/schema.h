@@ -51,6 +51,7 @@ typedef struct DdlPlan
 	bool reshapes; /* changes that were parked before it no longer fit */
 	bool needs_load;
 	List *emptied;	 /* the OIDs of the tables whose rows it removes */
+	List *adopted;	 /* the names of columns here that new ones of the source take */
 	bool is_partial; /* another plan must follow, for the same reading */
 	const Definition
 		*had_before;	/* what a partition that it detaches had of its own */
@@ -89,6 +90,9 @@ extern bool options_read_column(const Options *options, const char *name);
 extern void plan_number_columns(DdlPlan *plan, Oid target);
 extern char *statements_text(const List *statements);
 extern char *words_text(const List *words);
+
+/* adoption.c */
+extern void plan_check_adoptions(DdlPlan *plan);
 
 /* vet.c */
 extern void plan_vet(const DdlPlan *plan);

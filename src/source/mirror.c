@@ -241,6 +241,7 @@ follow_subject(void *arg)
 		if (plan->now != NIL || plan->later != NIL)
 			plan_check_rights(plan);
 		plan_vet(plan);
+		plan_check_adoptions(plan);
 		subject->lacks_rights = false;
 		if (is_table)
 			target =
