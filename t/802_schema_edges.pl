@@ -120,4 +120,14 @@ scenario "a column with the name of one of the target's own", $ITEMS, '', sub {
 	is($target->query('SELECT early, remark, ours FROM items ORDER BY id'), "x|NULL|ours\ny|theirs|NULL", 'which stay');
 };
 
+scenario 'tables whose names differ only in case', $ITEMS, '', sub {
+	my ($source, $target, $stream) = @_;
+	$source->query(q{CREATE TABLE "Items" (id int PRIMARY KEY); INSERT INTO "Items" VALUES (7); INSERT INTO items VALUES (2, 'two')});
+	$stream->pull;
+	mirrors($source, $target, 'each get a target');
+	$source->query(q{INSERT INTO "Items" VALUES (8); DROP TABLE "Items"; INSERT INTO items VALUES (3, 'three')});
+	$stream->pull;
+	mirrors($source, $target, 'and are dropped apart');
+};
+
 done_testing();

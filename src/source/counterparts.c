@@ -330,11 +330,23 @@ lasting_target(const Stream *stream, const Definition *before,
 			   InvalidOid;
 }
 
+/* A table whose name differs in case is no namesake, if it is another's target. */
 static Oid
-namesake_of(const Stream *stream, const Definition *after)
+namesake_of(const Subject *subject, const Stream *stream)
 {
-	return after->kind == DEFINITION_ENUM ? enum_target(stream, after->name) :
-											route_by_name(stream, after->name);
+	const Definition *after = subject->after;
+	const Definition *claimant;
+	Oid relid;
+
+	if (subject->is_enum)
+		return enum_target(stream, after->name);
+	relid = route_by_name(stream, after->name);
+	claimant = id_map_get(&subject->mirror->claims, relid);
+	if (claimant && claimant->oid != after->oid &&
+		strcmp(claimant->name.name, after->name.name) != 0 &&
+		strcmp(claimant->name.name, get_rel_name(relid)) == 0)
+		return InvalidOid;
+	return relid;
 }
 
 /* May a source table that had no target take the table here that has its name? */
@@ -394,7 +406,7 @@ subject_plan(Subject *subject)
 	{
 		if (after == NULL || !after->is_published)
 			return NULL;
-		alteration.target = namesake_of(stream, after);
+		alteration.target = namesake_of(subject, stream);
 		if (OidIsValid(alteration.target) &&
 			!may_adopt(subject, stream, alteration.target))
 			alteration.target = InvalidOid;
@@ -409,7 +421,7 @@ subject_plan(Subject *subject)
 		 !bounds_are_equal(alteration.before, after)))
 		alteration.parent = mirrored_parent(subject);
 	if (alteration.before == NULL && !is_to_be_created(subject, &alteration) &&
-		!OidIsValid(namesake_of(stream, after)))
+		!OidIsValid(namesake_of(subject, stream)))
 		return NULL;
 	return subject->is_enum ? plan_enum_change(&alteration) :
 							  plan_table_change(&alteration);
@@ -422,7 +434,7 @@ subject_check_claim(const Subject *subject)
 	const Mirror *mirror = subject->mirror;
 	const Alteration *alteration = &subject->plan->of;
 	const Definition *after = subject->after;
-	Oid namesake = after ? namesake_of(alteration->stream, after) : InvalidOid;
+	Oid namesake = after ? namesake_of(subject, alteration->stream) : InvalidOid;
 
 	if (!OidIsValid(alteration->target) && OidIsValid(namesake))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
