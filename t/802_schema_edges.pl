@@ -130,4 +130,17 @@ scenario 'tables whose names differ only in case', $ITEMS, '', sub {
 	mirrors($source, $target, 'and are dropped apart');
 };
 
+scenario 'a blocked table of a stream that is switched to manual', $ITEMS, '', sub {
+	my ($source, $target, $stream) = @_;
+	my $ddl = 'CREATE DOMAIN price AS int; ALTER TABLE items ADD price price';
+	$source->query("$ddl; INSERT INTO items VALUES (2, 'two', 2)");
+	like(error_of(sub { $stream->pull }), qr/is blocked/, 'is blocked');
+	$stream->alter(schema_changes => 'manual');
+	$target->query($ddl);
+	$stream->pull;
+	is($target->query('SELECT state FROM repl_stream_tables'), 'loading', 'waits for a load');
+	$target->query(q{CALL repl_load('s', '{items}')});
+	mirrors($source, $target, 'and loses nothing');
+};
+
 done_testing();
