@@ -37,6 +37,9 @@ scenario 'a change of type, with rows that only the target still has',
 	$source->query('DELETE FROM items; ALTER TABLE items ALTER note TYPE int USING length(note)');
 	like(error_of(sub { $stream->pull }), qr/is blocked.*invalid input syntax/s, 'is blocked');
 	is($target->query('TABLE items'), '1|one', 'and keeps their values');
+	$target->query(q{UPDATE items SET note = '3'});
+	$stream->pull;
+	is($target->query('SELECT note + 1 FROM items'), 4, 'until they fit');
   };
 
 scenario 'a table that is emptied for its load', 'CREATE TABLE log (id int); ALTER TABLE log REPLICA IDENTITY FULL', '', sub {
