@@ -27,8 +27,7 @@ typedef enum ItemKind
 	/* The id is a column's number. */
 	ITEM_COLUMN = 'c', /* signature: the OIDs and typmod that its text means */
 	ITEM_GENERATED = 'g', /* signature: the OID of its expression */
-	ITEM_DEFAULT =
-		'd', /* of a serial column: its sequence's name and options */
+	ITEM_DEFAULT = 'd',	  /* if serial: its sequence's name and options */
 	ITEM_NOT_NULL = 'n',
 	ITEM_IDENTITY = 'a', /* its sequence's name and options; signature: when */
 

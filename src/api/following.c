@@ -1,7 +1,6 @@
 /*
  * following.c
- *		repl_start(), repl_stop(), repl_wait(), and a worker's
- *		status.
+ *		repl_start(), repl_stop(), repl_wait(), and a worker's status.
  */
 #include "postgres.h"
 

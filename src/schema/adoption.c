@@ -24,7 +24,8 @@ refuse_adoption(Oid relid, const char *name)
 	ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 			errmsg("column \"%s\" of table %s is here already, with values of its own",
 				   name, qualified_name(relid)),
-			errhint("Rename it, or list it in local_columns. Or, only if its values are to be replaced by the source's, set them to NULL."));
+			errhint(
+				"Rename it, or list it in local_columns. Or, only if its values are to be replaced by the source's, set them to NULL."));
 }
 
 /* Raise an error if a row has its own value.  Returns whether one has lost the common one. */
@@ -32,7 +33,8 @@ static bool
 check_values(Relation table, const char *name)
 {
 	int number = get_attnum(RelationGetRelid(table), name);
-	Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), number - 1);
+	Form_pg_attribute column =
+		TupleDescAttr(RelationGetDescr(table), number - 1);
 	bool has_none;
 	Datum common = getmissingattr(RelationGetDescr(table), number, &has_none);
 	TableScanDesc scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
@@ -47,8 +49,8 @@ check_values(Relation table, const char *name)
 		CHECK_FOR_INTERRUPTS();
 		if (is_null)
 			has_gaps |= !has_none;
-		else if (has_none ||
-				 !datum_image_eq(value, common, column->attbyval, column->attlen))
+		else if (has_none || !datum_image_eq(value, common, column->attbyval,
+											 column->attlen))
 			refuse_adoption(RelationGetRelid(table), name);
 	}
 	ExecDropSingleTupleTableSlot(slot);
@@ -71,7 +73,8 @@ plan_check_adoptions(DdlPlan *plan)
 		Relation table = table_open(relid, AccessShareLock);
 
 		foreach_ptr (const char, name,
-					 table->rd_rel->relkind == RELKIND_RELATION ? plan->adopted : NIL)
+					 table->rd_rel->relkind == RELKIND_RELATION ? plan->adopted :
+																  NIL)
 			plan->needs_load |= check_values(table, name);
 		table_close(table, NoLock);
 	}

@@ -3,8 +3,8 @@
  *		The queries that define tables and enums, at the source and here alike.
  *
  * Fingerprints come from the catalog's rows, as the snapshot shows them, and
- *lock nothing.  Items are printed by functions that lock their table, and that
- *see the latest catalog.  Neither query calls any user's code.
+ * lock nothing.  Items are printed by functions that lock their table, and that
+ * see the latest catalog.  Neither query calls any user's code.
  */
 #include "postgres.h"
 
@@ -204,8 +204,7 @@ definition_add_item(Definition *definition, const Stream *stream, char **row)
 		.kind = (ItemKind) row[1][0],
 		.id = atooid(row[2]),
 		.name = row[3],
-		.text =
-			row[4] ? row[4] : "", /* it has been dropped since the snapshot */
+		.text = row[4] ? row[4] : "", /* dropped since the snapshot */
 		.signature = row[5],
 		.is_key = row[7][0] == 't',
 	};

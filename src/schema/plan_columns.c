@@ -1,6 +1,6 @@
 /*
  * plan_columns.c
- *		DdlPlan for columns that are added, dropped, renamed or given another type.
+ *		Plan for columns that are added, dropped, renamed or given another type.
  *
  * Columns are told apart by their numbers, on both sides.
  */
@@ -104,8 +104,8 @@ note_what_changes(Planner *planner, const Options *options, ColumnPair *column)
 	column->is_added = column->before == NULL && column->number == 0;
 	if (column->before == NULL && column->number > 0 &&
 		item_find(planner->after, ITEM_GENERATED, column->after->id) == NULL)
-		planner->plan->adopted = lappend(planner->plan->adopted,
-										 pstrdup(column->local_name));
+		planner->plan->adopted =
+			lappend(planner->plan->adopted, pstrdup(column->local_name));
 	if (column->before == NULL || column->number == 0 ||
 		strcmp(column->before->signature, column->after->signature) == 0)
 		return;

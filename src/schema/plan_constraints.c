@@ -1,6 +1,6 @@
 /*
  * plan_constraints.c
- *		DdlPlan for keys, checks, indexes and the replica identity.
+ *		Plan for keys, checks, indexes and the replica identity.
  *
  * At the source these are told apart by their OIDs, or by their text once they
  * have been rebuilt.  Here they are found by name, so the target's own stay.

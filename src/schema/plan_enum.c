@@ -1,6 +1,6 @@
 /*
  * plan_enum.c
- *		DdlPlan for an enum that a published table uses.
+ *		Plan for an enum that a published table uses.
  */
 #include "postgres.h"
 

@@ -1,6 +1,6 @@
 /*
  * plan_options.c
- *		DdlPlan for a table's options to follow the renaming of it and its columns.
+ *		Plan for a table's options to follow the renaming of it and its columns.
  */
 #include "postgres.h"
 

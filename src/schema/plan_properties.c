@@ -1,6 +1,6 @@
 /*
  * plan_properties.c
- *		DdlPlan for a column's default, sequence, expression and NOT NULL.
+ *		Plan for a column's default, sequence, expression and NOT NULL.
  *
  * What a column has lost goes before its type changes, and what it has gained
  * comes afterwards.

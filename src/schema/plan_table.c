@@ -1,6 +1,6 @@
 /*
  * plan_table.c
- *		DdlPlan for a table as a whole: its creation, name, parent and removal.
+ *		Plan for a table as a whole: its creation, name, parent and removal.
  */
 #include "postgres.h"
 

@@ -50,11 +50,10 @@ typedef struct DdlPlan
 	List *later_words;
 	bool reshapes; /* changes that were parked before it no longer fit */
 	bool needs_load;
-	List *emptied;	 /* the OIDs of the tables whose rows it removes */
-	List *adopted;	 /* the names of columns here that new ones of the source take */
+	List *emptied; /* the OIDs of the tables whose rows it removes */
+	List *adopted; /* the names of columns here that new ones of the source take */
 	bool is_partial; /* another plan must follow, for the same reading */
-	const Definition
-		*had_before;	/* what a partition that it detaches had of its own */
+	const Definition *had_before; /* a detached partition's own items */
 	bool is_unfinished; /* another plan must follow, even with nothing later */
 	const char *named_like_role; /* a schema that it creates, or NULL */
 

@@ -4,7 +4,7 @@
  *		which order they are seen to.
  *
  * A target stays with its source table's OID, except that a name which passes
- *from one table to another takes its target along.
+ * from one table to another takes its target along.
  */
 #include "postgres.h"
 

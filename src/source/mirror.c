@@ -36,8 +36,7 @@ mirror_transaction_begin(Mirror *mirror)
 							 PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 }
 
-/* If a partition has gone whose rows are kept in another table, let no load
- * remove them. */
+/* Let no load remove the rows that another table keeps of a partition that has gone. */
 static void
 refuse_repair(const Subject *subject, const Definition *before)
 {
