@@ -9,7 +9,8 @@ use Replapply::Test qw(start_node error_of tables_match);
 use Test::More;
 
 my @nodes = (start_node('source'), start_node('target', 'shared_preload_libraries = replapply'));
-$nodes[1]->safe_psql('postgres', 'CREATE ROLE keeper');
+$nodes[1]->safe_psql('postgres', 'CREATE ROLE keeper; CREATE ROLE operator LOGIN IN ROLE keeper;
+	GRANT SET ON PARAMETER session_replication_role TO operator');
 
 my $ITEMS = q{CREATE TABLE items (id int PRIMARY KEY, note text); INSERT INTO items VALUES (1, 'one');};
 
@@ -53,7 +54,7 @@ scenario 'a table that is emptied for its load', 'CREATE TABLE log (id int); ALT
 };
 
 scenario 'a kept table that had a source option', $ITEMS,
-  q{CREATE TABLE goods (id int PRIMARY KEY, note text); SELECT repl_set_table('goods', source => 'public.items')}, sub {
+  q{CREATE TABLE goods (id int PRIMARY KEY, note text); RESET ROLE; SELECT repl_set_table('goods', source => 'public.items')}, sub {
 	my ($source, $target, $stream) = @_;
 	$source->query('DROP TABLE items');
 	$stream->pull;
@@ -69,6 +70,8 @@ scenario 'columns that only column_map or the filter reads',
   q{CREATE TABLE users (id int PRIMARY KEY, size int);
 	SELECT repl_set_table('users', column_map => '{"size": "length(password::text)"}', filter => $$region = 'eu'$$)}, sub {
 	my ($source, $target, $stream) = @_;
+	is($target->query('SELECT state FROM repl_stream_tables'), 'unverified', 'with a filter, an empty table may be right');
+	$target->query(q{CALL repl_load('s', '{users}')});
 	$source->query(q{ALTER TABLE users RENAME password TO phrase; INSERT INTO users VALUES (2, 'abc', 'eu'), (3, 'x', 'us')});
 	$stream->pull;
 	is($target->query('SELECT * FROM users ORDER BY id'), "1|6\n2|3", 'are not added to a table that is here already');
@@ -144,6 +147,17 @@ scenario 'a blocked table of a stream that is switched to manual', $ITEMS, '', s
 	is($target->query('SELECT state FROM repl_stream_tables'), 'loading', 'waits for a load');
 	$target->query(q{CALL repl_load('s', '{items}')});
 	mirrors($source, $target, 'and loses nothing');
+};
+
+scenario 'a stream whose owner is no superuser', $ITEMS, '', sub {
+	my ($source, $target, $stream) = @_;
+	$stream->alter(owner => 'operator');
+	$target->query(q{SELECT repl_set_table('items', 's', compare_columns => '{note}')});
+	$source->query(
+		q{ALTER TABLE items RENAME note TO remark; ALTER TABLE items ADD n serial UNIQUE;
+		  CREATE SCHEMA more; CREATE TABLE more.things (id serial PRIMARY KEY); INSERT INTO more.things DEFAULT VALUES});
+	$stream->start->catch_up;
+	mirrors($source, $target, 'follows too', 'public|more');
 };
 
 done_testing();
