@@ -1,6 +1,6 @@
 /*
  * plan_table.c
- *		DdlPlan for a table as a whole: its creation, name, parent and removal.
+ *		Plan for a table as a whole: its creation, name, parent and removal.
  */
 #include "postgres.h"
 
@@ -59,6 +59,7 @@ plan_removal(Planner *planner, const char *words)
 		plan_add(planner, RUN_NOW, NULL, "DROP TABLE %s", planner->name);
 		return;
 	}
+	plan_kept_options(planner);
 	if (get_rel_relispartition(planner->target))
 		detach(planner, NULL);
 	for (uint64 i = 0; i < dependants.nrows; i++)
@@ -104,10 +105,11 @@ static void
 empty_table(Planner *planner, Oid relid)
 {
 	DdlPlan *plan = planner->plan;
+	bool has_partitions = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE;
+	const char *sql = psprintf("TRUNCATE %s%s", has_partitions ? "" : "ONLY ",
+							   qualified_name(relid));
 
-	plan->now = lcons(palloc_copy((Statement){
-						  psprintf("TRUNCATE %s", qualified_name(relid))}),
-					  plan->now);
+	plan->now = lcons(palloc_copy((Statement){sql}), plan->now);
 	plan->emptied = lappend_oid(plan->emptied, relid);
 	plan->needs_load = true;
 }
