@@ -1,6 +1,6 @@
 /*
  * plan_options.c
- *		DdlPlan for a table's options to follow the renaming of it and its columns.
+ *		Plan for a table's options to follow the renaming of it and its columns.
  */
 #include "postgres.h"
 
@@ -18,7 +18,6 @@ typedef struct Rewrite
 {
 	const Planner *planner;
 	bool has_changed;
-	List *mentions; /* the ColumnRefs of an expression */
 } Rewrite;
 
 static const char *
@@ -40,11 +39,11 @@ new_name(Rewrite *rewrite, const char *name)
 static bool
 collect_mentions(Node *node, void *arg)
 {
-	Rewrite *rewrite = arg;
+	List **mentions = arg;
 
 	if (node && IsA(node, ColumnRef) &&
 		IsA(linitial(((ColumnRef *) node)->fields), String))
-		rewrite->mentions = lappend(rewrite->mentions, node);
+		*mentions = lappend(*mentions, node);
 	return node && raw_expression_tree_walker(node, collect_mentions, arg);
 }
 
@@ -55,21 +54,43 @@ compare_locations(const ListCell *a, const ListCell *b)
 		   lfirst_node(ColumnRef, b)->location;
 }
 
+/* List the ColumnRefs of an expression, in the order of its text. */
+static List *
+mentions_in(const char *text)
+{
+	RawStmt *parsed =
+		linitial_node(RawStmt, raw_parser(text, RAW_PARSE_PLPGSQL_EXPR));
+	List *mentions = NIL;
+
+	(void) collect_mentions(parsed->stmt, &mentions);
+	list_sort(mentions, compare_locations);
+	return mentions;
+}
+
+/* Does a table's column_map or filter read this source column? */
+bool
+options_read_column(const Options *options, const char *name)
+{
+	const OptionValue *map = options->value[OPT_COLUMN_MAP];
+	const char *filter = option_text(options, OPT_FILTER);
+	List *mentions = filter ? mentions_in(filter) : NIL;
+
+	foreach_ptr (const char, expression, map ? map->values : NIL)
+		mentions = list_concat(mentions, mentions_in(expression));
+	foreach_ptr (const ColumnRef, mention, mentions)
+		if (names_match_loosely(strVal(linitial(mention->fields)), name))
+			return true;
+	return false;
+}
+
 static const char *
 new_expression(Rewrite *rewrite, const char *text)
 {
 	StringInfoData result;
 	size_t copied = 0;
 
-	rewrite->mentions = NIL;
-	(void) collect_mentions(linitial_node(RawStmt,
-										  raw_parser(text,
-													 RAW_PARSE_PLPGSQL_EXPR))
-								->stmt,
-							rewrite);
-	list_sort(rewrite->mentions, compare_locations);
 	initStringInfo(&result);
-	foreach_ptr (const ColumnRef, mention, rewrite->mentions)
+	foreach_ptr (const ColumnRef, mention, mentions_in(text))
 	{
 		const char *old = strVal(linitial(mention->fields));
 		const char *new = new_name(rewrite, old);
@@ -141,8 +162,19 @@ new_value(Rewrite *rewrite, OptionId id, const OptionValue *value)
 	}
 }
 
+/* Plan a call that edits the target's options for a stream, or for every stream. */
 static void
-plan_stored_options(Planner *planner, const char *stream, const Options *options)
+plan_edit(Planner *planner, const char *words, const char *function,
+		  const char *stream, const char *arguments)
+{
+	plan_add(planner, RUN_AS_CALLER, words, "SELECT %s.%s(%s, %s%s)",
+			 quote_identifier(get_namespace_name(extension_schema())), function,
+			 quote_literal_cstr(planner->name),
+			 stream[0] ? quote_literal_cstr(stream) : "NULL", arguments);
+}
+
+static void
+plan_new_names(Planner *planner, const char *stream, const Options *options)
 {
 	StringInfoData arguments;
 
@@ -159,12 +191,29 @@ plan_stored_options(Planner *planner, const char *stream, const Options *options
 							 value);
 	}
 	if (arguments.len > 0)
-		plan_add(planner, RUN_AS_CALLER, "options follow the new names",
-				 "SELECT %s.repl_set_table(%s, %s%s)",
-				 quote_identifier(get_namespace_name(extension_schema())),
-				 quote_literal_cstr(planner->name),
-				 stream[0] ? quote_literal_cstr(stream) : "NULL",
-				 arguments.data);
+		plan_edit(planner, "options follow the new names", "repl_set_table",
+				  stream, arguments.data);
+}
+
+static void
+plan_no_source(Planner *planner, const char *stream, const Options *options)
+{
+	if (options->value[OPT_SOURCE])
+		plan_edit(planner, NULL, "repl_reset_table", stream, ", '{source}'");
+}
+
+/* Plan for each set of options that is on the target itself. */
+static void
+plan_stored_options(Planner *planner,
+					void (*plan)(Planner *planner, const char *stream,
+								 const Options *options))
+{
+	const char *streams[] = {EVERY_STREAM, planner->stream->name};
+
+	for (int i = 0; i < (int) lengthof(streams); i++)
+		foreach_ptr (const TableOptions, table, table_options_read(streams[i]))
+			if (table->relid == planner->target)
+				plan(planner, streams[i], &table->options);
 }
 
 static bool
@@ -177,18 +226,20 @@ has_new_names(const Planner *planner)
 	return !table_names_equal(planner->before->name, planner->after->name);
 }
 
-/* Plan for the options that are set on the target itself.  Returns whether any changes. */
+/* Plan for the target's options to follow renames.  Returns whether any changes. */
 bool
 plan_options(Planner *planner)
 {
-	const char *streams[] = {EVERY_STREAM, planner->stream->name};
 	PlanMark mark = plan_mark(planner);
 
-	if (planner->before == NULL || !has_new_names(planner))
-		return false;
-	for (int i = 0; i < (int) lengthof(streams); i++)
-		foreach_ptr (const TableOptions, table, table_options_read(streams[i]))
-			if (table->relid == planner->target)
-				plan_stored_options(planner, streams[i], &table->options);
+	if (planner->before && has_new_names(planner))
+		plan_stored_options(planner, plan_new_names);
 	return plan_mark(planner).now > mark.now;
+}
+
+/* A target that is kept must not take the next table of its source's name. */
+void
+plan_kept_options(Planner *planner)
+{
+	plan_stored_options(planner, plan_no_source);
 }

@@ -50,10 +50,10 @@ typedef struct DdlPlan
 	List *later_words;
 	bool reshapes; /* changes that were parked before it no longer fit */
 	bool needs_load;
-	List *emptied;	 /* the OIDs of the tables whose rows it removes */
+	List *emptied; /* the OIDs of the tables whose rows it removes */
+	List *adopted; /* the names of columns here that new ones of the source take */
 	bool is_partial; /* another plan must follow, for the same reading */
-	const Definition
-		*had_before;	/* what a partition that it detaches had of its own */
+	const Definition *had_before; /* a detached partition's own items */
 	bool is_unfinished; /* another plan must follow, even with nothing later */
 	const char *named_like_role; /* a schema that it creates, or NULL */
 
@@ -82,10 +82,16 @@ extern DdlPlan *plan_table_change(const Alteration *alteration);
 extern Oid enum_target(const Stream *stream, TableName name);
 extern DdlPlan *plan_enum_change(const Alteration *alteration);
 
+/* plan_options.c */
+extern bool options_read_column(const Options *options, const char *name);
+
 /* plan.c */
 extern void plan_number_columns(DdlPlan *plan, Oid target);
 extern char *statements_text(const List *statements);
 extern char *words_text(const List *words);
+
+/* adoption.c */
+extern void plan_check_adoptions(DdlPlan *plan);
 
 /* vet.c */
 extern void plan_vet(const DdlPlan *plan);

@@ -4,7 +4,7 @@
  *		which order they are seen to.
  *
  * A target stays with its source table's OID, except that a name which passes
- *from one table to another takes its target along.
+ * from one table to another takes its target along.
  */
 #include "postgres.h"
 
@@ -330,11 +330,23 @@ lasting_target(const Stream *stream, const Definition *before,
 			   InvalidOid;
 }
 
+/* A table whose name differs in case is no namesake, if it is another's target. */
 static Oid
-namesake_of(const Stream *stream, const Definition *after)
+namesake_of(const Subject *subject, const Stream *stream)
 {
-	return after->kind == DEFINITION_ENUM ? enum_target(stream, after->name) :
-											route_by_name(stream, after->name);
+	const Definition *after = subject->after;
+	const Definition *claimant;
+	Oid relid;
+
+	if (subject->is_enum)
+		return enum_target(stream, after->name);
+	relid = route_by_name(stream, after->name);
+	claimant = id_map_get(&subject->mirror->claims, relid);
+	if (claimant && claimant->oid != after->oid &&
+		strcmp(claimant->name.name, after->name.name) != 0 &&
+		strcmp(claimant->name.name, get_rel_name(relid)) == 0)
+		return InvalidOid;
+	return relid;
 }
 
 /* May a source table that had no target take the table here that has its name? */
@@ -372,7 +384,8 @@ as_adopted(const Subject *subject, const Stream *stream, Oid relid)
 	adopted->items = NIL;
 	foreach_ptr (DdlItem, item, subject->after->items)
 		if (item->kind != ITEM_COLUMN || match_name(item->name, names) >= 0 ||
-			options_leave_out(&options, item->name))
+			options_leave_out(&options, item->name) ||
+			options_read_column(&options, item->name))
 			adopted->items = lappend(adopted->items, item);
 	return adopted;
 }
@@ -393,7 +406,7 @@ subject_plan(Subject *subject)
 	{
 		if (after == NULL || !after->is_published)
 			return NULL;
-		target = namesake_of(stream, after);
+		target = namesake_of(subject, stream);
 		if (OidIsValid(target) && !may_adopt(subject, stream, target))
 			target = InvalidOid;
 		before = OidIsValid(target) ? as_adopted(subject, stream, target) : NULL;
@@ -407,7 +420,7 @@ subject_plan(Subject *subject)
 	alteration =
 		(Alteration){stream, before, after, parent, target, subject->force};
 	if (alteration.before == NULL && !is_to_be_created(subject, &alteration) &&
-		!OidIsValid(namesake_of(stream, after)))
+		!OidIsValid(namesake_of(subject, stream)))
 		return NULL;
 	return subject->is_enum ? plan_enum_change(&alteration) :
 							  plan_table_change(&alteration);
@@ -420,7 +433,7 @@ subject_check_claim(const Subject *subject)
 	const Mirror *mirror = subject->mirror;
 	const Alteration *alteration = &subject->plan->of;
 	const Definition *after = subject->after;
-	Oid namesake = after ? namesake_of(alteration->stream, after) : InvalidOid;
+	Oid namesake = after ? namesake_of(subject, alteration->stream) : InvalidOid;
 
 	if (!OidIsValid(alteration->target) && OidIsValid(namesake))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
