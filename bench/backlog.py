@@ -2,6 +2,7 @@
 
 import io
 import time
+from collections.abc import Sequence
 
 from sites import Database, require, timed
 from workloads import Workload
@@ -29,8 +30,12 @@ STAGE = """
 class Backlog:
     """The row in the table "done" is its last change."""
 
+    strategy = "wal_log"  # of CREATE DATABASE; this one fills the shared buffers
+
     def __init__(self, source: Database, target: Database, workload: Workload,
-                 pglogical_runs: int = 0) -> None:
+                 pglogical_runs: int = 0,
+                 plugins: Sequence[str] = tuple(PLUGINS)) -> None:
+        self.plugins = plugins
         self.workload = workload
         self.targets = target
         self.source = source.create("source")
@@ -49,7 +54,7 @@ class Backlog:
 
         self.source.run("CREATE PUBLICATION changes FOR TABLES IN SCHEMA public")
         self.subscribers = [self.subscribe_pglogical(n) for n in range(pglogical_runs)]
-        for plugin in PLUGINS:
+        for plugin in plugins:
             self.source.run("SELECT pg_create_logical_replication_slot(%s, %s)",
                             self.slot(plugin), plugin)
         self.source.run(f"""DO $$ BEGIN FOR i IN 0..{workload.transactions - 1} LOOP
@@ -91,13 +96,14 @@ class Backlog:
 
     def stage(self) -> None:
         template = Database(self.targets.host, self.template)
-        for plugin, parts in PLUGINS.items():
+        for plugin in self.plugins:
             kind = "bytea" if plugin == "pgoutput" else "text"
             template.run(f"""CREATE TABLE {plugin} (n int8 PRIMARY KEY, m {kind}[]);
                              ALTER TABLE {plugin} ALTER m SET STORAGE EXTERNAL""")
             batches = io.BytesIO()
             self.source.cursor.copy_expert(
-                STAGE.format(*parts, batch=BATCH, slot=self.slot(plugin)), batches)
+                STAGE.format(*PLUGINS[plugin], batch=BATCH, slot=self.slot(plugin)),
+                batches)
             batches.seek(0)
             template.cursor.copy_expert(
                 f"COPY {plugin} FROM STDIN (FORMAT binary)", batches)
@@ -116,7 +122,7 @@ class Backlog:
         if with_slot:
             self.source.run("SELECT pg_copy_logical_replication_slot(%s, 'run')",
                             self.slot("pgoutput"))
-        target = self.targets.create("target", self.template)
+        target = self.targets.create("target", self.template, self.strategy)
         if self.workload.multiwriter:
             target.name_site()
         return target
@@ -137,13 +143,34 @@ class Backlog:
         target.wait_for("count(*) = 1 FROM done")
         return time.perf_counter() - start
 
+    def subscribe(self, target: Database) -> str:
+        """Starts the built-in worker, and returns the statement that ends it."""
+        target.run("CREATE SUBSCRIPTION run CONNECTION %s PUBLICATION changes WITH"
+                   " (create_slot = false, copy_data = false)", self.source.conninfo)
+        return "DROP SUBSCRIPTION run"
+
+    def create_stream(self, target: Database) -> None:
+        target.run("SELECT repl_create_stream('run', conninfo => %s, slot => 'run',"
+                   " publication => 'changes')", self.source.conninfo)
+
+    def start_worker(self, target: Database) -> str:
+        """Like subscribe(), for our own worker."""
+        self.create_stream(target)
+        target.run("SELECT repl_start('run')")
+        return "SELECT repl_drop_stream('run')"
+
     def by_subscription(self, before: str = "SELECT") -> float:
         target = self.fresh_target(with_slot=True)
         target.run(before)
-        target.run("CREATE SUBSCRIPTION run CONNECTION %s PUBLICATION changes WITH"
-                   " (create_slot = false, copy_data = false)", self.source.conninfo)
+        return self.await_end(target, self.subscribe(target))
+
+    def by_worker(self) -> float:
+        target = self.fresh_target(with_slot=True)
+        return self.await_end(target, self.start_worker(target))
+
+    def await_end(self, target: Database, stop: str) -> float:
         seconds = self.time_worker(target)
-        target.run("DROP SUBSCRIPTION run")
+        target.run(stop)
         return self.finish(target, seconds)
 
     def by_pglogical(self) -> float:
@@ -155,8 +182,7 @@ class Backlog:
 
     def by_pull(self) -> float:
         target = self.fresh_target(with_slot=True)
-        target.run("SELECT repl_create_stream('run', conninfo => %s, slot => 'run',"
-                   " publication => 'changes')", self.source.conninfo)
+        self.create_stream(target)
         return self.finish(target, timed(lambda: target.run("CALL repl_pull('run')")))
 
     def by_calls(self, plugin: str, before: str = "SELECT",

@@ -5,13 +5,14 @@ import argparse
 from calls import growth, single
 from loading import load
 from multiwriter import multiwriter
+from production import production
 from refreshing import refresh
 from sites import Database
 from throughput import conflicts, queue, throughput
 
 SECTIONS = {section.__name__: section
-            for section in (throughput, conflicts, queue, single, growth, refresh,
-                            load, multiwriter)}
+            for section in (production, throughput, conflicts, queue, single, growth,
+                            refresh, load, multiwriter)}
 
 
 def main() -> None:

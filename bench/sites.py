@@ -16,6 +16,9 @@ class Database:
         self.host = host
         self.name = name
         self.conninfo = f"host={host} dbname={name}"
+        self.connect()
+
+    def connect(self) -> None:
         self.connection = psycopg2.connect(self.conninfo)
         self.connection.autocommit = True
         self.cursor = self.connection.cursor()
@@ -26,20 +29,21 @@ class Database:
         row = self.cursor.fetchone() if self.cursor.description else None
         return row[0] if row else None
 
-    def wait_for(self, condition: str) -> None:
+    def wait_for(self, condition: str, pause: float = 0.003) -> None:
         deadline = time.monotonic() + 300
         while not self.run(f"SELECT {condition}"):
             if time.monotonic() > deadline:
                 raise TimeoutError(condition)
-            time.sleep(0.003)
+            time.sleep(pause)
 
     def checksum(self, tables: Sequence[str]) -> list[str]:
         sql = "SELECT (count(*), sum(hashtextextended(t::text, 0)))::text FROM {} t"
         return [self.run(sql.format(table)) for table in tables]
 
-    def create(self, prefix: str, template: str = "template0") -> "Database":
+    def create(self, prefix: str, template: str = "template0",
+               strategy: str = "wal_log") -> "Database":
         name = f"{prefix}_{uuid.uuid4().hex[:8]}"
-        self.run(f"CREATE DATABASE {name} TEMPLATE {template}")
+        self.run(f"CREATE DATABASE {name} TEMPLATE {template} STRATEGY {strategy}")
         return Database(self.host, name)
 
     def name_site(self) -> None:

@@ -1,4 +1,4 @@
-"""The six workloads: a starting state, and the transactions of a backlog."""
+"""The workloads: a starting state, and the transactions of a backlog."""
 
 from dataclasses import dataclass
 
@@ -69,3 +69,33 @@ WORKLOADS = [
              f"UPDATE t SET n = n + 1 WHERE {scattered(20_000)}", 20, 2000),
 ]
 BY_NAME = {workload.name: workload for workload in WORKLOADS}
+
+SMALL_TABLES = ";".join(
+    f"""CREATE TABLE t{i} ({FIVE_COLUMNS}, PRIMARY KEY (id));
+        CREATE INDEX ON t{i} (note); INSERT INTO t{i} {rows("1", "200")}"""
+    for i in range(500))
+
+MANY_TABLES = Workload("tables", SMALL_TABLES, """
+    FOR j IN 4 * i..4 * i + 3 LOOP
+        EXECUTE format('UPDATE t%s SET n = n + 1 WHERE id = %s',
+                       j * 263 % 500, 1 + j / 500);
+    END LOOP""", 25_000, 100_000, tuple(f"t{i}" for i in range(500)))
+
+# Its traffic comes from pgbench.
+STEADY = Workload("steady", SMALL_TABLES, "NULL", 1, 1, MANY_TABLES.tables)
+
+
+def random_rows(first: str, last: str) -> str:
+    return f"""SELECT md5(g::text)::uuid, hashint4(g), md5((-g)::text),
+                      repeat('x', 200), 0 FROM generate_series({first}, {last}) g"""
+
+
+COLD = Workload("cold", f"""
+    CREATE TABLE t (id uuid, customer int, code text, pad text, n int);
+    INSERT INTO t {random_rows("1", "3000000")};
+    ALTER TABLE t ADD PRIMARY KEY (id);
+    CREATE INDEX ON t (customer); CREATE INDEX ON t (code)""", f"""
+    UPDATE t SET n = n + 1 WHERE id = md5((1 + i * 4093 % 8000 * 367)::text)::uuid;
+    INSERT INTO t {random_rows("3000001 + i", "3000001 + i")};
+    DELETE FROM t WHERE id = md5((184 + i * 2999 % 8000 * 367)::text)::uuid""",
+                8000, 24_000)

@@ -147,6 +147,9 @@ extern bool applier_finish(Applier *applier, const char *partition,
 						   bool goes_on);
 extern int unit_length(const Applier *applier, Change **changes, int count);
 
+/* prefetch.c */
+extern void prefetch_changes(Applier *applier, Run run);
+
 /* row.c */
 extern bool apply_row_change(Applier *applier, Change **changes, int count,
 							 bool may_race);

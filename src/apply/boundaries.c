@@ -66,14 +66,12 @@ find_boundaries(Applier *applier, Oid relid)
 bool
 any_table_being_loaded(Applier *applier)
 {
-	const char *name = applier->stream->name;
-
 	if (applier->loading.context == NULL &&
 		applier->stream->options.value[OPT_CONNINFO])
 	{
 		applier->loading = (IdMap){applier->context};
 		foreach_ptr (const StoredLoad, load,
-					 stream_get(name)->may_park ? table_loads_read(name) : NIL)
+					 table_loads_read(applier->stream->name))
 			if (load_is_parked(load))
 				id_map_put(&applier->loading, load->relid, applier);
 	}

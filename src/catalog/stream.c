@@ -14,7 +14,6 @@
 #include "catalog/pending.h"
 #include "catalog/store.h"
 #include "catalog/stream.h"
-#include "catalog/table_load.h"
 
 enum
 {
@@ -84,15 +83,6 @@ load_row(Stream *stream)
 	return found;
 }
 
-static bool
-has_parked_table(const char *name)
-{
-	foreach_ptr (const StoredLoad, load, table_loads_read(name))
-		if (load_is_parked(load))
-			return true;
-	return false;
-}
-
 /*
  * Read a stream and its tables; NULL if there is none.  The default stream
  * always exists, though it has no row until something is set on it.
@@ -107,7 +97,6 @@ load_stream(const char *name)
 	if (!load_row(stream) && strcmp(name, DEFAULT_STREAM) != 0)
 		return NULL;
 
-	stream->may_park = extension_is_current() && has_parked_table(name);
 	stream->tables = palloc(0);
 	load_tables(stream, EVERY_STREAM);
 	load_tables(stream, name);

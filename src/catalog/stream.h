@@ -21,7 +21,6 @@ typedef struct Stream
 	int ntables;
 	List *renamed;	 /* the tables that have a "source" */
 	bool has_queued; /* on_error has been 'queue', so its queue may have rows */
-	bool may_park; /* a table was parked when this was read */
 } Stream;
 
 extern const Stream *stream_find(const char *name);

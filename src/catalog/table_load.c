@@ -7,7 +7,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/extension.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
 #include "catalog/table_load.h"
@@ -119,6 +118,7 @@ table_loads_request(const char *stream, const List *relids)
 List *
 table_loads_read(const char *stream)
 {
+	/* Each batch of a stream asks, and mostly there are none. */
 	if (!store_has_stream("table_load", stream))
 		return NIL;
 	return read_loads(sql_run(SELECT_SQL " ORDER BY relation", stream));
@@ -131,10 +131,6 @@ table_loads_set_step(const char *stream, const List *relids, LoadStep step,
 {
 	sql_run("UPDATE replapply.table_load SET step = $3, boundary = nullif($4::pg_lsn, '0/0') WHERE " LISTED_SQL,
 			stream, oids_text(relids), step_names[step], lsn_text(boundary));
-
-	/* Parking begins at this step; see Stream.may_park. */
-	if (step == STEP_PLAN && boundary == InvalidXLogRecPtr)
-		extension_invalidate();
 }
 
 /* Let tables be tried again.  Each shows its error until it is done. */
@@ -247,7 +243,6 @@ table_load_impose(const char *stream, Oid relid, LoadStep step)
 			" ON CONFLICT (stream, relation) DO UPDATE SET (step, boundary, error, failures, retry_at, statements)"
 			"  = ($3, NULL, NULL, 0, NULL, NULL)",
 			stream, oid_text(relid), step_names[step]);
-	extension_invalidate();
 }
 
 /* Have statements run on a parked table.  With NULL, it only catches up. */

@@ -117,6 +117,7 @@ apply_window(Session *session, bool more_follows)
 							   admission->partition);
 	park_changes(applier, window, admission->follows);
 	queue_load_if_needed(session->queue);
+	prefetch_changes(applier, (Run){window->changes, window->length});
 	if (applier->keeps_failures)
 		sift_window(session->queue, window, admission->bookmark, more_follows);
 	else

@@ -249,8 +249,8 @@ write_buffer_tuple(const Leaf *leaf, const ItemPointerData *tid)
 	return fold ? fold->latest : NULL;
 }
 
-/* An index must see every value of its columns, since it may refuse one. */
-static bool
+/* Would the row give a new value to any index of the found row? */
+bool
 changes_indexed_column(const Found *found, const Row *row)
 {
 	Partition *partition = found->partition;
@@ -293,6 +293,7 @@ write_buffer_update(const Found *found, const Row *row)
 	HeapTuple tuple;
 	Fold *fold;
 
+	/* An index must see every value of its columns, since it may refuse one. */
 	if (found->command == InvalidCommandId ||
 		!index_guards_key(partition, row) || changes_indexed_column(found, row))
 		return false;

@@ -75,6 +75,7 @@ extern void leaf_enter(Leaf *leaf);
 extern bool write_buffer_search(Search *search, Partition *partition);
 extern HeapTuple write_buffer_tuple(const Leaf *leaf,
 									const ItemPointerData *tid);
+extern bool changes_indexed_column(const Found *found, const Row *row);
 extern void write_buffer_insert(Leaf *leaf);
 extern bool write_buffer_update(const Found *found, const Row *row);
 extern void write_buffer_bypass(const Found *found);

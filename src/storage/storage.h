@@ -99,6 +99,10 @@ extern Oid found_leaf(const Found *found);
 /* buffer.c */
 extern bool target_can_insert_unprobed(Target *target, const Row *row);
 
+/* prefetch.c */
+extern List *prefetch_add(List *prefetches, Target *target, Row sought, Row new);
+extern void prefetch_finish(const List *prefetches);
+
 /* shared_scan.c */
 extern bool shared_scan_needs_rows(const Target *target);
 extern void shared_scan_add_row(Target *target, const Row *row);
