@@ -5,7 +5,8 @@ use warnings FATAL => 'all';
 use FindBin;
 use lib "$FindBin::RealBin/lib";
 
-use Replapply::Poll qw(await);
+use Replapply::Crash qw(kill_process lose_unflushed_commits);
+use Replapply::Poll  qw(await);
 use Replapply::Stream;
 use Replapply::Test qw(start_node new_database tables_match);
 use Replapply::Traffic;
@@ -56,24 +57,20 @@ sub crash
 	$session->reconnect;
 }
 
-# The postmaster answers SIGKILL by restarting every process.
-sub kill_worker
-{
-	my $pid = $stream->status('pid');
-	my $offset = -s $target_node->logfile;
-	$target->disconnect;
-	kill 'KILL', $pid or die "could not kill worker $pid: $!";
-	$target_node->wait_for_log(qr/ready to accept connections/, $offset);
-	$target->reconnect;
-}
-
 my @mishaps = (
 	[
 		'a crash of the source',
 		sub { crash($source_node, $source); start_traffic() }
 	],
 	[ 'a crash of the target', sub { crash($target_node, $target) } ],
-	[ 'a killed worker', \&kill_worker ],
+	[
+		'a killed worker',
+		sub { kill_process($target_node, $target, $stream->status('pid')) }
+	],
+	[
+		'the loss of unflushed commits',
+		sub { lose_unflushed_commits($target_node, $target, \&await_progress) }
+	],
 	[
 		'a terminated worker',
 		sub {
