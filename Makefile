@@ -19,7 +19,7 @@ ISOLATION = $(sort $(basename $(notdir $(wildcard specs/*.spec))))
 ISOLATION_OPTS = --load-extension=$(EXTENSION)
 
 # These goals install PostgreSQL where it is missing, so they can't need PGXS.
-SCRIPT_GOALS = bench deb demo dist harden test lint
+SCRIPT_GOALS = bench connect deb demo dist harden lint test test-connect
 
 ifeq ($(filter $(SCRIPT_GOALS),$(MAKECMDGOALS)),)
 PG_CONFIG ?= pg_config

@@ -140,6 +140,10 @@ typedef enum ChangeKind
 #define CHANGE_WAS_UPDATE 0x0800
 /* A queued change whose table existed once; unknown_tables cannot skip it. */
 #define CHANGE_NEEDS_TABLE 0x1000
+/* A delete that the next change may show to be half of a change of key. */
+#define CHANGE_MAY_MOVE 0x2000
+/* The other half: an insert that withholds values of the deleted row. */
+#define CHANGE_HAS_MOVED 0x4000
 
 /* What became of a change, for a caller that asks about each. */
 typedef struct Report
@@ -171,7 +175,7 @@ typedef struct Change
 	 * earlier commit's end, and not after its own.
 	 */
 	Position position;
-	uint64 begun;			  /* a COMMIT: its BEGIN's LSN, or 0 */
+	uint64 begun; /* an LSN or 0: a COMMIT's BEGIN, or a change of key */
 	TimestampTz committed_at; /* 0 if unknown */
 	int64 number;			  /* which row change of the call, from 1 */
 	int64 record;			  /* which record of the call, from 1 */

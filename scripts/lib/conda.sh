@@ -1,19 +1,28 @@
 # shellcheck shell=bash
-# Gets from conda-forge the PostgreSQL versions that Debian does not ship.
+# Gets from conda-forge the servers that Debian does not ship.
 
-# Prints the pg_config of a major version, which is installed on first use into
-# a directory of $REPLAPPLY_POSTGRES_CACHE.
-conda_pg_config() {
-	local major=$1
-	local prefix=$REPLAPPLY_POSTGRES_CACHE/$major
+# conda_prefix NAME PACKAGE=VERSION...
+#
+# Prints a directory of $REPLAPPLY_POSTGRES_CACHE, into which the packages are
+# installed on first use.
+conda_prefix() {
+	local prefix=$REPLAPPLY_POSTGRES_CACHE/$1
+	shift
 
 	# conda writes this record once the package's files are in place.
-	if ! compgen -G "$prefix/conda-meta/postgresql-$major.*.json" >/dev/null; then
+	if ! compgen -G "$prefix/conda-meta/${1/=/-}.*.json" >/dev/null; then
 		command -v micromamba >/dev/null ||
-			die "install micromamba, which fetches PostgreSQL $major from conda-forge"
-		say "Installing PostgreSQL $major from conda-forge into $prefix"
+			die "install micromamba, which fetches $* from conda-forge"
+		say "Installing $* from conda-forge into $prefix"
 		quietly micromamba create --yes --prefix "$prefix" --override-channels \
-			--channel conda-forge "postgresql=$major"
+			--channel conda-forge "$@"
 	fi
+	echo "$prefix"
+}
+
+# Prints the pg_config of a major version.
+conda_pg_config() {
+	local prefix
+	prefix=$(conda_prefix "$1" "postgresql=$1") || exit
 	echo "$prefix/bin/pg_config"
 }

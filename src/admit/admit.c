@@ -39,6 +39,23 @@ admission_bookmark(Admission *admission)
 	return admission->bookmark;
 }
 
+/* Raise an error unless all up to the position has been applied. */
+void
+admit_only_after(Admission *admission, Position position)
+{
+	const Bookmark *bookmark = admission_bookmark(admission);
+
+	check_position_kind(admission, bookmark->position, position);
+	if (!position_is_covered(position, bookmark->position))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream \"%s\" has not reached position %s",
+					   admission->stream->name, position_text(position)),
+				bookmark->position.kind == POSITION_NONE ?
+					errdetail("It has no position, so the changes before this call are missing.") :
+					errdetail("It is at %s, so the changes in between are missing.", position_text(bookmark->position)),
+				errhint("Send the changes again, from the position in repl_positions."));
+}
+
 static bool
 has_offsets(const Admission *admission)
 {
@@ -72,7 +89,8 @@ enter_window(Admission *admission, Change *change)
 			bookmark_advance(admission->bookmark, change->position,
 							 change->committed_at);
 	}
-	window_add(admission->window, change);
+	if (!join_key_change(admission, change))
+		window_add(admission->window, change);
 }
 
 /* A two-way stream drops what it would otherwise get back from the source. */
@@ -84,8 +102,15 @@ admit_unless_echo(Admission *admission, Change *change)
 
 	/*
 	 * repl_explain() is exempt: it undoes its writes, and may be given queued
-	 * records, which show no origin.
+	 * records, which show no origin and no position.
 	 */
+	if (change->position.kind == POSITION_NONE && !has_offsets(admission) &&
+		!admission->explains && option_bool(options, OPT_REQUIRE_POSITIONS))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("stream \"%s\" requires positions, but the change has none",
+					   admission->stream->name),
+				errdetail("If it were sent again, it would be applied again."),
+				errhint(SHOW_POSITION_HINT));
 	if (two_way && !(change->flags & CHANGE_SHOWS_ORIGIN) &&
 		!admission->explains && !option_bool(options, OPT_FILTERED_AT_SOURCE))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -25,6 +25,7 @@ typedef struct Admission
 	int64 nchanges;
 	List *reported;		   /* every change, when explaining */
 	List *awaiting_commit; /* a transaction whose position comes last */
+	const char *deleted_values; /* as in a Bookmark, if there is none */
 	bool rechecks_are_due; /* see admit_take_rechecks() */
 
 	/* To tell a repeated position from one that is out of order. */
@@ -42,6 +43,7 @@ typedef struct Admission
 extern Admission *admission_create(const Stream *stream, const char *partition,
 								   bool follows, bool explains);
 extern Bookmark *admission_bookmark(Admission *admission);
+extern void admit_only_after(Admission *admission, Position position);
 extern void admit_message(Admission *admission, Span message, Position label);
 extern void admit(Admission *admission, Change *change);
 extern bool admit_take_rechecks(Admission *admission);
@@ -52,12 +54,17 @@ extern bool check_order(const Admission *admission, const Bookmark *bookmark,
 						Position position);
 extern bool take_position(Admission *admission, const Bookmark *bookmark,
 						  const Change *change);
+extern void check_position_kind(const Admission *admission, Position stored, Position position);
 extern void take_offset(Admission *admission, Position offset, Span message);
 extern void check_commit_time(const Admission *admission,
 							  const Change *repeated);
 extern uint32 digest_with(const Admission *admission, const Bookmark *bookmark,
 						  const Change *change);
 extern bool completes_position(const Bookmark *bookmark, const Change *change);
+
+/* key_change.c */
+extern bool join_key_change(Admission *admission, Change *change);
+extern void keep_deleted_values(Admission *admission, const Change *delete, const char *values);
 
 /* held_truncates.c */
 extern void hold_truncates(Window *window, Bookmark *bookmark);

@@ -11,8 +11,9 @@
 #include "admit/admit.h"
 #include "catalog/position.h"
 
-static void
-check_kind(const Admission *admission, Position stored, Position position)
+/* Raise an error if a position cannot be compared with the stored one. */
+void
+check_position_kind(const Admission *admission, Position stored, Position position)
 {
 	if (stored.kind != POSITION_NONE && !position_comparable(stored, position))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -54,8 +55,8 @@ bool
 check_order(const Admission *admission, const Bookmark *bookmark,
 			Position position)
 {
-	check_kind(admission, bookmark->position, position);
-	check_kind(admission, bookmark->partial, position);
+	check_position_kind(admission, bookmark->position, position);
+	check_position_kind(admission, bookmark->partial, position);
 	if (position_is_covered(position, bookmark->position))
 		return false;
 	if (bookmark->partial.kind != POSITION_NONE &&
@@ -229,8 +230,8 @@ take_offset(Admission *admission, Position offset, Span message)
 	Bookmark *bookmark = admission->bookmark;
 	Span *kept;
 
-	check_kind(admission, bookmark->position, offset);
-	check_kind(admission, bookmark->partial, offset);
+	check_position_kind(admission, bookmark->position, offset);
+	check_position_kind(admission, bookmark->partial, offset);
 	if (admission->message_offset.kind == POSITION_NONE)
 		admission->position_before = bookmark->position;
 	admission->message_offset = offset;

@@ -30,7 +30,8 @@ enum
 	ARG_HANDLE_COLLISIONS,
 	ARG_PARTITION,
 	ARG_OFFSETS,
-	ARG_LSNS
+	ARG_LSNS,
+	ARG_AFTER
 };
 
 #define RESULT_COUNTS (OUTCOME_FAILED + 1)
@@ -181,6 +182,8 @@ begin_and_feed(FunctionCallInfo fcinfo, Purpose purpose)
 
 	check_offsets_argument(fcinfo, request.partition);
 	session = session_begin(&request);
+	if (!PG_ARGISNULL(ARG_AFTER))
+		admit_only_after(session->admission, position_parse(span_of(text_argument(fcinfo, ARG_AFTER)), POSITION_NUMBER));
 
 	/* A null message with an offset is a tombstone, and moves the position. */
 	if (!PG_ARGISNULL(ARG_CHANGES) || !PG_ARGISNULL(ARG_OFFSETS))

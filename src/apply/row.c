@@ -6,7 +6,10 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+
 #include "apply/applier.h"
+#include "format/decode.h"
 #include "storage/write.h"
 
 /*
@@ -175,6 +178,41 @@ record(Applier *applier, Table *table, const RowChange *c, const Decision *d,
 	return written == WRITE_SUPPRESSED ? OUTCOME_FILTERED : OUTCOME_APPLIED;
 }
 
+/* Write the values that the source could withhold as an image, by its names. */
+static char *
+large_values_json(Target *target, const Change *change, const Row *row)
+{
+	Image image = {palloc(change->old.nfields * sizeof(Field))};
+
+	for (int i = 0; i < change->old.nfields; i++)
+	{
+		Span name = change->old.fields[i].name;
+		int column = target_map_field(target, span_cstring(name));
+		Oid output;
+		bool is_varlena;
+
+		if (column < 0 || row->nulls[column] || target->columns[column].attr->attlen != -1)
+			continue;
+		getTypeOutputInfo(target->columns[column].base_type, &output, &is_varlena);
+		image.fields[image.nfields++] =
+			field_of_plain_text(name, OidOutputFunctionCall(output, row->values[column]));
+	}
+	return image.nfields > 0 ? image_to_json(&image) : NULL;
+}
+
+/*
+ * If the last change had CHANGE_MAY_MOVE and deleted a row, return that row's
+ * large values for the caller to free.  Otherwise return NULL.
+ */
+char *
+applier_take_deleted_values(Applier *applier)
+{
+	char *values = applier->progress.deleted_values;
+
+	applier->progress.deleted_values = NULL;
+	return values;
+}
+
 static Outcome
 decide_and_write(Applier *applier, Table *table, const Policy *policy,
 				 RowChange *c)
@@ -272,6 +310,13 @@ apply_to_table(Applier *applier, Table *table, Change **changes, int count,
 		if (!may_race && races_for_key(&c))
 			return false;
 		outcome = decide_and_write(applier, table, policy, &c);
+	}
+	if (unlikely(changes[0]->flags & CHANGE_MAY_MOVE) && c.local &&
+		change_has_padding(changes[0], &table->options))
+	{
+		char *values = large_values_json(c.target, changes[0], &c.local->row);
+
+		applier->progress.deleted_values = values ? MemoryContextStrdup(applier->context, values) : NULL;
 	}
 
 	if (outcome <= OUTCOME_NOOP)

@@ -44,6 +44,7 @@ enum
 	COL_COMMIT_LSN,
 	COL_PARTIAL_DIGEST,
 	COL_CURRENT_DIGEST,
+	COL_DELETED_VALUES,
 	COLUMNS
 };
 
@@ -119,6 +120,7 @@ read_row(const StoreScan *scan, Bookmark *bookmark)
 		bookmark->held_truncates =
 			MemoryContextStrdup(TopTransactionContext,
 								TextDatumGetCString(values[COL_HELD_TRUNCATES]));
+	bookmark_keep_deleted_values(bookmark, store_scan_text(scan, COL_DELETED_VALUES));
 }
 
 static void
@@ -145,6 +147,7 @@ write_row(const char *stream, const char *partition, const Bookmark *bookmark)
 	set_text(values, nulls, COL_PARTIAL, position_text(bookmark->partial));
 	set_text(values, nulls, COL_CURRENT, position_text(bookmark->current));
 	set_text(values, nulls, COL_HELD_TRUNCATES, bookmark->held_truncates);
+	set_text(values, nulls, COL_DELETED_VALUES, bookmark->deleted_values);
 	set_time(values, nulls, COL_COMMITTED_AT, bookmark->committed_at);
 	set_time(values, nulls, COL_APPLIED_AT, bookmark->applied_at);
 	set_time(values, nulls, COL_CURRENT_COMMITTED_AT,

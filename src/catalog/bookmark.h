@@ -47,6 +47,7 @@ typedef struct Bookmark
 	int64 failed_unit;			/* the queue holds the transaction's start */
 	Oid last_relation;			/* of a Relation message just before */
 	const char *held_truncates; /* serialized changes */
+	const char *deleted_values; /* see admit/key_change.c */
 } Bookmark;
 
 /* bookmark.c */
@@ -68,6 +69,7 @@ extern bool bookmark_count_change(Bookmark *bookmark, uint32 digest);
 extern void bookmark_end_transaction(Bookmark *bookmark);
 extern void bookmark_hold_truncates(Bookmark *bookmark, const char *records,
 									int count);
+extern void bookmark_keep_deleted_values(Bookmark *bookmark, const char *values);
 
 /* Move the position past what holds no change to apply. */
 static inline void

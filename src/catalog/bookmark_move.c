@@ -131,3 +131,10 @@ bookmark_hold_truncates(Bookmark *bookmark, const char *records, int count)
 		bookmark->partial_done =
 			Min(bookmark->partial_done, bookmark->current_seen);
 }
+
+/* Keep a deleted row's values for the next call.  NULL keeps none. */
+void
+bookmark_keep_deleted_values(Bookmark *bookmark, const char *values)
+{
+	bookmark->deleted_values = values ? MemoryContextStrdup(TopTransactionContext, values) : NULL;
+}

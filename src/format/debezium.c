@@ -59,8 +59,9 @@ typedef struct Event
 	Span json[KEY_OTHER + 1]; /* no data for null */
 } Event;
 
+/* A schema is most of its record, and usually the same as the last one. */
 static Event
-read_event(JsonReader *reader, const char *what)
+read_event(JsonReader *reader, const char *what, Span last_schema)
 {
 	Event event = {0};
 	Span name;
@@ -77,7 +78,9 @@ read_event(JsonReader *reader, const char *what)
 					errmsg("key \"%s\" is given twice in Debezium record",
 						   key_names[key]));
 		event.seen |= KEY_BIT(key);
-		if (!json_take_null(reader))
+		if (key == KEY_SCHEMA && json_take_object(reader, last_schema))
+			event.json[key] = last_schema;
+		else if (!json_take_null(reader))
 			event.json[key] = json_raw(reader);
 	}
 	return event;
@@ -138,6 +141,8 @@ read_source(Span json, Change *change)
 {
 	JsonReader reader;
 	Span database = {0};
+	bool withholds = false;
+	int64 lsn = 0;
 	Span key;
 
 	if (json.data == NULL)
@@ -154,6 +159,10 @@ read_source(Span json, Change *change)
 			change->schema = json_string(&reader, "\"source.schema\"");
 		else if (span_is(key, "db"))
 			database = json_string(&reader, "\"source.db\"");
+		else if (span_is(key, "connector"))
+			withholds = span_is(json_raw(&reader), "\"postgresql\"");
+		else if (span_is(key, "lsn"))
+			(void) debezium_integer(json_raw(&reader), &lsn);
 		else if (span_is(key, "ts_ms"))
 		{
 			int64 ms;
@@ -170,6 +179,11 @@ read_source(Span json, Change *change)
 	if (change->table.len == 0)
 		report_missing_key("Debezium", "source.table");
 
+	/* Both halves of a change of key have the LSN of its update. */
+	change->begun = lsn;
+	if (withholds && change->kind == CHANGE_DELETE)
+		change->flags |= CHANGE_MAY_MOVE;
+
 	/* What MySQL calls a database is a schema here. */
 	if (change->schema.len == 0)
 		change->schema = database.len > 0 ? database : (Span){0};
@@ -177,7 +191,7 @@ read_source(Span json, Change *change)
 
 /* Read "before" or "after", and mark the values that were withheld. */
 static Image
-read_image(const Event *event, EventKey key, const Change *change,
+read_image(const Event *event, EventKey key, Change *change,
 		   const List *schema)
 {
 	Image image;
@@ -200,6 +214,8 @@ read_image(const Event *event, EventKey key, const Change *change,
 		/* change_serialize() omits it, which must then mean "unknown". */
 		if (key == KEY_BEFORE)
 			image.absence = ABSENT_UNSENT;
+		else if (change->kind == CHANGE_INSERT)
+			change->flags |= CHANGE_HAS_MOVED;
 	}
 	if (change->dialect == &debezium_decoded_dialect)
 		debezium_decode_image(&image, schema, key_names[key]);
@@ -228,7 +244,7 @@ decode_event(Decoder *decoder, const Event *event, Span schema_json)
 	read_source(event->json[KEY_SOURCE], change);
 	change->dialect =
 		schema_json.data ? &debezium_decoded_dialect : &debezium_dialect;
-	schema = schema_json.data ? debezium_read_schema(schema_json) : NIL;
+	schema = schema_json.data ? debezium_read_schema(decoder, schema_json) : NIL;
 	if (change->kind == CHANGE_DELETE ||
 		(change->kind == CHANGE_UPDATE && event->json[KEY_BEFORE].data))
 		change->old = read_image(event, KEY_BEFORE, change, schema);
@@ -249,7 +265,7 @@ debezium_decode(Decoder *decoder, JsonReader *reader)
 
 	if (json_take_null(reader))
 		return;
-	event = read_event(reader, "a change record");
+	event = read_event(reader, "a change record", decoder->schema_json);
 	if ((event.seen & ~KEY_BIT(KEY_SCHEMA)) == KEY_BIT(KEY_PAYLOAD))
 	{
 		JsonReader payload;
@@ -258,7 +274,7 @@ debezium_decode(Decoder *decoder, JsonReader *reader)
 			return;
 		schema = event.json[KEY_SCHEMA];
 		json_open(&payload, event.json[KEY_PAYLOAD]);
-		event = read_event(&payload, "\"payload\"");
+		event = read_event(&payload, "\"payload\"", (Span){0});
 	}
 	decode_event(decoder, &event, schema);
 }

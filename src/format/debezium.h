@@ -29,12 +29,13 @@ extern char *debezium_time(Span json, TimeUnit unit);
 extern char *debezium_timestamp(Span json, TimeUnit unit);
 extern char *debezium_point(Span json);
 
+extern Span debezium_iso_time(Span text);
 extern char *debezium_without_exponent(const char *number);
 extern bool debezium_integer(Span text, int64 *result);
 extern bool debezium_is_placeholder(Span json);
 
 /* debezium_schema.c */
-extern List *debezium_read_schema(Span json);
+extern List *debezium_read_schema(Decoder *decoder, Span json);
 extern void debezium_decode_image(Image *image, const List *envelope,
 								  const char *name);
 

@@ -81,6 +81,7 @@ static const NamedEncoding encodings[] = {
 	{DEBEZIUM "data.Enum", ENCODING_PLAIN},
 	{DEBEZIUM "data.EnumSet", ENCODING_PLAIN},
 	{DEBEZIUM "data.Ltree", ENCODING_PLAIN},
+	{DEBEZIUM "data.Tsvector", ENCODING_PLAIN},
 	{DEBEZIUM "data.geometry.Point", ENCODING_POINT},
 };
 
@@ -91,6 +92,7 @@ typedef struct Schema
 	Span name;	 /* its own, or else its type's */
 	Span length; /* parameters */
 	Span scale;
+	NamedEncoding named;
 	List *fields;
 	struct Schema *items;
 } Schema;
@@ -137,19 +139,33 @@ read_schema(JsonReader *reader)
 	}
 	if (schema->name.data == NULL)
 		schema->name = type;
+	for (int i = 0; i < (int) lengthof(encodings); i++)
+		if (span_equal(schema->name, span_of(encodings[i].name)))
+			schema->named = encodings[i];
 	return schema;
 }
 
 /*
  * Parse a record's "schema", and return the schemas of the envelope's fields.
+ * They last until a record has another schema.
  */
 List *
-debezium_read_schema(Span json)
+debezium_read_schema(Decoder *decoder, Span json)
 {
+	MemoryContext previous;
 	JsonReader reader;
 
-	json_open(&reader, json);
-	return read_schema(&reader)->fields;
+	if (json.data == decoder->schema_json.data)
+		return decoder->schema;
+	if (decoder->schema_context == NULL)
+		decoder->schema_context = context_create(decoder->context, "replapply schema");
+	MemoryContextReset(decoder->schema_context);
+	previous = MemoryContextSwitchTo(decoder->schema_context);
+	decoder->schema_json = (Span){span_cstring(json), json.len};
+	json_open(&reader, decoder->schema_json);
+	decoder->schema = read_schema(&reader)->fields;
+	MemoryContextSwitchTo(previous);
+	return decoder->schema;
 }
 
 /*
@@ -174,10 +190,7 @@ find_field(const List *fields, Span name, int first)
 static NamedEncoding
 encoding_of(const Schema *schema)
 {
-	for (int i = 0; schema && i < (int) lengthof(encodings); i++)
-		if (span_equal(schema->name, span_of(encodings[i].name)))
-			return encodings[i];
-	return (NamedEncoding){NULL, ENCODING_UNKNOWN};
+	return schema ? schema->named : (NamedEncoding){NULL, ENCODING_UNKNOWN};
 }
 
 /*

@@ -7,16 +7,20 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/json.h"
 #include "utils/lsyscache.h"
 
 #include "format/debezium.h"
 
 #define MAX_SHOWN_BYTES 60
+#define MAX_EXACT_DOUBLE 0x1p53
 
 static Span value_text(const ValueType *as, Span json, bool decoded);
 
@@ -152,6 +156,27 @@ number_text(const ValueType *as, Span json, bool decoded)
 	}
 }
 
+/* A double is written with a fraction, even if it is whole. */
+static Span
+integer_text(const ValueType *as, Span json, bool decoded)
+{
+	Span text = number_text(as, json, decoded);
+	char *digits;
+	char *point;
+
+	if (likely(!memchr(text.data, '.', text.len)) || !IsValidJsonNumber(text.data, text.len))
+		return text;
+	digits = debezium_without_exponent(span_cstring(text));
+	point = digits + strcspn(digits, ".");
+	if (point[strspn(point, ".0")] != '\0')
+		return text;
+	*point = '\0';
+	if (json.data[0] != '"' && json.data[0] != '{' && fabs(strtod(digits, NULL)) >= MAX_EXACT_DOUBLE)
+		refuse(as, json, "is too large for a double to hold exactly",
+			   "Set the connector's decimal.handling.mode to precise or string.");
+	return span_of(digits);
+}
+
 /*
  * Rewrite an ISO 8601 year for the server.  There a long year has a sign, and
  * year 0 is 1 BC.
@@ -174,7 +199,7 @@ static Span
 time_text(const ValueType *as, Span json, bool decoded)
 {
 	if (decoded || json.data[0] == '"')
-		return with_era(json_text(json));
+		return with_era(debezium_iso_time(json_text(json)));
 	switch (as->type)
 	{
 		case DATEOID:
@@ -330,6 +355,10 @@ other_text(const ValueType *as, Span json, bool decoded)
 static Span
 value_text(const ValueType *as, Span json, bool decoded)
 {
+	Span plain = json_member(json, PLAIN_TEXT_KEY);
+
+	if (plain.data)
+		return json_text(plain);
 	if (decoded && json.data[0] == '{')
 		refuse_undecoded(as, json);
 	switch (as->type)
@@ -337,6 +366,7 @@ value_text(const ValueType *as, Span json, bool decoded)
 		case INT2OID:
 		case INT4OID:
 		case INT8OID:
+			return integer_text(as, json, decoded);
 		case FLOAT4OID:
 		case FLOAT8OID:
 		case NUMERICOID:

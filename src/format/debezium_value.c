@@ -24,6 +24,8 @@
 /* The JDBC driver's infinities, and what Debezium makes of them for a date. */
 #define TIMESTAMP_POSITIVE_INFINITY INT64CONST(9223372036825200000)
 #define TIMESTAMP_NEGATIVE_INFINITY INT64CONST(-9223372036832400000)
+#define ISO_POSITIVE_INFINITY "+294247-01-10T04:00:25.2Z"
+#define ISO_NEGATIVE_INFINITY "-290308-12-21T19:59:27.6Z"
 #define DATE_POSITIVE_INFINITY (-2147472692)
 #define DATE_NEGATIVE_INFINITY (-2147472691)
 
@@ -233,6 +235,24 @@ debezium_time(Span json, TimeUnit unit)
 					fraction_text(llabs(count % (int64) unit), unit));
 }
 
+static bool
+is_infinite(int64 count, TimeUnit unit)
+{
+	int64 constant = count > 0 ? TIMESTAMP_POSITIVE_INFINITY : TIMESTAMP_NEGATIVE_INFINITY;
+
+	return count == constant || (unit == UNIT_MILLI && count == constant / 1000) ||
+		(unit == UNIT_NANO && (count == PG_INT64_MAX || count == PG_INT64_MIN));
+}
+
+/* Replace an ISO string that stands for an infinity. */
+Span
+debezium_iso_time(Span text)
+{
+	if (span_is(text, ISO_POSITIVE_INFINITY))
+		return span_of(LATE);
+	return span_is(text, ISO_NEGATIVE_INFINITY) ? span_of(EARLY) : text;
+}
+
 /*
  * Convert a count of units since 1970 to a timestamp.  The text shows the zone,
  * so that its meaning does not depend on TimeZone.
@@ -249,8 +269,7 @@ debezium_timestamp(Span json, TimeUnit unit)
 
 	if (!debezium_integer(json, &count))
 		return NULL;
-	if (count == TIMESTAMP_POSITIVE_INFINITY ||
-		count == TIMESTAMP_NEGATIVE_INFINITY)
+	if (is_infinite(count, unit))
 		return pstrdup(count > 0 ? LATE : EARLY);
 	fraction = count % (int64) unit;
 	seconds = count / (int64) unit - (fraction < 0);

@@ -62,6 +62,16 @@ decoder_keep_descriptions(Decoder *decoder, IdMap *descriptions)
 	decoder->relations = descriptions;
 }
 
+static Choice
+format_of_key(Span key)
+{
+	for (int i = 0; i < (int) lengthof(json_formats); i++)
+		for (const char *const *own = json_formats[i].keys; *own; own++)
+			if (span_equal(key, span_of(*own)))
+				return json_formats[i].format;
+	return CHOICE_NONE;
+}
+
 /*
  * Tell a record's format from its keys.  If none tells, it is taken for native,
  * whose errors are the most useful.
@@ -69,20 +79,28 @@ decoder_keep_descriptions(Decoder *decoder, IdMap *descriptions)
 static Choice
 detect_json_format(JsonReader reader)
 {
+	Choice likely_format = CHOICE_NATIVE;
 	Span key;
 
 	if (json_token(&reader) == JSON_TOKEN_NULL)
 		return CHOICE_DEBEZIUM; /* a tombstone */
 	json_enter_object(&reader, "a change record");
-	while (json_next_key(&reader, &key))
+	for (bool first = true; json_next_key(&reader, &key); first = false)
 	{
-		for (int i = 0; i < (int) lengthof(json_formats); i++)
-			for (const char *const *own = json_formats[i].keys; *own; own++)
-				if (span_equal(key, span_of(*own)))
-					return json_formats[i].format;
+		Choice format = format_of_key(key);
+
+		/* Debezium's schema is too long to read twice. */
+		if (first && span_is(key, "schema") && json_token(&reader) == JSON_TOKEN_OBJECT_START)
+			return CHOICE_DEBEZIUM;
+
+		/* GoldenGate can be told to add keys, and Debezium's are common words. */
+		if (format == CHOICE_DEBEZIUM)
+			likely_format = format;
+		else if (format == CHOICE_GOLDENGATE || (format != CHOICE_NONE && likely_format == CHOICE_NATIVE))
+			return format;
 		(void) json_raw(&reader);
 	}
-	return CHOICE_NATIVE;
+	return likely_format;
 }
 
 static void
@@ -145,7 +163,7 @@ open_bytes(Decoder *decoder, Span message)
 		return INPUT_NONE;
 	if (decoder->format == CHOICE_PGOUTPUT ||
 		(decoder->format == CHOICE_AUTO && message.data[0] >= 'A' &&
-		 !strchr("{[", message.data[0]) && !test_decoding_recognizes(message)))
+		 !strchr("{[n", message.data[0]) && !test_decoding_recognizes(message)))
 		return INPUT_PGOUTPUT;
 
 	/* A logical message may hold any bytes, so it is never converted. */

@@ -11,6 +11,9 @@
 #include "format/json_reader.h"
 #include "id_map.h"
 
+/* Among JSON values, an object with this key holds a text that needs no decoding. */
+#define PLAIN_TEXT_KEY "replapply text"
+
 /* What is left to read of a message. */
 typedef enum Input
 {
@@ -34,6 +37,11 @@ struct Decoder
 	IdMap *relations; /* by the source's OID */
 	IdMap types;
 	Bookmark *bookmark; /* NULL until it is needed */
+
+	/* The last schema that a Debezium record came with, in a context of its own. */
+	MemoryContext schema_context;
+	Span schema_json;
+	List *schema;
 
 	/* The current message. */
 	Input input;

@@ -13,8 +13,12 @@
 
 #include "catalog/position.h"
 #include "format/formats.h"
+#include "format/time_text.h"
 
 #define MAX_NAME_PARTS 3
+
+/* Some settings send a missing column as null, and mark it under this name. */
+#define MARKER_SUFFIX "_isMissing"
 
 static ChangeKind
 parse_op_type(Span op)
@@ -109,6 +113,70 @@ fingerprint(const Change *change)
 	return hash ? hash : 1;
 }
 
+static bool
+is_marker(const Field *field)
+{
+	int len = strlen(MARKER_SUFFIX);
+
+	return field->name.len > len &&
+		   memcmp(field->name.data + field->name.len - len, MARKER_SUFFIX, len) == 0 &&
+		   (span_is(field->value, "true") || span_is(field->value, "false"));
+}
+
+/* Find the marker that says whether a column is missing; NULL if it has none. */
+static const Field *
+marker_of(const Image *image, Span name)
+{
+	for (int i = 0; i < image->nfields; i++)
+	{
+		const Field *field = &image->fields[i];
+
+		if (field->name.len == name.len + (int) strlen(MARKER_SUFFIX) &&
+			span_equal((Span){field->name.data, name.len}, name) && is_marker(field))
+			return field;
+	}
+	return NULL;
+}
+
+/*
+ * Leave out the markers, and the columns that they call missing.  Unless every
+ * column has one, they may be columns themselves.
+ */
+static void
+obey_markers(Image *image)
+{
+	Image kept = *image;
+	const Field *missing = NULL;
+	bool has_markers = false;
+	bool are_all_marked = true;
+
+	for (int i = 0; i < image->nfields; i++)
+		has_markers |= is_marker(&image->fields[i]);
+	if (likely(!has_markers))
+		return;
+
+	image_begin(&kept, image->absence);
+	for (int i = 0; i < image->nfields; i++)
+	{
+		const Field *field = &image->fields[i];
+		const Field *marker = marker_of(image, field->name);
+
+		if (marker && span_is(marker->value, "true"))
+			missing = field;
+		else if (marker)
+			*image_add(&kept) = *field;
+		else
+			are_all_marked &= is_marker(field);
+	}
+	if (are_all_marked)
+		*image = kept;
+	else if (missing && missing->kind == VALUE_NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("cannot tell whether column \"%s\" of GoldenGate record is missing or null",
+					   span_cstring(missing->name)),
+				errdetail("Only some of the record's columns have a key that ends in \"%s\".", MARKER_SUFFIX));
+}
+
 /* Require the image that the change needs, and drop any that it cannot have. */
 static void
 check_images(Change *change)
@@ -145,6 +213,18 @@ time_with_space(Span text)
 	return (Span){copy, text.len};
 }
 
+/* In Oracle's -01 02:03:04, the sign covers the time too. */
+static Span
+interval_with_signs(Span text)
+{
+	const char *days = span_cstring(text);
+	const char *time = strchr(days, ' ');
+
+	if (days[0] != '-' || !has_sql_standard_interval(days) || time != strrchr(days, ' '))
+		return text;
+	return span_of(psprintf("%.*s -%s", (int) (time - days), days, time + 1));
+}
+
 static Span
 base64_as_hex(Span base64)
 {
@@ -159,7 +239,7 @@ base64_as_hex(Span base64)
 	return span_of(psprintf("\\x%s", TextDatumGetCString(hex)));
 }
 
-/* Rewrite times, and bytes, which are sent in base64. */
+/* Rewrite times, intervals, and bytes, which are sent in base64. */
 static void
 make_plain(const ValueType *as, Field *field)
 {
@@ -167,6 +247,8 @@ make_plain(const ValueType *as, Field *field)
 		return;
 	if (as->type == BYTEAOID)
 		field->value = base64_as_hex(field->value);
+	else if (as->type == INTERVALOID)
+		field->value = interval_with_signs(field->value);
 	else if (as->type == DATEOID || as->type == TIMEOID ||
 			 as->type == TIMETZOID || as->type == TIMESTAMPOID ||
 			 as->type == TIMESTAMPTZOID)
@@ -207,6 +289,8 @@ goldengate_decode(Decoder *decoder, JsonReader *reader)
 	change->kind = parse_op_type(op);
 	parse_table(table, change);
 	check_images(change);
+	obey_markers(&change->old);
+	obey_markers(&change->new);
 	change->dialect = &goldengate_dialect;
 	change->fingerprint = fingerprint(change);
 	change_emit(decoder, change);

@@ -9,6 +9,14 @@
 #define SHOW_ORIGIN_HINT \
 	"Use pgoutput, or wal2json with include-origin. If echoes are dropped before they get here, set filtered_at_source => true."
 
+/* A change must have a position, and has none. */
+#define SHOW_POSITION_HINT \
+	"Pass offsets or lsns, or send positions in the records (wal2json's include-lsn, a native record's \"position\")."
+
+/* An insert withholds a value. */
+#define WITHHELD_INSERT_DETAIL \
+	"An update that brings a row into a filter is sent without its unchanged values. So is Debezium's insert for a change of key, which did not come right after its delete."
+
 /* A call that takes its positions from "lsns" ends inside a transaction. */
 #define WHOLE_TRANSACTIONS_HINT \
 	"Cut batches after a COMMIT, or send positions in the records (wal2json's include-lsn, a native record's \"position\") and leave lsns out."

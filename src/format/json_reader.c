@@ -183,6 +183,21 @@ json_take_null(JsonReader *reader)
 	return true;
 }
 
+/* Step over an object that has been read before, if the very same text is next. */
+bool
+json_take_object(JsonReader *reader, Span object)
+{
+	JsonLexContext *lex = &reader->lex;
+
+	if (object.len == 0 || json_token(reader) != JSON_TOKEN_OBJECT_START ||
+		lex->input + lex->input_length - lex->token_start < object.len ||
+		memcmp(lex->token_start, object.data, object.len) != 0)
+		return false;
+	lex->token_terminator = lex->token_start + object.len;
+	json_advance(reader);
+	return true;
+}
+
 /*
  * Return the contents of a string token that has escapes.
  *

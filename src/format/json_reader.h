@@ -26,6 +26,7 @@ extern bool json_next_key(JsonReader *reader, Span *key);
 extern void json_enter_array(JsonReader *reader, const char *what);
 extern bool json_next_element(JsonReader *reader);
 extern bool json_take_null(JsonReader *reader);
+extern bool json_take_object(JsonReader *reader, Span object);
 extern Span json_string(JsonReader *reader, const char *what);
 extern Span json_scalar(JsonReader *reader, const char *what);
 extern Span json_raw(JsonReader *reader);

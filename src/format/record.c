@@ -6,6 +6,7 @@
 
 #include "access/htup_details.h"
 #include "utils/builtins.h"
+#include "utils/json.h"
 #include "utils/timestamp.h"
 
 #include "format/formats.h"
@@ -180,4 +181,17 @@ refuse_uncommitted(const char *what, const char *option)
 			errdetail(
 				"The source sends them before they commit, and may yet roll them back."),
 			errhint("Read the slot with %s off.", option));
+}
+
+/* Make a field from its type's text form, for a dialect that has JSON values. */
+Field
+field_of_plain_text(Span name, const char *text)
+{
+	StringInfoData json;
+
+	initStringInfo(&json);
+	appendStringInfoString(&json, "{\"" PLAIN_TEXT_KEY "\": ");
+	escape_json(&json, text);
+	appendStringInfoChar(&json, '}');
+	return (Field){name, {json.data, json.len}, VALUE_JSON};
 }

@@ -51,6 +51,7 @@ CREATE TABLE replapply.bookmark (
     commit_lsn pg_lsn,
     partial_digest integer NOT NULL DEFAULT 0,
     current_digest integer NOT NULL DEFAULT 0,
+    deleted_values text,
     PRIMARY KEY (stream, partition)
 );
 

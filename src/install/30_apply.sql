@@ -28,7 +28,8 @@ BEGIN
             type,
             $arguments$stream text = 'default', format text = NULL,
                 handle_collisions boolean = NULL, partition text = NULL,
-                offsets bigint[] = NULL, lsns pg_lsn[] = NULL$arguments$);
+                offsets bigint[] = NULL, lsns pg_lsn[] = NULL,
+                after text = NULL$arguments$);
     END LOOP;
 END $$;
 

@@ -37,7 +37,8 @@ CREATE FUNCTION repl_create_stream(
     inspect_interval interval = NULL, exclude_tables text[] = NULL,
     load_tables text = NULL, load_jobs bigint = NULL,
     defer_indexes boolean = NULL, schema_changes text = NULL,
-    on_drop text = NULL, table_owner regrole = NULL)
+    on_drop text = NULL, table_owner regrole = NULL,
+    require_positions boolean = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION repl_alter_stream(
@@ -59,7 +60,8 @@ CREATE FUNCTION repl_alter_stream(
     inspect_interval interval = NULL, exclude_tables text[] = NULL,
     load_tables text = NULL, load_jobs bigint = NULL,
     defer_indexes boolean = NULL, schema_changes text = NULL,
-    on_drop text = NULL, table_owner regrole = NULL)
+    on_drop text = NULL, table_owner regrole = NULL,
+    require_positions boolean = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION repl_set_table(
@@ -94,7 +96,7 @@ FROM replapply.streams s,
          time_unit text, accept_redelivery boolean, inspect_interval interval,
          exclude_tables text[], load_tables text, load_jobs bigint,
          defer_indexes boolean, schema_changes text, on_drop text,
-         table_owner text)
+         table_owner text, require_positions boolean)
 WHERE replapply.may_use(s.owner, s.grantees);
 
 CREATE VIEW repl_tables WITH (security_barrier) AS

@@ -143,8 +143,7 @@ check_insert(const RowChange *c)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("insert into table %s withholds the value of column \"%s\"",
 						   target_name(c->target), c->target->columns[i].name),
-					errdetail(
-						"An update that brings a row into a filter is sent without its unchanged values."),
+					errdetail(WITHHELD_INSERT_DETAIL),
 					errhint("Set REPLICA IDENTITY FULL on the source table."));
 }
 

@@ -108,6 +108,7 @@ apply_window(Session *session, bool more_follows)
 	Admission *admission = session->admission;
 	Applier *applier = session->applier;
 	Window *window = session->window;
+	char *deleted_values;
 
 	if (window->length == 0 && session->queue->spill == NULL)
 		return;
@@ -123,6 +124,12 @@ apply_window(Session *session, bool more_follows)
 	else
 		(void) apply_run(applier, (Run){window->changes, window->length});
 	session->applying = false;
+	deleted_values = applier_take_deleted_values(applier);
+	if (deleted_values)
+	{
+		keep_deleted_values(admission, window->changes[window->length - 1], deleted_values);
+		pfree(deleted_values);
+	}
 	Assert(more_follows || session->queue->spill == NULL);
 }
 

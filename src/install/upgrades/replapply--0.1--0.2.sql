@@ -26,7 +26,8 @@ ALTER TABLE replapply.bookmark
     ADD newest_commit_at timestamptz DEFAULT 'infinity',
     ADD commit_lsn pg_lsn,
     ADD partial_digest integer NOT NULL DEFAULT 0,
-    ADD current_digest integer NOT NULL DEFAULT 0;
+    ADD current_digest integer NOT NULL DEFAULT 0,
+    ADD deleted_values text;
 
 ALTER TABLE replapply.source
     ADD timeline text,
@@ -142,7 +143,8 @@ CREATE FUNCTION replapply.new_signature(
     inspect_interval interval = NULL, exclude_tables text[] = NULL,
     load_tables text = NULL, load_jobs bigint = NULL,
     defer_indexes boolean = NULL, schema_changes text = NULL,
-    on_drop text = NULL, table_owner regrole = NULL)
+    on_drop text = NULL, table_owner regrole = NULL,
+    require_positions boolean = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'repl_create_stream';
 
 UPDATE pg_proc old
@@ -153,6 +155,30 @@ WHERE proname IN ('repl_create_stream', 'repl_alter_stream')
   AND oid IN (SELECT objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
               WHERE classid = 'pg_proc'::regclass AND deptype = 'e'
                 AND extname = 'replapply');
+
+DROP FUNCTION replapply.new_signature;
+
+-- So do repl_apply() and repl_explain(), whose first argument has six types.
+CREATE FUNCTION replapply.new_signature(
+    changes text, stream text = 'default', format text = NULL,
+    handle_collisions boolean = NULL, partition text = NULL,
+    offsets bigint[] = NULL, lsns pg_lsn[] = NULL, after text = NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'repl_apply';
+
+UPDATE pg_proc old
+SET pronargs = new.pronargs, pronargdefaults = new.pronargdefaults,
+    proargdefaults = new.proargdefaults,
+    proargtypes = format('%s %s', old.proargtypes, 'text'::regtype::oid)::oidvector,
+    proargnames = new.proargnames || old.proargnames[8:],
+    proallargtypes = CASE WHEN old.proretset THEN
+        old.proallargtypes[:7] || 'text'::regtype::oid || old.proallargtypes[8:] END,
+    proargmodes = CASE WHEN old.proretset THEN 'i'::"char" || old.proargmodes END
+FROM pg_proc new
+WHERE new.oid = 'replapply.new_signature'::regproc
+  AND old.proname IN ('repl_apply', 'repl_explain')
+  AND old.oid IN (SELECT objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+                  WHERE classid = 'pg_proc'::regclass AND deptype = 'e'
+                    AND extname = 'replapply');
 
 DROP FUNCTION replapply.new_signature;
 
@@ -172,7 +198,7 @@ FROM replapply.streams s,
          time_unit text, accept_redelivery boolean, inspect_interval interval,
          exclude_tables text[], load_tables text, load_jobs bigint,
          defer_indexes boolean, schema_changes text, on_drop text,
-         table_owner text)
+         table_owner text, require_positions boolean)
 WHERE replapply.may_use(s.owner, s.grantees);
 
 -- Loading tables in the background.
