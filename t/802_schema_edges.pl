@@ -98,9 +98,12 @@ scenario 'a partition that is detached from a table with ignore_columns',
   "CREATE TABLE sales (id int PRIMARY KEY, note text) $SALES",
   "CREATE TABLE sales (id int PRIMARY KEY) $SALES SELECT repl_set_table('sales', ignore_columns => '{note}')", sub {
 	my ($source, $target, $stream) = @_;
-	$source->query($_), $stream->pull
-	  for q{INSERT INTO sales VALUES (1, 'one')}, 'ALTER TABLE sales RENAME note TO remark',
-	  q{ALTER TABLE sales DETACH PARTITION sales_0; INSERT INTO sales_0 VALUES (2, 'two')};
+	for my $sql (q{INSERT INTO sales VALUES (1, 'one')}, 'ALTER TABLE sales RENAME note TO remark',
+		q{ALTER TABLE sales DETACH PARTITION sales_0; INSERT INTO sales_0 VALUES (2, 'two')})
+	{
+		$source->query($sql);
+		$stream->pull;
+	}
 	tables_match($source, $target, 'sales_0', 'gets the column with its older values');
   };
 
