@@ -118,7 +118,7 @@ raised_and_cleared(
 $source->query('ALTER TABLE items RENAME note TO remark');
 like(
 	$target->query("SELECT hint FROM repl_check('erp')"),
-	qr/^If the source has renamed .* add it, .* with repl_refresh/,
+	qr/^ALTER TABLE public.items RENAME COLUMN note TO remark;\nOtherwise: .* add it, .* with repl_refresh/m,
 	'the hint for a missing column');
 $source->query('ALTER TABLE items RENAME remark TO note');
 
