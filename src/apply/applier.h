@@ -147,6 +147,9 @@ extern bool applier_finish(Applier *applier, const char *partition,
 						   bool goes_on);
 extern int unit_length(const Applier *applier, Change **changes, int count);
 
+/* grouping.c */
+extern bool apply_by_table(Applier *applier, const Run *run);
+
 /* prefetch.c */
 extern void prefetch_changes(Applier *applier, Run run);
 
@@ -158,6 +161,7 @@ extern bool apply_row_change(Applier *applier, Change **changes, int count,
 extern void apply_truncates(Applier *applier, Change **changes, int count);
 
 /* tables.c */
+extern uint64 table_name_hash(const Change *change);
 extern Table *table_find(Applier *applier, const Change *change);
 extern Oid table_route(Applier *applier, const Change *change);
 extern Table *table_for_change(Applier *applier, const Change *change);

@@ -102,6 +102,8 @@ log_conflict(Applier *applier, const RowChange *c, const Settled *settled,
 	};
 	LogEntry entry;
 
+	if (applier->ws.buffer.is_reordered)
+		attempt_abandon();
 	rows_json(c->target, rows, lengthof(rows));
 	entry = (LogEntry){
 		.stream = applier->stream->name,

@@ -246,9 +246,10 @@ apply_run(Applier *applier, Run run)
 	bool buffers = shortcuts_enabled && applier->writes && !run.unbuffered &&
 				   run.count >= MIN_BUFFERED_CHANGES &&
 				   !applier->ws.defers_uniqueness;
-	RunResult result =
-		attempt_run(applier, &run, buffers ? RISK_BUFFERING : RISK_NONE);
+	RunResult result = {run.count};
 
+	if (!buffers || !apply_by_table(applier, &run))
+		result = attempt_run(applier, &run, buffers ? RISK_BUFFERING : RISK_NONE);
 	Assert(result.error || result.blocker || result.done == run.count);
 	return result;
 }

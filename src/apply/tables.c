@@ -136,6 +136,15 @@ is_route_of(const Route *route, const Change *change)
 		   span_equal(route->schema, change->schema);
 }
 
+/* Hash the name that a change gives its table. */
+uint64
+table_name_hash(const Change *change)
+{
+	uint64 hash = span_hash(change->table);
+
+	return change->schema.data ? hash << 32 | span_hash(change->schema) : hash;
+}
+
 /*
  * Open the change's table, with its sender's rights.  NULL if the stream skips
  * it.
@@ -160,9 +169,7 @@ table_find(Applier *applier, const Change *change)
 	if (route && is_route_of(route, change))
 		return route->table;
 
-	hash = span_hash(change->table);
-	if (change->schema.data)
-		hash = hash << 32 | span_hash(change->schema);
+	hash = table_name_hash(change);
 	first = id_map_get(&applier->tables_by_name, hash);
 	for (route = first; route && !is_route_of(route, change);)
 		route = route->next;

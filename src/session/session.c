@@ -17,7 +17,10 @@
 /* A window may grow this far to hold a transaction that might be queued. */
 #define WHOLE_TRANSACTION_BYTES (8 * WINDOW_BYTES)
 
-#define BYTES_PER_TABLE 8192
+#define BYTES_PER_TABLE 16384
+
+/* How many were open after the last window, of this session or an earlier one. */
+static Size recent_tables;
 
 /* Are the session's writes marked with the stream's replication origin? */
 static bool
@@ -123,16 +126,15 @@ apply_window(Session *session, bool more_follows)
 	else
 		(void) apply_run(applier, (Run){window->changes, window->length});
 	session->applying = false;
+	recent_tables = list_length(applier->ws.leaves);
 	Assert(more_follows || session->queue->spill == NULL);
 }
 
 /* A table's writes are cheaper in bulk, so the window grows with the tables. */
 static Size
-window_limit(const Session *session)
+window_limit(void)
 {
-	Size tables = list_length(session->applier->ws.leaves);
-
-	return Min(Max(WINDOW_BYTES, tables * BYTES_PER_TABLE), WHOLE_TRANSACTION_BYTES);
+	return Min(Max(WINDOW_BYTES, recent_tables * BYTES_PER_TABLE), WHOLE_TRANSACTION_BYTES);
 }
 
 /* Call between records.  An explanation keeps all its changes in one window. */
@@ -142,7 +144,7 @@ apply_window_if_full(Session *session)
 	Window *window = session->window;
 	Size size = window_size(window);
 
-	if (size < window_limit(session) || session->admission->awaiting_commit != NIL ||
+	if (size < window_limit() || session->admission->awaiting_commit != NIL ||
 		session->admission->explains)
 		return;
 	if (size < WHOLE_TRANSACTION_BYTES &&

@@ -445,6 +445,8 @@ void
 write_barrier(Workspace *ws)
 {
 	Assert(ws->buffer.active || ws->buffer.leaves == NIL);
+	if (ws->buffer.is_reordered)
+		elog(ERROR, "code could see changes that are out of order");
 	write_buffer_flush(ws);
 	ws->buffer.active = false;
 }

@@ -48,6 +48,7 @@ typedef struct DeferredList
 typedef struct WriteBuffer
 {
 	bool active;  /* writes may be buffered now */
+	bool is_reordered; /* the changes come out of order, so a barrier fails */
 	uint64 epoch; /* how often it has become active */
 	List *leaves; /* those that have buffered writes */
 	MemoryContext context;
@@ -67,6 +68,7 @@ typedef struct Workspace
 	bool defers_uniqueness; /* treat every unique index as deferrable */
 	bool has_run_code; /* triggers or SQL, which may write any table */
 	uint32 steps;
+	XLogRecPtr wal_handed_over; /* to the WAL writer */
 
 	/* What is open, unless context is NULL.  A failure takes all of it. */
 	MemoryContext context;
@@ -94,6 +96,7 @@ extern void workspace_leave(Workspace *ws);
 extern void workspace_close(Workspace *ws);
 extern ErrorData *workspace_try(Workspace *ws, void (*work)(void *arg),
 								void *arg);
+extern void workspace_report_progress(Workspace *ws);
 extern void workspace_defer_uniqueness(Workspace *ws, bool defer);
 
 /* deferred.c */
@@ -133,8 +136,8 @@ static inline void
 workspace_step(Workspace *ws)
 {
 	CHECK_FOR_INTERRUPTS();
-	if (ws->args.on_progress && ++ws->steps % 64 == 0)
-		ws->args.on_progress(ws->args.progress_arg);
+	if (++ws->steps % 64 == 0)
+		workspace_report_progress(ws);
 }
 
 #endif
