@@ -73,7 +73,8 @@ typedef bool IndexesToUpdate;
 #define INTERVAL_NOT_FINITE(interval) false
 #define compat_reindex(relid, flags, params) \
 	reindex_relation(relid, flags, params)
-#define compat_lasting_event_set(count) CreateWaitEventSet(TopMemoryContext, count)
+#define compat_lasting_event_set(count) \
+	CreateWaitEventSet(TopMemoryContext, count)
 #define compat_end_index_inserts(index, info) ((void) 0)
 #endif
 

@@ -135,7 +135,8 @@ has_reached(const char *stream, XLogRecPtr goal, TimestampTz ddl_before)
 static bool
 wake_worker(const char *stream)
 {
-	PGPROC *worker = BackendPidGetProc(stream_lock_holder(stream, STREAM_LOCK_WORKER));
+	PGPROC *worker =
+		BackendPidGetProc(stream_lock_holder(stream, STREAM_LOCK_WORKER));
 
 	if (worker)
 		SetLatch(&worker->procLatch);

@@ -4,8 +4,8 @@
  *
  * In the source's order, each change would miss the processor's caches.  The
  * order among tables matters only to code that reads them, to the conflict log,
- * and to whoever waits for a lock.  At the first sign of any of these, as at any
- * error, the work is undone and left to be done in order.
+ * and to whoever waits for a lock.  At the first sign of any of these, as at
+ *any error, the work is undone and left to be done in order.
  */
 #include "postgres.h"
 
@@ -17,30 +17,46 @@
 /* With fewer tables than this, all of them stay in the caches. */
 #define MIN_GROUPS 16
 
-/* How many runs are left in order after grouping has failed. */
-#define RUNS_AFTER_FAILURE 64
+/* After each failure in a row, more runs are left in order, up to this many. */
+#define MAX_RUNS_IN_ORDER 64
+
+/* The row changes that name one table. */
+typedef struct TableChanges
+{
+	int count;
+	Change **changes;
+} TableChanges;
 
 typedef struct Grouping
 {
 	Applier *applier;
-	List *groups; /* Lists of the row changes that name one table */
+	List *groups;
 	const Change *last_commit;
 } Grouping;
 
-/* This only affects speed, so it may outlive the call that set it. */
-static int runs_left_in_order;
+/* The tables that have been written so far. */
+typedef struct Claims
+{
+	IdMap groups; /* by table */
+	bool has_parent;
+	bool has_partition;
+} Claims;
 
-/* Sort changes into groups, by first appearance.  Returns false at a TRUNCATE. */
+/* These only affect speed, so they may outlive the call that set them. */
+static int runs_left_in_order;
+static int runs_after_failure;
+
+/* List the groups by their first changes.  Returns false if grouping won't pay. */
 static bool
 make_groups(Grouping *grouping, const Run *run)
 {
 	IdMap by_name = {CurrentMemoryContext};
+	TableChanges **group_of = palloc0(run->count * sizeof(TableChanges *));
 
 	for (int i = 0; i < run->count; i++)
 	{
-		Change *change = run->changes[i];
+		const Change *change = run->changes[i];
 		uint64 id;
-		List *group;
 
 		if (change->kind == CHANGE_TRUNCATE)
 			return false;
@@ -50,36 +66,65 @@ make_groups(Grouping *grouping, const Run *run)
 			continue;
 		}
 		id = table_name_hash(change);
-		group = id_map_get(&by_name, id);
-		if (group)
-			group = lappend(group, change);
-		else
+		group_of[i] = id_map_get(&by_name, id);
+		if (group_of[i] == NULL)
 		{
-			group = list_make1(change);
-			grouping->groups = lappend(grouping->groups, group);
-			id_map_put(&by_name, id, group);
+			group_of[i] = palloc0(sizeof(TableChanges));
+			grouping->groups = lappend(grouping->groups, group_of[i]);
+			id_map_put(&by_name, id, group_of[i]);
 		}
+		group_of[i]->count++;
 	}
+	if (list_length(grouping->groups) < MIN_GROUPS)
+		return false;
+
+	foreach_ptr (TableChanges, group, grouping->groups)
+		*group = (TableChanges){0, palloc(group->count * sizeof(Change *))};
+	for (int i = 0; i < run->count; i++)
+		if (group_of[i])
+			group_of[i]->changes[group_of[i]->count++] = run->changes[i];
 	return true;
 }
 
 /*
- * Give up unless the table's rows belong to this group alone.  Several names may
- * lead to one table, a partition's rows are also its parent's, and partitions
- * share their tombstones.
+ * Give up unless the table's rows belong to this group alone.  Several names
+ * may lead to one table, a partition's rows are also its parent's, and
+ * partitions share their tombstones.
  */
 static void
-claim_rows(IdMap *claims, const Table *table, List *group)
+claim_rows(Claims *claims, const Table *table, TableChanges *group)
 {
 	Form_pg_class class = table->target->open->rel->rd_rel;
-	Oid relid = table->target->relid;
-	const List *claimant = id_map_get(claims, relid);
+	const TableChanges *claimant =
+		id_map_get(&claims->groups, table->target->relid);
 
 	if (claimant == group)
 		return;
-	if (claimant || (class->relispartition && table->rules.versioning))
+	claims->has_parent |= class->relkind == RELKIND_PARTITIONED_TABLE;
+	claims->has_partition |= class->relispartition;
+	if (claimant || (claims->has_parent && claims->has_partition) ||
+		(class->relispartition && table->rules.versioning))
 		attempt_abandon();
-	id_map_put(claims, relid, group);
+	id_map_put(&claims->groups, table->target->relid, group);
+}
+
+static void
+apply_group(Applier *applier, Claims *claims, TableChanges *group)
+{
+	for (int i = 0; i < group->count; i++)
+	{
+		Table *table;
+
+		workspace_step(&applier->ws);
+		applier->current = group->changes[i];
+		table = table_find(applier, group->changes[i]);
+		if (table)
+			claim_rows(claims, table, group);
+		(void) apply_row_change(applier, group->changes + i, group->count - i,
+								true);
+	}
+	applier->current = NULL;
+	write_buffer_flush(&applier->ws);
 }
 
 static void
@@ -88,30 +133,16 @@ apply_groups(void *arg)
 	const Grouping *grouping = arg;
 	Applier *applier = grouping->applier;
 	int guc_level = NewGUCNestLevel();
-	IdMap claims = {CurrentMemoryContext};
+	Claims claims = {{CurrentMemoryContext}};
 
 	/* Waiting for a row out of its turn could close a deadlock. */
 	pin_setting("lock_timeout", "1");
 	applier_enter(applier);
 	write_buffer_begin(&applier->ws);
 	applier->ws.buffer.is_reordered = true;
-	foreach_ptr (List, group, grouping->groups)
-	{
-		Change **changes = (Change **) group->elements;
-
-		for (int i = 0; i < list_length(group); i++)
-		{
-			Table *table = table_find(applier, applier->current = changes[i]);
-
-			workspace_step(&applier->ws);
-			if (table)
-				claim_rows(&claims, table, group);
-			(void) apply_row_change(applier, changes + i, list_length(group) - i, true);
-		}
-		write_buffer_flush(&applier->ws);
-	}
+	foreach_ptr (TableChanges, group, grouping->groups)
+		apply_group(applier, &claims, group);
 	applier->ws.buffer.is_reordered = false;
-	applier->current = NULL;
 	if (grouping->last_commit)
 		applier_pass_commit(applier, grouping->last_commit);
 	applier_leave(applier);
@@ -132,18 +163,18 @@ apply_by_table(Applier *applier, const Run *run)
 		applier->blockers.hash ||
 		applier->ws.deferred.done < applier->ws.deferred.count)
 		return false;
+	if (!make_groups(&grouping, run))
+		return false;
 	if (runs_left_in_order > 0)
 	{
 		runs_left_in_order--;
 		return false;
 	}
-	if (!make_groups(&grouping, run) || list_length(grouping.groups) < MIN_GROUPS)
-		return false;
 	error = applier_try(applier, apply_groups, &grouping);
-	if (error == NULL)
-		return true;
-	if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+	if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
-	runs_left_in_order = RUNS_AFTER_FAILURE;
-	return false;
+	runs_left_in_order = error ? runs_after_failure : 0;
+	runs_after_failure =
+		error ? Min(2 * runs_after_failure + 1, MAX_RUNS_IN_ORDER) : 0;
+	return error == NULL;
 }

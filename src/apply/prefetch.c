@@ -3,8 +3,8 @@
  *		Look ahead through changes, so that the disk reads their pages together.
  *
  * Looking ahead costs about as much as applying in memory, so it is done only
- * while this process keeps reading from the disk.  It is always rolled back, and
- * a change that it cannot read is left to fail in its turn.
+ * while this process keeps reading from the disk.  It is always rolled back,
+ *and a change that it cannot read is left to fail in its turn.
  */
 #include "postgres.h"
 
@@ -46,7 +46,8 @@ reads_from_disk(int changes_ahead)
 
 		(void) getrusage(RUSAGE_SELF, &usage);
 		pages = usage.ru_inblock / (BLCKSZ / SECTOR_BYTES);
-		is_reading = (pages - pages_before) * MAX_CHANGES_PER_READ >= changes_since;
+		is_reading =
+			(pages - pages_before) * MAX_CHANGES_PER_READ >= changes_since;
 		pages_before = pages;
 		changes_since = 0;
 	}
@@ -93,7 +94,8 @@ look_ahead(void *arg)
 		if (run->changes[i]->kind < CHANGE_TRUNCATE)
 			prefetches = add_change(applier, prefetches, run->changes[i]);
 		MemoryContextSwitchTo(previous);
-		if (i == run->count - 1 || MemoryContextMemAllocated(rows, false) > MAX_ROWS_BYTES)
+		if (i == run->count - 1 ||
+			MemoryContextMemAllocated(rows, false) > MAX_ROWS_BYTES)
 		{
 			prefetch_finish(prefetches);
 			prefetches = NIL;

@@ -249,7 +249,8 @@ apply_run(Applier *applier, Run run)
 	RunResult result = {run.count};
 
 	if (!buffers || !apply_by_table(applier, &run))
-		result = attempt_run(applier, &run, buffers ? RISK_BUFFERING : RISK_NONE);
+		result =
+			attempt_run(applier, &run, buffers ? RISK_BUFFERING : RISK_NONE);
 	Assert(result.error || result.blocker || result.done == run.count);
 	return result;
 }

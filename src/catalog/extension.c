@@ -128,7 +128,8 @@ extension_schema(void)
 Oid
 extension_private_schema(void)
 {
-	return is_known() ? extension.private_schema : get_namespace_oid(PRIVATE_SCHEMA, true);
+	return is_known() ? extension.private_schema :
+						get_namespace_oid(PRIVATE_SCHEMA, true);
 }
 
 /* Do our tables have the layout that this library expects? */
@@ -155,12 +156,14 @@ extension_require_current(void)
 bool
 extension_exists(void)
 {
-	return is_known() || OidIsValid(get_relname_relid("stream", extension_private_schema()));
+	return is_known() ||
+		   OidIsValid(get_relname_relid("stream", extension_private_schema()));
 }
 
 /* Make every backend read again what it has cached of our tables. */
 void
 extension_invalidate(void)
 {
-	CacheInvalidateRelcacheByRelid(get_relname_relid("stream", extension_private_schema()));
+	CacheInvalidateRelcacheByRelid(
+		get_relname_relid("stream", extension_private_schema()));
 }

@@ -114,7 +114,8 @@ server_scan(StoreScan *scan)
 		MemoryContext previous = MemoryContextSwitchTo(scan->context);
 		Oid index = scan->nkeys > 0 ? key_index(scan->rel) : InvalidOid;
 
-		scan->scan = systable_beginscan(scan->rel, index, OidIsValid(index), scan->view, scan->nkeys, scan->keys);
+		scan->scan = systable_beginscan(scan->rel, index, OidIsValid(index),
+										scan->view, scan->nkeys, scan->keys);
 		MemoryContextSwitchTo(previous);
 	}
 	return scan->scan;
@@ -158,7 +159,9 @@ hint_for(const StoreScan *scan)
 	{
 		Form_pg_attribute column = TupleDescAttr(scan->rel->rd_att, i);
 
-		hash = hash_combine(hash, datum_image_hash(scan->keys[i].sk_argument, column->attbyval, column->attlen));
+		hash = hash_combine(hash,
+							datum_image_hash(scan->keys[i].sk_argument,
+											 column->attbyval, column->attlen));
 	}
 	return &row_hints[hash % ROW_HINTS];
 }
@@ -171,15 +174,19 @@ move_to_hinted_row(StoreScan *scan)
 	bool is_right;
 
 	if (hint->buffer == InvalidBuffer ||
-		!ReadRecentBuffer(compat_storage_of(scan->rel), MAIN_FORKNUM, ItemPointerGetBlockNumber(&hint->tid), hint->buffer))
+		!ReadRecentBuffer(compat_storage_of(scan->rel), MAIN_FORKNUM,
+						  ItemPointerGetBlockNumber(&hint->tid), hint->buffer))
 		return false;
 	heap_page_prune_opt(scan->rel, hint->buffer);
 	scan->hinted.t_self = hint->tid;
-	is_right = heap_fetch(scan->rel, scan->view, &scan->hinted, &scan->hinted_buffer, false) &&
-		move_to_row(scan, &scan->hinted);
+	is_right = heap_fetch(scan->rel, scan->view, &scan->hinted,
+						  &scan->hinted_buffer, false) &&
+			   move_to_row(scan, &scan->hinted);
 	ReleaseBuffer(hint->buffer);
 	for (int i = 0; is_right && i < scan->nkeys; i++)
-		is_right = DatumGetBool(FunctionCall2Coll(&scan->keys[i].sk_func, scan->keys[i].sk_collation, scan->values[i], scan->keys[i].sk_argument));
+		is_right = DatumGetBool(
+			FunctionCall2Coll(&scan->keys[i].sk_func, scan->keys[i].sk_collation,
+							  scan->values[i], scan->keys[i].sk_argument));
 	return is_right;
 }
 
@@ -187,9 +194,11 @@ static void
 set_hint(const StoreScan *scan, const ItemPointerData *tid)
 {
 	if (scan->tuple != &scan->hinted ||
-		ItemPointerGetBlockNumber(tid) != ItemPointerGetBlockNumber(&scan->hint->tid))
+		ItemPointerGetBlockNumber(tid) !=
+			ItemPointerGetBlockNumber(&scan->hint->tid))
 	{
-		scan->hint->buffer = ReadBuffer(scan->rel, ItemPointerGetBlockNumber(tid));
+		scan->hint->buffer =
+			ReadBuffer(scan->rel, ItemPointerGetBlockNumber(tid));
 		ReleaseBuffer(scan->hint->buffer);
 	}
 	scan->hint->tid = *tid;
@@ -212,7 +221,8 @@ store_scan_next_busy(StoreScan *scan)
 
 	/* There is no index under ignore_system_indexes. */
 	if (server_scan(scan)->irel ?
-			!move_to_row(scan, systable_getnext_ordered(scan->scan, BackwardScanDirection)) :
+			!move_to_row(scan, systable_getnext_ordered(scan->scan,
+														BackwardScanDirection)) :
 			!store_scan_next(scan))
 		return false;
 	set_hint(scan, &scan->tuple->t_self);
@@ -253,8 +263,11 @@ replace_row(const StoreScan *scan, HeapTuple tuple, const Datum *values,
 	CatalogIndexState indexes;
 
 	if (waits)
-		simple_heap_update(scan->rel, &scan->tuple->t_self, tuple SINCE_16(&ignored));
-	else if (heap_update(scan->rel, &scan->tuple->t_self, tuple, GetCurrentCommandId(true), InvalidSnapshot, false, &failure, &lockmode SINCE_16(&ignored)) != TM_Ok)
+		simple_heap_update(scan->rel, &scan->tuple->t_self,
+						   tuple SINCE_16(&ignored));
+	else if (heap_update(scan->rel, &scan->tuple->t_self, tuple,
+						 GetCurrentCommandId(true), InvalidSnapshot, false,
+						 &failure, &lockmode SINCE_16(&ignored)) != TM_Ok)
 		return false;
 	if (HeapTupleIsHeapOnly(tuple))
 		return true;

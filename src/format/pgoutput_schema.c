@@ -75,7 +75,8 @@ find_relation(Decoder *decoder, Oid id)
 	if (relation == NULL)
 	{
 		SourceObjectKey key = object_key(decoder, "relation", id);
-		MemoryContext previous = MemoryContextSwitchTo(decoder->relations->context);
+		MemoryContext previous =
+			MemoryContextSwitchTo(decoder->relations->context);
 		SourceObject stored = source_object_read(&key);
 
 		if (stored.message.data)
@@ -104,7 +105,8 @@ pgoutput_learn_relation(Decoder *decoder, Span message)
 
 	if (known == NULL || !span_equal(known->stored.message, message))
 	{
-		MemoryContext previous = MemoryContextSwitchTo(decoder->relations->context);
+		MemoryContext previous =
+			MemoryContextSwitchTo(decoder->relations->context);
 		char *copy = memcpy(palloc(message.len), message.data, message.len);
 		SourceObject stored = {{copy, message.len},
 							   known ? known->stored.partial_leaves : NIL};

@@ -134,7 +134,8 @@ apply_window(Session *session, bool more_follows)
 static Size
 window_limit(void)
 {
-	return Min(Max(WINDOW_BYTES, recent_tables * BYTES_PER_TABLE), WHOLE_TRANSACTION_BYTES);
+	return Min(Max(WINDOW_BYTES, recent_tables * BYTES_PER_TABLE),
+			   WHOLE_TRANSACTION_BYTES);
 }
 
 /* Call between records.  An explanation keeps all its changes in one window. */

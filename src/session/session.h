@@ -14,8 +14,8 @@ typedef struct SessionRequest
 	const char *stream;
 	const char *partition; /* NULL where the stream has none */
 	ApplyMode mode;
-	Choice format; /* CHOICE_NONE for the stream's own */
-	bool follows;  /* it is fed by our own connection to the source */
+	Choice format;		 /* CHOICE_NONE for the stream's own */
+	bool follows;		 /* it is fed by our own connection to the source */
 	IdMap *descriptions; /* see decoder_keep_descriptions(); or NULL */
 
 	/* If set, this may alter each decoded change, and returns false to drop it. */

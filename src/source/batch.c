@@ -186,7 +186,8 @@ apply_batch(void *arg)
 	if (counts.of[OUTCOME_FAILED] > 0)
 		misfit_check_queued(&batch->watch, batch->received);
 	watch_end(&batch->watch, session->applier->skipped);
-	batch->wrote_remotely = session->applier->ws.has_run_code && transaction_writes_remotely();
+	batch->wrote_remotely =
+		session->applier->ws.has_run_code && transaction_writes_remotely();
 	PopActiveSnapshot();
 
 	/* Storing a position for every echo would itself echo, for ever. */
@@ -253,7 +254,8 @@ follower_apply_batch(Follower *follower, Span first)
 	}
 
 	follower->applied = Max(follower->applied, batch.received);
-	if (MemoryContextMemAllocated(follower->descriptions.context, false) > MAX_DESCRIPTION_BYTES)
+	if (MemoryContextMemAllocated(follower->descriptions.context, false) >
+		MAX_DESCRIPTION_BYTES)
 	{
 		MemoryContextReset(follower->descriptions.context);
 		follower->descriptions = (IdMap){follower->descriptions.context};

@@ -105,7 +105,8 @@ connect_to_source(Follower *follower)
 	connection_close(connection);
 	source = connect_and_check(follower, &connection);
 	follower->is_synchronous_standby = source_may_wait_for_us(connection);
-	follower->descriptions = (IdMap){context_create(follower->context, "replapply descriptions")};
+	follower->descriptions =
+		(IdMap){context_create(follower->context, "replapply descriptions")};
 
 	/* The last connection may have left its position unflushed. */
 	flush_all_commits();

@@ -57,15 +57,15 @@ struct Follower
 	bool same_database;
 	bool is_synchronous_standby; /* the source's commits may wait for us */
 	IdMap descriptions; /* of the source's tables, for each batch's decoder */
-	bool stale; /* it has to be made anew */
+	bool stale;			/* it has to be made anew */
 	XLogRecPtr source_end;
 	TimestampTz source_end_at;
 
 	XLogRecPtr stored;	/* the stream's position */
 	XLogRecPtr applied; /* further on, if there was nothing to apply */
 	TimestampTz stored_at;
-	XLogRecPtr commit_end; /* of the transaction that has stored it */
-	StoredPosition awaited; /* the next that the slot is to hear of */
+	XLogRecPtr commit_end;		  /* of the transaction that has stored it */
+	StoredPosition awaited;		  /* the next that the slot is to hear of */
 	TimestampTz newest_commit_at; /* of echoes too, which store no position */
 	int idle_delay_ms;
 	bool has_error; /* the status shows one */
@@ -91,7 +91,8 @@ extern void follower_note_commit_times(const Follower *follower,
 									   Bookmark *bookmark);
 
 /* confirming.c */
-extern void follower_commit(Follower *follower, XLogRecPtr position, bool wrote_remotely);
+extern void follower_commit(Follower *follower, XLogRecPtr position,
+							bool wrote_remotely);
 extern void follower_commit_lazily(void);
 extern void follower_confirm(Follower *follower);
 extern void follower_confirm_all(Follower *follower);

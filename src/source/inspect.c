@@ -251,8 +251,9 @@ bool
 source_may_wait_for_us(Connection *connection)
 {
 	return connection_value(connection,
-		"SELECT strpos(names, '*') > 0 OR strpos(names, lower(replace(current_setting('application_name'), '\"', '\"\"'))) > 0"
-		" FROM lower(current_setting('synchronous_standby_names')) names")[0] == 't';
+							"SELECT strpos(names, '*') > 0 OR strpos(names, lower(replace(current_setting('application_name'), '\"', '\"\"'))) > 0"
+							" FROM lower(current_setting('synchronous_standby_names')) names")
+			   [0] == 't';
 }
 
 /*

@@ -91,12 +91,16 @@ wait_for_input(Link *link, long milliseconds)
 	if (link->events == NULL)
 	{
 		link->events = compat_lasting_event_set(LINK_EVENTS);
-		AddWaitEventToSet(link->events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-		AddWaitEventToSet(link->events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
-		AddWaitEventToSet(link->events, WL_SOCKET_READABLE, PQsocket(link->conn), NULL, NULL);
+		AddWaitEventToSet(link->events, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch,
+						  NULL);
+		AddWaitEventToSet(link->events, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET,
+						  NULL, NULL);
+		AddWaitEventToSet(link->events, WL_SOCKET_READABLE,
+						  PQsocket(link->conn), NULL, NULL);
 	}
 	check_deadline(link);
-	count = WaitEventSetWait(link->events, milliseconds, events, LINK_EVENTS, PG_WAIT_EXTENSION);
+	count = WaitEventSetWait(link->events, milliseconds, events, LINK_EVENTS,
+							 PG_WAIT_EXTENSION);
 	for (int i = 0; i < count; i++)
 	{
 		if (events[i].events & WL_LATCH_SET)
@@ -113,7 +117,8 @@ link_wait(Link *link, long milliseconds)
 {
 	if (PQflush(link->conn) == 0 && PQsocket(link->conn) >= 0 ?
 			!wait_for_input(link, milliseconds) :
-			!wait_for_socket(link, WL_SOCKET_READABLE | WL_SOCKET_WRITEABLE, milliseconds))
+			!wait_for_socket(link, WL_SOCKET_READABLE | WL_SOCKET_WRITEABLE,
+							 milliseconds))
 		return false;
 	(void) PQconsumeInput(link->conn); /* a failure shows in the next result */
 	return true;

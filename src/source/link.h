@@ -12,9 +12,9 @@
 typedef struct Link
 {
 	PGconn *conn;
-	PGresult *result;	  /* the last one */
-	char *copy_data;	  /* likewise */
-	TimestampTz deadline; /* of the caller's whole call, or DT_NOEND */
+	PGresult *result;			 /* the last one */
+	char *copy_data;			 /* likewise */
+	TimestampTz deadline;		 /* of the caller's whole call, or DT_NOEND */
 	struct WaitEventSet *events; /* NULL until link_wait() needs it */
 	MemoryContextCallback on_reset;
 } Link;

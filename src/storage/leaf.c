@@ -158,7 +158,8 @@ leaf_close(Leaf *leaf)
 	 */
 	for (int i = 0; i < leaf->info->ri_NumIndices; i++)
 	{
-		compat_end_index_inserts(leaf->info->ri_IndexRelationDescs[i], leaf->info->ri_IndexRelationInfo[i]);
+		compat_end_index_inserts(leaf->info->ri_IndexRelationDescs[i],
+								 leaf->info->ri_IndexRelationInfo[i]);
 		index_close(leaf->info->ri_IndexRelationDescs[i], NoLock);
 	}
 	leaf->info->ri_NumIndices = 0;

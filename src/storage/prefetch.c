@@ -113,7 +113,8 @@ prefetch_entries(const Partition *partition, const Row *row)
 List *
 prefetch_add(List *prefetches, Target *target, Row sought, Row new)
 {
-	Partition *partition = partition_route(target, sought.cells ? &sought : &new);
+	Partition *partition =
+		partition_route(target, sought.cells ? &sought : &new);
 	Prefetch prefetch = {partition, sought, new};
 	bool any_null = false;
 

@@ -47,10 +47,10 @@ typedef struct DeferredList
 /* See buffer.c. */
 typedef struct WriteBuffer
 {
-	bool active;  /* writes may be buffered now */
+	bool active;	   /* writes may be buffered now */
 	bool is_reordered; /* the changes come out of order, so a barrier fails */
-	uint64 epoch; /* how often it has become active */
-	List *leaves; /* those that have buffered writes */
+	uint64 epoch;	   /* how often it has become active */
+	List *leaves;	   /* those that have buffered writes */
 	MemoryContext context;
 } WriteBuffer;
 
@@ -66,7 +66,7 @@ typedef struct Workspace
 	ResourceOwner caller_resources; /* current outside the workspace */
 	DeferredList deferred;
 	bool defers_uniqueness; /* treat every unique index as deferrable */
-	bool has_run_code; /* triggers or SQL, which may write any table */
+	bool has_run_code;		/* triggers or SQL, which may write any table */
 	uint32 steps;
 	XLogRecPtr wal_handed_over; /* to the WAL writer */
 

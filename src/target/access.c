@@ -31,8 +31,7 @@ bool
 is_own_function(Oid function)
 {
 	return function >= FirstGenbkiObjectId &&
-		   get_func_namespace(function) ==
-			   extension_private_schema();
+		   get_func_namespace(function) == extension_private_schema();
 }
 
 /*
@@ -106,17 +105,20 @@ bool
 transaction_writes_remotely(void)
 {
 	Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
-	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
-	bool is_remote = OidIsValid(get_relname_relid(CITUS_CATALOG, PG_CATALOG_NAMESPACE));
+	SysScanDesc scan =
+		systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	bool is_remote =
+		OidIsValid(get_relname_relid(CITUS_CATALOG, PG_CATALOG_NAMESPACE));
 	HeapTuple tuple;
 
 	while (!is_remote && HeapTupleIsValid(tuple = systable_getnext(scan)))
 	{
 		LOCKTAG tag;
 
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftrelid);
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId,
+							 ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftrelid);
 		is_remote = LockHeldByMe(&tag, RowExclusiveLock SINCE_17(false)) ||
-			LockHeldByMe(&tag, AccessExclusiveLock SINCE_17(false));
+					LockHeldByMe(&tag, AccessExclusiveLock SINCE_17(false));
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);

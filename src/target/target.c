@@ -265,7 +265,8 @@ summarize_options(const Options *options)
 	static const OptionId ids[] = {OPT_KEY_COLUMNS, OPT_LOCAL_COLUMNS,
 								   OPT_IGNORE_COLUMNS, OPT_COLUMN_MAP};
 	const char *filter = option_text(options, OPT_FILTER);
-	const char *unknown = choice_name(option_choice(options, OPT_UNKNOWN_COLUMNS));
+	const char *unknown =
+		choice_name(option_choice(options, OPT_UNKNOWN_COLUMNS));
 	bool has_any = filter != NULL;
 	StringInfoData summary;
 
