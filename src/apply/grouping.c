@@ -139,10 +139,10 @@ apply_groups(void *arg)
 	pin_setting("lock_timeout", "1");
 	applier_enter(applier);
 	write_buffer_begin(&applier->ws);
-	applier->ws.buffer.is_reordered = true;
+	write_buffer_set_reordered(&applier->ws, true);
 	foreach_ptr (TableChanges, group, grouping->groups)
 		apply_group(applier, &claims, group);
-	applier->ws.buffer.is_reordered = false;
+	write_buffer_set_reordered(&applier->ws, false);
 	if (grouping->last_commit)
 		applier_pass_commit(applier, grouping->last_commit);
 	applier_leave(applier);

@@ -70,6 +70,14 @@ write_buffer_begin(Workspace *ws)
 	epochs_left_to_probe = Max(0, epochs_left_to_probe - 1);
 }
 
+/* While the changes come out of order, no code may look: a barrier fails. */
+void
+write_buffer_set_reordered(Workspace *ws, bool is_reordered)
+{
+	Assert(ws->buffer.active);
+	ws->buffer.is_reordered = is_reordered;
+}
+
 /* Can a write to the leaf run code that reads tables, now or later? */
 static bool
 may_run_user_code(const Leaf *leaf)

@@ -9,12 +9,9 @@
 #include "postgres.h"
 
 #include "access/relation.h"
-#include "access/xlog.h"
 
 #include "subtransaction.h"
 #include "storage/methods.h"
-
-#define WAL_HANDOVER_BYTES (512 * 1024)
 
 /* Set up an empty workspace, which lasts as long as the current context. */
 void
@@ -34,22 +31,6 @@ workspace_defer_uniqueness(Workspace *ws, bool defer)
 {
 	Assert(!ws->buffer.active);
 	ws->defers_uniqueness = defer;
-}
-
-/*
- * Report progress to the caller, and to the WAL writer.  That is otherwise woken
- * only by commits, so a long transaction would write all of its WAL itself.
- */
-void
-workspace_report_progress(Workspace *ws)
-{
-	if (XactLastRecEnd > ws->wal_handed_over + WAL_HANDOVER_BYTES)
-	{
-		ws->wal_handed_over = XactLastRecEnd;
-		XLogSetAsyncXactLSN(XactLastRecEnd);
-	}
-	if (ws->args.on_progress)
-		ws->args.on_progress(ws->args.progress_arg);
 }
 
 /*

@@ -96,8 +96,10 @@ extern void workspace_leave(Workspace *ws);
 extern void workspace_close(Workspace *ws);
 extern ErrorData *workspace_try(Workspace *ws, void (*work)(void *arg),
 								void *arg);
-extern void workspace_report_progress(Workspace *ws);
 extern void workspace_defer_uniqueness(Workspace *ws, bool defer);
+
+/* pacing.c */
+extern void workspace_report_progress(Workspace *ws);
 
 /* deferred.c */
 extern void deferred_run(Workspace *ws);
