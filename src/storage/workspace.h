@@ -47,9 +47,10 @@ typedef struct DeferredList
 /* See buffer.c. */
 typedef struct WriteBuffer
 {
-	bool active;  /* writes may be buffered now */
-	uint64 epoch; /* how often it has become active */
-	List *leaves; /* those that have buffered writes */
+	bool active;	   /* writes may be buffered now */
+	bool is_reordered; /* the changes come out of order, so a barrier fails */
+	uint64 epoch;	   /* how often it has become active */
+	List *leaves;	   /* those that have buffered writes */
 	MemoryContext context;
 } WriteBuffer;
 
@@ -65,8 +66,9 @@ typedef struct Workspace
 	ResourceOwner caller_resources; /* current outside the workspace */
 	DeferredList deferred;
 	bool defers_uniqueness; /* treat every unique index as deferrable */
-	bool has_run_code; /* triggers or SQL, which may write any table */
+	bool has_run_code;		/* triggers or SQL, which may write any table */
 	uint32 steps;
+	XLogRecPtr wal_handed_over; /* to the WAL writer */
 
 	/* What is open, unless context is NULL.  A failure takes all of it. */
 	MemoryContext context;
@@ -95,6 +97,9 @@ extern void workspace_close(Workspace *ws);
 extern ErrorData *workspace_try(Workspace *ws, void (*work)(void *arg),
 								void *arg);
 extern void workspace_defer_uniqueness(Workspace *ws, bool defer);
+
+/* pacing.c */
+extern void workspace_report_progress(Workspace *ws);
 
 /* deferred.c */
 extern void deferred_run(Workspace *ws);
@@ -133,8 +138,8 @@ static inline void
 workspace_step(Workspace *ws)
 {
 	CHECK_FOR_INTERRUPTS();
-	if (ws->args.on_progress && ++ws->steps % 64 == 0)
-		ws->args.on_progress(ws->args.progress_arg);
+	if (++ws->steps % 64 == 0)
+		workspace_report_progress(ws);
 }
 
 #endif
