@@ -64,6 +64,13 @@ SELECT FROM repl_set_position('s', '30000000300');
 SELECT apply(gg('I', '"after":{"ID":7}', '30000000300'), 's'), contents('t');
 SELECT brief(apply(gg('T', NULL, pos), 's')) FROM unnest(ARRAY[repeat('9', 38), repeat('9', 39), '-1', '0/10', '']) pos;
 
+-- Other keys are ignored, even Debezium's; columns may be marked as missing; an interval has one sign.
+CREATE TABLE marked (id int PRIMARY KEY, v text, took interval);
+SELECT apply(text '{"source":{"db":"x"},"table":"MARKED","op_type":"I","after":{"ID":1,"V":"kept","TOOK":"-01 02:03:04.5"}}'), contents('marked');
+SELECT trial('marked', $$unknown_columns => 'ignore'$$, format('{"table":"MARKED","op_type":"U","after":{%s}}', after)) FROM unnest(ARRAY[
+  '"ID":1,"ID_isMissing":false,"V":null,"V_isMissing":true,"TOOK":null,"TOOK_isMissing":false',
+  '"ID":1,"V":null,"V_isMissing":true']) after;
+
 -- Records that say too little.
 SELECT apply(gg('X', NULL));
 SELECT apply(gg('I', '"ID":1'));

@@ -34,12 +34,12 @@ $target->query(
 $target->query(<<'SQL');
 CREATE SCHEMA watched;
 CREATE TABLE calls (consumer text, partition text, first bigint, duplicates bigint);
-CREATE FUNCTION watched.repl_apply(changes bytea[], stream text, partition text, offsets bigint[])
+CREATE FUNCTION watched.repl_apply(changes bytea[], stream text, partition text, offsets bigint[], after text)
 RETURNS void LANGUAGE sql AS $$
   SELECT pg_advisory_xact_lock_shared(hashtext(current_setting('application_name')));
   INSERT INTO calls
   SELECT current_setting('application_name'), $3, $4[1], duplicates
-  FROM public.repl_apply($1, $2, partition => $3, offsets => $4)
+  FROM public.repl_apply($1, $2, partition => $3, offsets => $4, after => $5)
 $$;
 ALTER DATABASE target SET search_path = watched, public
 SQL

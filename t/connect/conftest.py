@@ -25,6 +25,12 @@ class Site(SimpleNamespace):
     def await_rows(self, database, sql, expected):
         self.wait(lambda: self.target.rows(database, sql) == expected, sql)
 
+    def capture(self, name, lines):
+        """Saves a fresh copy of a file of sql/captured/."""
+        folder = self.home.parent / "captured"
+        folder.mkdir(exist_ok=True)
+        (folder / name).write_bytes(b"".join((line or b"null") + b"\n" for line in lines))
+
 
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory):

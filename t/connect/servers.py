@@ -13,7 +13,7 @@ from typing import Any, Optional
 
 import psycopg2
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 HOST = "127.0.0.1"
 TIMEOUT = 240
@@ -158,6 +158,8 @@ class Broker(JavaServer):
             "controller.listener.names": "CONTROLLER",
             "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
             "log.dirs": directory / "data",
+            "log.initial.task.delay.ms": 0,
+            "log.retention.check.interval.ms": 1000,
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
             "offsets.topic.num.partitions": 1,
@@ -177,12 +179,28 @@ class Broker(JavaServer):
         admin.create_topics([NewTopic(topic, partitions, 1, config=config)]
                             )[topic].result()
 
-    def produce(self, topic: str, messages: Sequence[Optional[str]]) -> None:
+    def produce(self, topic: str, messages: Sequence[Optional[str]],
+                partition: int = 0) -> None:
         producer = Producer(self.client)
         for message in messages:
-            producer.produce(topic, message, partition=0)
+            producer.produce(topic, message, partition=partition)
         if producer.flush(TIMEOUT):
             raise TimeoutError(f"could not write to {topic}")
+
+    def expire(self, topic: str) -> None:
+        """Has the broker delete all that a topic of one partition holds."""
+        admin = AdminClient(self.client)
+
+        def retain(milliseconds: int) -> None:
+            resource = ConfigResource("topic", topic, {"retention.ms": milliseconds})
+            admin.alter_configs([resource])[resource].result()
+
+        consumer = self.consumer()
+        retain(1)
+        wait_for(lambda: len(set(consumer.get_watermark_offsets(
+            TopicPartition(topic, 0)))) == 1, f"{topic} does not expire")
+        retain(-1)
+        consumer.close()
 
     def consumer(self, **settings: object) -> Any:
         return Consumer({**self.client, "group.id": "tests",
@@ -218,6 +236,7 @@ class Worker(JavaServer):
             "key.converter": JSON_CONVERTER,
             "value.converter": JSON_CONVERTER,
             "exactly.once.source.support": "enabled",
+            "offset.flush.interval.ms": 1000,
             "offset.storage.partitions": 1,
             "status.storage.partitions": 1,
             # So that the work of a killed worker moves soon.
