@@ -20,7 +20,7 @@ SELECT apply(txn('1', ins('t', '{"id":1}')), 'strict');
 SELECT apply(event('c', 't', NULL, '{"id":2}'), 'strict', $$partition => 'kafka', offsets => '{4}'$$);
 SELECT apply(ARRAY['BEGIN 7', 'table app.t: INSERT: id[integer]:3', 'COMMIT 7'], 'strict', $$partition => 'slot', lsns => '{0/10,0/10,0/20}'$$);
 SELECT apply(text 'null', 'strict');
-SELECT outcome FROM repl_explain(ins('t', '{"id":4}'), stream => 'strict');
+SELECT result_row FROM repl_explain(ins('t', '{"id":4}'), stream => 'strict');
 
 -- A queued change is retried, whatever the option has become.
 SELECT FROM repl_reset_stream('strict', '{require_positions}');

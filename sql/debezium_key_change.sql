@@ -9,9 +9,10 @@ RETURN event('d', 't', format('{"id":%s,"body":null,"data":null,"at":null}', id)
 CREATE FUNCTION back(id int, tab text DEFAULT 't') RETURNS text
 RETURN event('c', tab, NULL, format('{"id":%s,"body":"__debezium_unavailable_value","data":"%s","at":[2]}',
                                     id, encode('__debezium_unavailable_value', 'base64')));
-CREATE FUNCTION at_offset(message text, n int, stream text DEFAULT 'default') RETURNS text
+CREATE FUNCTION at_offset(message text, n int, stream text DEFAULT 'feed') RETURNS text
 RETURN apply(message, stream, format('partition => ''t/0'', offsets => ''{%s}''', n));
-INSERT INTO t VALUES (1, E'a "b"\n', '\x00ff', '{1}');
+SELECT FROM repl_create_stream('feed');
+INSERT INTO t VALUES (1, 'a "b"', '\x00ff', '{1}');
 
 -- In one call they are one update.
 SELECT apply(ARRAY[gone(1), NULL, back(2)]), contents('t');
@@ -41,7 +42,7 @@ ALTER TABLE t DROP CONSTRAINT small;
 SELECT retry('queue'), contents('t');
 
 -- Wherever a window ends.
-INSERT INTO t SELECT id, md5(id::text) FROM generate_series(101, 4100) id;
+INSERT INTO t SELECT id, md5(id::text), '' FROM generate_series(101, 4100) id;
 SELECT apply(string_agg(gone(id) || back(-id), '')) ~ '^applied=\d+$' FROM generate_series(101, 4100) id;
 SELECT count(*), count(*) FILTER (WHERE body = md5((-id)::text)) FROM t WHERE id <> 5;
 \i sql/common/teardown.psql

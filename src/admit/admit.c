@@ -51,9 +51,12 @@ admit_only_after(Admission *admission, Position position)
 				errmsg("stream \"%s\" has not reached position %s",
 					   admission->stream->name, position_text(position)),
 				bookmark->position.kind == POSITION_NONE ?
-					errdetail("It has no position, so the changes before this call are missing.") :
-					errdetail("It is at %s, so the changes in between are missing.", position_text(bookmark->position)),
-				errhint("Send the changes again, from the position in repl_positions."));
+					errdetail(
+						"It has no position, so the changes before this call are missing.") :
+					errdetail("It is at %s, so the changes in between are missing.",
+							  position_text(bookmark->position)),
+				errhint(
+					"Send the changes again, from the position in repl_positions."));
 }
 
 static bool

@@ -23,10 +23,10 @@ typedef struct Admission
 	Bookmark *bookmark;	  /* locked when first needed */
 	OutcomeCounts counts; /* of the changes that were not admitted */
 	int64 nchanges;
-	List *reported;		   /* every change, when explaining */
-	List *awaiting_commit; /* a transaction whose position comes last */
+	List *reported;				/* every change, when explaining */
+	List *awaiting_commit;		/* a transaction whose position comes last */
 	const char *deleted_values; /* as in a Bookmark, if there is none */
-	bool rechecks_are_due; /* see admit_take_rechecks() */
+	bool rechecks_are_due;		/* see admit_take_rechecks() */
 
 	/* To tell a repeated position from one that is out of order. */
 	Position position_before; /* where the partition stood before this call */
@@ -54,7 +54,8 @@ extern bool check_order(const Admission *admission, const Bookmark *bookmark,
 						Position position);
 extern bool take_position(Admission *admission, const Bookmark *bookmark,
 						  const Change *change);
-extern void check_position_kind(const Admission *admission, Position stored, Position position);
+extern void check_position_kind(const Admission *admission, Position stored,
+								Position position);
 extern void take_offset(Admission *admission, Position offset, Span message);
 extern void check_commit_time(const Admission *admission,
 							  const Change *repeated);
@@ -64,7 +65,8 @@ extern bool completes_position(const Bookmark *bookmark, const Change *change);
 
 /* key_change.c */
 extern bool join_key_change(Admission *admission, Change *change);
-extern void keep_deleted_values(Admission *admission, const Change *delete, const char *values);
+extern void keep_deleted_values(Admission *admission, const Change *delete,
+								const char *values);
 
 /* held_truncates.c */
 extern void hold_truncates(Window *window, Bookmark *bookmark);

@@ -17,7 +17,8 @@ static char *
 identify(const Change *change)
 {
 	return psprintf("%08x%08x%016llx", span_hash(change->schema),
-					span_hash(change->table), (unsigned long long) change->begun);
+					span_hash(change->table),
+					(unsigned long long) change->begun);
 }
 
 static void
@@ -41,9 +42,11 @@ bool
 join_key_change(Admission *admission, Change *change)
 {
 	Window *window = admission->window;
-	Change *last = window->length > 0 ? window->changes[window->length - 1] : NULL;
-	const char *kept = admission->bookmark ? admission->bookmark->deleted_values :
-											 admission->deleted_values;
+	Change *last =
+		window->length > 0 ? window->changes[window->length - 1] : NULL;
+	const char *kept = admission->bookmark ?
+						   admission->bookmark->deleted_values :
+						   admission->deleted_values;
 	bool follows_delete = last && (last->flags & CHANGE_MAY_MOVE);
 
 	if (follows_delete)
@@ -63,7 +66,8 @@ join_key_change(Admission *admission, Change *change)
 	}
 	if (kept && strncmp(kept, identify(change), strcspn(kept, "{")) == 0)
 		fill_withheld(&change->new,
-					  image_from_json(span_of(pstrdup(strchr(kept, '{'))), "a kept row"));
+					  image_from_json(span_of(pstrdup(strchr(kept, '{'))),
+									  "a kept row"));
 	return false;
 }
 
@@ -72,7 +76,8 @@ join_key_change(Admission *admission, Change *change)
  * next change.  They are an image in JSON, or NULL for none.
  */
 void
-keep_deleted_values(Admission *admission, const Change *delete, const char *values)
+keep_deleted_values(Admission *admission, const Change *delete,
+					const char *values)
 {
 	char *kept = values ? psprintf("%s%s", identify(delete), values) : NULL;
 
@@ -80,5 +85,6 @@ keep_deleted_values(Admission *admission, const Change *delete, const char *valu
 		bookmark_keep_deleted_values(admission->bookmark, kept);
 	else
 		admission->deleted_values =
-			kept ? MemoryContextStrdup(admission->new_positions.context, kept) : NULL;
+			kept ? MemoryContextStrdup(admission->new_positions.context, kept) :
+				   NULL;
 }

@@ -13,7 +13,8 @@
 
 /* Raise an error if a position cannot be compared with the stored one. */
 void
-check_position_kind(const Admission *admission, Position stored, Position position)
+check_position_kind(const Admission *admission, Position stored,
+					Position position)
 {
 	if (stored.kind != POSITION_NONE && !position_comparable(stored, position))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

@@ -183,7 +183,9 @@ begin_and_feed(FunctionCallInfo fcinfo, Purpose purpose)
 	check_offsets_argument(fcinfo, request.partition);
 	session = session_begin(&request);
 	if (!PG_ARGISNULL(ARG_AFTER))
-		admit_only_after(session->admission, position_parse(span_of(text_argument(fcinfo, ARG_AFTER)), POSITION_NUMBER));
+		admit_only_after(session->admission,
+						 position_parse(span_of(text_argument(fcinfo, ARG_AFTER)),
+										POSITION_NUMBER));
 
 	/* A null message with an offset is a tombstone, and moves the position. */
 	if (!PG_ARGISNULL(ARG_CHANGES) || !PG_ARGISNULL(ARG_OFFSETS))

@@ -63,7 +63,7 @@ typedef struct Applier
 	{
 		OutcomeCounts counts;
 		Position applied_through; /* the last COMMIT that was reached */
-		char *deleted_values; /* see applier_take_deleted_values() */
+		char *deleted_values;	  /* see applier_take_deleted_values() */
 	} progress;
 	List *undo;
 	int undo_floor; /* where the innermost attempt's entries start, or -1 */

@@ -193,11 +193,15 @@ large_values_json(Target *target, const Change *change, const Row *row)
 		Oid output;
 		bool is_varlena;
 
-		if (column < 0 || row->nulls[column] || target->columns[column].attr->attlen != -1)
+		if (column < 0 || row->nulls[column] ||
+			target->columns[column].attr->attlen != -1)
 			continue;
-		getTypeOutputInfo(target->columns[column].base_type, &output, &is_varlena);
+		getTypeOutputInfo(target->columns[column].base_type, &output,
+						  &is_varlena);
 		image.fields[image.nfields++] =
-			field_of_plain_text(name, OidOutputFunctionCall(output, row->values[column]));
+			field_of_plain_text(name,
+								OidOutputFunctionCall(output,
+													  row->values[column]));
 	}
 	return image.nfields > 0 ? image_to_json(&image) : NULL;
 }
@@ -318,7 +322,8 @@ apply_to_table(Applier *applier, Table *table, Change **changes, int count,
 	{
 		char *values = large_values_json(c.target, changes[0], &c.local->row);
 
-		applier->progress.deleted_values = values ? MemoryContextStrdup(applier->context, values) : NULL;
+		applier->progress.deleted_values =
+			values ? MemoryContextStrdup(applier->context, values) : NULL;
 	}
 
 	if (outcome <= OUTCOME_NOOP)

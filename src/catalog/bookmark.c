@@ -120,7 +120,8 @@ read_row(const StoreScan *scan, Bookmark *bookmark)
 		bookmark->held_truncates =
 			MemoryContextStrdup(TopTransactionContext,
 								TextDatumGetCString(values[COL_HELD_TRUNCATES]));
-	bookmark_keep_deleted_values(bookmark, store_scan_text(scan, COL_DELETED_VALUES));
+	bookmark_keep_deleted_values(bookmark,
+								 store_scan_text(scan, COL_DELETED_VALUES));
 }
 
 static void

@@ -136,5 +136,6 @@ bookmark_hold_truncates(Bookmark *bookmark, const char *records, int count)
 void
 bookmark_keep_deleted_values(Bookmark *bookmark, const char *values)
 {
-	bookmark->deleted_values = values ? MemoryContextStrdup(TopTransactionContext, values) : NULL;
+	bookmark->deleted_values =
+		values ? MemoryContextStrdup(TopTransactionContext, values) : NULL;
 }

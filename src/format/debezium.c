@@ -160,7 +160,7 @@ read_source(Span json, Change *change)
 		else if (span_is(key, "db"))
 			database = json_string(&reader, "\"source.db\"");
 		else if (span_is(key, "connector"))
-			withholds = span_is(json_raw(&reader), "\"postgresql\"");
+			withholds = span_equal(json_raw(&reader), span_of("\"postgresql\""));
 		else if (span_is(key, "lsn"))
 			(void) debezium_integer(json_raw(&reader), &lsn);
 		else if (span_is(key, "ts_ms"))
@@ -191,8 +191,7 @@ read_source(Span json, Change *change)
 
 /* Read "before" or "after", and mark the values that were withheld. */
 static Image
-read_image(const Event *event, EventKey key, Change *change,
-		   const List *schema)
+read_image(const Event *event, EventKey key, Change *change, const List *schema)
 {
 	Image image;
 

@@ -158,7 +158,8 @@ debezium_read_schema(Decoder *decoder, Span json)
 	if (json.data == decoder->schema_json.data)
 		return decoder->schema;
 	if (decoder->schema_context == NULL)
-		decoder->schema_context = context_create(decoder->context, "replapply schema");
+		decoder->schema_context =
+			context_create(decoder->context, "replapply schema");
 	MemoryContextReset(decoder->schema_context);
 	previous = MemoryContextSwitchTo(decoder->schema_context);
 	decoder->schema_json = (Span){span_cstring(json), json.len};

@@ -164,14 +164,16 @@ integer_text(const ValueType *as, Span json, bool decoded)
 	char *digits;
 	char *point;
 
-	if (likely(!memchr(text.data, '.', text.len)) || !IsValidJsonNumber(text.data, text.len))
+	if (likely(!memchr(text.data, '.', text.len)) ||
+		!IsValidJsonNumber(text.data, text.len))
 		return text;
 	digits = debezium_without_exponent(span_cstring(text));
 	point = digits + strcspn(digits, ".");
 	if (point[strspn(point, ".0")] != '\0')
 		return text;
 	*point = '\0';
-	if (json.data[0] != '"' && json.data[0] != '{' && fabs(strtod(digits, NULL)) >= MAX_EXACT_DOUBLE)
+	if (json.data[0] != '"' && json.data[0] != '{' &&
+		fabs(strtod(digits, NULL)) >= MAX_EXACT_DOUBLE)
 		refuse(as, json, "is too large for a double to hold exactly",
 			   "Set the connector's decimal.handling.mode to precise or string.");
 	return span_of(digits);

@@ -238,10 +238,13 @@ debezium_time(Span json, TimeUnit unit)
 static bool
 is_infinite(int64 count, TimeUnit unit)
 {
-	int64 constant = count > 0 ? TIMESTAMP_POSITIVE_INFINITY : TIMESTAMP_NEGATIVE_INFINITY;
+	int64 constant =
+		count > 0 ? TIMESTAMP_POSITIVE_INFINITY : TIMESTAMP_NEGATIVE_INFINITY;
 
-	return count == constant || (unit == UNIT_MILLI && count == constant / 1000) ||
-		(unit == UNIT_NANO && (count == PG_INT64_MAX || count == PG_INT64_MIN));
+	return count == constant ||
+		   (unit == UNIT_MILLI && count == constant / 1000) ||
+		   (unit == UNIT_NANO &&
+			(count == PG_INT64_MAX || count == PG_INT64_MIN));
 }
 
 /* Replace an ISO string that stands for an infinity. */

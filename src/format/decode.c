@@ -90,13 +90,15 @@ detect_json_format(JsonReader reader)
 		Choice format = format_of_key(key);
 
 		/* Debezium's schema is too long to read twice. */
-		if (first && span_is(key, "schema") && json_token(&reader) == JSON_TOKEN_OBJECT_START)
+		if (first && span_is(key, "schema") &&
+			json_token(&reader) == JSON_TOKEN_OBJECT_START)
 			return CHOICE_DEBEZIUM;
 
 		/* GoldenGate can be told to add keys, and Debezium's are common words. */
 		if (format == CHOICE_DEBEZIUM)
 			likely_format = format;
-		else if (format == CHOICE_GOLDENGATE || (format != CHOICE_NONE && likely_format == CHOICE_NATIVE))
+		else if (format == CHOICE_GOLDENGATE ||
+				 (format != CHOICE_NONE && likely_format == CHOICE_NATIVE))
 			return format;
 		(void) json_raw(&reader);
 	}

@@ -119,7 +119,8 @@ is_marker(const Field *field)
 	int len = strlen(MARKER_SUFFIX);
 
 	return field->name.len > len &&
-		   memcmp(field->name.data + field->name.len - len, MARKER_SUFFIX, len) == 0 &&
+		   memcmp(field->name.data + field->name.len - len, MARKER_SUFFIX,
+				  len) == 0 &&
 		   (span_is(field->value, "true") || span_is(field->value, "false"));
 }
 
@@ -132,7 +133,8 @@ marker_of(const Image *image, Span name)
 		const Field *field = &image->fields[i];
 
 		if (field->name.len == name.len + (int) strlen(MARKER_SUFFIX) &&
-			span_equal((Span){field->name.data, name.len}, name) && is_marker(field))
+			span_equal((Span){field->name.data, name.len}, name) &&
+			is_marker(field))
 			return field;
 	}
 	return NULL;
@@ -174,7 +176,8 @@ obey_markers(Image *image)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("cannot tell whether column \"%s\" of GoldenGate record is missing or null",
 					   span_cstring(missing->name)),
-				errdetail("Only some of the record's columns have a key that ends in \"%s\".", MARKER_SUFFIX));
+				errdetail("Only some of the record's columns have a key that ends in \"%s\".",
+						  MARKER_SUFFIX));
 }
 
 /* Require the image that the change needs, and drop any that it cannot have. */
@@ -220,7 +223,8 @@ interval_with_signs(Span text)
 	const char *days = span_cstring(text);
 	const char *time = strchr(days, ' ');
 
-	if (days[0] != '-' || !has_sql_standard_interval(days) || time != strrchr(days, ' '))
+	if (days[0] != '-' || !has_sql_standard_interval(days) ||
+		time != strrchr(days, ' '))
 		return text;
 	return span_of(psprintf("%.*s -%s", (int) (time - days), days, time + 1));
 }

@@ -131,7 +131,8 @@ apply_window(Session *session, bool more_follows)
 	deleted_values = applier_take_deleted_values(applier);
 	if (deleted_values)
 	{
-		keep_deleted_values(admission, window->changes[window->length - 1], deleted_values);
+		keep_deleted_values(admission, window->changes[window->length - 1],
+							deleted_values);
 		pfree(deleted_values);
 	}
 	Assert(more_follows || session->queue->spill == NULL);
