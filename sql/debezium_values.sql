@@ -137,8 +137,10 @@ SELECT decodes(dbz('time.MicroTimestamp', 'int64'), 'timestamptz', $$time_unit =
   '1529507596945104', '2018-06-20 15:13:16.945104+00');
 SELECT decodes(dbz('time.NanoTimestamp', 'int64'), 'timestamp', $$time_unit => 'ns'$$,
   '-1000', '1969-12-31 23:59:59.999999',
-  '9223372036854775807', '2262-04-11 23:47:16.854776',
-  '-9223372036854775808', '1677-09-21 00:12:43.145224');
+  '9223372036854775806', '2262-04-11 23:47:16.854776',
+  '-9223372036854775807', '1677-09-21 00:12:43.145224',
+  '9223372036854775807', 'infinity',
+  '-9223372036854775808', '-infinity');
 SELECT decodes(dbz('time.ZonedTimestamp', 'string'), 'timestamptz', '',
   '"1969-12-31T23:59:59.999999-08:00"', '1970-01-01 07:59:59.999999+00',
   '"-0043-03-15T12:00:00Z"', '0044-03-15 12:00:00+00 BC',
@@ -252,6 +254,10 @@ SELECT type, value, brief(attempt(type, value, schema, options)) FROM (VALUES
   ('text', '{"wkb":"AQ==","srid":1}', dbz('data.geometry.Geometry', 'struct'), NULL),
   ('text', '{"wkb":"AQ==","srid":1}', NULL, NULL),
   ('int[]', '[1]', plain('array'), NULL),
+  ('tsquery', '"YSAmIGIh"', NULL, NULL),
+  ('tsquery', '"/w=="', plain('bytes'), NULL),
+  ('int', '2.5', NULL, NULL),
+  ('bigint', '9.007199254740993E15', NULL, NULL),
   ('int[]', '[1,[2]]', NULL, NULL),
   ('hstore', '"{} {}"', NULL, NULL),
   ('hstore', '"{broken"', NULL, NULL)) v (type, value, schema, options);

@@ -13,6 +13,7 @@
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
 #include "utils/lsyscache.h"
@@ -337,6 +338,35 @@ hstore_text(const ValueType *as, Span json)
 				   json_token(&reader) == JSON_TOKEN_END ? out.data : NULL);
 }
 
+/*
+ * Debezium sends a value of a type that it does not know as the bytes of its
+ * text.  Only a type that holds any text at all may mean real bytes by them.
+ */
+static Span
+unknown_type_text(const ValueType *as, Span json, bool decoded)
+{
+	Span text = json_text(json);
+	char category;
+	bool is_preferred;
+	bytea *bytes;
+
+	/* No other type would take base64 for its own text. */
+	if (!decoded && as->type == TSQUERYOID && debezium_bytes(json))
+		refuse(as, json, "may be text or base64",
+			   "Send the schema (value.converter.schemas.enable=true).");
+	if (!decoded || text.len < 2 || memcmp(text.data, "\\x", 2) != 0)
+		return text;
+	get_type_category_preferred(as->type, &category, &is_preferred);
+	if (category == TYPCATEGORY_STRING || category == TYPCATEGORY_ENUM ||
+		as->type == XMLOID)
+		return text;
+	bytes = DatumGetByteaP(
+		DirectFunctionCall1(byteain, CStringGetDatum(span_cstring(text))));
+	pg_verify_mbstr(PG_UTF8, VARDATA(bytes), VARSIZE(bytes) - VARHDRSZ, false);
+	text = span_of(text_to_cstring(bytes));
+	return span_of(pg_any_to_server(text.data, text.len, PG_UTF8));
+}
+
 static Span
 other_text(const ValueType *as, Span json, bool decoded)
 {
@@ -350,7 +380,7 @@ other_text(const ValueType *as, Span json, bool decoded)
 		return checked(as, json, debezium_point(json));
 	if (json.data[0] == '{' && as->type != JSONOID && as->type != JSONBOID)
 		return checked(as, json, debezium_variable_decimal(json));
-	return text;
+	return unknown_type_text(as, json, decoded);
 }
 
 /* Return the text that the type's input function reads as this value. */

@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from servers import (BYTES_CONVERTER, JSON_CONVERTER, Broker, Postgres, Worker,
+from servers import (AS_STRUCTS, JSON_CONVERTER, Broker, Postgres, Worker,
                      postgres_source, wait_for)
 
 ROWS = 100_000
@@ -40,7 +40,7 @@ def sinks(worker: Worker, target: Postgres, name: str) -> dict[str, dict[str, ob
             "primary.key.mode": "record_key", "delete.enabled": "true",
             "batch.size": BATCH},
         "replapply, behind JsonConverter": worker.sink(
-            target, name, {**common, **JSON, "key.converter": BYTES_CONVERTER}),
+            target, name, {**common, **AS_STRUCTS}),
         "replapply, behind ByteArrayConverter": worker.sink(target, name, common),
     }
 
@@ -68,7 +68,8 @@ def seconds(worker: Worker, source: Postgres, target: Postgres, sink: str) -> fl
 
 def measure(worker: Worker, source: Postgres, target: Postgres) -> None:
     source.create("bench", TABLE)
-    worker.add("bench", postgres_source(source, "bench", {"snapshot.mode": "no_data"}))
+    worker.add("bench", postgres_source(source, "bench", {
+        "snapshot.mode": "no_data", "decimal.handling.mode": "precise"}))
     wait_for(lambda: source.rows("bench", "SELECT FROM pg_stat_replication"
                                  " WHERE state = 'streaming'"), "Debezium does not start")
     for statement in TRAFFIC:

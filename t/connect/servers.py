@@ -120,6 +120,7 @@ class Mysql(Server):
         subprocess.run([*server, "--initialize-insecure"], check=True,
                        capture_output=True)
         self.command = [*server, f"--bind-address={HOST}", f"--port={self.port}",
+                        "--character-set-server=utf8mb4",
                         "--socket=", "--mysqlx=off", "--server-id=1",
                         "--default-time-zone=+00:00", "--performance-schema=off",
                         "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=2"]
@@ -323,7 +324,8 @@ def postgres_source(source: Postgres, name: str,
         "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
         "database.port": source.port, "database.user": "postgres",
         "database.password": "", "database.dbname": name, "plugin.name": "pgoutput",
-        "slot.name": name, "interval.handling.mode": "string", **more})
+        "slot.name": name, "interval.handling.mode": "string",
+        "decimal.handling.mode": "string", **more})
 
 
 def mysql_source(source: Mysql, broker: Broker, name: str,
@@ -341,3 +343,9 @@ def into_one_topic(topic: str) -> dict[str, object]:
     return {"transforms": "route", "transforms.route.regex": ".*",
             "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
             "transforms.route.replacement": topic}
+
+
+# As behind Avro's converter, the sink then gets structs with schemas.
+AS_STRUCTS = {"value.converter": JSON_CONVERTER,
+              "value.converter.replace.null.with.default": "false",
+              **into_one_topic("renamed")}

@@ -4,7 +4,7 @@ import random
 import threading
 from itertools import count
 
-from servers import JSON_CONVERTER, mysql_source, postgres_source
+from servers import AS_STRUCTS, mysql_source, postgres_source
 
 ACCOUNTS = 30
 LOCAL_DEPOSIT = 1_000_000
@@ -53,11 +53,9 @@ def set_up(site):
             SELECT repl_alter_stream('default', schema_map => '{"mybank": "public"}',
                 full_images => true, accept_redelivery => true, require_positions => true);
             SELECT repl_set_table('accounts', delta_columns => '{balance}')""")
-        converter = {"value.converter": JSON_CONVERTER,
-                     "value.converter.replace.null.with.default": "false"}
         site.worker.add(f"{name}-sink", site.worker.sink(site.target, name, {
             "topics": f"{prefix}.accounts,{prefix}.log", "tasks.max": 2,
-            **(converter if name == "mybank" else {})}))
+            **(AS_STRUCTS if name == "mybank" else {})}))
     site.worker.add("pgbank", postgres_source(site.source, "pgbank", {}))
     site.worker.add("mybank", mysql_source(site.mysql, site.broker, "mybank", {}))
     for name in SOURCES:

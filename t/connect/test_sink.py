@@ -4,7 +4,7 @@ import json
 
 import pytest
 from confluent_kafka import TopicPartition
-from servers import JSON_CONVERTER, free_port, wait_for
+from servers import AS_STRUCTS, JSON_CONVERTER, free_port, wait_for
 
 SETUP = "CREATE EXTENSION replapply; CREATE TABLE t (id int PRIMARY KEY);"
 IDS = "SELECT id FROM t ORDER BY id"
@@ -61,7 +61,10 @@ def test_right_settings_pass(validate):
     ({"connection.user": "stranger"}, "stream", "permission denied"),
     ({"retry.backoff.ms": "soon"}, "retry.backoff.ms", "Not a number"),
     ({"errors.tolerance": "ALL"}, "errors.tolerance", "would be lost"),
-    ({"value.converter": JSON_CONVERTER}, "value.converter", "NULL into a column's"),
+    ({"value.converter": None}, "value.converter", "name one here"),
+    ({"value.converter": JSON_CONVERTER}, "value.converter", "NaN and Infinity as 0"),
+    ({**AS_STRUCTS, "value.converter.replace.null.with.default": None},
+     "value.converter", "NULL into a column's default"),
 ])
 def test_a_wrong_setting_is_named(validate, changes, setting, message):
     errors = validate(changes)

@@ -77,13 +77,25 @@ public final class ReplapplySinkConnector extends SinkConnector {
       refuse(result, "errors.tolerance", "With errors.tolerance=all, a record that can't be read"
           + " would be lost. Set errors.deadletterqueue.topic.name too.");
     }
-    String replacesNull = "value.converter.replace.null.with.default";
-    if (config.connectSetting("value.converter").matches("(.*\\.)?Json(Converter)?")
-        && !config.connectSetting("value.converter.schemas.enable").equalsIgnoreCase("false")
-        && !config.connectSetting(replacesNull).equalsIgnoreCase("false")) {
-      refuse(result, "value.converter",
-          "JsonConverter would turn NULL into a column's default. Set " + replacesNull
-          + "=false, or use ByteArrayConverter.");
+    checkConverter(config, result);
+  }
+
+  /** JsonConverter alters values as it reads them, so it is only for transforms that need it. */
+  private static void checkConverter(SinkConfig config, Config result) {
+    String setting = "value.converter";
+    String replacesNull = setting + ".replace.null.with.default";
+    String converter = config.connectSetting(setting);
+    if (converter.isEmpty()) {
+      refuse(result, setting, "The worker's converter can't be checked, so name one here."
+          + " For JSON, use ByteArrayConverter.");
+    } else if (!converter.matches("(org.apache.kafka.connect.json.)?Json(Converter)?")) {
+      return;
+    } else if (config.connectSetting("transforms").isEmpty()) {
+      refuse(result, setting, "JsonConverter would read NaN and Infinity as 0."
+          + " Use ByteArrayConverter, which passes the same JSON on as it is.");
+    } else if (!config.connectSetting(replacesNull).equalsIgnoreCase("false")) {
+      refuse(result, setting,
+          "JsonConverter would turn NULL into a column's default. Set " + replacesNull + "=false.");
     }
   }
 
