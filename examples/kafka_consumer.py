@@ -9,6 +9,7 @@ The target's repl_positions says where to read. Kafka stores no offsets for us.
 import argparse
 import json
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Optional
 
 import psycopg2
@@ -22,7 +23,7 @@ from confluent_kafka import (
 from psycopg2.extensions import TransactionRollbackError
 
 BATCH_MESSAGES = 1000
-BATCH_SECONDS = 0.1
+WAIT_SECONDS = 0.1
 
 BY_OFFSETS = """
     SELECT repl_apply(%(messages)s::bytea[], stream => %(stream)s, after => %(after)s,
@@ -90,6 +91,17 @@ class Target:
         self.positions[partition] = str(offsets[-1])
 
 
+def read_batch(consumer: Consumer) -> Iterator[Message]:
+    """Consumer.consume() won't do: it can drop a message in a rebalance."""
+    for count in range(BATCH_MESSAGES):
+        message = consumer.poll(0 if count else WAIT_SECONDS)
+        if message is None:
+            return
+        if message.error():
+            raise KafkaException(message.error())
+        yield message
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Apply Kafka topics.")
     parser.add_argument("brokers", help="host:port, separated by commas")
@@ -128,9 +140,7 @@ def main() -> None:
     consumer.subscribe(args.topics, on_assign=on_assign)
     while True:
         batches: dict[str, list[Message]] = defaultdict(list)
-        for message in consumer.consume(BATCH_MESSAGES, BATCH_SECONDS):
-            if message.error():
-                raise KafkaException(message.error())
+        for message in read_batch(consumer):
             batches[f"{message.topic()}/{message.partition()}"].append(message)
         for partition, batch in batches.items():
             target.apply(partition, batch)

@@ -29,7 +29,7 @@ extern char *debezium_time(Span json, TimeUnit unit);
 extern char *debezium_timestamp(Span json, TimeUnit unit);
 extern char *debezium_point(Span json);
 
-extern Span debezium_iso_time(Span text);
+extern const char *debezium_infinity(Span text);
 extern char *debezium_without_exponent(const char *number);
 extern bool debezium_integer(Span text, int64 *result);
 extern bool debezium_is_placeholder(Span json);

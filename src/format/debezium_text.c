@@ -202,7 +202,12 @@ static Span
 time_text(const ValueType *as, Span json, bool decoded)
 {
 	if (decoded || json.data[0] == '"')
-		return with_era(debezium_iso_time(json_text(json)));
+	{
+		Span text = json_text(json);
+		const char *infinity = debezium_infinity(text);
+
+		return infinity ? span_of(infinity) : with_era(text);
+	}
 	switch (as->type)
 	{
 		case DATEOID:

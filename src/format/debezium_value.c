@@ -24,10 +24,19 @@
 /* The JDBC driver's infinities, and what Debezium makes of them for a date. */
 #define TIMESTAMP_POSITIVE_INFINITY INT64CONST(9223372036825200000)
 #define TIMESTAMP_NEGATIVE_INFINITY INT64CONST(-9223372036832400000)
-#define ISO_POSITIVE_INFINITY "+294247-01-10T04:00:25.2Z"
-#define ISO_NEGATIVE_INFINITY "-290308-12-21T19:59:27.6Z"
-#define DATE_POSITIVE_INFINITY (-2147472692)
-#define DATE_NEGATIVE_INFINITY (-2147472691)
+
+/* What else stands for an infinity.  A snapshot overflows otherwise than the log. */
+static const struct
+{
+	const char *positive;
+	const char *negative;
+} infinities[] = {
+	{"-2147472692", "-2147472691"},
+	{"-622191234", "-625821272"},
+	{"-5877611-06-21Z", "-5877611-06-22Z"},
+	{"+292278994-08-16Z", "+292269055-12-02Z"},
+	{"+294247-01-10T04:00:25.2Z", "-290308-12-21T19:59:27.6Z"},
+};
 
 /* Within these, a decimal cannot overflow numeric. */
 #define MAX_DECIMAL_BYTES 54000
@@ -183,6 +192,20 @@ debezium_variable_decimal(Span json)
 			   NULL;
 }
 
+/* The infinity that a count of days or an ISO string stands for, or NULL. */
+const char *
+debezium_infinity(Span text)
+{
+	for (int i = 0; i < (int) lengthof(infinities); i++)
+	{
+		if (span_equal(text, span_of(infinities[i].positive)))
+			return LATE;
+		if (span_equal(text, span_of(infinities[i].negative)))
+			return EARLY;
+	}
+	return NULL;
+}
+
 /* Convert a count of days since 1970 to a date. */
 char *
 debezium_date(Span json)
@@ -191,8 +214,8 @@ debezium_date(Span json)
 
 	if (!debezium_integer(json, &days) || days < PG_INT32_MIN)
 		return NULL;
-	if (days == DATE_POSITIVE_INFINITY || days == DATE_NEGATIVE_INFINITY)
-		return pstrdup(days == DATE_POSITIVE_INFINITY ? LATE : EARLY);
+	if (debezium_infinity(json))
+		return pstrdup(debezium_infinity(json));
 	days -= EPOCH_DAYS;
 	if (!IS_VALID_DATE(days))
 		return NULL;
@@ -245,15 +268,6 @@ is_infinite(int64 count, TimeUnit unit)
 		   (unit == UNIT_MILLI && count == constant / 1000) ||
 		   (unit == UNIT_NANO &&
 			(count == PG_INT64_MAX || count == PG_INT64_MIN));
-}
-
-/* Replace an ISO string that stands for an infinity. */
-Span
-debezium_iso_time(Span text)
-{
-	if (span_is(text, ISO_POSITIVE_INFINITY))
-		return span_of(LATE);
-	return span_is(text, ISO_NEGATIVE_INFINITY) ? span_of(EARLY) : text;
 }
 
 /*

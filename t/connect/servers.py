@@ -103,7 +103,7 @@ class Postgres(Server):
             connection.autocommit = True
             cursor = connection.cursor()
             cursor.execute(sql, arguments or None)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.description is not None else []
         finally:
             connection.close()
 
@@ -281,6 +281,9 @@ class Worker(JavaServer):
     def add(self, name: str, settings: Mapping[str, object]) -> None:
         self.call("PUT", f"connectors/{name}/config",
                   {key: str(value) for key, value in settings.items()})
+
+    def restart(self, name: str) -> None:
+        self.call("POST", f"connectors/{name}/restart?includeTasks=true")
 
     def remove_all(self) -> None:
         for name in self.call("GET", "connectors"):

@@ -4,7 +4,7 @@ import random
 import threading
 from itertools import count
 
-from servers import AS_STRUCTS, mysql_source, postgres_source
+from servers import AS_STRUCTS, mysql_source, postgres_source, wait_for
 
 ACCOUNTS = 30
 LOCAL_DEPOSIT = 1_000_000
@@ -65,10 +65,17 @@ def set_up(site):
 
 def await_progress(site):
     """Returns once the target has rows that are written from now on."""
+    def has_progressed():
+        for name in SOURCES:
+            assert site.worker.failure(f"{name}-sink") == ""
+            # Connect fails a source task that starts while the leader is dead.
+            if site.worker.failure(name):
+                site.worker.restart(name)
+        return all(site.target.rows(name, newest)[0][0] > now + 10 for name in SOURCES)
+
     newest = "SELECT coalesce(max(n), 0) FROM log"
     now = site.source.rows("pgbank", newest)[0][0]
-    for name in SOURCES:
-        site.await_rows(name, f"SELECT ({newest}) > {now + 10}", [(True,)])
+    wait_for(has_progressed, "the target gets no new rows", pause=0.5)
 
 
 def test_tables_end_equal(site):
@@ -84,7 +91,7 @@ def test_tables_end_equal(site):
             await_progress(site)
             worker.start()
         for name in SOURCES:
-            site.worker.call("POST", f"connectors/{name}/restart?includeTasks=true")
+            site.worker.restart(name)
         await_progress(site)
         site.target.kill()
         site.target.start()

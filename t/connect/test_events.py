@@ -57,7 +57,9 @@ def test_mysql(site):
     site.mysql.rows("USE myshop; TRUNCATE child; INSERT INTO parent VALUES (5, 5, NULL)")
     site.await_rows("myshop", PARENTS, [(4, 3, 3), (5, 5, None)])
     assert site.target.rows("myshop", "TABLE child") == []
-    site.capture("mysql_events.jsonl", site.broker.messages("myshop"))
+    site.capture("mysql_events.jsonl", [
+        message for message in site.broker.messages("myshop")
+        if b'"ddl":' not in (message or b"") or b"CREATE TABLE `parent`" in message])
 
 
 def test_truncate_across_topics(site):

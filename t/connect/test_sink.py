@@ -26,10 +26,6 @@ def failure(site, name):
     return wait_for(lambda: site.worker.failure(name), f"{name} does not fail")
 
 
-def restart(site, name):
-    site.worker.call("POST", f"connectors/{name}/restart?includeTasks=true")
-
-
 @pytest.fixture(scope="module")
 def validate(servers):
     servers.target.create("settings", SETUP + "CREATE ROLE stranger LOGIN")
@@ -88,7 +84,7 @@ def test_only_what_cannot_be_decoded_is_a_dead_letter(site):
     assert site.broker.messages("dead") == [text.encode() for text in unreadable]
 
     site.target.rows("letters", "SELECT repl_alter_stream('default', on_error => 'queue')")
-    restart(site, "letters")
+    site.worker.restart("letters")
     wait_for(lambda: (4,) in site.target.rows("letters", IDS), "it goes on")
     assert site.target.rows("letters", "SELECT count(*) FROM repl_failed") == [(1,)]
 

@@ -23,8 +23,6 @@ def both(column_type, sent, outcome):
 TIMES_INEXACT = {
     ("date", "r", "1582-10-10", "1582-10-20"),
     ("date", "r", "0044-03-15 BC", "0044-03-15"),
-    ("date", "r", "infinity", REFUSED),
-    ("date", "r", "-infinity", REFUSED),
     *both("timetz", "01:00:00+05:30", "19:30:00+00"),
     *both("time[]", "{12:34:56.789123}", "{12:34:56.789}"),
 }
@@ -35,8 +33,6 @@ OTHERS_INEXACT = {
     *both("interval[]", '{"1 day"}', None),
 }
 ISO_INEXACT = {
-    ("date", "c", "infinity", REFUSED),
-    ("date", "c", "-infinity", REFUSED),
     *both("time", "24:00:00", "00:00:00"),
     *both("time(3)", "24:00:00", "00:00:00"),
 }
@@ -48,7 +44,11 @@ PRECISE_INEXACT = {
     *both("numeric(9, 2)", "NaN", None),
     *both("numeric[]", "{1.50,NULL}", "{1.5,NULL}"),
 }
-MYSQL_INEXACT = set()
+MYSQL_INEXACT = {
+    ("float", "r", "1.234567e+20", "1.23457e+20"),
+    *both("geometry", "\\x", REFUSED),
+    *both("linestring", "\\x", REFUSED),
+}
 
 
 def tables(types):
