@@ -163,4 +163,14 @@ scenario 'a stream whose owner is no superuser', $ITEMS, '', sub {
 	mirrors($source, $target, 'follows too', 'public|more');
 };
 
+scenario "a partition that was attached without its parent's default",
+  'CREATE TABLE sales (id int PRIMARY KEY, n int DEFAULT 7) PARTITION BY LIST (id);', '', sub {
+	my ($source, $target, $stream) = @_;
+	$source->query('CREATE TABLE bare (LIKE sales); ALTER TABLE sales ATTACH PARTITION bare DEFAULT');
+	$stream->pull;
+	$source->query('ALTER TABLE sales DETACH PARTITION bare');
+	$stream->pull;
+	mirrors($source, $target, 'has none once it is detached');
+  };
+
 done_testing();

@@ -237,12 +237,27 @@ plan_properties(Planner *planner, const ColumnPair *column, PlanMark mark)
 	}
 }
 
+/* A table that the source has attached may lack a default that one created here gets. */
+static void
+drop_inherited_default(Planner *planner, const DdlItem *column)
+{
+	const Definition *parent = planner->plan->of.parent;
+	const DdlItem *above = item_named(parent, ITEM_COLUMN, column->name);
+
+	if (above && item_find(parent, ITEM_DEFAULT, above->id) &&
+		item_find(planner->after, ITEM_DEFAULT, column->id) == NULL)
+		plan_alter(planner, RUN_NOW, NULL, "ALTER COLUMN %s DROP DEFAULT",
+				   quote_identifier(column->name));
+}
+
 /* A partition's properties are taken as pending, to be checked if it is detached. */
 void
 plan_inherited_properties(Planner *planner, const ColumnPair *column)
 {
 	DdlPlan *plan = planner->plan;
 
+	if (!OidIsValid(planner->target))
+		drop_inherited_default(planner, column->after);
 	for (int i = 0; i < (int) lengthof(property_kinds); i++)
 	{
 		const DdlItem *item =
