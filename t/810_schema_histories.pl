@@ -168,6 +168,14 @@ sub manual_history
 			UNION SELECT relation, source FROM repl_schema_changes WHERE outcome = 'proposed')
 		  SELECT source FROM told UNION SELECT relid::text FROM told, pg_partition_tree(coalesce(pg_partition_root(relation), relation))
 		  UNION SELECT relation::text FROM told});
+
+	# The rows of a partition that is only proposed are in its siblings.
+	for my $tree (split /\n/, $source->query(
+		q{SELECT string_agg(rel::text, ' ') FROM history.tables WHERE relispartition GROUP BY pg_partition_root(rel)}))
+	{
+		my @members = split / /, $tree;
+		@is_reported{@members} = (1) x @members if grep { $is_reported{$_} && !exists $here->{$_} } @members;
+	}
 	my @silent = grep { !$has_stopped && !$is_reported{$_} && $there->{$_} ne ($here->{$_} // '') } sort keys %$there;
 	is("@silent", '', "history $seed ends equal by hand, or says so") or diag $played, explain $there, $here;
 	return;
