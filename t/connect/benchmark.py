@@ -71,7 +71,7 @@ def measure(worker: Worker, source: Postgres, target: Postgres) -> None:
     worker.add("bench", postgres_source(source, "bench", {
         "snapshot.mode": "no_data", "decimal.handling.mode": "precise"}))
     wait_for(lambda: source.rows("bench", "SELECT FROM pg_stat_replication"
-                                 " WHERE state = 'streaming'"), "Debezium does not start")
+                                 " WHERE state = 'streaming'"), "no streaming")
     for statement in TRAFFIC:
         source.rows("bench", statement)
 

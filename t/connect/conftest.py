@@ -29,7 +29,8 @@ class Site(SimpleNamespace):
         """Saves a fresh copy of a file of sql/captured/."""
         folder = self.home.parent / "captured"
         folder.mkdir(exist_ok=True)
-        (folder / name).write_bytes(b"".join((line or b"null") + b"\n" for line in lines))
+        text = b"".join((line or b"null") + b"\n" for line in lines)
+        (folder / name).write_bytes(text)
 
 
 @pytest.fixture(scope="session")

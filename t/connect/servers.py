@@ -115,8 +115,8 @@ class Postgres(Server):
 class Mysql(Server):
     def __init__(self, directory: Path) -> None:
         super().__init__(directory)
-        programs = Path(os.environ["MYSQL_BINDIR"])
-        server = [programs / "mysqld", "--no-defaults", f"--datadir={directory}/data"]
+        programs = os.environ["MYSQL_BINDIR"]
+        server = [f"{programs}/mysqld", "--no-defaults", f"--datadir={directory}/data"]
         subprocess.run([*server, "--initialize-insecure"], check=True,
                        capture_output=True)
         self.command = [*server, f"--bind-address={HOST}", f"--port={self.port}",
@@ -124,7 +124,7 @@ class Mysql(Server):
                         "--socket=", "--mysqlx=off", "--server-id=1",
                         "--default-time-zone=+00:00", "--performance-schema=off",
                         "--sync-binlog=0", "--innodb-flush-log-at-trx-commit=2"]
-        self.client = [programs / "mysql", "--no-defaults", "-h", HOST, "-u", "root",
+        self.client = [f"{programs}/mysql", "--no-defaults", "-h", HOST, "-uroot",
                        f"--port={self.port}", "--default-character-set=utf8mb4", "-NBr"]
 
     def rows(self, sql: str) -> list[tuple[str, ...]]:
@@ -342,7 +342,7 @@ def mysql_source(source: Mysql, broker: Broker, name: str,
         "bigint.unsigned.handling.mode": "precise", **more})
 
 
-def into_one_topic(topic: str) -> dict[str, object]:
+def into_one_topic(topic: str) -> dict[str, str]:
     return {"transforms": "route", "transforms.route.regex": ".*",
             "transforms.route.type": "org.apache.kafka.connect.transforms.RegexRouter",
             "transforms.route.replacement": topic}

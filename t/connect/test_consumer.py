@@ -35,8 +35,8 @@ def await_offset(site, name, offset):
 def test_goldengate_resends_are_applied_once(site):
     def send(*numbers):
         site.broker.produce("trail", [json.dumps({
-            "table": "PUBLIC.LOG", "op_type": "I", "pos": f"{n:020}", "after": {"N": n}})
-            for n in numbers])
+            "table": "PUBLIC.LOG", "op_type": "I", "pos": f"{n:020}",
+            "after": {"N": n}}) for n in numbers])
 
     site.target.create("trail", SETUP)
     site.broker.create_topic("trail")
@@ -54,8 +54,8 @@ def test_cooperative_rebalancing(site):
 
     def is_writing(label):
         for partition in range(4):
-            site.broker.produce("shared", [json.dumps({
-                "op": "insert", "table": "log", "new": {"n": next(numbers)}})], partition)
+            record = {"op": "insert", "table": "log", "new": {"n": next(numbers)}}
+            site.broker.produce("shared", [json.dumps(record)], partition)
         return site.target.rows("shared", "SELECT FROM log WHERE writer = %s", label)
 
     site.target.create("shared", SETUP + """;

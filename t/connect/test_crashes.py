@@ -51,7 +51,8 @@ def set_up(site):
         site.target.create(name, TABLES + """
             CREATE EXTENSION replapply;
             SELECT repl_alter_stream('default', schema_map => '{"mybank": "public"}',
-                full_images => true, accept_redelivery => true, require_positions => true);
+                full_images => true, accept_redelivery => true,
+                require_positions => true);
             SELECT repl_set_table('accounts', delta_columns => '{balance}')""")
         site.worker.add(f"{name}-sink", site.worker.sink(site.target, name, {
             "topics": f"{prefix}.accounts,{prefix}.log", "tasks.max": 2,

@@ -35,7 +35,8 @@ def test_postgres(site):
         INSERT INTO child VALUES (1, 4)""")
     site.await_rows("pgshop", "TABLE child", [(1, 4)])
     assert site.target.rows("pgshop", PARENTS) == [(4, 3, 3200)]
-    site.source.rows("pgshop", "TRUNCATE child, parent; INSERT INTO parent VALUES (5, 5)")
+    site.source.rows("pgshop",
+                     "TRUNCATE child, parent; INSERT INTO parent VALUES (5, 5)")
     site.await_rows("pgshop", PARENTS, [(5, 5, None)])
     site.capture("postgres_events.jsonl", site.broker.messages("pgshop"))
 
@@ -54,7 +55,8 @@ def test_mysql(site):
         INSERT INTO child VALUES (1, 4); COMMIT""")
     site.await_rows("myshop", "TABLE child", [(1, 4)])
     assert site.target.rows("myshop", PARENTS) == [(4, 3, 3)]
-    site.mysql.rows("USE myshop; TRUNCATE child; INSERT INTO parent VALUES (5, 5, NULL)")
+    site.mysql.rows("USE myshop; TRUNCATE child;"
+                    " INSERT INTO parent VALUES (5, 5, NULL)")
     site.await_rows("myshop", PARENTS, [(4, 3, 3), (5, 5, None)])
     assert site.target.rows("myshop", "TABLE child") == []
     site.capture("mysql_events.jsonl", [

@@ -37,8 +37,8 @@ def validate(servers):
             "PUT", "connector-plugins/ReplapplySinkConnector/config/validate",
             {k: str(v).format(servers.target.address) for k, v in settings.items()
              if v is not None})
-        return {each["value"]["name"]: each["value"]["errors"][0]
-                for each in reply["configs"] if each["value"] and each["value"]["errors"]}
+        values = filter(None, (each["value"] for each in reply["configs"]))
+        return {each["name"]: each["errors"][0] for each in values if each["errors"]}
     return errors
 
 
@@ -83,7 +83,8 @@ def test_only_what_cannot_be_decoded_is_a_dead_letter(site):
     assert site.target.rows("letters", IDS) == [(1,), (2,), (3,)]
     assert site.broker.messages("dead") == [text.encode() for text in unreadable]
 
-    site.target.rows("letters", "SELECT repl_alter_stream('default', on_error => 'queue')")
+    site.target.rows("letters",
+                     "SELECT repl_alter_stream('default', on_error => 'queue')")
     site.worker.restart("letters")
     wait_for(lambda: (4,) in site.target.rows("letters", IDS), "it goes on")
     assert site.target.rows("letters", "SELECT count(*) FROM repl_failed") == [(1,)]

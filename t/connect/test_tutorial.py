@@ -16,7 +16,8 @@ def test_from_mysql_to_a_filled_table(site):
     for usual, server in [(8083, site.worker), (3306, site.mysql), (9092, site.broker),
                           (5432, site.target)]:
         section = re.sub(rf"\b{usual}\b", str(server.port), section)
-    *steps, query = re.findall(r"```sh\n(.*?)```", section.replace("localhost", HOST), re.S)
+    section = section.replace("localhost", HOST)
+    *steps, query = re.findall(r"```sh\n(.*?)```", section, re.S)
     shown, = re.findall(r"```text\n(.*?)```", section, re.S)
     mysql = shlex.join(map(str, site.mysql.client))
 

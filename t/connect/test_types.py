@@ -13,7 +13,7 @@ from servers import AS_STRUCTS, into_one_topic, mysql_source, postgres_source
 REFUSED = "refused"
 FIRST_IDS = {"r": 0, "c": 100}
 TIME_TYPES = [name for name in POSTGRES if name.startswith(("date", "time", "moment"))]
-DECIMAL_TYPES = [name for name in POSTGRES if name.startswith(("num", "money", "price"))]
+DECIMAL_TYPES = [t for t in POSTGRES if t.startswith(("num", "money", "price"))]
 
 
 def both(column_type, sent, outcome):
