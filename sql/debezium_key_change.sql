@@ -45,4 +45,21 @@ SELECT retry('queue'), contents('t');
 INSERT INTO t SELECT id, md5(id::text), '' FROM generate_series(101, 4100) id;
 SELECT apply(string_agg(gone(id) || back(-id), '')) ~ '^applied=\d+$' FROM generate_series(101, 4100) id;
 SELECT count(*), count(*) FILTER (WHERE body = md5((-id)::text)) FROM t WHERE id <> 5;
+
+-- A delete that ends a window may be put off, and its values are then no other's.
+CREATE TABLE ranks (id int PRIMARY KEY, body text, rank int UNIQUE);
+INSERT INTO ranks VALUES (1, 'one', 1), (2, 'two', 2), (3, 'three', 3), (4, 'four', 4);
+SELECT FROM repl_alter_stream('queue', delete_missing => 'skip');
+ALTER TABLE ranks DROP CONSTRAINT ranks_rank_key, ADD UNIQUE (rank) DEFERRABLE;
+CREATE FUNCTION rank_of(id int, rank int) RETURNS text
+RETURN event('u', 'ranks', NULL, format('{"id":%s,"rank":%s}', id, rank));
+CREATE FUNCTION unranked(id int, padding int DEFAULT 0) RETURNS text
+RETURN replace(event('d', 'ranks', format('{"id":%s,"body":null,"rank":null}', id), NULL), '"shop"', '"\n' || repeat('x', padding) || '"');
+SELECT at_offset(rank_of(1, 2) || unranked(3, 9000000) || rank_of(2, 1) || unranked(50), 3, 'queue');
+SELECT at_offset(event('c', 'ranks', NULL, '{"id":51,"body":"__debezium_unavailable_value","rank":5}'), 4, 'queue'), contents('ranks');
+SELECT at_offset(rank_of(1, 1) || unranked(4, 9000000), 5, 'queue'), contents('ranks');
+
+-- A user's object is not mistaken for a kept value.
+CREATE TABLE docs (id int PRIMARY KEY, doc jsonb);
+SELECT apply(event('c', 'docs', NULL, '{"id":1,"doc":{"replapply text": "1", "b": 2}}')), contents('docs');
 \i sql/common/teardown.psql

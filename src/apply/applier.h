@@ -63,7 +63,8 @@ typedef struct Applier
 	{
 		OutcomeCounts counts;
 		Position applied_through; /* the last COMMIT that was reached */
-		char *deleted_values;	  /* see applier_take_deleted_values() */
+		const Change *deleted_by; /* see applier_take_deleted_values() */
+		char *deleted_values;
 	} progress;
 	List *undo;
 	int undo_floor; /* where the innermost attempt's entries start, or -1 */
@@ -157,7 +158,7 @@ extern void prefetch_changes(Applier *applier, Run run);
 /* row.c */
 extern bool apply_row_change(Applier *applier, Change **changes, int count,
 							 bool may_race);
-extern char *applier_take_deleted_values(Applier *applier);
+extern char *applier_take_deleted_values(Applier *applier, const Change *change);
 
 /* truncation.c */
 extern void apply_truncates(Applier *applier, Change **changes, int count);

@@ -5,7 +5,7 @@
  * In the source's order, each change would miss the processor's caches.  The
  * order among tables matters only to code that reads them, to the conflict log,
  * and to whoever waits for a lock.  At the first sign of any of these, as at
- *any error, the work is undone and left to be done in order.
+ * any error, the work is undone and left to be done in order.
  */
 #include "postgres.h"
 

@@ -4,7 +4,7 @@
  *
  * Looking ahead costs about as much as applying in memory, so it is done only
  * while this process keeps reading from the disk.  It is always rolled back,
- *and a change that it cannot read is left to fail in its turn.
+ * and a change that it cannot read is left to fail in its turn.
  */
 #include "postgres.h"
 

@@ -207,14 +207,17 @@ large_values_json(Target *target, const Change *change, const Row *row)
 }
 
 /*
- * If the last change had CHANGE_MAY_MOVE and deleted a row, return that row's
- * large values for the caller to free.  Otherwise return NULL.
+ * If this change has CHANGE_MAY_MOVE and has just deleted a row, return that
+ * row's large values for the caller to free.  Otherwise return NULL.
  */
 char *
-applier_take_deleted_values(Applier *applier)
+applier_take_deleted_values(Applier *applier, const Change *change)
 {
-	char *values = applier->progress.deleted_values;
+	char *values = applier->progress.deleted_by == change ?
+					   applier->progress.deleted_values :
+					   NULL;
 
+	applier->progress.deleted_by = NULL;
 	applier->progress.deleted_values = NULL;
 	return values;
 }
@@ -322,6 +325,7 @@ apply_to_table(Applier *applier, Table *table, Change **changes, int count,
 	{
 		char *values = large_values_json(c.target, changes[0], &c.local->row);
 
+		applier->progress.deleted_by = changes[0];
 		applier->progress.deleted_values =
 			values ? MemoryContextStrdup(applier->context, values) : NULL;
 	}

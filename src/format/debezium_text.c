@@ -11,7 +11,6 @@
 
 #include "access/transam.h"
 #include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
@@ -392,10 +391,10 @@ other_text(const ValueType *as, Span json, bool decoded)
 static Span
 value_text(const ValueType *as, Span json, bool decoded)
 {
-	Span plain = json_member(json, PLAIN_TEXT_KEY);
+	Span plain = plain_text_of(json);
 
 	if (plain.data)
-		return json_text(plain);
+		return plain;
 	if (decoded && json.data[0] == '{')
 		refuse_undecoded(as, json);
 	switch (as->type)

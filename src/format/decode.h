@@ -41,6 +41,7 @@ extern Change *change_deserialize(Span json);
 extern Image image_from_json(Span json, const char *what);
 extern char *image_to_json(const Image *image);
 extern Field field_of_plain_text(Span name, const char *text);
+extern Span plain_text_of(Span json);
 extern Field *image_add(Image *image);
 
 #endif

@@ -15,7 +15,7 @@
 
 /* An insert withholds a value. */
 #define WITHHELD_INSERT_DETAIL \
-	"An update that brings a row into a filter is sent without its unchanged values. So is Debezium's insert for a change of key, which did not come right after its delete."
+	"An update that brings a row into a filter is sent without its unchanged values. So is Debezium's insert for a change of key, and they could not be had from the row that it deleted."
 
 /* A call that takes its positions from "lsns" ends inside a transaction. */
 #define WHOLE_TRANSACTIONS_HINT \

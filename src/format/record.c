@@ -195,3 +195,16 @@ field_of_plain_text(Span name, const char *text)
 	appendStringInfoChar(&json, '}');
 	return (Field){name, {json.data, json.len}, VALUE_JSON};
 }
+
+/* The text of a value that field_of_plain_text() has made; no data for any other. */
+Span
+plain_text_of(Span json)
+{
+	Span plain = json_member(json, PLAIN_TEXT_KEY);
+
+	/* A user's object may have that key among others, or a different layout. */
+	if (plain.data == NULL ||
+		json.len != plain.len + (int) strlen("{\"" PLAIN_TEXT_KEY "\": }"))
+		return (Span){0};
+	return json_text(plain);
+}

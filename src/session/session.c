@@ -105,13 +105,27 @@ leave_session(Session *session, MemoryContext previous)
 	error_context_stack = session->error_context.previous;
 }
 
+/* The window's last change may be the first half of a change of key. */
+static void
+pass_on_deleted_values(Session *session)
+{
+	const Window *window = session->window;
+	const Change *last =
+		window->length > 0 ? window->changes[window->length - 1] : NULL;
+	char *values = applier_take_deleted_values(session->applier, last);
+
+	if (values == NULL)
+		return;
+	keep_deleted_values(session->admission, last, values);
+	pfree(values);
+}
+
 static void
 apply_window(Session *session, bool more_follows)
 {
 	Admission *admission = session->admission;
 	Applier *applier = session->applier;
 	Window *window = session->window;
-	char *deleted_values;
 
 	if (window->length == 0 && session->queue->spill == NULL)
 		return;
@@ -128,13 +142,7 @@ apply_window(Session *session, bool more_follows)
 		(void) apply_run(applier, (Run){window->changes, window->length});
 	session->applying = false;
 	recent_tables = list_length(applier->ws.leaves);
-	deleted_values = applier_take_deleted_values(applier);
-	if (deleted_values)
-	{
-		keep_deleted_values(admission, window->changes[window->length - 1],
-							deleted_values);
-		pfree(deleted_values);
-	}
+	pass_on_deleted_values(session);
 	Assert(more_follows || session->queue->spill == NULL);
 }
 

@@ -45,7 +45,12 @@ final class Brokers implements AutoCloseable {
 
   /** Fails if a record that follows the last one may have expired, or the log has gone back. */
   void checkSuccession(TopicPartition partition, long last, long next) {
-    if (next <= last || next > last + 1 + markers) {
+    if (next <= last) {
+      throw new ConnectException(String.format(
+          "Offset %d of %s comes after offset %d. If the topic was made anew, clear the position"
+          + " with repl_set_position().", next, partition, last));
+    }
+    if (next > last + 1 + markers) {
       checkPosition(partition, last);
     }
   }
