@@ -40,7 +40,7 @@
 	" FROM pg_class c LEFT JOIN LATERAL (SELECT inhparent, xmin FROM pg_inherits" \
 	"   WHERE relispartition AND inhrelid = id OFFSET 0) link ON true," \
 	"  LATERAL (SELECT string_agg(xmin::text, ' ' ORDER BY attnum) marks, bool_or(atthasdef OR attidentity <> '') has_sequences," \
-	"    array_agg(atttypid) FILTER (WHERE atttypid >= 16384) types FROM pg_attribute WHERE attrelid = id AND attnum > 0) a," \
+	"    array_agg(atttypid) FILTER (WHERE atttypid >= 16384) AS types FROM pg_attribute WHERE attrelid = id AND attnum > 0) a," \
 	"  LATERAL (SELECT string_agg(" ENUM_MARKS_SQL("t") ", ' ' ORDER BY t.oid) marks, string_agg(t.oid::text, ',') enums" \
 	"   FROM unnest(types) used, LATERAL (SELECT oid, xmin FROM pg_type WHERE typtype = 'e'" \
 	"    AND oid = (SELECT CASE typtype WHEN 'e' THEN oid ELSE typelem END FROM pg_type WHERE oid = used) OFFSET 0) t) e" \
@@ -50,11 +50,11 @@
 
 #define COLUMN_ITEMS_SQL \
 	"SELECT kind, attnum::oid, name, text, signature, columns, false, attnum::real FROM pg_attribute" \
-	" LEFT JOIN LATERAL (SELECT oid, adbin, pg_get_expr(adbin, id) expression FROM pg_attrdef" \
+	" LEFT JOIN LATERAL (SELECT oid, adbin, pg_get_expr(adbin, id) AS expression FROM pg_attrdef" \
 	"  WHERE adrelid = id AND adnum = attnum OFFSET 0) given ON true" \
-	" LEFT JOIN LATERAL (SELECT (SELECT relname::text FROM pg_class WHERE oid = seqrelid) sequence, seqtypid," \
+	" LEFT JOIN LATERAL (SELECT (SELECT relname::text FROM pg_class WHERE oid = seqrelid) AS sequence, seqtypid," \
 	"   concat('INCREMENT ', seqincrement, ' MINVALUE ', seqmin, ' MAXVALUE ', seqmax, ' START ', seqstart," \
-	"    ' CACHE ', seqcache, CASE WHEN NOT seqcycle THEN ' NO' END, ' CYCLE') options" \
+	"    ' CACHE ', seqcache, CASE WHEN NOT seqcycle THEN ' NO' END, ' CYCLE') AS options" \
 	"  FROM " OWNED_SEQUENCES_SQL " AND refobjsubid = attnum AND (atthasdef OR attidentity <> '')" \
 	"   AND (deptype = 'i' OR expression = concat('nextval(', quote_literal(seqrelid::regclass), '::regclass)')) LIMIT 1) own ON true," \
 	" LATERAL (VALUES ('c', true, attname::text, concat(format_type(atttypid, atttypmod)," \
@@ -90,8 +90,8 @@
 
 #define TABLE_ITEMS_SQL \
 	"SELECT kind, 0, name, text, signature, columns, false, NULL FROM pg_class" \
-	" LEFT JOIN LATERAL (SELECT (SELECT relname::text FROM pg_class WHERE oid = indexrelid AND NOT relispartition) index," \
-	"   array_to_string(indkey, ',') key FROM pg_index WHERE indrelid = id AND indisreplident) chosen ON true," \
+	" LEFT JOIN LATERAL (SELECT (SELECT relname::text FROM pg_class WHERE oid = indexrelid AND NOT relispartition) AS index," \
+	"   array_to_string(indkey, ',') AS key FROM pg_index WHERE indrelid = id AND indisreplident) chosen ON true," \
 	" LATERAL (VALUES ('r', coalesce(index, ''), CASE WHEN relreplident = 'f' THEN 'FULL' WHEN index IS NOT NULL THEN 'USING INDEX'" \
 	"    WHEN relreplident = 'n' OR relreplident = 'i' AND key IS NULL THEN 'NOTHING' END, coalesce(key, ''), key)," \
 	"  ('p', '', CASE relkind WHEN 'p' THEN pg_get_partkeydef(id) END, '', NULL)," \
