@@ -92,8 +92,11 @@ sub crash_target
 }
 
 # Unpublished tables are left as they were, so end with none.
+# A partitioned table may be published only through its partitions.
 sub publish_all
 {
+	$source->query(q{CREATE TABLE one.p_last PARTITION OF one.sales DEFAULT})
+	  if $source->query(q{SELECT count(*) FROM pg_partition_tree(to_regclass('one.sales'))}) == 1;
 	$source->query($source->query(
 		q{SELECT coalesce(string_agg(history.publishing(rel::text), ''), '') || 'SELECT' FROM history.tables
 		  WHERE NOT relispartition AND rel NOT IN (SELECT prrelid FROM pg_publication_rel)}));
