@@ -102,7 +102,7 @@ parse_one(const char *sql)
 static Node *
 resolve_column(ParseState *parse, ColumnRef *reference)
 {
-	const Node *name = linitial(reference->fields);
+	Node *name = linitial(reference->fields);
 	const DdlItem *column =
 		list_length(reference->fields) == 1 && IsA(name, String) ?
 			item_named(parse->p_ref_hook_state, ITEM_COLUMN, strVal(name)) :
