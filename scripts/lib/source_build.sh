@@ -49,7 +49,7 @@ build_postgres() (
 	cd source || exit
 	quietly ./configure --prefix="$prefix" --enable-cassert --with-icu --with-libxml \
 		--without-readline --without-zlib CC=gcc CFLAGS="$cflags"
-	for directory in . contrib/{citext,hstore,postgres_fdw,test_decoding}; do
+	for directory in . contrib/{citext,hstore,ltree,postgres_fdw,test_decoding}; do
 		quietly make -s -C "$directory" -j"$(nproc)"
 		quietly make -s -C "$directory" install
 	done
