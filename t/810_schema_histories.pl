@@ -1,7 +1,7 @@
 # Random DML and DDL at a source, followed with random lags and crashes.
 # SCHEMA_SEED is the first history, and SCHEMA_HISTORIES how many there are.
 # SCHEMA_WORKERS is the share of them that a worker follows; the others are pulled.
-# The source is the server of OLD_SOURCE_PG_CONFIG, if that is set.
+# The source is the server of OLD_SOURCE_PG_CONFIG, or scripts/harden's stock one.
 use strict;
 use warnings FATAL => 'all';
 
@@ -18,6 +18,7 @@ my $first = $ENV{SCHEMA_SEED} // 1;
 my $count = $ENV{SCHEMA_HISTORIES} // 30;
 my $SCHEMAS = 'one|two';
 
+local $ENV{OLD_SOURCE_BINDIR} = $ENV{OLD_SOURCE_BINDIR} // $ENV{STOCK_BINDIR} // '';
 my $source_node = $ENV{OLD_SOURCE_BINDIR} ? start_old_node('source') : start_node('source');
 my $target_node = start_node('target', 'shared_preload_libraries = replapply', "timezone = 'Asia/Tokyo'");
 my ($source, $target) = map { new_database($_, 'shop') } $source_node, $target_node;

@@ -50,9 +50,13 @@ sub start_old_node
 sub lists_output_plugins
 {
 	my ($node) = @_;
-	my ($settings) = PostgreSQL::Test::Utils::run_command(
-		[ $node->installed_command('postgres'), '--describe-config' ]);
-	return scalar $settings =~ /^output_plugin_libraries\b/m;
+
+	# IPC::Run would remember the first server that it found in the PATH.
+	open my $settings, '-|', $node->installed_command('postgres'), '--describe-config'
+	  or die "could not run postgres: $!";
+	my $count = grep { /^output_plugin_libraries\b/ } <$settings>;
+	close $settings;
+	return $count;
 }
 
 sub new_database
