@@ -41,9 +41,7 @@ fill_withheld(Image *image, Image kept)
 bool
 join_key_change(Admission *admission, Change *change)
 {
-	Window *window = admission->window;
-	Change *last =
-		window->length > 0 ? window->changes[window->length - 1] : NULL;
+	Change *last = window_last(admission->window);
 	const char *kept = admission->bookmark ?
 						   admission->bookmark->deleted_values :
 						   admission->deleted_values;

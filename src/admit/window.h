@@ -45,4 +45,11 @@ change_awaits_commit(const Change *change)
 	return change->kind != CHANGE_COMMIT && !change_is_standalone(change);
 }
 
+/* The change that was admitted last; NULL if the window is empty. */
+static inline Change *
+window_last(const Window *window)
+{
+	return window->length > 0 ? window->changes[window->length - 1] : NULL;
+}
+
 #endif

@@ -6,8 +6,6 @@
  */
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
-
 #include "apply/applier.h"
 #include "format/decode.h"
 #include "storage/write.h"
@@ -190,18 +188,14 @@ large_values_json(Target *target, const Change *change, const Row *row)
 	{
 		Span name = change->old.fields[i].name;
 		int column = target_map_field(target, span_cstring(name));
-		Oid output;
-		bool is_varlena;
 
 		if (column < 0 || row->nulls[column] ||
 			target->columns[column].attr->attlen != -1)
 			continue;
-		getTypeOutputInfo(target->columns[column].base_type, &output,
-						  &is_varlena);
 		image.fields[image.nfields++] =
 			field_of_plain_text(name,
-								OidOutputFunctionCall(output,
-													  row->values[column]));
+								type_print(target->columns[column].base_type,
+										   row->values[column]));
 	}
 	return image.nfields > 0 ? image_to_json(&image) : NULL;
 }

@@ -210,12 +210,14 @@ debezium_infinity(Span text)
 char *
 debezium_date(Span json)
 {
+	const char *infinity;
 	int64 days;
 
 	if (!debezium_integer(json, &days) || days < PG_INT32_MIN)
 		return NULL;
-	if (debezium_infinity(json))
-		return pstrdup(debezium_infinity(json));
+	infinity = debezium_infinity(json);
+	if (infinity)
+		return pstrdup(infinity);
 	days -= EPOCH_DAYS;
 	if (!IS_VALID_DATE(days))
 		return NULL;

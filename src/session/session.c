@@ -109,9 +109,7 @@ leave_session(Session *session, MemoryContext previous)
 static void
 pass_on_deleted_values(Session *session)
 {
-	const Window *window = session->window;
-	const Change *last =
-		window->length > 0 ? window->changes[window->length - 1] : NULL;
+	const Change *last = window_last(session->window);
 	char *values = applier_take_deleted_values(session->applier, last);
 
 	if (values == NULL)
@@ -169,8 +167,7 @@ apply_window_if_full(Session *session)
 		return;
 
 	/* The tables of one TRUNCATE must stay in one window. */
-	if (window->length > 0 &&
-		window->changes[window->length - 1]->kind == CHANGE_TRUNCATE)
+	if (window->length > 0 && window_last(window)->kind == CHANGE_TRUNCATE)
 		return;
 	apply_window(session, true);
 	window_reset(window);
