@@ -112,4 +112,18 @@ subtest 'three multiwriter sites' => sub {
 	play(q{SELECT repl_enable_multiwriter('items', delta_columns => '{quantity}')}, { map { $_ => '1, 6' } @names }, @names);
 };
 
+subtest 'a row that arrives while its table is being altered' => sub {
+	my ($near, $far) = map { open_site($node, $_, $APPLICATION) } qw(near far);
+	my $stream = follow_site($far, $near);
+	$stream->start->catch_up;
+	$near->query("BEGIN; ALTER TABLE items $STEPS[0]");
+	$far->query('INSERT INTO items (id) VALUES (7)');
+	await($far, q{SELECT count(*) > 0 FROM pg_stat_activity WHERE datname = 'near' AND wait_event = 'relation'});
+	$near->query('COMMIT');
+	await($near, 'SELECT count(*) = 1 FROM items WHERE id = 7');
+	is($near->query('SELECT colour FROM items WHERE id = 7'), 7, "gets the older rows' value, not the new default");
+	$stream->drop;
+	$_->disconnect for $near, $far;
+};
+
 done_testing();

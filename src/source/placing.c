@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
 #include "apply/route.h"
@@ -374,6 +375,9 @@ place_for_two_way(Placer *placer)
 	placer->placement->is_placed = place_columns(placer);
 	if (!placer->placement->is_placed && !placer->is_shown)
 		await_reading(placer->watch);
+
+	/* The columns here must stay as they are until the changes are applied. */
+	LockRelationOid(old->target, RowExclusiveLock);
 	local = column_names_by_number(old->target);
 	stream_table_options(stream, old->target, &options);
 	if (placer->placement->is_placed)
