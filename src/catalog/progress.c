@@ -15,15 +15,20 @@
 static int64 figures[PROGRESS_SLOTS];
 
 /*
- * Show a figure of this backend's to the others.  All are written again, since
- * a command such as CREATE INDEX may have wiped them.
+ * Show a figure of this backend's to the others.  All are written again if a
+ * command such as CREATE INDEX has wiped them.
  */
 void
 progress_set(ProgressSlot slot, int64 value)
 {
+	bool are_shown = figures[PROGRESS_KIND] != PROGRESS_NONE &&
+					 MyBEEntry->st_progress_param[PROGRESS_KIND] ==
+						 figures[PROGRESS_KIND];
+
 	figures[slot] = value;
-	for (int i = 0; i < PROGRESS_SLOTS; i++)
-		pgstat_progress_update_param(i, figures[i]);
+	for (ProgressSlot i = 0; i < PROGRESS_SLOTS; i++)
+		if (i == slot || !are_shown)
+			pgstat_progress_update_param(i, figures[i]);
 }
 
 /*

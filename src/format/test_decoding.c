@@ -14,6 +14,7 @@
 #include "format/formats.h"
 #include "format/time_text.h"
 
+#define CASE_BIT ('a' ^ 'A')
 #define EXCERPT_BYTES 40
 #define NO_TUPLE " (no-tuple-data)"
 
@@ -347,9 +348,14 @@ read_boundary(Span *rest, ChangeKind kind)
 static MessageKind
 read_opening(Span *rest)
 {
+	char initial;
+
+	/* Each message of every format comes here, and mostly its initial tells. */
 	(void) take_while(rest, is_space);
+	initial = rest->len > 0 ? (char) (rest->data[0] | CASE_BIT) : '\0';
 	for (int i = 0; i < (int) lengthof(openings); i++)
-		if (take(rest, openings[i].words))
+		if ((openings[i].words[0] | CASE_BIT) == initial &&
+			take(rest, openings[i].words))
 			return openings[i].kind;
 	return MESSAGE_UNKNOWN;
 }
