@@ -8,11 +8,11 @@ from multiwriter import multiwriter
 from production import production
 from refreshing import refresh
 from sites import Database
-from throughput import conflicts, queue, throughput
+from throughput import conflicts, history, queue, throughput
 
 SECTIONS = {section.__name__: section
-            for section in (production, throughput, conflicts, queue, single, growth,
-                            refresh, load, multiwriter)}
+            for section in (production, throughput, conflicts, queue, history, single,
+                            growth, refresh, load, multiwriter)}
 
 
 def main() -> None:

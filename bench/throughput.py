@@ -77,3 +77,18 @@ def queue(source: Database, target: Database, options: Namespace) -> None:
         print_row(name, f"{cost['stop']:.2f}", f"{cost['queue']:.2f}",
                   f"{cost['queue'] / cost['stop']:.2f}")
         backlog.close()
+
+
+def history(source: Database, target: Database, options: Namespace) -> None:
+    print_header("History: microseconds per change (share of the speed without)",
+                 "Workload", "Without", "With")
+    for name in chosen(["insert", "update", "delete", "tpcb", "hot"], options.only):
+        backlog = Backlog(source, target, BY_NAME[name])
+        keep = f"""SELECT repl_keep_history(indrelid) FROM pg_index WHERE indisprimary
+                   AND indrelid = ANY ('{{{",".join(BY_NAME[name].tables)}}}'::regclass[])"""
+        cost = medians(options.runs, {
+            "without": partial(backlog.by_calls, "pgoutput"),
+            "with": partial(backlog.by_calls, "pgoutput", keep)})
+        print_row(name, f"{cost['without']:.2f}",
+                  f"{cost['with']:.2f} ({cost['without'] / cost['with']:.2f})")
+        backlog.close()

@@ -12,7 +12,9 @@ SELECT apply(txn('1', ins('t', '{"id":1,"v":"a"}') || upd('t', '{"id":1,"v":"was
 SELECT stream, relation, conflict, resolution, key, local_row, source_old, source_new, result_row, position
 FROM repl_conflicts ORDER BY id;
 SELECT bool_and(logged_at BETWEEN now() - interval '1 hour' AND now()) AS recent FROM repl_conflicts;
-SELECT * FROM repl_stat_tables;
+SELECT stream, relation, inserts, updates, deletes, noops, insert_exists, update_differs, update_missing,
+       update_exists, delete_differs, delete_missing, truncates
+FROM repl_stat_tables;
 SELECT stream, state, position, lag, last_applied_at <= now() AS has_applied, failed, handling_collisions, last_error
 FROM repl_stat_streams WHERE stream = 's';
 \pset tuples_only on

@@ -8,6 +8,7 @@
 #ifndef REPLAPPLY_CHANGE_H
 #define REPLAPPLY_CHANGE_H
 
+#include "access/transam.h"
 #include "common/hashfn.h"
 #include "datatype/timestamp.h"
 
@@ -180,8 +181,12 @@ typedef struct Change
 	int64 number;			  /* which row change of the call, from 1 */
 	int64 record;			  /* which record of the call, from 1 */
 
-	int64 queue_id; /* once it is in the failure queue */
+	/* The source's name for the transaction; only an xid can span calls. */
+	Span transaction;
+	TransactionId xid;
+
 	Oid sender;		/* whose rights count, if not the caller's */
+	int64 queue_id; /* once it is in the failure queue */
 	Report *report; /* NULL if nobody asks */
 } Change;
 
@@ -192,6 +197,14 @@ change_kind_name(ChangeKind kind)
 										"truncate"};
 
 	return names[kind];
+}
+
+/* The name of a change's source transaction; NULL if it is not known. */
+static inline char *
+change_transaction(const Change *change)
+{
+	return TransactionIdIsValid(change->xid) ? psprintf("%u", change->xid) :
+											   span_cstring(change->transaction);
 }
 
 #endif

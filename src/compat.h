@@ -65,6 +65,7 @@ typedef bool IndexesToUpdate;
 	reindex_relation(NULL, relid, flags, params)
 #define compat_lasting_event_set(count) CreateWaitEventSet(NULL, count)
 #define compat_end_index_inserts(index, info) index_insert_cleanup(index, info)
+#define compat_sets_expression(command) ((command)->subtype == AT_SetExpression)
 #else
 #define SINCE_17(...)
 #define compat_json_lexer(data, len, unescape) \
@@ -76,6 +77,7 @@ typedef bool IndexesToUpdate;
 #define compat_lasting_event_set(count) \
 	CreateWaitEventSet(TopMemoryContext, count)
 #define compat_end_index_inserts(index, info) ((void) 0)
+#define compat_sets_expression(command) false
 #endif
 
 /* What PostgreSQL 18 changed.  SINCE_18() adds arguments to a call. */

@@ -77,3 +77,25 @@ error_is_transient(const ErrorData *error)
 			return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE;
 	}
 }
+
+/* Copy an error that has been caught into another memory context. */
+ErrorData *
+error_copy_to(MemoryContext context, ErrorData *error)
+{
+	MemoryContext previous = CurrentMemoryContext;
+	ErrorData *volatile copy = NULL;
+
+	PG_TRY();
+	{
+		ReThrowError(error);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		copy = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(previous);
+	return copy;
+}

@@ -46,6 +46,11 @@ for my $extent (qw(full partial))
 	push @cases, map { "$extent refresh $_" } 'retires a row', 'keeps a change';
 }
 
+# Soft deletes and history.
+push @cases, (map { "$_ marks" } qw(delete truncate refresh)),
+  (map { "$_ meets a mark" } qw(insert update refresh)),
+  (map { "$_ adds history" } qw(insert update delete truncate refresh));
+
 # The failure queue.
 push @cases, 'max_failed', 'stop behind a queued change', 'retry after a rename',
   'discard part of a unit', 'wait by key', 'wait by row',

@@ -102,13 +102,15 @@ admit_unless_echo(Admission *admission, Change *change)
 {
 	const Options *options = &admission->stream->options;
 	bool two_way = option_bool(options, OPT_TWO_WAY);
+	bool has_no_position =
+		change->position.kind == POSITION_NONE && !has_offsets(admission);
 
 	/*
 	 * repl_explain() is exempt: it undoes its writes, and may be given queued
 	 * records, which show no origin and no position.
 	 */
-	if (change->position.kind == POSITION_NONE && !has_offsets(admission) &&
-		!admission->explains && option_bool(options, OPT_REQUIRE_POSITIONS))
+	if (has_no_position && !admission->explains &&
+		option_bool(options, OPT_REQUIRE_POSITIONS))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("stream \"%s\" requires positions, but the change has none",
 					   admission->stream->name),
@@ -124,7 +126,10 @@ admit_unless_echo(Admission *admission, Change *change)
 	if (two_way && (change->flags & CHANGE_ECHO))
 		count_outcome(&admission->counts, change, OUTCOME_FILTERED);
 	else
+	{
+		admission->unpositioned += has_no_position;
 		enter_window(admission, change);
+	}
 }
 
 static void
@@ -197,6 +202,7 @@ admit_row(Admission *admission, Bookmark *bookmark, Change *change)
 	}
 	change->position = bookmark->current;
 	change->committed_at = bookmark->current_committed_at;
+	change->xid = bookmark->current_xid;
 	if (bookmark->current_is_echo)
 		change->flags |= CHANGE_ECHO;
 	admit_unless_echo(admission, change);
@@ -321,6 +327,7 @@ await_commit(Admission *admission, Change *change)
 	if (begin->position.kind == POSITION_NONE)
 		begin->position = change->position;
 	begin->committed_at = change->committed_at;
+	begin->xid = Max(begin->xid, change->xid);
 	bookmark = begin->position.kind == POSITION_NONE ?
 				   &unstored :
 				   admission_bookmark(admission);
@@ -328,6 +335,7 @@ await_commit(Admission *admission, Change *change)
 	{
 		CHECK_FOR_INTERRUPTS();
 		member->flags |= change->flags & (CHANGE_SHOWS_ORIGIN | CHANGE_ECHO);
+		member->transaction = change->transaction;
 		admit_in_transaction(admission, bookmark, member);
 	}
 }

@@ -22,6 +22,7 @@ typedef struct Admission
 
 	Bookmark *bookmark;	  /* locked when first needed */
 	OutcomeCounts counts; /* of the changes that were not admitted */
+	int64 unpositioned;	  /* of those that were, how many had no position */
 	int64 nchanges;
 	List *reported;				/* every change, when explaining */
 	List *awaiting_commit;		/* a transaction whose position comes last */

@@ -136,12 +136,19 @@ edit_stream(FunctionCallInfo fcinfo)
 Datum
 result_tuple(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
 {
-	TupleDesc desc;
+	FmgrInfo *call = fcinfo->flinfo;
 
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	return HeapTupleGetDatum(
-		heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+	if (call->fn_extra == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(call->fn_mcxt);
+		TupleDesc desc;
+
+		if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+			elog(ERROR, "return type must be a row type");
+		call->fn_extra = BlessTupleDesc(desc);
+		MemoryContextSwitchTo(previous);
+	}
+	return HeapTupleGetDatum(heap_form_tuple(call->fn_extra, values, nulls));
 }
 
 /* Set a jsonb column of a result from JSON text, or to NULL. */

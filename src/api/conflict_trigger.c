@@ -1,6 +1,6 @@
 /*
  * conflict_trigger.c
- *		The functions that a conflict trigger calls.
+ *		The functions that a trigger calls to learn of the change and its conflict.
  */
 #include "postgres.h"
 
@@ -11,13 +11,29 @@
 #include "api/args.h"
 #include "catalog/position.h"
 #include "catalog/sql.h"
-#include "policy/policy.h"
+#include "session/session.h"
 
+PG_FUNCTION_INFO_V1(repl_change);
 PG_FUNCTION_INFO_V1(repl_in_conflict);
 PG_FUNCTION_INFO_V1(repl_use_default);
 PG_FUNCTION_INFO_V1(repl_source_old);
 PG_FUNCTION_INFO_V1(repl_source_new);
 PG_FUNCTION_INFO_V1(repl_conflict);
+
+/* Describe the change that is being applied.  Outside apply, return NULL. */
+Datum
+repl_change(PG_FUNCTION_ARGS)
+{
+	const Applier *applier = session_innermost();
+	const Change *change = applier ? applier_current(applier) : NULL;
+	Datum values[CHANGE_FACTS];
+	bool nulls[CHANGE_FACTS];
+
+	if (change == NULL)
+		PG_RETURN_NULL();
+	change_facts(applier->stream, change, values, nulls);
+	return result_tuple(fcinfo, values, nulls);
+}
 
 static Conflict
 conflict_named(const char *name)
@@ -153,7 +169,6 @@ repl_conflict(PG_FUNCTION_ARGS)
 	set_text(values, nulls, 0, conflict_name(conflict_call->conflict));
 	set_text(values, nulls, 1, conflict_call->c->rules->stream->name);
 	set_text(values, nulls, 2, position_text(change->position));
-	values[3] = TimestampTzGetDatum(change->committed_at);
-	nulls[3] = change->committed_at == 0;
+	set_time(values, nulls, 3, change->committed_at);
 	return result_tuple(fcinfo, values, nulls);
 }

@@ -1,6 +1,6 @@
 /*
  * following.c
- *		repl_start(), repl_stop(), repl_wait(), and a worker's status.
+ *		repl_start(), repl_stop(), repl_skip(), repl_wait(), and a worker's status.
  */
 #include "postgres.h"
 
@@ -10,16 +10,19 @@
 
 #include "api/args.h"
 #include "catalog/bookmark.h"
+#include "catalog/extension.h"
 #include "catalog/progress.h"
 #include "catalog/table_load.h"
 #include "source/attach.h"
 #include "source/follow.h"
 #include "source/record.h"
 #include "source/worker.h"
+#include "subtransaction.h"
 #include "target/target.h"
 
 PG_FUNCTION_INFO_V1(repl_start);
 PG_FUNCTION_INFO_V1(repl_stop);
+PG_FUNCTION_INFO_V1(repl_skip);
 PG_FUNCTION_INFO_V1(repl_wait);
 PG_FUNCTION_INFO_V1(replapply_worker_status);
 
@@ -35,6 +38,10 @@ PG_FUNCTION_INFO_V1(replapply_worker_status);
 
 /* The source gets this long to answer, however short the timeout. */
 #define SOURCE_GRACE_MS 2000
+
+/* A worker that has shown nothing for this long is waiting, or in a long
+ * transaction. */
+#define SILENT_WORKER_MS 1000
 
 /* Mark a stream as started, and launch its worker. */
 Datum
@@ -64,6 +71,51 @@ repl_stop(PG_FUNCTION_ARGS)
 		source_require_attached(stream);
 	worker_pause(stream->name);
 	attachment_set_started(stream->name, false);
+	PG_RETURN_VOID();
+}
+
+static Stoppage
+require_stoppage(const char *stream, bool is_whole)
+{
+	Stoppage stoppage = stoppage_read(stream);
+
+	if (stoppage.position == InvalidXLogRecPtr)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("no change is stopping stream \"%s\"", stream),
+				errhint(
+					"See last_error in repl_stat_streams. Queued changes are given up with repl_discard()."));
+	if (stoppage.failed == NULL && !is_whole)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("error that stops stream \"%s\" is not about one change",
+					   stream),
+				errhint(
+					"Only if all changes of the source transaction are to be given up, pass whole_transaction => true."));
+	return stoppage;
+}
+
+/* Have the change that stops a stream given up, when it is next read. */
+Datum
+repl_skip(PG_FUNCTION_ARGS)
+{
+	const Stream *stream = edit_stream(fcinfo);
+	bool is_whole =
+		DatumGetBool(required_argument(fcinfo, 1, "whole_transaction"));
+	Stoppage stoppage;
+
+	/* A worker that is not stopped is not to be interrupted. */
+	source_require_attached(stream);
+	(void) require_stoppage(stream->name, is_whole);
+	worker_pause(stream->name);
+	stoppage = require_stoppage(stream->name, is_whole);
+	stoppage_skip(stream->name, is_whole);
+	ereport(NOTICE,
+			errmsg("stream \"%s\" will skip %s", stream->name,
+				   is_whole ? "all of the source transaction that stops it" :
+							  psprintf("the %s", stoppage.description)),
+			errdetail("What it skips goes to repl_conflicts."));
+
+	/* This ends the worker's wait before its next try. */
+	extension_invalidate();
 	PG_RETURN_VOID();
 }
 
@@ -279,13 +331,57 @@ repl_wait(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* A question to a stream's source, of where its WAL ends. */
+typedef struct SourceEnd
+{
+	const Stream *stream;
+	TimestampTz deadline;
+	XLogRecPtr position;
+} SourceEnd;
+
+static void
+ask_for_source_end(void *arg)
+{
+	SourceEnd *end = arg;
+	Connection *connection = connection_open_until(end->stream, end->deadline);
+
+	end->position = source_flushed(connection);
+	connection_close(connection);
+}
+
+/*
+ * Where the source's WAL ends.  A worker that waits for a lock cannot find out,
+ * so the source is then asked here.  If it does not answer, the worker's figure
+ * stands.
+ */
+static int64
+source_end(const char *stream, const int64 *progress)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	SourceEnd end = {stream_find(stream),
+					 TimestampTzPlusMilliseconds(now, SOURCE_GRACE_MS)};
+	ErrorData *error = NULL;
+
+	scratch_begin("replapply source end");
+	if (end.stream && end.stream->options.value[OPT_CONNINFO] &&
+		TimestampDifferenceExceeds(progress[PROGRESS_SHOWN_AT], now,
+								   SILENT_WORKER_MS))
+		error = try_in_subtransaction(ask_for_source_end, &end);
+	if (error && error->sqlerrcode == ERRCODE_QUERY_CANCELED &&
+		GetCurrentTimestamp() < end.deadline)
+		ReThrowError(error);
+	scratch_end();
+	return Max((int64) end.position, progress[PROGRESS_SOURCE_END]);
+}
+
 /*
  * Return a worker's process ID and, where that is known, how far behind it is.
  */
 Datum
 replapply_worker_status(PG_FUNCTION_ARGS)
 {
-	int pid = stream_lock_holder(stream_argument(fcinfo, 0), STREAM_LOCK_WORKER);
+	const char *stream = stream_argument(fcinfo, 0);
+	int pid = stream_lock_holder(stream, STREAM_LOCK_WORKER);
 	Datum values[] = {Int32GetDatum(pid), 0, 0};
 	bool nulls[] = {pid == 0, true, true};
 	int64 progress[PROGRESS_SLOTS];
@@ -299,7 +395,7 @@ replapply_worker_status(PG_FUNCTION_ARGS)
 			lag->time =
 				Max(0, GetCurrentTimestamp() - progress[PROGRESS_BEHIND_SINCE]);
 		values[1] = IntervalPGetDatum(lag);
-		values[2] = Int64GetDatum(Max(0, progress[PROGRESS_SOURCE_END] -
+		values[2] = Int64GetDatum(Max(0, source_end(stream, progress) -
 											 progress[PROGRESS_APPLIED_TO]));
 		nulls[1] = nulls[2] = false;
 	}

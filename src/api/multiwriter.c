@@ -11,7 +11,7 @@
 #include "api/args.h"
 #include "catalog/site.h"
 #include "catalog/sql.h"
-#include "multiwriter/multiwriter.h"
+#include "policy/policy.h"
 
 PG_FUNCTION_INFO_V1(repl_set_site);
 PG_FUNCTION_INFO_V1(repl_site);
@@ -72,6 +72,14 @@ repl_enable_multiwriter(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("repl_enable_multiwriter()");
 	relid = owned_table_argument(fcinfo, AccessExclusiveLock);
+	foreach_ptr (const char, name, stream_names())
+	{
+		Options options;
+
+		stream_table_options(stream_find(name), relid, &options);
+		if (keeping_option(&options))
+			refuse_keeping(relid, keeping_option(&options), NULL);
+	}
 	multiwriter_enable(relid, PG_ARGISNULL(1) ?
 								  own_trigger_arguments(relid, OWN_STAMP) :
 								  delta_columns_argument(fcinfo, 1));

@@ -11,9 +11,11 @@
 #include "utils/timestamp.h"
 
 #include "api/args.h"
+#include "apply/applier.h"
 #include "catalog/bookmark.h"
+#include "catalog/history_periods.h"
 #include "catalog/position.h"
-#include "policy/policy.h"
+#include "catalog/sql.h"
 
 PG_FUNCTION_INFO_V1(replapply_option_list);
 PG_FUNCTION_INFO_V1(replapply_options_in_effect);
@@ -26,7 +28,7 @@ static const char *const sql_types[] = {
 	[OPTION_CHOICE] = "text",		[OPTION_TEXT] = "text",
 	[OPTION_POSITION] = "text",		[OPTION_TABLE_NAME] = "text",
 	[OPTION_COLUMN] = "text",		[OPTION_INTERVAL] = "interval",
-	[OPTION_ROLE] = "regrole",
+	[OPTION_ROLE] = "regrole",		[OPTION_RELATION] = "regclass",
 };
 
 /*
@@ -86,6 +88,9 @@ append_json_value(StringInfo json, OptionId id, Datum value)
 			break;
 		case OPTION_ROLE:
 			escape_json(json, GetUserNameFromId(DatumGetObjectId(value), false));
+			break;
+		case OPTION_RELATION:
+			escape_json(json, qualified_name(DatumGetObjectId(value)));
 			break;
 		case OPTION_COLUMNS:
 		case OPTION_NAMES:
@@ -224,6 +229,11 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 	if (id == OPT_LOAD_TABLES &&
 		option_choice(options, OPT_SCHEMA_CHANGES) == CHOICE_APPLY)
 		return string_value(choice_name(CHOICE_AUTO));
+
+	/* It may have been renamed since it was set. */
+	if (id == OPT_HISTORY_TABLE && options->value[id])
+		return string_value(
+			oid_text(history_require_period(root_table(relid))->table));
 	if (options->value[id] && (id != OPT_CONNINFO || superuser()))
 		return *options->value[id]->stored;
 	if (option_specs[id].type == OPTION_INTEGER)

@@ -9,6 +9,7 @@
 #include "apply/route.h"
 #include "catalog/extension.h"
 #include "catalog/origin.h"
+#include "catalog/stoppage.h"
 #include "compat.h"
 #include "loader/loader.h"
 #include "session/session.h"
@@ -102,6 +103,21 @@ check_schema_options(const Stream *edited, const Options *given)
 							GetUserNameFromId(edited->owner, false))));
 }
 
+/* Refuse a two-way stream that is known to write a table with a keeping_option(). */
+static void
+check_two_way(const Stream *stream)
+{
+	for (int i = 0; i < stream->ntables; i++)
+	{
+		const TableOptions *table = &stream->tables[i];
+		const char *option = keeping_option(&table->options);
+		const char *writer = option ? two_way_writer(table->relid) : NULL;
+
+		if (writer)
+			refuse_keeping(table->relid, option, writer);
+	}
+}
+
 /* Store an edit, and attach the stream if the edit bears on its source. */
 static void
 store_and_attach(const Stream *stream, Oid owner, const OptionEdit *edit)
@@ -127,6 +143,8 @@ store_and_attach(const Stream *stream, Oid owner, const OptionEdit *edit)
 	note_edit_in_record(stream, edit);
 	if (attaches)
 		source_attach(stream->name, &prepared);
+	if (option_bool(&edited.options, OPT_TWO_WAY))
+		check_two_way(stream_get(stream->name));
 }
 
 /* Create a stream, and attach it if it is given a source. */
@@ -248,7 +266,7 @@ repl_revoke(PG_FUNCTION_ARGS)
 
 /*
  * Set or clear the position of a stream's partition.  Any source transaction
- * that was under way is given up.
+ * that was under way is given up.  The log gets an entry.
  */
 Datum
 repl_set_position(PG_FUNCTION_ARGS)
@@ -259,6 +277,7 @@ repl_set_position(PG_FUNCTION_ARGS)
 	Position position = text ? position_parse(span_of(text), POSITION_NUMBER) :
 							   (Position){POSITION_NONE};
 	Bookmark *bookmark;
+	Position before;
 
 	if (position.kind == POSITION_LSN && partition[0] == '\0' &&
 		attachment_read(stream->name).attached)
@@ -269,13 +288,16 @@ repl_set_position(PG_FUNCTION_ARGS)
 	bookmark = bookmark_acquire(stream->name, partition);
 	if (position_comparable(position, bookmark->position))
 		position.kind = bookmark->position.kind;
+	before = bookmark->position;
 	bookmark_reset(bookmark, position);
 	bookmark_release(bookmark);
+	conflict_log_note_move(stream->name, partition, before, position);
 	if (partition[0] == '\0')
 	{
 		source_forget_history(stream->name);
 		source_tables_forget_positions(stream->name);
 		table_loads_restart(stream->name);
+		stoppage_delete(stream->name);
 	}
 
 	/* The next source may count from anywhere. */

@@ -1,18 +1,25 @@
 /*
  * table_options.c
- *		Set and reset the options of a table.
+ *		Set and reset the options of a table, and begin or end its history with them.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
+#include "utils/json.h"
 #include "utils/lsyscache.h"
 
 #include "api/args.h"
+#include "apply/keeping.h"
 #include "catalog/extension.h"
-#include "policy/policy.h"
+#include "catalog/sql.h"
+#include "compat.h"
+#include "refresh/reconcile.h"
+#include "schema/history_table.h"
 #include "source/record.h"
 
 PG_FUNCTION_INFO_V1(repl_set_table);
 PG_FUNCTION_INFO_V1(repl_reset_table);
+PG_FUNCTION_INFO_V1(repl_keep_history);
 
 enum
 {
@@ -35,12 +42,14 @@ streams_argument(FunctionCallInfo fcinfo)
 	return list_make1(stream_get(name)->name);
 }
 
-/* Store an edit.  A table whose mapping it changes is no longer verified. */
+/*
+ * Store an edit for one stream, or with NULL for all.  A table whose mapping it
+ * changes is no longer verified.
+ */
 static void
-store_edit(FunctionCallInfo fcinfo, const List *streams, Oid relid,
+store_edit(const char *stream, const List *streams, Oid relid,
 		   const OptionEdit *edit)
 {
-	const char *stream = text_argument(fcinfo, ARG_STREAM);
 	Options *before = palloc(list_length(streams) * sizeof(Options));
 
 	foreach_ptr (const char, name, streams)
@@ -108,6 +117,86 @@ check_options(const Stream *stream, Oid relid, const Options *given)
 	check_source_is_free(stream, relid, given);
 }
 
+/* Refuse a keeping_option() that some of a table's changes would get past. */
+static void
+check_may_keep(Oid relid, const char *option)
+{
+	const char *writer = two_way_writer(relid);
+
+	if (get_rel_relispartition(relid))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("partition %s cannot have a %s of its own",
+					   qualified_name(relid), option),
+				errhint("Set it on %s.", qualified_name(root_table(relid))));
+	if (writer)
+		refuse_keeping(relid, option, writer);
+}
+
+static void
+check_history_table(Oid relid, Oid table)
+{
+	Oid former = history_target_of(table);
+
+	if (!compat_owns_table(table, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(table));
+	if (table == relid || (OidIsValid(former) && former != relid))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("table %s cannot hold the history of table %s",
+					   qualified_name(table), qualified_name(relid)),
+				table == relid ? 0 :
+								 errdetail("It holds that of table %s.",
+										   qualified_name(former)));
+	for (int i = 0; i < HISTORY_COLUMNS; i++)
+		(void) history_column_for(table, history_columns[i].name,
+								  history_columns[i].type);
+}
+
+/* Begin a period of a table's history.  The options must have been checked. */
+static void
+begin_history(Oid relid, Oid table)
+{
+	const HistoryPeriod *current = history_current_period(relid);
+
+	check_history_table(relid, table);
+	if (current && current->table != table)
+		history_period_end(relid);
+	history_table_fit(relid, table, NULL);
+	history_begin(relid, table);
+}
+
+/* Store an edit, check the result, and begin a history in the table given, if any. */
+static void
+set_options(const char *stream, const List *streams, Oid relid,
+			const OptionEdit *edit, Oid history)
+{
+	if (keeping_option(&edit->given))
+		check_may_keep(relid, keeping_option(&edit->given));
+	if (OidIsValid(history))
+		lock_table(relid, ShareRowExclusiveLock);
+	store_edit(stream, streams, relid, edit);
+	foreach_ptr (const char, name, streams)
+		check_options(stream_get(name), relid, &edit->given);
+	if (OidIsValid(history))
+		begin_history(relid, history);
+}
+
+/* The table that repl_set_table() is to begin a history in; InvalidOid if none. */
+static Oid
+history_argument(FunctionCallInfo fcinfo, Oid relid)
+{
+	int n = argument_named(fcinfo, option_specs[OPT_HISTORY_TABLE].name);
+	const HistoryPeriod *current = history_current_period(relid);
+
+	if (PG_ARGISNULL(n))
+		return InvalidOid;
+	if (!PG_ARGISNULL(ARG_STREAM))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("history_table cannot be set for one stream"),
+				errdetail("The history would lack the other streams' changes."));
+	return current && current->table == PG_GETARG_OID(n) ? InvalidOid :
+														   PG_GETARG_OID(n);
+}
+
 /* Set a table's options for one stream or for all, and check the result. */
 Datum
 repl_set_table(PG_FUNCTION_ARGS)
@@ -125,9 +214,8 @@ repl_set_table(PG_FUNCTION_ARGS)
 					"must be superuser to set a table's source for every stream"),
 				errhint("Name a stream that you own."));
 
-	store_edit(fcinfo, streams, relid, &edit);
-	foreach_ptr (const char, name, streams)
-		check_options(stream_get(name), relid, &edit.given);
+	set_options(text_argument(fcinfo, ARG_STREAM), streams, relid, &edit,
+				history_argument(fcinfo, relid));
 	PG_RETURN_VOID();
 }
 
@@ -138,7 +226,43 @@ repl_reset_table(PG_FUNCTION_ARGS)
 	Oid relid = owned_table_argument(fcinfo, AccessShareLock);
 	OptionEdit edit =
 		option_edit_from_names(fcinfo, ARG_OPTION_NAMES, SCOPE_TABLE);
+	List *streams = streams_argument(fcinfo);
 
-	store_edit(fcinfo, streams_argument(fcinfo), relid, &edit);
+	/* A call in progress must finish adding to the history. */
+	if (edit.resets[OPT_HISTORY_TABLE] && PG_ARGISNULL(ARG_STREAM) &&
+		history_current_period(relid))
+	{
+		lock_table(relid, ShareRowExclusiveLock);
+		history_period_end(relid);
+	}
+	store_edit(text_argument(fcinfo, ARG_STREAM), streams, relid, &edit);
 	PG_RETURN_VOID();
+}
+
+/*
+ * Create a table's history table, unless it has one, and copy its present rows
+ * there.  Returns that table.
+ */
+Datum
+repl_keep_history(PG_FUNCTION_ARGS)
+{
+	OptionEdit edit = {.removed = "{}"};
+	const HistoryPeriod *current;
+	StringInfoData added;
+	Oid relid;
+	Oid table;
+
+	extension_require_current();
+	PreventCommandIfReadOnly("repl_keep_history()");
+	relid = owned_table_argument(fcinfo, ShareRowExclusiveLock);
+	check_may_keep(relid, option_specs[OPT_HISTORY_TABLE].name);
+	current = history_current_period(relid);
+	table = current ? current->table : history_table_create(relid);
+
+	initStringInfo(&added);
+	escape_json(&added, qualified_name(table));
+	edit.added = psprintf("{\"%s\": %s}", option_specs[OPT_HISTORY_TABLE].name,
+						  added.data);
+	set_options(NULL, stream_names(), relid, &edit, table);
+	PG_RETURN_OID(table);
 }

@@ -31,13 +31,14 @@ applier_create(const Stream *stream, const ApplyMode *mode)
 		.undo_floor = -1,
 		.blockers = {CurrentMemoryContext},
 		.boundaries = {CurrentMemoryContext},
+		.kept_changes = {CurrentMemoryContext},
 	});
 
 	workspace_init(&applier->ws,
 				   (WorkspaceArgs){option_choice(options, OPT_FIRE_TRIGGERS) ==
 									   CHOICE_ALL,
-								   boundaries_cover, applier, mode->keep_alive,
-								   mode->keep_alive_arg});
+								   boundaries_cover, applier_keep_change, applier,
+								   mode->keep_alive, mode->keep_alive_arg});
 	return applier;
 }
 

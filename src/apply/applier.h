@@ -44,6 +44,7 @@ typedef struct Table
 	Options options;
 	Rules rules;
 	const Policy *policy;
+	struct History *history; /* NULL if none is kept, or nothing is written */
 	Counters counters;
 	bool counted; /* it is in the applier's counted_tables */
 } Table;
@@ -71,8 +72,10 @@ typedef struct Applier
 
 	List *skipped; /* if is_watched, the TableNames that have had no target */
 
-	IdMap blockers;	  /* the queued changes, by the root of each table */
-	IdMap boundaries; /* of the last refreshes, by table */
+	IdMap blockers;			 /* the queued changes, by the root of each table */
+	IdMap boundaries;		 /* of the last refreshes, by table */
+	IdMap kept_changes;		 /* see applier_keep_change() */
+	const char *source_site; /* see conflicts.c; NULL until it is needed */
 	IdMap loading; /* the tables that are being loaded; read when first needed */
 
 	/* What is open; it lives in the workspace, and goes with it. */
@@ -121,6 +124,18 @@ typedef struct RowAddress
 	char *key; /* JSON */
 } RowAddress;
 
+/* The columns of repl_change(), in order. */
+typedef enum ChangeFact
+{
+	FACT_OP,
+	FACT_STREAM,
+	FACT_SOURCE,
+	FACT_POSITION,
+	FACT_TRANSACTION,
+	FACT_COMMITTED_AT,
+	CHANGE_FACTS
+} ChangeFact;
+
 /* applier.c */
 extern Applier *applier_create(const Stream *stream, const ApplyMode *mode);
 extern void applier_check_rights(const Applier *applier, Oid role);
@@ -130,6 +145,18 @@ extern void applier_count(Applier *applier, const Change *change,
 						  Outcome outcome);
 extern void applier_expect_commit(Applier *applier, const Change *commit);
 extern void applier_pass_commit(Applier *applier, const Change *commit);
+
+/* current.c */
+extern void applier_set_current(Applier *applier, const Change *change);
+extern const Change *applier_current(const Applier *applier);
+extern const Change *applier_keep_change(void *arg);
+extern void change_facts(const Stream *stream, const Change *change,
+						 Datum *values, bool *nulls);
+
+/* conflicts.c */
+extern void log_conflict(Applier *applier, const RowChange *c,
+						 const Settled *settled, const Row *result);
+extern Oid log_given_up(Applier *applier, Change *change);
 
 /* attempt.c */
 extern ErrorData *applier_try(Applier *applier, void (*work)(void *arg),
@@ -174,6 +201,7 @@ extern void table_count(Applier *applier, Table *table, Counter counter);
 extern Oid root_table(Oid relid);
 extern void blockers_add(Applier *applier, Change **changes, int count,
 						 RowAddress *found);
+extern RowAddress address_of(Applier *applier, Change *change);
 extern int64 blocker_of(Applier *applier, const Change *change);
 
 /* boundaries.c */

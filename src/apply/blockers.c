@@ -155,9 +155,9 @@ row_set_for(Applier *applier, TableBlockers *blockers, List *columns)
 		if (equal(row_set->columns, columns))
 			return row_set;
 
-	previous = MemoryContextSwitchTo(applier->context);
+	previous = MemoryContextSwitchTo(applier->blockers.context);
 	set = palloc0(sizeof(RowSet));
-	set->rows.context = applier->context;
+	set->rows.context = applier->blockers.context;
 	set->columns = copyObject(columns);
 	blockers->row_sets = lappend(blockers->row_sets, set);
 	MemoryContextSwitchTo(previous);
@@ -283,6 +283,19 @@ blockers_add(Applier *applier, Change **changes, int count, RowAddress *found)
 		advance(&addition, addition.part == PART_TABLE ||
 							   (addition.part == PART_BOTH && !is_bad_value));
 	}
+}
+
+/* Read a change's table and key as blockers_add() does, but block nothing. */
+RowAddress
+address_of(Applier *applier, Change *change)
+{
+	IdMap blockers = applier->blockers;
+	RowAddress found = {0};
+
+	applier->blockers = (IdMap){CurrentMemoryContext};
+	blockers_add(applier, &change, 1, &found);
+	applier->blockers = blockers;
+	return found;
 }
 
 /* The earliest queued change that may be about this row of the change. */

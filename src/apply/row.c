@@ -6,9 +6,8 @@
  */
 #include "postgres.h"
 
-#include "apply/applier.h"
+#include "apply/keeping.h"
 #include "format/decode.h"
-#include "storage/write.h"
 
 /*
  * Find the local row, and the row that has the new key if the key changes.
@@ -57,15 +56,21 @@ write_rows(const RowChange *c, Decision *d)
 {
 	Target *target = c->target;
 	bool probed = !c->is_paired && c->sought && target->nkey > 0;
+	bool is_soft = target->deleted_column != NULL;
 
 	if (d->displaced && target_delete(target, d->displaced) != WRITE_DONE)
 		return WRITE_SUPPRESSED;
 	if (d->displaced)
 		return require_written(target, target_update(target, d->found, &d->row));
 	if (d->kind == CHANGE_INSERT)
-		return target_insert(target, &d->row, probed ? &c->incoming : NULL);
+		return (is_soft ? insert_or_revive :
+						  target_insert)(target, &d->row,
+										 probed ? &c->incoming : NULL);
 	if (d->kind == CHANGE_DELETE)
-		return target_delete(target, d->found);
+		return is_soft ? soft_delete(target, d->found, c->change, &d->row) :
+						 target_delete(target, d->found);
+	if (is_soft && !free_deleted_key(target, d->found, &d->row))
+		return WRITE_RETRY;
 	if (c->change->kind == CHANGE_INSERT && !c->is_paired)
 		return target_overwrite(target, d->found, &d->row);
 	return target_update(target, d->found, &d->row);
@@ -87,45 +92,6 @@ write_paired_row(const RowChange *c, Decision *d)
 					   target_name(c->target)),
 				errdetail("The table would not be equal to its source."));
 	return WRITE_DONE;
-}
-
-static void
-log_conflict(Applier *applier, const RowChange *c, const Settled *settled,
-			 const Row *result)
-{
-	RowShown rows[] = {
-		{settled->conflict == OPT_UPDATE_EXISTS ? &c->incoming : c->sought,
-		 ROW_KEY},
-		{settled->local ? &settled->local->row : NULL, ROW_WHOLE},
-		{&c->old, ROW_SENT},
-		{&c->new, ROW_SENT},
-		{result, ROW_WHOLE},
-	};
-	LogEntry entry;
-
-	if (applier->ws.buffer.is_reordered)
-		attempt_abandon();
-	rows_json(c->target, rows, lengthof(rows));
-	entry = (LogEntry){
-		.stream = applier->stream->name,
-		.relid = c->target->relid,
-		.conflict = conflict_name(settled->conflict),
-		.resolution = choice_name(settled->resolution),
-		.key = rows[0].pieces,
-		.local_row = rows[1].pieces,
-		.source_old = rows[2].pieces,
-		.source_new = rows[3].pieces,
-		.result_row = rows[4].pieces,
-		.position = c->change->position,
-	};
-	if (applier->log == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(applier->ws.context);
-
-		applier->log = conflict_log_open();
-		MemoryContextSwitchTo(previous);
-	}
-	conflict_log_write(applier->log, &entry);
 }
 
 /* The row that the change leaves behind, if any. */
@@ -235,6 +201,8 @@ decide_and_write(Applier *applier, Table *table, const Policy *policy,
 		d = policy->decide(policy, c);
 		if (d.writes && applier->writes)
 			written = c->is_paired ? write_paired_row(c, &d) : write_rows(c, &d);
+		if (table->history && d.writes && written == WRITE_DONE)
+			history_add_write(table->history, c, &d);
 		if (written == WRITE_DONE && d.takes_key)
 		{
 			write_buffer_flush(c->target->open->ws);

@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 
 #include "apply/route.h"
-#include "apply/applier.h"
+#include "apply/keeping.h"
 #include "catalog/position.h"
 
 /* Where changes to one source table go. */
@@ -34,6 +34,35 @@ table_count(Applier *applier, Table *table, Counter counter)
 	counters_increment(&table->counters, counter);
 }
 
+/*
+ * Does a table that we have locked keep a history?  That may have begun while
+ * we waited for the lock, after the call had read its options.
+ */
+static bool
+keeps_history(const Applier *applier, const Table *table)
+{
+	const Stream *latest = stream_find(applier->stream->name);
+	Options options;
+
+	if (latest == applier->stream || latest == NULL)
+		return table->options.value[OPT_HISTORY_TABLE] != NULL;
+	stream_table_options(latest, table->target->relid, &options);
+	return options.value[OPT_HISTORY_TABLE] != NULL;
+}
+
+static void
+prepare_for_writing(const Applier *applier, Table *table)
+{
+	const char *keeping = keeping_option(&table->options);
+
+	if (table->rules.versioning)
+		rules_check_convergence(&table->rules, table->target);
+	if (keeping && option_bool(&table->options, OPT_TWO_WAY))
+		refuse_keeping(table->target->relid, keeping, applier->stream->name);
+	if (keeps_history(applier, table))
+		table->history = history_open(table->target);
+}
+
 static Table *
 open_table(Applier *applier, Oid relid)
 {
@@ -52,8 +81,8 @@ open_table(Applier *applier, Oid relid)
 				applier->mode.collisions);
 	table->policy =
 		table->rules.versioning ? &multiwriter_policy : &rules_policy;
-	if (table->rules.versioning && applier->writes)
-		rules_check_convergence(&table->rules, table->target);
+	if (applier->writes)
+		prepare_for_writing(applier, table);
 	id_map_put(&applier->tables_by_oid, relid, table);
 	MemoryContextSwitchTo(previous);
 	return table;

@@ -6,9 +6,17 @@
 
 #include "utils/builtins.h"
 
-#include "apply/applier.h"
+#include "apply/keeping.h"
 #include "apply/route.h"
-#include "storage/write.h"
+
+/* One table of a TRUNCATE, whose rows are kept in its history or as deleted. */
+typedef struct Keeping
+{
+	Applier *applier;
+	Table *table;
+	IdMap *visitors; /* the change that has visited each leaf */
+	bool must_repeat;
+} Keeping;
 
 /*
  * Is the table to be truncated?  One that other sources write too needs an
@@ -54,6 +62,45 @@ require_own_target(const Applier *applier, const Change *change,
 				errhint("Load the table again with repl_refresh()."));
 }
 
+/* One TRUNCATE may name both a table and its partition. */
+static void
+keep_row(void *arg, Found *found)
+{
+	Keeping *keeping = arg;
+	Applier *applier = keeping->applier;
+	const Table *table = keeping->table;
+	const Change *visitor = id_map_get(keeping->visitors, found_leaf(found));
+	WriteResult written = WRITE_DONE;
+	Row row = found->row;
+
+	if ((visitor && visitor != applier->current) ||
+		table_is_loaded_ahead(&applier->ws, found_leaf(found)))
+		return;
+	id_map_put(keeping->visitors, found_leaf(found),
+			   unconstify(Change *, applier->current));
+	if (table->target->deleted_column)
+		written = soft_delete(table->target, found, applier->current, &row);
+	keeping->must_repeat |= written == WRITE_RETRY;
+	if (written == WRITE_DONE && table->history)
+		history_add(table->history, applier->stream, applier->current,
+					CHANGE_TRUNCATE, &row);
+}
+
+/* Our own triggers may change a row before it is reached. */
+static void
+keep_rows(Applier *applier, Table *table, IdMap *visitors)
+{
+	Keeping keeping = {applier, table, visitors, true};
+
+	workspace_set_change(&applier->ws, applier->current->number);
+	while (keeping.must_repeat)
+	{
+		keeping.must_repeat = false;
+		target_enter(table->target);
+		target_visit_rows(table->target, keep_row, &keeping);
+	}
+}
+
 /*
  * Empty the tables of one source TRUNCATE together, as far as on_truncate
  * allows.
@@ -61,7 +108,8 @@ require_own_target(const Applier *applier, const Change *change,
 void
 apply_truncates(Applier *applier, Change **changes, int count)
 {
-	List *relids = NIL;
+	IdMap visitors = {CurrentMemoryContext};
+	List *truncations = NIL;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -79,17 +127,23 @@ apply_truncates(Applier *applier, Change **changes, int count)
 		}
 		require_own_target(applier, changes[i], table);
 		target_require(table->target, ACL_TRUNCATE, ANY_COLUMN);
-		relids = lappend_oid(relids, table->target->relid);
+		if (table->history || table->target->deleted_column)
+			keep_rows(applier, table, &visitors);
+		if (table->target->deleted_column == NULL)
+			truncations =
+				lappend(truncations,
+						palloc_copy((Truncation){table->target->relid,
+												 applier_keep_change(applier)}));
 		table_count(applier, table, COUNT_TRUNCATES);
 		applier_count(applier, changes[i], OUTCOME_APPLIED);
 	}
-	if (relids == NIL)
+	if (truncations == NIL)
 		return;
 
 	applier_leave(applier);
 	workspace_close(&applier->ws);
 	workspace_set_change(&applier->ws, changes[0]->number);
-	truncate_tables(&applier->ws, relids,
+	truncate_tables(&applier->ws, truncations,
 					changes[0]->flags & CHANGE_RESTART_IDENTITY);
 	applier_enter(applier);
 }

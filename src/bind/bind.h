@@ -63,6 +63,7 @@ extern Change *change_drop_padding(Target *target, Change *change);
 /* mapping.c */
 extern void mapping_fill(Target *target, const Change *change, bool is_new,
 						 Row *row);
+extern void mapping_refill(Target *target, const Change *change, Row *row);
 extern bool mapping_is_unchanged(const Column *column, const Change *change);
 extern bool mapping_owns_row(Target *target, const Row *local);
 extern Membership filter_test(Target *target, const Change *change, bool is_new,

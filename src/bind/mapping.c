@@ -60,13 +60,39 @@ mapping_fill(Target *target, const Change *change, bool is_new, Row *row)
 }
 
 /*
+ * Compute again, in a local row that a change only marks as deleted, the
+ * columns that are written and not compared.  One that lacks an input stays.
+ */
+void
+mapping_refill(Target *target, const Change *change, Row *row)
+{
+	Inputs inputs = {&change->old, NULL, row, change->dialect};
+
+	mapping_prepare(target);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		Column *column = &target->columns[i];
+		Evaluation result;
+
+		if (!column->is_uncompared)
+			continue;
+		result = expression_evaluate(target, column->mapping, &inputs);
+		if (result.available != INPUTS_ALL)
+			continue;
+		row->values[i] = result.value;
+		row->nulls[i] = result.isnull;
+	}
+}
+
+/*
  * Does an update leave a mapped column as it was?  This is for a column whose
  * old value is not computed, because its expression is not immutable.
  */
 bool
 mapping_is_unchanged(const Column *column, const Change *change)
 {
-	return column->is_uncompared ||
+	return (column->is_uncompared &&
+			expression_reads_only_local(column->mapping)) ||
 		   (column->mapping && !column->mapping->is_immutable &&
 			expression_inputs_unchanged(column->mapping, change));
 }

@@ -45,6 +45,7 @@ enum
 	COL_PARTIAL_DIGEST,
 	COL_CURRENT_DIGEST,
 	COL_DELETED_VALUES,
+	COL_CURRENT_XID,
 	COLUMNS
 };
 
@@ -80,12 +81,6 @@ read_position(const Datum *values, const bool *nulls, int column,
 	return position_parse(span_of(TextDatumGetCString(values[column])), kind);
 }
 
-static TimestampTz
-read_time(const Datum *values, const bool *nulls, int column)
-{
-	return nulls[column] ? 0 : DatumGetTimestampTz(values[column]);
-}
-
 static void
 read_row(const StoreScan *scan, Bookmark *bookmark)
 {
@@ -98,15 +93,16 @@ read_row(const StoreScan *scan, Bookmark *bookmark)
 	bookmark->partial = read_position(values, nulls, COL_PARTIAL, kind);
 	bookmark->current = read_position(values, nulls, COL_CURRENT, kind);
 
-	bookmark->committed_at = read_time(values, nulls, COL_COMMITTED_AT);
-	bookmark->applied_at = read_time(values, nulls, COL_APPLIED_AT);
+	bookmark->committed_at = store_scan_time(scan, COL_COMMITTED_AT);
+	bookmark->applied_at = store_scan_time(scan, COL_APPLIED_AT);
 	bookmark->current_committed_at =
-		read_time(values, nulls, COL_CURRENT_COMMITTED_AT);
-	bookmark->newest_commit_at = read_time(values, nulls, COL_NEWEST_COMMIT_AT);
+		store_scan_time(scan, COL_CURRENT_COMMITTED_AT);
+	bookmark->newest_commit_at = store_scan_time(scan, COL_NEWEST_COMMIT_AT);
 	bookmark->commit_lsn =
 		nulls[COL_COMMIT_LSN] ? 0 : DatumGetLSN(values[COL_COMMIT_LSN]);
 	bookmark->partial_digest = DatumGetUInt32(values[COL_PARTIAL_DIGEST]);
 	bookmark->current_digest = DatumGetUInt32(values[COL_CURRENT_DIGEST]);
+	bookmark->current_xid = DatumGetTransactionId(values[COL_CURRENT_XID]);
 	bookmark->partial_done = DatumGetInt64(values[COL_PARTIAL_DONE]);
 	bookmark->in_transaction = DatumGetBool(values[COL_IN_TRANSACTION]);
 	bookmark->current_seen = DatumGetInt64(values[COL_CURRENT_SEEN]);
@@ -122,13 +118,6 @@ read_row(const StoreScan *scan, Bookmark *bookmark)
 								TextDatumGetCString(values[COL_HELD_TRUNCATES]));
 	bookmark_keep_deleted_values(bookmark,
 								 store_scan_text(scan, COL_DELETED_VALUES));
-}
-
-static void
-set_time(Datum *values, bool *nulls, int column, TimestampTz time)
-{
-	values[column] = TimestampTzGetDatum(time);
-	nulls[column] = time == 0;
 }
 
 static void
@@ -157,6 +146,7 @@ write_row(const char *stream, const char *partition, const Bookmark *bookmark)
 	values[COL_COMMIT_LSN] = LSNGetDatum(bookmark->commit_lsn);
 	values[COL_PARTIAL_DIGEST] = Int32GetDatum((int32) bookmark->partial_digest);
 	values[COL_CURRENT_DIGEST] = Int32GetDatum((int32) bookmark->current_digest);
+	values[COL_CURRENT_XID] = TransactionIdGetDatum(bookmark->current_xid);
 	values[COL_PARTIAL_DONE] = Int64GetDatum(bookmark->partial_done);
 	values[COL_IN_TRANSACTION] = BoolGetDatum(bookmark->in_transaction);
 	values[COL_CURRENT_SEEN] = Int64GetDatum(bookmark->current_seen);

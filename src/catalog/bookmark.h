@@ -38,6 +38,7 @@ typedef struct Bookmark
 	bool in_transaction;
 	Position current;
 	TimestampTz current_committed_at;
+	TransactionId current_xid;
 	int64 current_seen;
 	uint32 current_digest;
 	bool current_is_echo;

@@ -81,6 +81,7 @@ bookmark_begin_transaction(Bookmark *bookmark, const Change *begin, bool is_new)
 	bookmark->in_transaction = true;
 	bookmark->current = begin->position;
 	bookmark->current_committed_at = begin->committed_at;
+	bookmark->current_xid = begin->xid;
 	bookmark->current_digest = 1;
 	bookmark->held_truncates = NULL;
 }
@@ -112,6 +113,7 @@ bookmark_end_transaction(Bookmark *bookmark)
 	bookmark->in_transaction = false;
 	bookmark->current = (Position){POSITION_NONE};
 	bookmark->current_committed_at = 0;
+	bookmark->current_xid = InvalidTransactionId;
 	bookmark->current_seen = 0;
 	bookmark->current_digest = 0;
 	bookmark->current_is_echo = false;

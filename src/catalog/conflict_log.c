@@ -15,6 +15,7 @@
 
 #include "catalog/conflict_log.h"
 #include "catalog/position.h"
+#include "catalog/source_tables.h"
 #include "catalog/store.h"
 
 /* A row that is longer than this as JSON is written by itself. */
@@ -36,6 +37,10 @@ enum
 	COL_POSITION,
 	COL_CHANGE,
 	COL_ORIGINAL,
+	COL_COMMITTED_AT,
+	COL_LOST_COLUMNS,
+	COL_WINNER,
+	COL_LOSER,
 	COLUMNS
 };
 
@@ -125,7 +130,9 @@ void
 conflict_log_write(ConflictLog *log, const LogEntry *entry)
 {
 	Datum values[COLUMNS];
-	bool nulls[COLUMNS] = {[COL_CHANGE] = true, [COL_ORIGINAL] = true};
+	bool nulls[COLUMNS] = {[COL_RELATION] = !OidIsValid(entry->relid),
+						   [COL_ORIGINAL] = true,
+						   [COL_LOST_COLUMNS] = entry->lost_columns == NULL};
 	const List *rows[COLUMNS] = {[COL_KEY] = entry->key,
 								 [COL_LOCAL_ROW] = entry->local_row,
 								 [COL_SOURCE_OLD] = entry->source_old,
@@ -141,6 +148,12 @@ conflict_log_write(ConflictLog *log, const LogEntry *entry)
 	set_text(values, nulls, COL_CONFLICT, entry->conflict);
 	set_text(values, nulls, COL_RESOLUTION, entry->resolution);
 	set_text(values, nulls, COL_POSITION, position_text(entry->position));
+	set_text(values, nulls, COL_CHANGE, entry->change);
+	set_time(values, nulls, COL_COMMITTED_AT, entry->committed_at);
+	set_text(values, nulls, COL_WINNER, entry->winner);
+	set_text(values, nulls, COL_LOSER, entry->loser);
+	if (entry->lost_columns)
+		values[COL_LOST_COLUMNS] = text_array_of(*entry->lost_columns, 1);
 	for (int i = COL_KEY; i <= COL_RESULT_ROW; i++)
 	{
 		nulls[i] = rows[i] == NIL || joined_length(rows[i]) > LARGE_ROW_BYTES;
@@ -161,6 +174,18 @@ conflict_log_close(ConflictLog *log)
 {
 	CatalogCloseIndexes(log->indexes);
 	table_close(log->rel, NoLock);
+}
+
+/* Log that the current user has set the position of a stream's partition. */
+void
+conflict_log_note_move(const char *stream, const char *partition, Position from,
+					   Position to)
+{
+	sql_run("INSERT INTO replapply.conflict (logged_at, stream, conflict, resolution, position, change)"
+			" VALUES (clock_timestamp(), $1, 'position', 'set', $4,"
+			" json_build_object('partition', nullif($2, ''), 'from', $3, 'to', $4, 'by', $5))",
+			stream, partition, position_text(from), position_text(to),
+			GetUserNameFromId(GetUserId(), false));
 }
 
 /* Delete the entries of the current user's streams from before a time. */

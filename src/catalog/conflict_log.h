@@ -22,6 +22,11 @@ typedef struct LogEntry
 	List *source_new;
 	List *result_row;
 	Position position;
+	const char *change; /* the record of one that is given up */
+	TimestampTz committed_at;
+	List **lost_columns; /* names; NULL unless it is a conflict */
+	const char *winner;
+	const char *loser;
 } LogEntry;
 
 typedef struct ConflictLog ConflictLog;
@@ -30,6 +35,8 @@ extern text *join_pieces(const List *pieces);
 extern ConflictLog *conflict_log_open(void);
 extern void conflict_log_write(ConflictLog *log, const LogEntry *entry);
 extern void conflict_log_close(ConflictLog *log);
+extern void conflict_log_note_move(const char *stream, const char *partition,
+								   Position from, Position to);
 extern uint64 conflict_log_purge(const char *before);
 
 #endif

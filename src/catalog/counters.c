@@ -4,9 +4,13 @@
  *
  * A table's totals are the sum of its rows. A transaction adds to any row that
  * it can have at once, or else makes a new one, so that nobody waits.
+ *
+ * Other code relies on the totals, so a reset leaves them alone.  It stores
+ *them in replapply.counter_reset, for the views to subtract.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -20,7 +24,8 @@ enum
 	COL_RELATION,
 	COL_LAST_APPLIED_AT,
 	COL_FIRST_COUNT,
-	COLUMNS = COL_FIRST_COUNT + COUNTER_COUNT
+	COL_SINCE = COL_FIRST_COUNT + COUNTER_COUNT,
+	COLUMNS
 };
 
 static const Counters no_counts;
@@ -34,7 +39,8 @@ flush_counters(const char *stream, uint64 relid, void *entry)
 	StoreScan scan;
 
 	if (memcmp(counters, &no_counts, sizeof(Counters)) == 0 ||
-		!SearchSysCacheExists1(RELOID, ObjectIdGetDatum((Oid) relid)))
+		(relid != InvalidOid &&
+		 !SearchSysCacheExists1(RELOID, ObjectIdGetDatum((Oid) relid))))
 		return;
 
 	values[COL_STREAM] = CStringGetTextDatum(stream);
@@ -45,6 +51,9 @@ flush_counters(const char *stream, uint64 relid, void *entry)
 	{
 		bool has_row = store_scan_next_busy(&scan);
 
+		set_time(values, nulls, COL_SINCE,
+				 has_row ? store_scan_time(&scan, COL_SINCE) :
+						   GetCurrentTransactionStartTimestamp());
 		for (int i = 0; i < COUNTER_COUNT; i++)
 			values[COL_FIRST_COUNT + i] = Int64GetDatum(
 				counters->count[i] +
@@ -64,6 +73,33 @@ counters_add(const char *stream, Oid relid, const Counters *counters)
 
 	for (int i = 0; i < COUNTER_COUNT; i++)
 		total->count[i] += counters->count[i];
+}
+
+/* Add to one of the totals of a stream as a whole. */
+void
+counters_add_to_stream(const char *stream, Counter counter, int64 count)
+{
+	if (count != 0)
+		((Counters *) pending_modify(&pending_counters, stream, InvalidOid))
+			->count[counter] += count;
+}
+
+/* Have the views count from now: for a table and its partitions, or with
+ * InvalidOid all. */
+void
+counters_reset(const char *stream, Oid relid)
+{
+	sql_run("SELECT replapply.reset_counters($1, nullif($2::oid, 0))", stream,
+			oid_text(relid));
+}
+
+/* Store how many findings of each severity repl_check() has just had. */
+void
+counters_note_check(const char *stream, int errors, int warnings)
+{
+	sql_run("INSERT INTO replapply.last_check VALUES ($1, clock_timestamp(), $2::int, $3::int) ON CONFLICT (stream)"
+			" DO UPDATE SET (checked_at, errors, warnings) = (excluded.checked_at, excluded.errors, excluded.warnings)",
+			stream, int64_text(errors), int64_text(warnings));
 }
 
 /* Has the stream ever applied a change to the table? */

@@ -16,7 +16,15 @@ typedef enum Counter
 	COUNT_TRUNCATES,
 	COUNT_NOOPS,
 	COUNT_FIRST_CONFLICT,
-	COUNTER_COUNT = COUNT_FIRST_CONFLICT + CONFLICT_COUNT
+
+	/* These are kept for the stream as a whole, under InvalidOid. */
+	COUNT_DUPLICATES = COUNT_FIRST_CONFLICT + CONFLICT_COUNT,
+	COUNT_FILTERED,
+	COUNT_UNPOSITIONED,
+	COUNT_ERRORS,
+	COUNT_DISCARDED,
+	COUNT_LOADED_ROWS,
+	COUNTER_COUNT
 } Counter;
 
 typedef struct Counters
@@ -26,6 +34,10 @@ typedef struct Counters
 
 extern void counters_add(const char *stream, Oid relid,
 						 const Counters *counters);
+extern void counters_add_to_stream(const char *stream, Counter counter,
+								   int64 count);
+extern void counters_reset(const char *stream, Oid relid);
+extern void counters_note_check(const char *stream, int errors, int warnings);
 extern bool counters_exist(const char *stream, Oid relid);
 extern bool counters_have_updates(const char *stream, Oid relid);
 

@@ -10,7 +10,9 @@
 #include "catalog/pg_inherits.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
+#include "utils/timestamp.h"
 
+#include "catalog/counters.h"
 #include "catalog/failed.h"
 #include "catalog/position.h"
 #include "catalog/store.h"
@@ -42,6 +44,8 @@ enum
 	COL_ATTEMPTS,
 	COL_FAILED_AT,
 	COL_SOURCE_NAMES, /* not NULL for a change that was queued with a table */
+	COL_TRANSACTION,
+	COL_COMMITTED_AT,
 	COLUMNS
 };
 
@@ -72,6 +76,8 @@ failed_insert(const FailedChange *failed)
 	set_text(values, nulls, COL_HINT, error ? error->hint : NULL);
 	set_text(values, nulls, COL_SOURCE_NAMES,
 			 OidIsValid(failed->relid) ? "{}" : NULL);
+	set_text(values, nulls, COL_TRANSACTION, failed->transaction);
+	set_time(values, nulls, COL_COMMITTED_AT, failed->committed_at);
 	values[COL_UNIT] = Int64GetDatum(failed->unit);
 	values[COL_ID] = Int64GetDatum(failed->id);
 	values[COL_RELATION] = ObjectIdGetDatum(failed->relid);
@@ -177,6 +183,8 @@ failed_read(FailedChange *failed)
 		failed->key = store_scan_text(&scan, COL_KEY);
 		failed->record = store_scan_text(&scan, COL_CHANGE);
 		failed->source_names = store_scan_text(&scan, COL_SOURCE_NAMES);
+		failed->transaction = store_scan_text(&scan, COL_TRANSACTION);
+		failed->committed_at = store_scan_time(&scan, COL_COMMITTED_AT);
 		failed->had_table = !scan.nulls[COL_RELATION] || failed->key ||
 							failed->source_names || !scan.nulls[COL_ORIGINAL];
 		if (position)
@@ -306,10 +314,15 @@ failed_edit(int64 id, const char *record, Oid relid)
 bool
 failed_discard(int64 id)
 {
-	return sql_any("WITH f AS (DELETE FROM replapply.failed WHERE id = $1::bigint RETURNING *)"
-				   " INSERT INTO replapply.conflict (logged_at, stream, relation, conflict, resolution, key, source_old, source_new, position, change, original)"
-				   " SELECT clock_timestamp(), stream, relation, 'failed', 'discard', key, change -> 'old', change -> 'new', position, change, original FROM f",
-				   int64_text(id));
+	const char *stream = sql_first_value(
+		sql_run("WITH f AS (DELETE FROM replapply.failed WHERE id = $1::bigint RETURNING *)"
+				" INSERT INTO replapply.conflict (logged_at, stream, relation, conflict, resolution, key, source_old, source_new, position, change, original, committed_at)"
+				" SELECT clock_timestamp(), stream, relation, 'failed', 'discard', key, change -> 'old', change -> 'new', position, change, original, committed_at FROM f RETURNING stream",
+				int64_text(id)));
+
+	if (stream)
+		counters_add_to_stream(stream, COUNT_DISCARDED, 1);
+	return stream != NULL;
 }
 
 /*

@@ -20,6 +20,8 @@ typedef struct FailedChange
 	const char *record;		  /* serialized */
 	const char *source_names; /* JSON: the first name of each renamed field */
 	Position position;
+	const char *transaction;
+	TimestampTz committed_at;
 	bool had_table; /* at some time, or an edit has named one */
 
 	/* Only written. */

@@ -158,6 +158,7 @@ parse_value(OptionId id, JsonbValue *stored)
 			break;
 		case OPTION_TEXT:
 		case OPTION_ROLE:
+		case OPTION_RELATION:
 			value->text = string_of(spec, stored);
 			break;
 		case OPTION_POSITION:

@@ -139,7 +139,9 @@
 	ITEM(OPT_ON_DROP, "on_drop", SCOPE_STREAM, OPTION_CHOICE, \
 		{CHOICE_KEEP, CHOICE_APPLY}) \
 	ITEM(OPT_TABLE_OWNER, "table_owner", SCOPE_STREAM, OPTION_ROLE) \
-	ITEM(OPT_REQUIRE_POSITIONS, "require_positions", SCOPE_STREAM, OPTION_BOOL)
+	ITEM(OPT_REQUIRE_POSITIONS, "require_positions", SCOPE_STREAM, OPTION_BOOL) \
+	ITEM(OPT_DELETED_COLUMN, "deleted_column", SCOPE_TABLE, OPTION_COLUMN) \
+	ITEM(OPT_HISTORY_TABLE, "history_table", SCOPE_TABLE, OPTION_RELATION)
 
 #define LIST_ITEM_ID(id, ...) id,
 
@@ -172,6 +174,7 @@ typedef enum OptionType
 	OPTION_DEADLINE, /* set as an interval, kept as a time */
 	OPTION_INTERVAL, /* kept as milliseconds */
 	OPTION_ROLE,	 /* kept by its name, which a dump preserves */
+	OPTION_RELATION, /* likewise */
 	OPTION_TABLE_NAME,
 	OPTION_COLUMN,	/* of the target */
 	OPTION_COLUMNS, /* of the target */

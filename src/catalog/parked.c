@@ -25,6 +25,7 @@ enum
 	COL_TARGET,
 	COL_POSITION,
 	COL_COMMITTED_AT,
+	COL_XID,
 	COL_CHANGE,
 	COLUMNS
 };
@@ -40,6 +41,7 @@ parked_insert(const char *stream, Oid relid, const ParkedChange *parked)
 		 ObjectIdGetDatum(parked->target),
 		 LSNGetDatum(parked->position),
 		 TimestampTzGetDatum(parked->committed_at),
+		 TransactionIdGetDatum(parked->xid),
 		 PointerGetDatum(cstring_to_text_with_len(parked->record.data,
 												  parked->record.len))};
 	bool nulls[COLUMNS] = {[COL_COMMITTED_AT] = parked->committed_at == 0};
@@ -65,14 +67,12 @@ parked_take(const char *stream, Oid relid,
 	{
 		char *record = store_scan_text(&scan, COL_CHANGE);
 
-		taken =
-			take(arg, &(ParkedChange){DatumGetObjectId(scan.values[COL_TARGET]),
-									  DatumGetLSN(scan.values[COL_POSITION]),
-									  scan.nulls[COL_COMMITTED_AT] ?
-										  0 :
-										  DatumGetTimestampTz(
-											  scan.values[COL_COMMITTED_AT]),
-									  span_of(record)});
+		taken = take(arg,
+					 &(ParkedChange){DatumGetObjectId(scan.values[COL_TARGET]),
+									 DatumGetLSN(scan.values[COL_POSITION]),
+									 store_scan_time(&scan, COL_COMMITTED_AT),
+									 DatumGetTransactionId(scan.values[COL_XID]),
+									 span_of(record)});
 		if (taken)
 			simple_heap_delete(scan.rel, &scan.tuple->t_self);
 		pfree(record);

@@ -21,9 +21,9 @@ static int64 figures[PROGRESS_SLOTS];
 void
 progress_set(ProgressSlot slot, int64 value)
 {
-	bool are_shown = figures[PROGRESS_KIND] != PROGRESS_NONE &&
-					 MyBEEntry->st_progress_param[PROGRESS_KIND] ==
-						 figures[PROGRESS_KIND];
+	bool are_shown =
+		figures[PROGRESS_KIND] != PROGRESS_NONE &&
+		MyBEEntry->st_progress_param[PROGRESS_KIND] == figures[PROGRESS_KIND];
 
 	figures[slot] = value;
 	for (ProgressSlot i = 0; i < PROGRESS_SLOTS; i++)

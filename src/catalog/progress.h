@@ -10,6 +10,7 @@ typedef enum ProgressSlot
 	PROGRESS_KIND,		 /* a ProgressKind */
 	PROGRESS_SOURCE_END, /* the source's WAL, as last seen */
 	PROGRESS_APPLIED_TO,
+	PROGRESS_SHOWN_AT,	   /* when those two were last brought up to date */
 	PROGRESS_BEHIND_SINCE, /* 0 when caught up */
 	PROGRESS_SETTLED_AT,   /* when the last inspection began that left no DDL */
 	PROGRESS_RELATION,

@@ -85,3 +85,20 @@ source_forget_history(const char *stream)
 	sql_run("UPDATE replapply.source SET timeline = NULL, divergence = NULL WHERE stream = $1",
 			stream);
 }
+
+/* The source's name among the sites, as last seen; NULL if that is not known. */
+char *
+source_site(const char *stream)
+{
+	return sql_first_value(
+		sql_run("SELECT site FROM replapply.source WHERE stream = $1", stream));
+}
+
+/* Record the source's name among the sites.  Nothing is written if that is
+ * unchanged. */
+void
+source_set_site(const char *stream, const char *site)
+{
+	sql_run("UPDATE replapply.source SET site = $2 WHERE stream = $1 AND site IS DISTINCT FROM $2",
+			stream, site);
+}

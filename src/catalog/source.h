@@ -33,6 +33,8 @@ extern void source_set_timeline(const char *stream, const char *timeline,
 								bool is_standby);
 extern bool source_set_divergence(const char *stream, const char *message,
 								  const char *detail);
+extern char *source_site(const char *stream);
+extern void source_set_site(const char *stream, const char *site);
 extern void source_forget_history(const char *stream);
 
 typedef struct AttachmentState

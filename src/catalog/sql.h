@@ -6,6 +6,7 @@
 #define REPLAPPLY_CATALOG_SQL_H
 
 #include "utils/builtins.h"
+#include "utils/timestamp.h"
 
 #include "common.h"
 
@@ -60,6 +61,14 @@ set_text(Datum *values, bool *nulls, int column, const char *string)
 {
 	nulls[column] = string == NULL;
 	values[column] = string ? CStringGetTextDatum(string) : (Datum) 0;
+}
+
+/* Likewise for a timestamptz, where 0 stands for NULL. */
+static inline void
+set_time(Datum *values, bool *nulls, int column, TimestampTz time)
+{
+	nulls[column] = time == 0;
+	values[column] = TimestampTzGetDatum(time);
 }
 
 #endif

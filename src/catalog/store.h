@@ -58,6 +58,13 @@ extern bool store_scan_try_write(StoreScan *scan, Datum *values, bool *nulls);
 extern int64 store_scan_count(StoreScan *scan);
 extern void store_scan_end(StoreScan *scan);
 
+/* A timestamptz column of the scan's row; 0 if it is NULL. */
+static inline TimestampTz
+store_scan_time(const StoreScan *scan, int column)
+{
+	return scan->nulls[column] ? 0 : DatumGetTimestampTz(scan->values[column]);
+}
+
 /* Begin a scan of the latest committed rows. */
 #define store_scan_begin(...) store_scan_begin_with(__VA_ARGS__, NULL)
 

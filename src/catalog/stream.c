@@ -195,6 +195,28 @@ stream_table_options(const Stream *stream, Oid relid, Options *options)
 	override_from_table(stream, relid, options);
 }
 
+/* Read the options that are set on a table itself, for every stream. */
+void
+shared_table_options(Oid relid, Options *options)
+{
+	*options = (Options){0};
+	foreach_ptr (const TableOptions, table, table_options_read(EVERY_STREAM))
+		if (table->relid == relid)
+			*options = table->options;
+}
+
+/* Name a two-way stream that is known to write a table or a partition; or NULL. */
+char *
+two_way_writer(Oid relid)
+{
+	return sql_first_value(
+		sql_run("SELECT name FROM replapply.stream WHERE options @> $1::jsonb AND name IN (SELECT stream FROM"
+				" (SELECT stream, relation FROM replapply.counters() UNION ALL SELECT stream, relation FROM replapply.table_options"
+				"  UNION ALL SELECT stream, relation FROM replapply.source_table WHERE NOT is_excluded) known"
+				" WHERE relation = ANY (" PARTITION_TREE_SQL ")) ORDER BY name",
+				"{\"two_way\": true}", oid_text(relid)));
+}
+
 /* Raise an error unless the role may apply changes on the stream. */
 void
 stream_require_use_by(const Stream *stream, Oid role)

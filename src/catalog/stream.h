@@ -27,6 +27,8 @@ extern const Stream *stream_find(const char *name);
 extern const Stream *stream_get(const char *name);
 extern void stream_table_options(const Stream *stream, Oid relid,
 								 Options *options);
+extern void shared_table_options(Oid relid, Options *options);
+extern char *two_way_writer(Oid relid);
 extern void stream_store(const char *name, Oid owner, const char *removed,
 						 const char *added);
 extern void stream_set_grant(const Stream *stream, Oid role, bool granted);

@@ -58,6 +58,7 @@ typedef struct ParkedChange
 	Oid target;
 	XLogRecPtr position;
 	TimestampTz committed_at;
+	TransactionId xid;
 	Span record;
 } ParkedChange;
 

@@ -161,7 +161,7 @@ IdMap
 target_write_counts(const char *stream)
 {
 	SqlResult result =
-		sql_run("SELECT relation::oid, sum(inserts + updates + deletes + truncates) FROM replapply.counter WHERE stream = $1 GROUP BY 1",
+		sql_run("SELECT relation::oid, sum(inserts + updates + deletes + truncates) FROM replapply.counter WHERE stream = $1 AND relation::oid <> 0 GROUP BY 1",
 				stream);
 	IdMap counts = {CurrentMemoryContext};
 

@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+
+#include "apply/keeping.h"
 #include "catalog/bookmark.h"
 #include "catalog/counters.h"
 #include "catalog/definitions.h"
@@ -165,6 +168,12 @@ check_table(void *arg)
 		check_multiwriter(checker, target, &rules);
 	else
 		check_rules(check, target, &rules);
+	if (keeping_option(&options) && option_bool(&options, OPT_TWO_WAY) &&
+		two_way_writer(check->relid))
+		refuse_keeping(check->relid, keeping_option(&options),
+					   checker->stream->name);
+	if (options.value[OPT_HISTORY_TABLE])
+		history_check(target);
 	if (check->sources != NIL)
 		check_target_is_logged(checker, check->relid);
 	foreach_ptr (const DescribedTable, source, check->sources)
@@ -267,6 +276,7 @@ check_stream(const Stream *stream, int64 max_slot_wal, ReturnSetInfo *result)
 {
 	Checker checker = {stream, max_slot_wal, CurrentMemoryContext};
 	int before_record;
+	int errors = 0;
 	int64 waiting = failed_count(stream->name);
 
 	check_policies(&checker, InvalidOid, &stream->options);
@@ -292,5 +302,9 @@ check_stream(const Stream *stream, int64 max_slot_wal, ReturnSetInfo *result)
 		if (foreach_current_index(finding) < before_record)
 			add_proposal(stream, finding);
 		put_finding(result, finding);
+		errors += strcmp(finding->severity, "error") == 0;
 	}
+	if (!XactReadOnly)
+		counters_note_check(stream->name, errors,
+							list_length(checker.findings) - errors);
 }

@@ -135,7 +135,7 @@ change_for_op(Span op)
 	}
 }
 
-/* Take the table's name and the commit time from the event's "source". */
+/* Take the table, the transaction and its time from the event's "source". */
 static void
 read_source(Span json, Change *change)
 {
@@ -161,6 +161,8 @@ read_source(Span json, Change *change)
 			database = json_string(&reader, "\"source.db\"");
 		else if (span_is(key, "connector"))
 			withholds = span_equal(json_raw(&reader), span_of("\"postgresql\""));
+		else if (span_is(key, "txId") || span_is(key, "gtid"))
+			change->transaction = json_text(json_raw(&reader));
 		else if (span_is(key, "lsn"))
 			(void) debezium_integer(json_raw(&reader), &lsn);
 		else if (span_is(key, "ts_ms"))

@@ -114,6 +114,7 @@ extern void image_read(JsonReader *reader, Image *image, const char *what,
 					   bool scalars_as_text);
 extern void field_set_text(Field *field, Span text);
 extern TimestampTz parse_commit_time(Span text);
+extern TransactionId parse_xid(Span text);
 extern void refuse_uncommitted(const char *what,
 							   const char *option) pg_attribute_cold;
 extern void refuse_key(const char *format, const Change *change,

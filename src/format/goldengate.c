@@ -280,6 +280,8 @@ goldengate_decode(Decoder *decoder, JsonReader *reader)
 			table = json_string(reader, "\"table\"");
 		else if (span_is(key, "pos"))
 			change->position = parse_pos(json_scalar(reader, "\"pos\""));
+		else if (span_is(key, "xid") && json_token(reader) == JSON_TOKEN_STRING)
+			change->transaction = json_string(reader, "\"xid\"");
 		else if (span_is(key, "before"))
 			image_read(reader, &change->old, "\"before\"", true);
 		else if (span_is(key, "after"))

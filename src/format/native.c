@@ -20,15 +20,15 @@ typedef enum NativeKey
 	KEY_OMITTED,
 	KEY_RESTART_IDENTITY,
 	KEY_LOAD,
+	KEY_TRANSACTION,
+	KEY_COMMITTED_AT,
 	KEY_COUNT
 } NativeKey;
 
-static const char *const key_names[KEY_COUNT] = {"op",		 "table",
-												 "old",		 "new",
-												 "position", "changes",
-												 "values",	 "withheld",
-												 "omitted",	 "restart_identity",
-												 "load"};
+static const char *const key_names[KEY_COUNT] =
+	{"op",		"table",	   "old",		  "new",	 "position",
+	 "changes", "values",	   "withheld",	  "omitted", "restart_identity",
+	 "load",	"transaction", "committed_at"};
 
 const char *const native_absence_names[] = {"unsent", "lacking", "toasted",
 											"null"};
@@ -42,6 +42,11 @@ typedef struct ImageStyle
 } ImageStyle;
 
 #define KEY_BIT(key) (1 << (key))
+
+/* The keys that speak of a whole source transaction. */
+#define TRANSACTION_KEYS \
+	(KEY_BIT(KEY_POSITION) | KEY_BIT(KEY_CHANGES) | KEY_BIT(KEY_TRANSACTION) | \
+	 KEY_BIT(KEY_COMMITTED_AT))
 
 static Change *read_record(Decoder *decoder, JsonReader *reader, bool nested);
 
@@ -105,6 +110,21 @@ read_changes(Decoder *decoder, JsonReader *reader)
 	change_emit(decoder, change_create(CHANGE_BEGIN, 0));
 	while (json_next_element(reader))
 		change_emit(decoder, read_record(decoder, reader, true));
+}
+
+static TimestampTz
+read_commit_time(JsonReader *reader)
+{
+	Span text = json_scalar(reader, "\"committed_at\"");
+	TimestampTz time = parse_commit_time(text);
+
+	if (text.data && time == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+				errmsg("invalid value for \"committed_at\" in native record: \"%s\"",
+					   span_cstring(text)),
+				errhint(
+					"Write a time with its offset, as in 2031-02-19 20:00:00+00."));
+	return time;
 }
 
 /* Read one of the given words, and return its index. */
@@ -247,7 +267,7 @@ read_record(Decoder *decoder, JsonReader *reader, bool nested)
 	{
 		NativeKey key = read_key(name, &seen);
 
-		if (nested && (key == KEY_POSITION || key == KEY_CHANGES))
+		if (nested && (KEY_BIT(key) & TRANSACTION_KEYS))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("a record %s cannot have \"%s\"",
 						   decoder ? "inside \"changes\"" :
@@ -264,6 +284,10 @@ read_record(Decoder *decoder, JsonReader *reader, bool nested)
 			image_read(reader, &change->new, "\"new\"", false);
 		else if (key == KEY_CHANGES)
 			read_changes(decoder, reader);
+		else if (key == KEY_TRANSACTION)
+			change->transaction = json_scalar(reader, "\"transaction\"");
+		else if (key == KEY_COMMITTED_AT)
+			change->committed_at = read_commit_time(reader);
 		else if (key != KEY_POSITION)
 			read_style_key(reader, key, change, &style);
 		else if (!json_take_null(reader))
@@ -274,10 +298,10 @@ read_record(Decoder *decoder, JsonReader *reader, bool nested)
 
 	if (seen & KEY_BIT(KEY_CHANGES))
 	{
-		if (seen & ~(KEY_BIT(KEY_CHANGES) | KEY_BIT(KEY_POSITION)))
+		if (seen & ~TRANSACTION_KEYS)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg(
-						"a native record with \"changes\" can have no other key than \"position\""));
+						"a native record with \"changes\" can have no other keys than \"position\", \"transaction\" and \"committed_at\""));
 	}
 	else if (!(seen & KEY_BIT(KEY_OP)))
 		report_missing_key("native", "op");

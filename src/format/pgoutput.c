@@ -153,7 +153,7 @@ decode_begin(Decoder *decoder, Wire *wire)
 	change->position =
 		position_of_number(POSITION_LSN, wire_integer(wire, 8) + 1);
 	change->committed_at = read_time(wire);
-	(void) wire_integer(wire, 4); /* XID */
+	change->xid = wire_integer(wire, 4);
 	wire_end(wire);
 }
 

@@ -153,6 +153,21 @@ parse_commit_time(Span text)
 							Int32GetDatum(-1)));
 }
 
+/* Parse a PostgreSQL source's transaction ID.  Anything else is not known. */
+TransactionId
+parse_xid(Span text)
+{
+	uint64 xid = 0;
+
+	for (int i = 0; i < text.len; i++)
+	{
+		xid = 10 * xid + text.data[i] - '0';
+		if (!isdigit((unsigned char) text.data[i]) || xid > MaxTransactionId)
+			return InvalidTransactionId;
+	}
+	return (TransactionId) xid;
+}
+
 /* Raise an error for a key that a record must have. */
 void
 report_missing_key(const char *format, const char *key)

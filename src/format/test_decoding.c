@@ -331,10 +331,13 @@ static Change *
 read_boundary(Span *rest, ChangeKind kind)
 {
 	Change *change = change_create(kind, CHANGE_FRAMED);
-	Span xid = *rest;
+	Span after_xid = *rest;
+	Span xid =
+		take(&after_xid, " ") ? take_while(&after_xid, is_digit) : (Span){0};
 
-	if (take(&xid, " ") && take_while(&xid, is_digit).len > 0)
-		*rest = xid;
+	if (xid.len > 0)
+		*rest = after_xid;
+	change->xid = parse_xid(xid);
 	if (kind == CHANGE_COMMIT && take(rest, " (at "))
 	{
 		Span time = take_while(rest, is_in_time);

@@ -314,6 +314,8 @@ wal2json_decode(Decoder *decoder, JsonReader *reader)
 			envelope.nextlsn = json_scalar(reader, "\"nextlsn\"");
 		else if (span_is(key, "timestamp"))
 			envelope.timestamp = json_scalar(reader, "\"timestamp\"");
+		else if (span_is(key, "xid"))
+			change->xid = parse_xid(json_text(json_raw(reader)));
 		else if (span_is(key, "origin"))
 		{
 			/* Only a number is shown, so any origin counts as ours. */

@@ -52,6 +52,7 @@ CREATE TABLE replapply.bookmark (
     partial_digest integer NOT NULL DEFAULT 0,
     current_digest integer NOT NULL DEFAULT 0,
     deleted_values text,
+    current_xid xid NOT NULL DEFAULT '0',
     PRIMARY KEY (stream, partition)
 );
 
@@ -88,7 +89,8 @@ CREATE TABLE replapply.source (
     owned_slot text,            -- one that we made, and so drop
     timeline text,              -- see source/history.c
     was_standby boolean NOT NULL DEFAULT false,
-    divergence text[]           -- an error's message and detail
+    divergence text[],          -- an error's message and detail
+    site text                   -- its name, if it writes multiwriter tables
 );
 
 -- Not dumped, and void in a copy of the database: two followers of one slot
@@ -106,7 +108,8 @@ SELECT * FROM replapply.attachment
 WHERE database = (SELECT oid FROM pg_database
                   WHERE datname = current_database());
 
--- A table's totals are the sum of its rows here.
+-- A table's totals are the sum of its rows here.  Those of a stream as a whole
+-- are under relation 0.
 CREATE TABLE replapply.counter (
     stream text COLLATE "C" NOT NULL,
     relation regclass NOT NULL,
@@ -121,7 +124,14 @@ CREATE TABLE replapply.counter (
     update_missing bigint NOT NULL,
     update_exists bigint NOT NULL,
     delete_differs bigint NOT NULL,
-    delete_missing bigint NOT NULL
+    delete_missing bigint NOT NULL,
+    duplicates bigint NOT NULL DEFAULT 0,
+    filtered bigint NOT NULL DEFAULT 0,
+    unpositioned bigint NOT NULL DEFAULT 0,
+    errors bigint NOT NULL DEFAULT 0,
+    discarded bigint NOT NULL DEFAULT 0,
+    loaded_rows bigint NOT NULL DEFAULT 0,
+    since timestamptz           -- NULL if 0.1 made the row
 );
 CREATE INDEX counter_key ON replapply.counter (stream, relation);
 ALTER TABLE replapply.counter REPLICA IDENTITY FULL;
@@ -140,7 +150,11 @@ CREATE TABLE replapply.conflict (
     result_row json,
     position text,
     change json,                -- a discarded one, as it was queued
-    original json
+    original json,
+    committed_at timestamptz,
+    lost_columns text[],
+    winner text,
+    loser text
 );
 
 CREATE TABLE replapply.failed (
@@ -161,6 +175,8 @@ CREATE TABLE replapply.failed (
     attempts int NOT NULL,
     failed_at timestamptz NOT NULL,
     source_names json,          -- see queue/renamed_columns.c
+    transaction text,
+    committed_at timestamptz,
     CONSTRAINT failed_key PRIMARY KEY (stream, unit, id)
 );
 
@@ -204,7 +220,8 @@ BEGIN
     PERFORM pg_extension_config_dump('replapply.bookmark', '');
     PERFORM pg_extension_config_dump('replapply.source_object', '');
     PERFORM pg_extension_config_dump('replapply.source', '');
-    PERFORM pg_extension_config_dump('replapply.counter', lasting);
+    PERFORM pg_extension_config_dump('replapply.counter', $where$WHERE relation::pg_catalog.oid = 0 OR relation IN
+        (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$);
     PERFORM pg_extension_config_dump('replapply.conflict', lasting);
     PERFORM pg_extension_config_dump('replapply.conflict_id_seq', '');
     PERFORM pg_extension_config_dump('replapply.failed', $where$WHERE false

@@ -36,6 +36,7 @@ CREATE TABLE replapply.parked (
     target regclass NOT NULL,   -- that table, or one of its partitions
     position pg_lsn NOT NULL,
     committed_at timestamptz,
+    xid xid NOT NULL,
     change text NOT NULL,
     PRIMARY KEY (stream, relation, id)
 );

@@ -63,6 +63,9 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.source WHERE stream = $1;
     DELETE FROM replapply.recheck WHERE stream = $1;
     DELETE FROM replapply.counter WHERE stream = $1;
+    DELETE FROM replapply.counter_reset WHERE stream = $1;
+    DELETE FROM replapply.last_check WHERE stream = $1;
+    DELETE FROM replapply.stoppage WHERE stream = $1;
     DELETE FROM replapply.conflict WHERE stream = $1;
     DELETE FROM replapply.failed WHERE stream = $1;
     DELETE FROM replapply.table_load WHERE stream = $1;
@@ -94,6 +97,7 @@ BEGIN
     IF dropped <> '{}' THEN
         DELETE FROM replapply.table_options WHERE relation = ANY (dropped);
         DELETE FROM replapply.counter WHERE relation = ANY (dropped);
+        DELETE FROM replapply.counter_reset WHERE relation = ANY (dropped);
         DELETE FROM replapply.conflict WHERE relation = ANY (dropped);
         DELETE FROM replapply.tombstone WHERE relation = ANY (dropped);
         DELETE FROM replapply.table_load WHERE relation = ANY (dropped);

@@ -1,5 +1,5 @@
 
--- Applying changes, and what a conflict trigger calls.
+-- Applying changes, and what a trigger calls.
 
 CREATE TYPE repl_result AS (
     applied bigint,
@@ -47,6 +47,11 @@ CREATE FUNCTION repl_delete(
     target regclass, old_row jsonb,
     stream text = 'default', handle_collisions boolean = NULL)
 RETURNS repl_result LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_change(
+    OUT op text, OUT stream text, OUT source text, OUT "position" text,
+    OUT transaction text, OUT committed_at timestamptz)
+LANGUAGE c STABLE AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION repl_in_conflict(conflict text = NULL) RETURNS boolean
 LANGUAGE c AS 'MODULE_PATHNAME';

@@ -77,7 +77,8 @@ CREATE FUNCTION repl_set_table(
     version_column text = NULL, ignore_columns text[] = NULL,
     local_columns text[] = NULL, column_map jsonb = NULL, filter text = NULL,
     full_images boolean = NULL, decimal_mode text = NULL, time_unit text = NULL,
-    accept_redelivery boolean = NULL)
+    accept_redelivery boolean = NULL,
+    deleted_column text = NULL, history_table regclass = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE VIEW repl_streams WITH (security_barrier) AS
@@ -111,7 +112,7 @@ FROM replapply.streams s, pg_class c,
          compare_columns text[], delta_columns text[], version_column text,
          ignore_columns text[], local_columns text[], column_map jsonb,
          filter text, full_images boolean, decimal_mode text, time_unit text,
-         accept_redelivery boolean)
+         accept_redelivery boolean, deleted_column text, history_table regclass)
 WHERE (s.name, c.oid) IN
       (SELECT s.name, t.relation
        FROM replapply.table_options t

@@ -13,6 +13,9 @@ LANGUAGE c AS 'MODULE_PATHNAME';
 CREATE FUNCTION repl_stop(stream text) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';
 
+CREATE FUNCTION repl_skip(stream text, whole_transaction boolean = false) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
 CREATE PROCEDURE repl_wait(stream text, timeout interval = NULL)
 LANGUAGE c AS 'MODULE_PATHNAME';
 

@@ -59,7 +59,8 @@ SELECT id, logged_at, stream, relation, conflict, resolution,
        replapply.as_jsonb(result_row) AS result_row,
        position,
        replapply.as_jsonb(change) AS change,
-       replapply.as_jsonb(original) AS original
+       replapply.as_jsonb(original) AS original,
+       committed_at, lost_columns, winner, loser
 FROM replapply.conflict JOIN replapply.streams ON name = stream
 WHERE replapply.may_read(relation, owner);
 
@@ -69,23 +70,73 @@ FROM replapply.bookmarks()
 WHERE position IS NOT NULL
   AND stream IN (SELECT name FROM replapply.watched_streams);
 
-CREATE VIEW repl_stat_tables WITH (security_barrier) AS
-SELECT stream, relation,
-       sum(inserts)::bigint AS inserts,
-       sum(updates)::bigint AS updates,
-       sum(deletes)::bigint AS deletes,
-       sum(noops)::bigint AS noops,
-       sum(insert_exists)::bigint AS insert_exists,
+-- Each table's totals, and under relation 0 those of its stream as a whole.
+CREATE VIEW replapply.totals AS
+SELECT stream, relation, max(last_applied_at) AS last_applied_at,
+       sum(inserts)::bigint AS inserts, sum(updates)::bigint AS updates,
+       sum(deletes)::bigint AS deletes, sum(truncates)::bigint AS truncates,
+       sum(noops)::bigint AS noops, sum(insert_exists)::bigint AS insert_exists,
        sum(update_differs)::bigint AS update_differs,
        sum(update_missing)::bigint AS update_missing,
        sum(update_exists)::bigint AS update_exists,
        sum(delete_differs)::bigint AS delete_differs,
-       sum(delete_missing)::bigint AS delete_missing,
-       sum(truncates)::bigint AS truncates
-FROM replapply.counters() JOIN pg_class c ON c.oid = relation
+       sum(delete_missing)::bigint AS delete_missing, sum(duplicates)::bigint AS duplicates,
+       sum(filtered)::bigint AS filtered, sum(unpositioned)::bigint AS unpositioned,
+       sum(errors)::bigint AS errors, sum(discarded)::bigint AS discarded,
+       sum(loaded_rows)::bigint AS loaded_rows,
+       CASE WHEN count(since) = count(*) THEN min(since) END AS since
+FROM replapply.counters() GROUP BY stream, relation;
+
+-- The same, counted from the last reset.  One of a whole stream leaves a row under 0.
+CREATE VIEW replapply.counts AS
+SELECT stream, relation, t.last_applied_at,
+       t.inserts - coalesce(r.inserts, 0) AS inserts,
+       t.updates - coalesce(r.updates, 0) AS updates,
+       t.deletes - coalesce(r.deletes, 0) AS deletes,
+       t.truncates - coalesce(r.truncates, 0) AS truncates,
+       t.noops - coalesce(r.noops, 0) AS noops,
+       t.insert_exists - coalesce(r.insert_exists, 0) AS insert_exists,
+       t.update_differs - coalesce(r.update_differs, 0) AS update_differs,
+       t.update_missing - coalesce(r.update_missing, 0) AS update_missing,
+       t.update_exists - coalesce(r.update_exists, 0) AS update_exists,
+       t.delete_differs - coalesce(r.delete_differs, 0) AS delete_differs,
+       t.delete_missing - coalesce(r.delete_missing, 0) AS delete_missing,
+       t.duplicates - coalesce(r.duplicates, 0) AS duplicates,
+       t.filtered - coalesce(r.filtered, 0) AS filtered,
+       t.unpositioned - coalesce(r.unpositioned, 0) AS unpositioned,
+       t.errors - coalesce(r.errors, 0) AS errors,
+       t.discarded - coalesce(r.discarded, 0) AS discarded,
+       t.loaded_rows - coalesce(r.loaded_rows, 0) AS loaded_rows,
+       coalesce(r.since, t.since) AS since
+FROM replapply.totals t LEFT JOIN replapply.counter_reset r USING (stream, relation);
+
+CREATE FUNCTION replapply.reset_counters(stream text, relation oid) RETURNS void
+LANGUAGE sql AS $$
+    SELECT replapply.flush();
+    LOCK replapply.counter_reset IN EXCLUSIVE MODE;
+    INSERT INTO replapply.counter
+    SELECT $1, 0, now(), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE $2 IS NULL
+       AND NOT EXISTS (SELECT FROM replapply.counter c WHERE (c.stream, c.relation::oid) = ($1, 0));
+    DELETE FROM replapply.counter_reset r
+    WHERE r.stream = $1 AND ($2 IS NULL OR r.relation = $2
+                             OR r.relation IN (SELECT relid FROM pg_partition_tree($2)));
+    INSERT INTO replapply.counter_reset
+    SELECT t.stream, t.relation, last_applied_at,
+           inserts, updates, deletes, truncates, noops, insert_exists, update_differs,
+           update_missing, update_exists, delete_differs, delete_missing, duplicates, filtered,
+           unpositioned, errors, discarded, loaded_rows, clock_timestamp()
+    FROM replapply.totals t
+    WHERE t.stream = $1 AND ($2 IS NULL OR t.relation = $2
+                             OR t.relation IN (SELECT relid FROM pg_partition_tree($2)));
+$$;
+
+CREATE VIEW repl_stat_tables WITH (security_barrier) AS
+SELECT stream, relation, inserts, updates, deletes, noops, insert_exists, update_differs,
+       update_missing, update_exists, delete_differs, delete_missing, truncates,
+       since AS stats_since
+FROM replapply.counts JOIN pg_class c ON c.oid = relation
 WHERE stream IN (SELECT name FROM replapply.watched_streams)
-   OR pg_has_role(c.relowner, 'USAGE')
-GROUP BY stream, relation;
+   OR pg_has_role(c.relowner, 'USAGE');
 
 CREATE VIEW repl_stat_streams WITH (security_barrier) AS
 SELECT s.name AS stream,
@@ -116,7 +167,14 @@ SELECT s.name AS stream,
        w.lag_bytes,
        w.pid,
        CASE WHEN s.options ? 'conninfo' THEN replapply.stale_table_count(s.name)
-            ELSE 0 END AS stale_tables
+            ELSE 0 END AS stale_tables,
+       coalesce(c.duplicates, 0) AS duplicates,
+       coalesce(c.filtered, 0) AS filtered,
+       coalesce(c.unpositioned, 0) AS unpositioned,
+       coalesce(c.errors, 0) AS errors,
+       coalesce(c.discarded, 0) AS discarded,
+       coalesce(c.loaded_rows, 0) AS loaded_rows,
+       c.stats_since
 FROM replapply.watched_streams s
 LEFT JOIN replapply.attached a ON a.stream = s.name
 LEFT JOIN replapply.worker_status(s.name) w ON a.started
@@ -125,8 +183,12 @@ LEFT JOIN (SELECT stream,
                   max(applied_at - committed_at) AS lag
            FROM replapply.bookmarks() WHERE position IS NOT NULL
            GROUP BY stream) b ON b.stream = s.name
-LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
-           FROM replapply.counters() GROUP BY stream) c ON c.stream = s.name;
+LEFT JOIN (SELECT stream, max(last_applied_at) FILTER (WHERE relation::oid <> 0) AS last_applied_at,
+                  sum(duplicates)::bigint AS duplicates, sum(filtered)::bigint AS filtered,
+                  sum(unpositioned)::bigint AS unpositioned, sum(errors)::bigint AS errors,
+                  sum(discarded)::bigint AS discarded, sum(loaded_rows)::bigint AS loaded_rows,
+                  CASE WHEN count(since) = count(*) THEN min(since) END AS stats_since
+           FROM replapply.counts GROUP BY stream) c ON c.stream = s.name;
 
 GRANT SELECT ON repl_conflicts, repl_failed, repl_positions, repl_stat_tables,
     repl_stat_streams TO PUBLIC;
@@ -152,5 +214,46 @@ ORDER BY id;
 
 GRANT SELECT ON repl_stream_tables, repl_schema_changes TO PUBLIC;
 
-CREATE FUNCTION repl_purge(older_than interval) RETURNS bigint
+-- For a monitoring system: only numbers, with 1 and 0 for true and false.
+CREATE VIEW repl_metrics WITH (security_barrier) AS
+SELECT s.stream,
+       (state <> 'passive')::int AS follows,
+       (state = 'running')::int AS running,
+       extract(epoch FROM lag)::float8 AS lag_seconds,
+       lag_bytes,
+       extract(epoch FROM clock_timestamp() - last_applied_at)::float8 AS seconds_since_applied,
+       failed,
+       handling_collisions::int,
+       stale_tables,
+       coalesce(d.waiting, 0) AS waiting_schema_changes,
+       coalesce(t.inserts, 0) AS inserts,
+       coalesce(t.updates, 0) AS updates,
+       coalesce(t.deletes, 0) AS deletes,
+       coalesce(t.truncates, 0) AS truncates,
+       coalesce(t.noops, 0) AS noops,
+       coalesce(t.conflicts, 0) AS conflicts,
+       duplicates, filtered, unpositioned, s.errors, discarded, loaded_rows,
+       extract(epoch FROM stats_since)::float8 AS stats_since,
+       c.errors AS check_errors,
+       c.warnings AS check_warnings,
+       extract(epoch FROM clock_timestamp() - checked_at)::float8 AS seconds_since_checked
+FROM repl_stat_streams s
+LEFT JOIN (SELECT stream, sum(inserts)::bigint AS inserts, sum(updates)::bigint AS updates,
+                  sum(deletes)::bigint AS deletes, sum(truncates)::bigint AS truncates,
+                  sum(noops)::bigint AS noops,
+                  sum(insert_exists + update_differs + update_missing + update_exists
+                      + delete_differs + delete_missing)::bigint AS conflicts
+           FROM replapply.counts GROUP BY stream) t USING (stream)
+LEFT JOIN (SELECT stream, count(*) AS waiting FROM replapply.schema_change
+           WHERE outcome IN ('proposed', 'blocked') GROUP BY stream) d USING (stream)
+LEFT JOIN replapply.last_check c USING (stream);
+
+GRANT SELECT ON repl_metrics TO PUBLIC;
+
+CREATE FUNCTION repl_purge(
+    older_than interval = NULL, log_older_than interval = NULL,
+    tombstones_older_than interval = NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_reset_stats(stream text = NULL, target regclass = NULL) RETURNS void
 LANGUAGE c AS 'MODULE_PATHNAME';

@@ -64,6 +64,7 @@ feed_change(Replay *replay, const ParkedChange *parked)
 	change->relid = parked->target;
 	change->position = position_of_number(POSITION_LSN, parked->position);
 	change->committed_at = parked->committed_at;
+	change->xid = parked->xid;
 	change->number = change->record = replay->taken;
 	session_feed_queued(replay->session, change);
 	replay->last = *parked;

@@ -124,6 +124,24 @@ differs_from_old(const Merge *merge, int column, const Row *row)
 		   !row_same_image(merge->target, column, merge->old, row);
 }
 
+static void
+note_loss(Merge *merge, const Pairing *pairing)
+{
+	bool incoming_wins = pairing->order > 0;
+
+	merge->local_loses |= incoming_wins;
+	merge->incoming_loses |= !incoming_wins;
+	if (merge->winner.data == NULL)
+	{
+		merge->winner = later_of(pairing)->site;
+		merge->loser =
+			incoming_wins ? pairing->local.site : pairing->incoming.site;
+	}
+	if (!row_same_image(merge->target, pairing->column, merge->local,
+						merge->incoming))
+		merge->lost = bms_add_member(merge->lost, pairing->column);
+}
+
 /*
  * Take a column from the row that changed it later.  The other edit counts as
  * lost only if another site made the later one without having seen it.
@@ -138,9 +156,9 @@ merge_column(Merge *merge, const Pairing *pairing)
 	if (pairing->order < 0)
 	{
 		merge->keeps_columns = true;
-		merge->incoming_loses |=
-			rivals && row_sent(merge->incoming, column) &&
-			differs_from_old(merge, column, merge->incoming);
+		if (rivals && row_sent(merge->incoming, column) &&
+			differs_from_old(merge, column, merge->incoming))
+			note_loss(merge, pairing);
 		return;
 	}
 	if (!row_sent(merge->incoming, column))
@@ -149,8 +167,8 @@ merge_column(Merge *merge, const Pairing *pairing)
 					   target_name(merge->target),
 					   merge->target->columns[column].name),
 				errhint("Send every column, in the old image or the new one."));
-	merge->local_loses |=
-		rivals && differs_from_old(merge, column, merge->local);
+	if (rivals && differs_from_old(merge, column, merge->local))
+		note_loss(merge, pairing);
 	row_take(&merge->row, column, merge->incoming);
 }
 
@@ -159,6 +177,7 @@ note_drift(Merge *merge, int column)
 {
 	if (merge->drifted < 0)
 		merge->drifted = column;
+	merge->lost = bms_add_member(merge->lost, column);
 	merge->gains |= merge->trusts_incoming;
 }
 

@@ -116,6 +116,9 @@ typedef struct Merge
 	bool keeps_deltas;
 	bool local_loses;
 	bool incoming_loses;
+	Bitmapset *lost; /* the columns in which either has lost an edit */
+	Span winner; /* the sites that made the two edits of the first of those */
+	Span loser;
 	int drifted; /* a column that differs for no reason, or -1 */
 } Merge;
 

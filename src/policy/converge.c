@@ -198,7 +198,10 @@ decide_merge(const RowChange *c, Decision *d, Conflict conflict,
 
 	resolution = name_merge(&merge);
 	if (resolution != CHOICE_NONE)
+	{
 		settle(d, conflict, resolution, here);
+		d->settled[d->nsettled - 1].merge = palloc_copy(merge);
+	}
 	if (merge.gains)
 		plan_write(d, CHANGE_UPDATE, here, merge.row);
 	else

@@ -63,6 +63,7 @@ typedef struct Settled
 	Conflict conflict;
 	Choice resolution;
 	const Found *local;
+	const Merge *merge; /* if two multiwriter rows of one generation met */
 } Settled;
 
 typedef struct Decision
@@ -110,6 +111,9 @@ extern void rules_build(Rules *rules, Target *target, const Stream *stream,
 extern Target *rules_open_table(Workspace *ws, Oid relid, const Options *options,
 								const Stream *stream, Rules *rules);
 extern void rules_check_convergence(const Rules *rules, Target *target);
+extern const char *keeping_option(const Options *options);
+extern void refuse_keeping(Oid relid, const char *option,
+						   const char *two_way_stream) pg_attribute_cold;
 extern bool collisions_on_now(const Options *options);
 extern Choice resolution_for(const Options *options, Conflict conflict,
 							 bool collisions);
@@ -149,6 +153,18 @@ extern bool delta_sum(const Column *column, Datum local, Datum old, Datum new,
 extern void report_conflict(const RowChange *c, Conflict conflict,
 							const Found *local, const char *reason,
 							const char *hint) pg_attribute_cold;
+
+/* losses.c */
+/* What a conflict has cost.  The sites are known only for a multiwriter table. */
+typedef struct Losses
+{
+	List *columns; /* names */
+	Span winner;
+	Span loser;
+} Losses;
+
+extern Losses losses_of(const RowChange *c, const Settled *settled,
+						const Row *result, Span sender);
 
 /* trigger.c */
 /* A call of a table's conflict triggers. */

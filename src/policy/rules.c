@@ -174,6 +174,50 @@ rules_check_convergence(const Rules *rules, Target *target)
 		refuse_divergence(target, "It would have to be written through SQL.");
 }
 
+/*
+ * Name the option that makes a table keep what its source deletes; NULL if none
+ * does.
+ */
+const char *
+keeping_option(const Options *options)
+{
+	if (options->value[OPT_HISTORY_TABLE])
+		return option_specs[OPT_HISTORY_TABLE].name;
+	return options->value[OPT_DELETED_COLUMN] ?
+			   option_specs[OPT_DELETED_COLUMN].name :
+			   NULL;
+}
+
+/* Refuse a keeping_option() for a table that other sites write too. */
+void
+refuse_keeping(Oid relid, const char *option, const char *two_way_stream)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			two_way_stream ?
+				errmsg("table %s cannot have a %s, and be written by two-way stream \"%s\"",
+					   qualified_name(relid), option, two_way_stream) :
+				errmsg("table %s cannot have a %s, and be a multiwriter table",
+					   qualified_name(relid), option),
+			errdetail("The option would not see this site's own writes."),
+			errhint("Set it on a copy that a one-way stream writes."));
+}
+
+static void
+check_keeping(const Rules *rules, Target *target)
+{
+	const char *option = keeping_option(rules->options);
+
+	if (option == NULL)
+		return;
+	if (rules->versioning)
+		refuse_keeping(target->relid, option, NULL);
+	if (target_uses_sql(target))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s cannot have a %s", target_name(target), option),
+				errdetail(
+					"It keeps rows in a view, a foreign table or another extension."));
+}
+
 /* Bind the table's options to its columns, in the current memory context. */
 void
 rules_build(Rules *rules, Target *target, const Stream *stream,
@@ -188,6 +232,7 @@ rules_build(Rules *rules, Target *target, const Stream *stream,
 	bind_deltas(rules, target);
 	if (rel_is_multiwriter(target->open->rel))
 		bind_versioning(rules, target);
+	check_keeping(rules, target);
 
 	memset(rules->is_compared, options->value[OPT_COMPARE_COLUMNS] == NULL,
 		   target->ncolumns);
@@ -212,6 +257,8 @@ rules_open_table(Workspace *ws, Oid relid, const Options *options,
 	rules_build(rules, target, stream, COLLISIONS_AS_SET);
 	target_enter(target);
 	mapping_prepare(target);
+	if (target->deleted_column)
+		deleted_column_check_indexes(target);
 	owner_leave(&ws->scope);
 	return target;
 }

@@ -66,7 +66,7 @@ park_change(void *arg, const Change *change)
 	Assert(change->position.kind == POSITION_LSN);
 	parked_insert(stream, parking->loading,
 				  &(ParkedChange){parking->target, change->position.low,
-								  change->committed_at,
+								  change->committed_at, change->xid,
 								  span_of(change_serialize(change))});
 	applier_count(parking->applier, change, OUTCOME_APPLIED);
 	return true;

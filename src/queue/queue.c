@@ -31,6 +31,9 @@ queue_decode(const FailedChange *listed, LOCKMODE mode)
 	change->queue_id = failed.id;
 	change->sender = failed.sender;
 	change->position = failed.position;
+	change->committed_at = failed.committed_at;
+	if (failed.transaction)
+		change->transaction = span_of(failed.transaction);
 	if (failed.had_table)
 		change->flags |= CHANGE_NEEDS_TABLE;
 
@@ -287,6 +290,8 @@ store_changes(const Keeping *keeping, Change **changes, int count,
 							   .record = record_for(changes[i]),
 							   .sender = queue->applier->ws.scope.user,
 							   .position = changes[i]->position,
+							   .transaction = change_transaction(changes[i]),
+							   .committed_at = changes[i]->committed_at,
 							   .error =
 								   failed_itself ? keeping->cause->error : NULL,
 							   .blocked_by =

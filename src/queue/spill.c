@@ -62,6 +62,7 @@ transfer_parts(Spill *spill, Change *change, bool reads)
 	CHECK_FOR_INTERRUPTS();
 	transfer_span(spill, &change->schema, reads);
 	transfer_span(spill, &change->table, reads);
+	transfer_span(spill, &change->transaction, reads);
 	transfer_image(spill, &change->old, reads);
 	transfer_image(spill, &change->new, reads);
 }

@@ -113,7 +113,7 @@ apply_filter(KeyReading *reading, Target *target)
 	const Change *filtered;
 
 	reading->is_filtering = true;
-	filtered = filter_change(target, &reading->change);
+	filtered = session_filter(reading->r->session, target, &reading->change);
 	if (!keys->has_old && reading->change.kind == CHANGE_UPDATE)
 	{
 		keys->old = keys->new;

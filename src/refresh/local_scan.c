@@ -1,7 +1,7 @@
 /*
  * local_scan.c
  *		Scan the local rows, passing over those that a source row has
- *		claimed.
+ *		claimed, and the soft-deleted.
  *
  * The scan opens each table itself, since a window that fails closes the
  * session's tables.
@@ -12,6 +12,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "storage/bufmgr.h"
+#include "utils/lsyscache.h"
 
 #include "refresh/reconcile.h"
 
@@ -100,8 +101,22 @@ open_next_leaf(Reconcile *r)
 						 AccessShareLock);
 	r->scan = table_beginscan(r->leaf, r->snapshot, 0, NULL);
 	r->slot = table_slot_create(r->leaf, NULL);
+	if (r->deleted_column)
+		r->deleted_attnum =
+			get_attnum(RelationGetRelid(r->leaf), r->deleted_column);
 	MemoryContextSwitchTo(previous);
 	return true;
+}
+
+static bool
+is_at_deleted_row(const Reconcile *r)
+{
+	bool isnull = true;
+	Datum value = r->deleted_column ?
+					  slot_getattr(r->slot, r->deleted_attnum, &isnull) :
+					  (Datum) 0;
+
+	return value_means_deleted(r->deleted_type, value, isnull);
 }
 
 static bool
@@ -117,7 +132,7 @@ next_unseen_in_leaf(Reconcile *r)
 		uint8 mask = 0;
 		const uint8 *byte = find_bit(seen, &r->slot->tts_tid, &mask);
 
-		found = byte == NULL || !(*byte & mask);
+		found = (byte == NULL || !(*byte & mask)) && !is_at_deleted_row(r);
 	}
 	MemoryContextSwitchTo(previous);
 	return found;
@@ -130,6 +145,9 @@ next_unseen_row(Reconcile *r, Pair *pair)
 	while (r->leaf == NULL || !next_unseen_in_leaf(r))
 		if (!open_next_leaf(r))
 			return false;
-	*pair = (Pair){{CHANGE_DELETE}, RelationGetRelid(r->leaf), r->slot->tts_tid};
+	*pair = (Pair){{CHANGE_DELETE},
+				   NULL,
+				   RelationGetRelid(r->leaf),
+				   r->slot->tts_tid};
 	return true;
 }

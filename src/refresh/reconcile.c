@@ -47,6 +47,11 @@ describe_target(Reconcile *r)
 					"Use the tables that hold the rows, on the servers that have them."));
 	r->name = span_of(get_rel_name(r->relid));
 	r->keyless = target->nkey == 0;
+	if (target->deleted_column)
+	{
+		r->deleted_column = pstrdup(target->deleted_column->name);
+		r->deleted_type = target->deleted_column->base_type;
+	}
 	r->compared = palloc(target->ncolumns);
 	for (int i = 0; i < target->ncolumns; i++)
 		r->compared[i] = target->columns[i].replicated;

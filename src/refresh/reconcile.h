@@ -72,6 +72,7 @@ typedef struct RowSource
 {
 	/* Values are text, in the current memory context.  Names outlast it. */
 	bool (*next)(struct RowSource *source, Image *row);
+	const TableName *table; /* that the last row is from, if any; it lasts */
 } RowSource;
 
 typedef struct Reconcile Reconcile;
@@ -127,6 +128,8 @@ struct Reconcile
 	Span name; /* of the table, for a row that is queued */
 	MemoryContext context;
 	TargetLayout layout;
+	const char *deleted_column; /* its name, or NULL */
+	Oid deleted_type;
 	bool keyless;
 	bool keeps_extra; /* with no tombstones to say which rows are gone */
 	bool has_marks;
@@ -149,6 +152,7 @@ struct Reconcile
 	Relation leaf;
 	TableScanDesc scan;
 	TupleTableSlot *slot;
+	AttrNumber deleted_attnum; /* in that leaf, if it has a deleted_column */
 	IdMap seen;
 
 	struct Lookahead *lookahead; /* NULL unless the source is being read */

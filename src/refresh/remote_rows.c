@@ -79,6 +79,9 @@ start_table(SnapshotRows *rows, const PublishedTable *table)
 	for (int i = 0; i < rows->ncolumns; i++)
 		rows->names[i] = span_of(list_nth(table->columns, i));
 	rows->table = table;
+	rows->source.table =
+		memcpy(MemoryContextAlloc(rows->context, sizeof(TableName)),
+			   &(TableName){table->schema, table->name}, sizeof(TableName));
 	table_copy_begin(rows->snapshot->connection, table, rows->order_by);
 }
 

@@ -27,6 +27,7 @@ enum
 typedef struct Rest
 {
 	int64 number;
+	const TableName *source;
 	Oid leaf;
 	ItemPointerData tid;
 	bool repeats;
@@ -79,13 +80,10 @@ void
 spool_put(Spool *spool, const Pair *pair)
 {
 	const Image *row = &pair->change.new;
-	Rest rest = {pair->change.number,
-				 pair->leaf,
-				 pair->tid,
-				 pair->repeats,
-				 pair->in_flight,
-				 pair->mark,
-				 row->fields ? row->nfields : -1};
+	Rest rest = {pair->change.number, pair->source,
+				 pair->leaf,		  pair->tid,
+				 pair->repeats,		  pair->in_flight,
+				 pair->mark,		  row->fields ? row->nfields : -1};
 	StringInfo buffer = &spool->buffer;
 
 	resetStringInfo(buffer);
@@ -121,6 +119,7 @@ read_head(Spool *spool)
 	memcpy(&rest, VARDATA_ANY(DatumGetPointer(values[COL_REST])), sizeof(rest));
 	spool->head = (Pair){{rest.nfields < 0 ? CHANGE_DELETE : CHANGE_INSERT,
 						  .number = rest.number},
+						 rest.source,
 						 rest.leaf,
 						 rest.tid,
 						 DatumGetInt64(values[COL_ORDER]),

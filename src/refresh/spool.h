@@ -8,6 +8,7 @@
 #include "storage/itemptr.h"
 
 #include "change.h"
+#include "recorded_table.h"
 
 /* In place of a row, the spool may hold a change's mark on one; see marks.c. */
 #define MARK_CHANGES 0x01 /* every mark */
@@ -21,8 +22,9 @@
  */
 typedef struct Pair
 {
-	Change change; /* must be first */
-	Oid leaf;	   /* of the local row, if it is known */
+	Change change;			 /* must be first */
+	const TableName *source; /* NULL unless the row is from a source table */
+	Oid leaf;				 /* of the local row, if it is known */
 	ItemPointerData tid;
 	int64 order;	/* what the spool sorts by */
 	int64 sequence; /* and then */

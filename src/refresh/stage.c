@@ -93,7 +93,10 @@ run_stage(Reconcile *r, Phase phase, Producer next, Step step, Spool *output)
 			CHECK_FOR_INTERRUPTS();
 			more = next(r, pair);
 			pair->change.relid = r->relid;
-			pair->change.table = r->name;
+			pair->change.table =
+				pair->source ? span_of(pair->source->name) : r->name;
+			if (pair->source)
+				pair->change.schema = span_of(pair->source->schema);
 			pair->change.flags |= CHANGE_STANDALONE | CHANGE_LOAD;
 			if (more)
 				window_add(window, &pair->change);
@@ -129,6 +132,7 @@ next_source_row(Reconcile *r, Pair *pair)
 	if (!r->source->next(r->source, &pair->change.new))
 		return false;
 	pair->change.kind = CHANGE_INSERT;
+	pair->source = r->source->table;
 	pair->sequence = pair->change.number = ++r->rows_read;
 	return true;
 }

@@ -262,6 +262,20 @@ find_adoptable(Planner *planner, const DdlItem *item)
 	return NULL;
 }
 
+/* Could the rows that the target keeps as deleted break a new item's uniqueness? */
+static bool
+clashes_with_deleted_rows(const Planner *planner, const DdlItem *item)
+{
+	Options options;
+
+	if (item->is_key || !OidIsValid(planner->target))
+		return false;
+	stream_table_options(planner->stream, planner->target, &options);
+	return options.value[OPT_DELETED_COLUMN] &&
+		   (item->kind == ITEM_INDEX ? item->signature[0] != '\0' :
+									   strchr("ux", item->signature[0]) != NULL);
+}
+
 /*
  * Changes cannot be applied without their key, so that does not wait.  Nor does
  * an item that must fail for its name, or the target's own would pass for it.
@@ -271,14 +285,15 @@ add_item(Planner *planner, const DdlItem *item)
 {
 	const DdlItem *holder = lasting_item(planner, item);
 	bool must_fail = holder && !list_member_ptr(planner->renamed, holder);
+	bool may_clash = clashes_with_deleted_rows(planner, item);
 	int how = RUN_CHECKED | (item->is_key || must_fail ? RUN_NOW : RUN_LATER);
 	const char *words = psprintf("%s \"%s\" added", noun_for(item), item->name);
 
 	if (item->kind == ITEM_INDEX)
 		plan_add(planner, how, words, "CREATE %sINDEX %s ON %s %s",
-				 item->signature, quote_identifier(item->name), planner->name,
-				 item->text);
-	else
+				 may_clash ? "" : item->signature, quote_identifier(item->name),
+				 planner->name, item->text);
+	else if (!may_clash)
 		plan_alter(planner, how, words, "ADD CONSTRAINT %s %s",
 				   quote_identifier(item->name), item->text);
 	planner->risks_rows |= item->is_key;

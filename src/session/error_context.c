@@ -9,7 +9,8 @@
 #include "catalog/position.h"
 #include "session/session.h"
 
-static char *
+/* Say what a change does, and to which of the source's tables. */
+char *
 describe_change(const Change *change)
 {
 	static const char *const actions[] = {"insert into", "update of",
@@ -104,4 +105,31 @@ session_require_none(const char *stream, const char *action)
 					errmsg("cannot %s while a call on stream \"%s\" is in progress",
 						   action, session->stream->name));
 	}
+}
+
+/* The applier of the innermost call that is in progress, or NULL. */
+const Applier *
+session_innermost(void)
+{
+	for (const ErrorContextCallback *frame = error_context_stack; frame;
+		 frame = frame->previous)
+		if (frame->callback == describe_session)
+			return ((const Session *) frame->arg)->applier;
+	return NULL;
+}
+
+/* Filter a change that is not being applied, and let repl_change() see it. */
+const Change *
+session_filter(Session *session, Target *target, const Change *change)
+{
+	ErrorContextCallback frame = {error_context_stack, describe_session,
+								  session};
+	const Change *filtered;
+
+	error_context_stack = &frame;
+	applier_set_current(session->applier, change);
+	filtered = filter_change(target, change);
+	applier_set_current(session->applier, NULL);
+	error_context_stack = frame.previous;
+	return filtered;
 }

@@ -243,6 +243,32 @@ session_apply_window(Session *session, bool more_follows)
 }
 
 /*
+ * Add a finished call to its stream's totals.  A follower adds what it has passed
+ * over only with its position, or a change that it reads again would count twice.
+ */
+static void
+count_call(const Session *session, const OutcomeCounts *counts)
+{
+	const ApplyMode *mode = &session->applier->mode;
+	const char *stream = session->stream->name;
+	const int64 *of = counts->of;
+
+	if (!uses_origin(mode->purpose))
+		return;
+	if (mode->purpose == PURPOSE_APPLY)
+		counters_add_to_stream(stream, COUNT_ERRORS, of[OUTCOME_FAILED]);
+	counters_add_to_stream(stream, COUNT_UNPOSITIONED,
+						   session->admission->unpositioned);
+	counters_add_to_stream(stream, COUNT_LOADED_ROWS,
+						   of[OUTCOME_INSERTED] + of[OUTCOME_UPDATED] +
+							   of[OUTCOME_DELETED]);
+	if (mode->load || mode->is_watched)
+		return;
+	counters_add_to_stream(stream, COUNT_DUPLICATES, of[OUTCOME_DUPLICATE]);
+	counters_add_to_stream(stream, COUNT_FILTERED, of[OUTCOME_FILTERED]);
+}
+
+/*
  * Apply what is left.  Changes that are in no source transaction end with the
  * call.
  */
@@ -272,5 +298,6 @@ session_finish(Session *session)
 	for (int i = 0; i < (int) lengthof(result.counts.of); i++)
 		result.counts.of[i] =
 			admission->counts.of[i] + session->applier->progress.counts.of[i];
+	count_call(session, &result.counts);
 	return result;
 }

@@ -58,7 +58,11 @@ extern void session_apply_window(Session *session, bool more_follows);
 extern SessionResult session_finish(Session *session);
 
 /* error_context.c */
+extern char *describe_change(const Change *change);
 extern void describe_session(void *arg);
+extern const Applier *session_innermost(void);
+extern const Change *session_filter(Session *session, Target *target,
+									const Change *change);
 extern void session_require_none(const char *stream, const char *action);
 
 #endif

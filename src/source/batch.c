@@ -15,9 +15,7 @@
 
 #include "catalog/progress.h"
 #include "format/plugin.h"
-#include "session/session.h"
-#include "source/follow.h"
-#include "source/watch.h"
+#include "source/skipping.h"
 #include "subtransaction.h"
 
 /* A batch holds its row locks, so it is not to run much longer than this. */
@@ -39,6 +37,8 @@ typedef struct Batch
 	Span first;
 	Session *session;
 	Watch watch;
+	Skipping skipping;
+	OutcomeCounts counts;
 	XLogRecPtr received; /* the end of the last whole transaction */
 	bool is_joined;		 /* it has begun a second transaction */
 	bool wrote;
@@ -159,6 +159,17 @@ feed_transactions(Batch *batch)
 	}
 }
 
+/* A SessionRequest's adapt. */
+static bool
+adapt_change(void *arg, Change *change)
+{
+	Batch *batch = arg;
+
+	return watch_place(&batch->watch, change) &&
+		   !skipping_takes(&batch->skipping, batch->session, &batch->watch,
+						   change);
+}
+
 static void
 apply_batch(void *arg)
 {
@@ -172,27 +183,29 @@ apply_batch(void *arg)
 		 .format = PLUGIN_FORMAT,
 		 .follows = true,
 		 .descriptions = &follower->descriptions,
-		 .adapt = watch_place,
-		 .adapt_arg = &batch->watch};
+		 .adapt = adapt_change,
+		 .adapt_arg = batch};
 	Session *session = batch->session = session_begin(&request);
 	Bookmark *bookmark = admission_bookmark(session->admission);
 	Bookmark before = *bookmark;
-	OutcomeCounts counts;
+	const int64 *counts = batch->counts.of;
 
 	PushActiveSnapshot(GetTransactionSnapshot());
 	batch->watch = watch_begin(session->stream, follower);
 	feed_transactions(batch);
-	counts = session_finish(session).counts;
-	if (counts.of[OUTCOME_FAILED] > 0)
+	batch->counts = session_finish(session).counts;
+	if (counts[OUTCOME_FAILED] > 0)
 		misfit_check_queued(&batch->watch, batch->received);
 	watch_end(&batch->watch, session->applier->skipped);
+	skipping_end(&batch->skipping, follower, batch->received);
 	batch->wrote_remotely =
 		session->applier->ws.has_run_code && transaction_writes_remotely();
 	PopActiveSnapshot();
 
 	/* Storing a position for every echo would itself echo, for ever. */
+	batch->wrote = batch->skipping.count > 0;
 	for (Outcome outcome = 0; outcome <= OUTCOME_FAILED; outcome++)
-		batch->wrote |= outcome != OUTCOME_FILTERED && counts.of[outcome] > 0;
+		batch->wrote |= outcome != OUTCOME_FILTERED && counts[outcome] > 0;
 	if (bookmark_knows_commit_times(bookmark))
 		follower->newest_commit_at =
 			Max(follower->newest_commit_at, bookmark->newest_commit_at);
@@ -200,6 +213,34 @@ apply_batch(void *arg)
 		follower_note_commit_times(follower, bookmark);
 	else
 		*bookmark = before;
+}
+
+/*
+ * Raise a batch's error.  If it will come again, first find the one transaction
+ * that it is about, and leave word of that for repl_skip().
+ */
+static void
+report_failure(Batch *batch, const Change *failed, ErrorData *error)
+{
+	Follower *follower = batch->follower;
+	bool is_stoppage = !error_is_transient(error) &&
+					   batch->watch.first_position != InvalidXLogRecPtr;
+
+	if (is_stoppage && batch->is_joined &&
+		follower->singly_until <= follower->applied)
+	{
+		follower->singly_until = Max(batch->received, follower->applied + 1);
+		return;
+	}
+	misfit_add_proposal(stream_get(follower->stream), failed, error);
+	if (!is_stoppage)
+		ReThrowError(error);
+	skipping_note_failure(&batch->watch, batch->session);
+	if (follower->once)
+		counters_add_to_stream(follower->stream, COUNT_ERRORS, 1);
+	error = error_copy_to(follower->context, error);
+	follower->commit(follower);
+	ReThrowError(error);
 }
 
 /* Read the slot again, and commit the good transactions before the bad one. */
@@ -225,10 +266,7 @@ handle_failure(Batch *batch, ErrorData *error)
 			 error->sqlerrcode != ERRCODE_QUERY_CANCELED)
 		follower->commit_at = good;
 	else if (!misfit_is_seen_to(&batch->watch, failed, error))
-	{
-		misfit_add_proposal(stream_get(follower->stream), failed, error);
-		ReThrowError(error);
-	}
+		report_failure(batch, failed, error);
 	follower->stale = true;
 	follower->commit(follower);
 }
@@ -254,6 +292,8 @@ follower_apply_batch(Follower *follower, Span first)
 	}
 
 	follower->applied = Max(follower->applied, batch.received);
+	follower->duplicates += batch.counts.of[OUTCOME_DUPLICATE];
+	follower->filtered += batch.counts.of[OUTCOME_FILTERED];
 	if (MemoryContextMemAllocated(follower->descriptions.context, false) >
 		MAX_DESCRIPTION_BYTES)
 	{

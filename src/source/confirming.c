@@ -14,6 +14,7 @@
 #include "utils/guc.h"
 #include "utils/timestamp.h"
 
+#include "catalog/counters.h"
 #include "source/follow.h"
 
 /* Wait until all that has been committed here is on disk. */
@@ -69,6 +70,10 @@ follower_commit(Follower *follower, XLogRecPtr position, bool wrote_remotely)
 				 SyncRepStandbyNames[0] != '\0';
 
 	Assert(position >= follower->stored);
+	counters_add_to_stream(follower->stream, COUNT_DUPLICATES,
+						   follower->duplicates);
+	counters_add_to_stream(follower->stream, COUNT_FILTERED, follower->filtered);
+	follower->duplicates = follower->filtered = 0;
 	if (!waits)
 		follower_commit_lazily();
 	follower->commit(follower);

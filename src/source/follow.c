@@ -92,6 +92,8 @@ connect_to_source(Follower *follower)
 	source_require_attached(stream);
 	follower->has_error = attachment_read(stream->name).last_error != NULL;
 	follower->settings = connection_settings(stream);
+	follower->stoppage = stoppage_read(stream->name);
+	follower->duplicates = follower->filtered = 0;
 
 	(void) connect_and_check(follower, &connection);
 	peer_check_link(connection, stream);
@@ -122,6 +124,7 @@ connect_to_source(Follower *follower)
 
 	progress_set(PROGRESS_SOURCE_END, (int64) source.flushed);
 	progress_set(PROGRESS_APPLIED_TO, (int64) source.position.low);
+	progress_set(PROGRESS_SHOWN_AT, GetCurrentTimestamp());
 	progress_set(PROGRESS_KIND, PROGRESS_FOLLOWING);
 }
 
@@ -221,6 +224,7 @@ stream_changes(Follower *follower)
 		follower->source_end = Max(follower->source_end, follower->applied);
 		progress_set(PROGRESS_SOURCE_END, (int64) follower->source_end);
 		progress_set(PROGRESS_APPLIED_TO, (int64) follower->applied);
+		progress_set(PROGRESS_SHOWN_AT, GetCurrentTimestamp());
 
 		if (!follower->stale && wants_idle_store(follower))
 			store_idle_position(follower);

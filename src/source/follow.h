@@ -6,6 +6,7 @@
 #define REPLAPPLY_SOURCE_FOLLOW_H
 
 #include "catalog/bookmark.h"
+#include "catalog/stoppage.h"
 #include "id_map.h"
 #include "source/receiver.h"
 
@@ -57,7 +58,8 @@ struct Follower
 	bool same_database;
 	bool is_synchronous_standby; /* the source's commits may wait for us */
 	IdMap descriptions; /* of the source's tables, for each batch's decoder */
-	bool stale;			/* it has to be made anew */
+	Stoppage stoppage;
+	bool stale; /* it has to be made anew */
 	XLogRecPtr source_end;
 	TimestampTz source_end_at;
 
@@ -67,6 +69,8 @@ struct Follower
 	XLogRecPtr commit_end;		  /* of the transaction that has stored it */
 	StoredPosition awaited;		  /* the next that the slot is to hear of */
 	TimestampTz newest_commit_at; /* of echoes too, which store no position */
+	int64 duplicates; /* these two are counted with the next position */
+	int64 filtered;
 	int idle_delay_ms;
 	bool has_error; /* the status shows one */
 	bool progressed;
@@ -74,7 +78,8 @@ struct Follower
 	/* After a failure: the end of the good transactions before it. */
 	XLogRecPtr commit_at;
 
-	/* After a wait for a lock: up to here, a batch is a single transaction. */
+	/* After a wait for a lock, or a failure: up to here, a batch is a single
+	 * transaction. */
 	XLogRecPtr singly_until;
 
 	Inspection inspection;

@@ -12,6 +12,7 @@
 #include "utils/varlena.h"
 
 #include "catalog/site.h"
+#include "catalog/source.h"
 #include "multiwriter/multiwriter.h"
 #include "source/published.h"
 
@@ -151,6 +152,7 @@ check_labels(Connection *connection, const List *tables)
 /*
  * Before following, refuse the faults of a multiwriter source that no change
  * would reveal: a table that is only partly published, or our own site name.
+ * Note the source's name, for the log.
  */
 void
 peer_check_link(Connection *connection, const Stream *stream)
@@ -170,7 +172,7 @@ peer_check_link(Connection *connection, const Stream *stream)
 	}
 	check_labels(connection, tables);
 	if (tables != NIL && (schema = schema_at_source(connection)) != NULL)
-		(void) check_site(connection, schema);
+		source_set_site(stream->name, check_site(connection, schema));
 }
 
 /*

@@ -253,7 +253,8 @@ options_map_otherwise(const Options *before, const Options *after)
 {
 	static const OptionId mapping[] = {OPT_SCHEMA_MAP,	   OPT_SOURCE,
 									   OPT_IGNORE_COLUMNS, OPT_LOCAL_COLUMNS,
-									   OPT_COLUMN_MAP,	   OPT_FILTER};
+									   OPT_COLUMN_MAP,	   OPT_FILTER,
+									   OPT_DELETED_COLUMN};
 
 	for (int i = 0; i < (int) lengthof(mapping); i++)
 	{

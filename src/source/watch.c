@@ -300,13 +300,12 @@ watch_begin(const Stream *stream, Follower *follower)
 }
 
 /*
- * Place a change that has been decoded from the last message.  arg is the
- * Watch. Returns false if the change is left out.
+ * Place a change that has been decoded from the last message.  Returns false if
+ * it is left out.
  */
 bool
-watch_place(void *arg, Change *change)
+watch_place(Watch *watch, Change *change)
 {
-	Watch *watch = arg;
 	const Placement *placement = NULL;
 
 	if (change->kind < CHANGE_TRUNCATE)

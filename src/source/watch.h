@@ -83,7 +83,7 @@ watch_give_up(Watch *watch, XLogRecPtr position)
 
 /* watch.c */
 extern Watch watch_begin(const Stream *stream, Follower *follower);
-extern bool watch_place(void *arg, Change *change);
+extern bool watch_place(Watch *watch, Change *change);
 extern Span watch_message(Watch *watch, Span message);
 extern void watch_end(Watch *watch, const List *skipped);
 

@@ -17,6 +17,7 @@
 #include "storage/ipc.h"
 #include "utils/timestamp.h"
 
+#include "catalog/counters.h"
 #include "catalog/extension.h"
 #include "catalog/progress.h"
 #include "catalog/source.h"
@@ -150,6 +151,9 @@ back_off(void)
 	begin_transaction(&worker.follower);
 	if (extension_exists())
 		attachment_set_error(worker.follower.stream, error);
+	if (extension_exists() && extension_is_current() &&
+		stream_find(worker.follower.stream))
+		counters_add_to_stream(worker.follower.stream, COUNT_ERRORS, 1);
 	commit_transaction(&worker.follower);
 	pfree(error);
 

@@ -405,13 +405,23 @@ write_buffer_search(Search *search, Partition *partition)
 {
 	Leaf *leaf = partition->leaf;
 	bool by_key = index_guards_key(partition, search->sought);
+	Found *folded =
+		by_key && leaf->buffer.folds != NIL && partition->routed_by_key ?
+			find_folded(partition, search->sought) :
+			NULL;
 
-	if (by_key && leaf->buffer.folds != NIL && partition->routed_by_key &&
-		(search->found = find_folded(partition, search->sought)) != NULL)
+	if (folded)
+	{
+		search_accept(search, folded, true);
 		return true;
+	}
 
-	/* Two buffered inserts of one key will fail in the index, later. */
-	if (search->mode != FIND_BEFORE_INSERT || !by_key)
+	/*
+	 * Two buffered inserts of one key will fail in the index, later.  No
+	 * buffered insert is of a deleted row.
+	 */
+	if (search->mode != FIND_SOFT_DELETED &&
+		(search->mode != FIND_BEFORE_INSERT || !by_key))
 		flush_inserts(leaf);
 
 	/* Folding changes no indexed column, so the key's index is up to date. */

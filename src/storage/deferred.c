@@ -84,6 +84,7 @@ fire(Leaf *leaf, Deferred *item, bool truncating)
 				errmsg("table \"%s\" was truncated or rewritten while it had pending trigger events",
 					   RelationGetRelationName(leaf->rel)));
 
+	leaf->ws->firing_for = item->change;
 	leaf_begin_triggers(leaf, FIRES_DEFERRED);
 	for (int i = 0; i < triggers->numtriggers; i++)
 	{
@@ -100,6 +101,7 @@ fire(Leaf *leaf, Deferred *item, bool truncating)
 		elog(ERROR, "could not fetch the row of a deferred trigger");
 	leaf_queue_after_triggers(leaf, item->kind, &item->old_tid, leaf->read_slot);
 	leaf_end_triggers(leaf);
+	leaf->ws->firing_for = NULL;
 }
 
 /* Was the row written in a trigger's subtransaction that has since failed? */

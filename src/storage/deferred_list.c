@@ -118,6 +118,14 @@ new_item(const Workspace *ws, Relation rel)
 					  .change_number = ws->change_number};
 }
 
+static const Change *
+keep_change(const Workspace *ws)
+{
+	if (ws->firing_for == NULL && ws->args.keep_change)
+		return ws->args.keep_change(ws->args.change_arg);
+	return ws->firing_for;
+}
+
 /* Defer the rechecks that inserting a row's index entries has asked for. */
 void
 defer_rechecks(Leaf *leaf, List *indexes, ItemPointer tid)
@@ -139,6 +147,7 @@ defer_triggers(Leaf *leaf, ChangeKind kind, ItemPointer old_tid,
 {
 	Deferred item = new_item(leaf->ws, leaf->rel);
 
+	item.change = keep_change(leaf->ws);
 	item.kind = kind;
 	item.old_tid = *old_tid;
 	item.new_tid = *new_tid;
@@ -155,6 +164,7 @@ defer_nested_event(Workspace *ws, Relation rel, const Trigger *trigger,
 {
 	Deferred item = new_item(ws, rel);
 
+	item.change = keep_change(ws);
 	item.caller = GetUserId();
 	item.writer = GetCurrentTransactionId();
 	if (trigger->tgfoid == F_UNIQUE_KEY_RECHECK)

@@ -61,9 +61,14 @@ tells_twins_apart(const Target *target, const Row *sought)
 void
 search_accept(Search *search, Found *found, bool only)
 {
+	bool seeks_deleted = search->mode == FIND_SOFT_DELETED;
+
+	search->done = only;
+	if (row_is_soft_deleted(search->target, &found->row) != seeks_deleted)
+		return;
 	search->found = found;
 	search->nfound++;
-	search->done = only || search->target->nkey == 0;
+	search->done = only || seeks_deleted || search->target->nkey == 0;
 
 	/* While keys are being swapped two rows share one, and the image chooses. */
 	if (search->target->key_deferrable &&

@@ -82,6 +82,7 @@ static void
 take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only)
 {
 	const SnapshotData *dirty = &partition->finder->dirty;
+	Found *found;
 
 	if (search->snapshot == NULL)
 	{
@@ -93,9 +94,10 @@ take_match(Search *search, Partition *partition, TupleTableSlot *slot, bool only
 			return;
 		}
 	}
-	search_accept(search, found_copy(partition, slot), only);
+	found = found_copy(partition, slot);
+	search_accept(search, found, only);
 	if (search->snapshot == NULL)
-		check_visibility(search->found, slot);
+		check_visibility(found, slot);
 }
 
 /* Fetch in the scan's own context, since a B-tree scan allocates as it goes. */

@@ -12,10 +12,8 @@
 #include "catalog/pg_trigger.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/extension.h"
 #include "storage/leaf.h"
 
 bool always_use_sql = false;
@@ -23,17 +21,8 @@ bool always_use_sql = false;
 static bool
 calls_in_conflict(Node *node, void *context)
 {
-	if (node == NULL)
-		return false;
-	if (IsA(node, FuncExpr))
-	{
-		Oid function = ((FuncExpr *) node)->funcid;
-
-		if (get_func_namespace(function) == extension_schema() &&
-			strcmp(get_func_name(function), "repl_in_conflict") == 0)
-			return true;
-	}
-	return expression_tree_walker(node, calls_in_conflict, context);
+	return node && (calls_own_function(node, "repl_in_conflict") ||
+					expression_tree_walker(node, calls_in_conflict, context));
 }
 
 /*

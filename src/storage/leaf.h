@@ -63,6 +63,7 @@ typedef struct Leaf
 typedef struct Deferred
 {
 	int64 change_number;
+	const Change *change; /* for repl_change(); NULL for a recheck */
 	Oid relid;
 	Oid filenode; /* that the TIDs point into */
 	Oid index;	  /* to recheck; InvalidOid to fire triggers */

@@ -7,6 +7,7 @@
 #include "access/table.h"
 #include "catalog/partition.h"
 #include "catalog/pg_foreign_table.h"
+#include "storage/lmgr.h"
 #include "utils/snapmgr.h"
 
 #include "storage/methods.h"
@@ -148,7 +149,7 @@ target_fetch(Target *target, Oid leaf, ItemPointerData tid)
 
 /*
  * Copy up to limit rows of a leaf that come after the TID in last, and advance
- * that.  Returns how many there were.
+ * that.  The soft-deleted are passed over.  Returns how many there were.
  */
 int
 target_read_on(Target *target, Oid leaf, Snapshot snapshot, ItemPointer last,
@@ -166,13 +167,73 @@ target_read_on(Target *target, Oid leaf, Snapshot snapshot, ItemPointer last,
 	while (count < limit &&
 		   table_scan_getnextslot_tidrange(scan, ForwardScanDirection, slot))
 	{
+		HeapTuple tuple = ExecCopySlotHeapTuple(slot);
+		Row row = partition_read_tuple(partition, tuple);
+
 		*last = slot->tts_tid;
-		rows[count++] =
-			(ScannedRow){leaf, *last,
-						 partition_read_tuple(partition,
-											  ExecCopySlotHeapTuple(slot))};
+		if (!row_is_soft_deleted(target, &row))
+			rows[count++] = (ScannedRow){leaf, *last, row};
+		else
+		{
+			heap_freetuple(tuple);
+			pfree(row.values);
+		}
 	}
 	ExecClearTuple(slot);
 	table_endscan(scan);
 	return count;
+}
+
+static void
+visit_leaf(Partition *partition, Snapshot snapshot,
+		   void (*visit)(void *arg, Found *found), void *arg)
+{
+	TableScanDesc scan = table_beginscan(partition->rel, snapshot, 0, NULL);
+	TupleTableSlot *slot = table_slot_create(partition->rel, NULL);
+	MemoryContext context =
+		context_create(CurrentMemoryContext, "replapply visited row");
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+	{
+		MemoryContext previous = MemoryContextSwitchTo(context);
+		Found *found = found_copy(partition, slot);
+
+		workspace_step(partition->leaf->ws);
+		if (!row_is_soft_deleted(partition->target, &found->row))
+			visit(arg, found);
+		MemoryContextSwitchTo(previous);
+		MemoryContextReset(context);
+	}
+	MemoryContextDelete(context);
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
+}
+
+/* Keep other transactions from writing the table, until ours ends. */
+void
+target_lock_out_writers(Target *target)
+{
+	LockRelationOid(target->relid, ShareRowExclusiveLock);
+	foreach_ptr (const Partition, partition, all_leaves(target))
+		LockRelation(partition->rel, ShareRowExclusiveLock);
+}
+
+/*
+ * Lock out the table's other writers, and call visit for each row that it has
+ * now, except the soft-deleted.  visit may write, and its memory is reset for
+ * each row.  No leaf may be one that needs SQL.
+ */
+void
+target_visit_rows(Target *target, void (*visit)(void *arg, Found *found),
+				  void *arg)
+{
+	Snapshot snapshot;
+
+	write_barrier(target->open->ws);
+	target_lock_out_writers(target);
+	CommandCounterIncrement();
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	foreach_ptr (Partition, partition, all_leaves(target))
+		visit_leaf(partition, snapshot, visit, arg);
+	UnregisterSnapshot(snapshot);
 }

@@ -65,3 +65,10 @@ target_require(Target *target, AclMode mode, int column)
 	aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE,
 				   RelationGetRelationName(target->open->rel));
 }
+
+/* Let the caller do without a privilege, until the table is closed. */
+void
+target_waive(Target *target, AclMode mode)
+{
+	target->open->granted |= mode;
+}

@@ -92,7 +92,8 @@ note_row(SharedScan *rows, Partition *partition, TupleTableSlot *slot)
 				   row_hash_images(partition->target, &row, rows->columns));
 
 	MemoryContextSwitchTo(partition->leaf->ws->buffer.context);
-	if (bucket && list_length(bucket->locations) < bucket->count)
+	if (bucket && list_length(bucket->locations) < bucket->count &&
+		!row_is_soft_deleted(partition->target, &row))
 		bucket->locations = lappend(bucket->locations,
 									memcpy(palloc(sizeof(Location)),
 										   &(Location){partition, slot->tts_tid},

@@ -46,7 +46,8 @@ typedef enum FindMode
 {
 	FIND_BEFORE_INSERT, /* the insert will fail if it has missed a row */
 	FIND_UNEXPECTED,	/* it may miss a row that is being updated */
-	FIND_EXPECTED		/* it misses none */
+	FIND_EXPECTED,		/* it misses none */
+	FIND_SOFT_DELETED	/* the others pass over such rows; this one takes any */
 } FindMode;
 
 typedef struct TargetLayout
@@ -81,6 +82,7 @@ extern Target *target_open(Workspace *ws, Oid relid, const Options *options);
 /* privileges.c */
 extern void target_check_access(const Target *target);
 extern bool target_may(Target *target, AclMode mode);
+extern void target_waive(Target *target, AclMode mode);
 extern void target_require(Target *target, AclMode mode, int column);
 
 /* defaults.c */
@@ -113,6 +115,9 @@ extern bool target_uses_sql(Target *target);
 extern Found *target_fetch(Target *target, Oid leaf, ItemPointerData tid);
 extern int target_read_on(Target *target, Oid leaf, Snapshot snapshot,
 						  ItemPointer last, ScannedRow *rows, int limit);
+extern void target_lock_out_writers(Target *target);
+extern void target_visit_rows(Target *target,
+							  void (*visit)(void *arg, Found *found), void *arg);
 
 /* truncate.c */
 extern bool table_has_rows(Oid relid);

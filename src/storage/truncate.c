@@ -31,6 +31,7 @@
 typedef struct Member
 {
 	Oid relid;
+	const Change *change;
 	Relation rel;
 	bool is_referenced; /* by a foreign key of another table */
 	bool by_delete;
@@ -60,16 +61,16 @@ lock_tree(Oid relid, LOCKMODE mode)
  * refresh has loaded past this change, and the tables above such a partition.
  */
 static void
-add_tree(TableGroup *group, Oid root)
+add_tree(TableGroup *group, const Truncation *root)
 {
-	foreach_oid (relid, lock_tree(root, AccessExclusiveLock))
+	foreach_oid (relid, lock_tree(root->relid, AccessExclusiveLock))
 	{
 		Member *member;
 
 		if (id_map_get(&group->by_oid, relid) ||
 			table_is_loaded_ahead(group->ws, relid))
 			continue;
-		member = palloc_copy((Member){relid});
+		member = palloc_copy((Member){relid, root->change});
 		group->members = lappend(group->members, member);
 		id_map_put(&group->by_oid, relid, member);
 	}
@@ -93,9 +94,11 @@ open_members(TableGroup *group)
 		if (!needs_sql(member->rel))
 			continue;
 		workspace_enter(ws);
+		ws->firing_for = member->change;
 		nested_writes_begin(ws);
 		sql_delete_all(ws, member->rel);
 		nested_writes_end(ws);
+		ws->firing_for = NULL;
 		workspace_close(ws);
 		table_close(member->rel, NoLock);
 		group->members = foreach_delete_current(group->members, cell);
@@ -260,11 +263,13 @@ fire_triggers(const TableGroup *group,
 		InitResultRelInfo(&info, rel, 0, NULL, 0);
 		estate->es_opened_result_relations = list_make1(&info);
 
+		ws->firing_for = member->change;
 		AfterTriggerBeginQuery();
 		nested_writes_begin(ws);
 		fire(estate, &info);
 		AfterTriggerEndQuery(estate);
 		nested_writes_end(ws);
+		ws->firing_for = NULL;
 
 		FreeExecutorState(estate);
 		owner_leave(&ws->scope);
@@ -353,7 +358,7 @@ log_truncate(const TableGroup *group, bool restart_identity)
 }
 
 /*
- * Truncate the named tables as one statement would.  The workspace must be
+ * Make a list of Truncations as one statement would.  The workspace must be
  * closed, and the privileges checked.
  */
 void
@@ -364,8 +369,8 @@ truncate_tables(Workspace *ws, List *named, bool restart_identity)
 	List *sequences;
 
 	Assert(ws->context == NULL);
-	foreach_oid (relid, named)
-		add_tree(&group, relid);
+	foreach_ptr (const Truncation, truncation, named)
+		add_tree(&group, truncation);
 	workspace_enter(ws);
 	deferred_run_before_truncate(ws, &group.by_oid);
 	workspace_close(ws);

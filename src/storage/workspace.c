@@ -195,6 +195,7 @@ workspace_try(Workspace *ws, void (*work)(void *arg), void *arg)
 	ws->resources = NULL;
 	owner_scope_aborted(&ws->scope);
 	ws->reading_column = NULL;
+	ws->firing_for = NULL;
 	deferred_list_set_pending(&ws->deferred, deferred.done, deferred.count);
 	return error;
 }

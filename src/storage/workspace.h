@@ -9,17 +9,21 @@
 #include "nodes/execnodes.h"
 #include "utils/resowner.h"
 
+#include "change.h"
 #include "id_map.h"
 #include "target/owner.h"
 
-/* What a workspace is created with.  Either function may be NULL. */
+/* What a workspace is created with.  Any function may be NULL. */
 typedef struct WorkspaceArgs
 {
 	bool fire_all; /* fire_triggers => 'all' */
 
 	/* Has a refresh loaded the table, or a part, past the current change? */
 	bool (*is_loaded_ahead)(void *arg, Oid relid);
-	void *loaded_ahead_arg;
+
+	/* Return the current change, in a form that lasts for deferred triggers. */
+	const Change *(*keep_change)(void *arg);
+	void *change_arg; /* for these two */
 
 	/* Called now and then during a long run of writes. */
 	void (*on_progress)(void *arg);
@@ -84,6 +88,9 @@ typedef struct Workspace
 	ErrorContextCallback nested_frame;
 	SubTransactionId nested_subxact;
 
+	/* The change that a deferred or TRUNCATE trigger is firing for, or NULL. */
+	const Change *firing_for;
+
 	/* For the context of errors. */
 	const char *reading_column;
 	int64 change_number;
@@ -130,7 +137,7 @@ static inline bool
 table_is_loaded_ahead(const Workspace *ws, Oid relid)
 {
 	return ws->args.is_loaded_ahead &&
-		   ws->args.is_loaded_ahead(ws->args.loaded_ahead_arg, relid);
+		   ws->args.is_loaded_ahead(ws->args.change_arg, relid);
 }
 
 /* Check for interrupts and report progress, once for each unit of work. */

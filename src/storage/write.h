@@ -24,6 +24,13 @@ extern WriteResult target_overwrite(Target *target, const Found *found,
 extern WriteResult target_delete(Target *target, const Found *found);
 extern WriteResult require_written(const Target *target, WriteResult result);
 
+/* A table that a TRUNCATE names, and the change that does so. */
+typedef struct Truncation
+{
+	Oid relid;
+	const Change *change; /* it lasts as long as the workspace */
+} Truncation;
+
 /* truncate.c */
 extern void truncate_tables(Workspace *ws, List *named, bool restart_identity);
 

@@ -146,3 +146,15 @@ check_writable(Relation rel)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot access temporary tables of other sessions"));
 }
+
+/* Is the node a call of the public function of ours that has this name? */
+bool
+calls_own_function(const Node *node, const char *name)
+{
+	Oid function =
+		IsA(node, FuncExpr) ? ((const FuncExpr *) node)->funcid : InvalidOid;
+
+	return OidIsValid(function) &&
+		   get_func_namespace(function) == extension_schema() &&
+		   strcmp(get_func_name(function), name) == 0;
+}

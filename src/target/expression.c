@@ -264,6 +264,13 @@ varies_by_itself(Node *node, void *arg)
 			   contain_mutable_functions(node);
 }
 
+static bool
+calls_repl_change(Node *node, void *arg)
+{
+	return node && (calls_own_function(node, "repl_change") ||
+					expression_tree_walker(node, calls_repl_change, arg));
+}
+
 /* Compile the value of a result column or, if there is none, a condition. */
 static Expression *
 expression_compile(Target *target, const char *text, const Column *result,
@@ -298,6 +305,7 @@ expression_compile(Target *target, const char *text, const Column *result,
 	expression->is_immutable = !contain_mutable_functions((Node *) planned);
 	expression->is_volatile = contain_volatile_functions((Node *) planned);
 	expression->varies_by_itself = varies_by_itself((Node *) planned, NULL);
+	expression->reads_change = calls_repl_change((Node *) planned, NULL);
 	expression->state = ExecInitExpr(planned, NULL);
 	error_context_stack = context.previous;
 	MemoryContextSwitchTo(previous);
@@ -334,15 +342,24 @@ mapping_prepare(Target *target)
 										column->name));
 		column->is_constant =
 			column->mapping->inputs == NIL && column->mapping->is_immutable;
+		if (column->is_key && column->mapping->reads_change)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("key column \"%s\" cannot be mapped from repl_change()",
+						   column->name),
+					errdetail("A later change to the row would not find it."),
+					errhint(
+						"To keep a row for each change, call repl_keep_history()."));
 
 		/*
 		 * A value such as now() differs each time, so it is not compared.  But
 		 * it must be if it reads a source column that no other column holds,
-		 * or a change of that column would go unnoticed.
+		 * or a change of that column would go unnoticed.  A comparison has no
+		 * change to compute repl_change() from.
 		 */
-		column->is_uncompared = column->mapping->varies_by_itself &&
-								!column->is_key &&
-								expression_reads_only_local(column->mapping);
+		column->is_uncompared =
+			column->mapping->reads_change ||
+			(column->mapping->varies_by_itself && !column->is_key &&
+			 expression_reads_only_local(column->mapping));
 	}
 	if (filter)
 		target->filter = expression_compile(target, filter, NULL, "filter");

@@ -20,6 +20,7 @@ typedef struct Expression
 	bool is_volatile;
 	bool is_copy;		   /* of one source column, read as the result's type */
 	bool varies_by_itself; /* with the same inputs, as now() does */
+	bool reads_change;	   /* it calls repl_change() */
 } Expression;
 
 /* One mention of a source column; the n-th is the n-th parameter. */

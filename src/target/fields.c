@@ -33,6 +33,13 @@ target_map_field(Target *target, const char *name)
 	if (!exact &&
 		match_name(name, option_names(target->options, OPT_IGNORE_COLUMNS)) >= 0)
 		return DROPPED_FIELD;
+	if (column >= 0 && &target->columns[column] == target->deleted_column &&
+		!options_leave_out(target->options, name))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("source has a column \"%s\", which is the deleted_column of table %s",
+					   name, target_name(target)),
+				errhint(
+					"Give the deleted_column another name. To do without the source's column, name it in ignore_columns."));
 	if (column >= 0)
 		return target->columns[column].replicated &&
 					   !target->columns[column].is_mapped ?

@@ -263,7 +263,8 @@ static char *
 summarize_options(const Options *options)
 {
 	static const OptionId ids[] = {OPT_KEY_COLUMNS, OPT_LOCAL_COLUMNS,
-								   OPT_IGNORE_COLUMNS, OPT_COLUMN_MAP};
+								   OPT_IGNORE_COLUMNS, OPT_COLUMN_MAP,
+								   OPT_DELETED_COLUMN};
 	const char *filter = option_text(options, OPT_FILTER);
 	const char *unknown =
 		choice_name(option_choice(options, OPT_UNKNOWN_COLUMNS));
@@ -334,6 +335,7 @@ target_acquire(Relation rel, const Options *options, const OwnerScope *scope,
 		target->options_summary = pstrdup(summary);
 		apply_column_options(target);
 		choose_key(target, rel);
+		target->deleted_column = deleted_column_choose(target);
 		MemoryContextSwitchTo(context);
 	}
 	pfree(summary);

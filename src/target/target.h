@@ -75,7 +75,8 @@ typedef struct Target
 	int nkey; /* with no key, the whole row is compared */
 	int *key;
 	bool key_deferrable;
-	const char *options_summary; /* of those that it was built from */
+	const Column *deleted_column; /* NULL unless deletes are soft */
+	const char *options_summary;  /* of those that it was built from */
 
 	List *field_memos[2]; /* for old and new images; see fields.c */
 
@@ -100,6 +101,10 @@ extern char *target_name(const Target *target);
 extern int target_find_column(const Target *target, const char *name);
 extern int target_option_column(const Target *target, OptionId option,
 								const char *name);
+
+/* deleted_column.c */
+extern const Column *deleted_column_choose(Target *target);
+extern void deleted_column_check_indexes(const Target *target);
 
 /* table_cache.c */
 extern void *table_cache_take(Oid relid, CachedKind kind, CacheLoan *loan);
@@ -143,6 +148,7 @@ extern Oid lookup_table(const char *schema, const char *name);
 /* access.c */
 extern bool is_own_table(Oid relid);
 extern bool is_own_function(Oid function);
+extern bool calls_own_function(const Node *node, const char *name);
 extern const char *storage_manager(Relation rel);
 extern bool needs_sql(Relation rel);
 extern bool transaction_writes_remotely(void);
@@ -170,6 +176,25 @@ static inline uint64
 row_hash_key(Target *target, const Row *row)
 {
 	return row_hash_as_key(target, row, target->key, target->nkey);
+}
+
+/* Does this value of a deleted_column, of that base type, mean "deleted"? */
+static inline bool
+value_means_deleted(Oid type, Datum value, bool isnull)
+{
+	return !isnull && (type != BOOLOID || DatumGetBool(value));
+}
+
+/* Is the row still there only because its table's deletes are soft? */
+static inline bool
+row_is_soft_deleted(const Target *target, const Row *row)
+{
+	const Column *column = target->deleted_column;
+
+	return unlikely(column != NULL) &&
+		   value_means_deleted(column->base_type,
+							   row->values[column->attr->attnum - 1],
+							   row->nulls[column->attr->attnum - 1]);
 }
 
 /* Does the row have a value there that another row should have too? */

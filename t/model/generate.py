@@ -71,7 +71,10 @@ class Generator:
         for column in self.some(["stock", "version", "note"]):
             defaults[column] = "default" if types[column] == "text" else 1
         not_null = KEYS[kind] + self.some(["version"], 0.2)
-        return Table(name, kind, types, defaults, KEYS[kind], unique, not_null)
+        table = Table(name, kind, types, defaults, KEYS[kind], unique, not_null)
+        table.deletes_softly = self.chance(0.25)
+        table.keeps_history = bool(table.key) and self.chance(0.3)
+        return table
 
     def column_options(self, table: Table) -> Options:
         options: Options = {"local_columns": self.some(["note"], 0.3)}

@@ -7,6 +7,7 @@ from typing import Any
 
 import failures
 from failures import Queued
+from keeping import Kept
 from refresh import Reconciliation, Undecided
 from rules import Outcome, Refusal
 from terms import RESULTS, Call, Change, Options, Refresh, Row, Table, without
@@ -23,6 +24,8 @@ class Model:
 
     def __init__(self, tables: list[Table]) -> None:
         self.rows: dict[str, list[Row]] = {table.name: [] for table in tables}
+        self.kept = {table.name: Kept(table) for table in tables}
+        self.moments: list[tuple[str, Table, list[Row]]] = []  # for repl_as_of
         self.options: dict[Scope, Options] = {}
         self.positions: dict[tuple[str, str], int] = {}
         self.counters: Counter[tuple[str, str, str]] = Counter()
@@ -146,8 +149,10 @@ class Model:
         self, call: Call, change: Change, position: int | None, reached: Counter[str]
     ) -> str:
         name = change.table.name
-        outcome = Outcome(change, self.rows[name], self.options_for(call, change.table))
+        options = self.options_for(call, change.table)
+        outcome = Outcome(change, self.rows[name], self.kept[name], options)
         self.rows[name] = outcome.rows
+        self.keep(outcome.kept, change.op, reached)
 
         reached[f"{change.op} {change.table.kind}"] += 1
         if outcome.result != "filtered":
@@ -169,6 +174,13 @@ class Model:
                 position=position,
             )
         return outcome.result
+
+    def keep(self, kept: Kept, cause: str, reached: Counter[str]) -> None:
+        before = self.kept[kept.table.name]
+        self.kept[kept.table.name] = kept
+        reached[f"{cause} marks"] += len(kept.marked) > len(before.marked)
+        reached[f"{cause} meets a mark"] += len(kept.marked) < len(before.marked)
+        reached[f"{cause} adds history"] += len(kept.history) > len(before.history)
 
     def record_conflict(
         self, call: Call, table: Table, conflict: str, resolution: str, **facts: Any
@@ -232,8 +244,8 @@ class Model:
         return len(gone)
 
     def reconcile(self, refresh: Refresh) -> Reconciliation:
-        table = refresh.table
-        return Reconciliation(refresh, self.rows[table.name], self.replicated(table))
+        name, replicated = refresh.table.name, self.replicated(refresh.table)
+        return Reconciliation(refresh, self.rows[name], self.kept[name], replicated)
 
     def compare(self, refresh: Refresh, reached: Counter[str]) -> list[dict[str, Any]]:
         """Returns repl_compare's rows, in any order."""
@@ -256,6 +268,7 @@ class Model:
             sqlstates = [str(pair.sqlstate) for pair in unwritten]
             raise Refusal(sqlstates[0], "refresh stopped", *sqlstates)
         self.rows[table.name] = plan.rows()
+        self.keep(plan.kept_after(), "refresh", reached)
         for facts in plan.overwritten_readings():
             self.record_conflict(
                 Call(stream), table, "insert_exists", "overwrite", **facts

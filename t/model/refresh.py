@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from keeping import Kept
 from rules import Refusal, require_readable, require_valid
 from terms import Refresh, Row, only
 
@@ -25,8 +26,11 @@ class Pair:
 
 
 class Reconciliation:
-    def __init__(self, refresh: Refresh, rows: list[Row], replicated: list[str]):
+    def __init__(
+        self, refresh: Refresh, rows: list[Row], kept: Kept, replicated: list[str]
+    ):
         self.refresh = refresh
+        self.kept = kept
         self.table = refresh.table
         self.replicated = replicated
         self.replaced = 0  # readings that failed, of keys that were read again
@@ -95,7 +99,8 @@ class Reconciliation:
         return counts
 
     def written(self, pair: Pair, reading: Row) -> Row:
-        return (pair.local or self.table.defaults) | self.sent(reading)
+        row = (pair.local or self.table.defaults) | self.sent(reading)
+        return row if pair.local else self.kept.revived(row, self.replicated)
 
     def result(self, pair: Pair) -> Row | None:
         if not pair.readings:
@@ -104,6 +109,17 @@ class Reconciliation:
 
     def rows(self) -> list[Row]:
         return [row for row in map(self.result, self.pairs) if row]
+
+    def kept_after(self) -> Kept:
+        kept = self.kept
+        for pair in self.pairs:
+            last = pair.local
+            if last and not self.result(pair):
+                kept = kept.removing(last)
+            for reading in [] if pair.sqlstate else pair.readings:
+                if (row := self.written(pair, reading)) != last:
+                    kept, last = kept.writing(last, row), row
+        return kept
 
     def refusal(self, pair: Pair, reading: Row) -> str | None:
         try:

@@ -6,6 +6,7 @@ Change it from the documentation, not from src/, or it repeats its mistakes.
 from dataclasses import dataclass
 from typing import Any
 
+from keeping import Kept
 from terms import RESOLUTIONS, Change, Options, Row, Table, only, without
 
 SQLSTATES = {"exists": "23505", "missing": "P0002", "differs": "23R01"}
@@ -47,9 +48,12 @@ class Conflict:
 class Outcome:
     """Works out the rows after a change, or raises Refusal."""
 
-    def __init__(self, change: Change, rows: list[Row], options: Options) -> None:
+    def __init__(
+        self, change: Change, rows: list[Row], kept: Kept, options: Options
+    ) -> None:
         self.table: Table = change.table
         self.rows = list(rows)
+        self.kept = kept
         self.options = options
         self.result = "applied"
         self.result_row: Row | None = None
@@ -94,9 +98,13 @@ class Outcome:
             raise Refusal("21000", "several rows")
         return found[0] if found else None
 
-    def write(self, replaced: Row | None, row: Row) -> None:
-        if replaced is not None:
+    def write(self, replaced: Row | None, row: Row, displaces: bool = False) -> None:
+        if replaced is None:
+            row = self.kept.revived(row, self.replicated)
+        else:
             self.rows.remove(replaced)
+        if row != replaced or displaces or not self.conflicts:
+            self.kept = self.kept.writing(replaced, row)
         require_valid(self.table, row)
         for column in self.table.unique:
             if row[column] is not None and any(
@@ -133,6 +141,8 @@ class Outcome:
         if rule == "skip":
             self.result = "filtered"
         else:
+            for row in self.rows:
+                self.kept = self.kept.removing(row, "truncate")
             self.rows = []
 
     def insert(self) -> None:
@@ -164,6 +174,7 @@ class Outcome:
             self.result_row = local
         else:
             self.rows.remove(local)
+            self.kept = self.kept.removing(local)
 
     def update(self) -> None:
         skipped = self.is_skipped_noop()
@@ -222,7 +233,8 @@ class Outcome:
         if self.settle("update_exists", new_key, holder) == "overwrite":
             if local is not None:
                 self.rows.remove(local)
-            self.write(holder, holder | only(row, self.replicated))
+                self.kept = self.kept.noting("delete", local)
+            self.write(holder, holder | only(row, self.replicated), local is not None)
         elif local is None:
             self.result_row = holder
         else:

@@ -19,6 +19,7 @@ import psycopg2
 
 from failures import has_stand_ins, with_ids_of
 from generate import CHOICES, MANY_TABLES, Generator
+from keeping import Kept
 from model import Model
 from refresh import Undecided
 from rules import Outcome, Refusal
@@ -39,6 +40,11 @@ def expect(subject: str, model: Any, server: Any) -> None:
 
 def bag(rows: list[dict[str, Any]]) -> Counter[str]:
     return Counter(json.dumps(row, sort_keys=True) for row in rows)
+
+
+def expect_rows(subject: str, model: list[Any], server: list[Any]) -> None:
+    ours, theirs = bag(model), bag(server)
+    expect(subject, list(ours - theirs), list(theirs - ours))
 
 
 class History:
@@ -63,6 +69,7 @@ class History:
             options = self.generator.column_options(table)
             self.server.set_options((None, table.name), options)
             self.model.set_options((None, table.name), options)
+            self.server.begin_keeping(table)
         for _ in 2 * STREAMS:
             self.set_options()
 
@@ -135,7 +142,8 @@ class History:
         """Makes a cause of failures, or mends one. The model can't undo DDL."""
         self.commit_all()
         table = self.troubled_table()
-        held = [row["stock"] for row in self.model.rows[table.name]]
+        rows = [*self.model.rows[table.name], *self.model.kept[table.name].marked]
+        held = [row["stock"] for row in rows]
         free = [stock for stock in range(5) if stock not in held]
         mends = table.forbidden_stock is not None or not free
         table.forbidden_stock = None if mends else self.random.choice(free)
@@ -164,14 +172,20 @@ class History:
         kept = [row for row in rows if row != old]
         if new is not None:
             # Only an index keeps a local write from repeating a key.
-            indexed = replace(table, key=[]) if table.kind == "key_columns" else table
+            repeats = table.kind == "key_columns" and not table.keeps_past()
+            indexed = replace(table, key=[]) if repeats else table
+            if self.model.kept[table.name].holder(new):
+                return
             try:
-                Outcome(Change("insert", indexed, None, new), kept, {})
+                Outcome(Change("insert", indexed, None, new), kept, Kept(indexed), {})
             except Refusal:
                 return
             kept += [new] * (rows.count(old) if old else 1)
         self.server.write_locally(table, old, new)
         self.model.rows[table.name] = kept
+        if table.keeps_history:
+            self.server.begin_keeping(table)
+            self.model.kept[table.name] = self.model.kept[table.name].starting(kept)
 
     def begin(self) -> None:
         self.server.run(f"SAVEPOINT s{len(self.open)}" if self.open else "BEGIN")
@@ -290,15 +304,29 @@ class History:
         if not self.open or self.generator.chance(0.5):
             self.check()
 
+    def check_kept(self, table: Table) -> None:
+        kept = self.model.kept[table.name]
+        if table.deletes_softly:
+            marked = self.server.rows(table, marked=True)
+            expect_rows(f"marked rows of {table.name}", list(kept.marked), marked)
+        if not table.keeps_history:
+            return
+        entries = [row | {"repl_op": op} for op, row in kept.history]
+        expect_rows(f"history of {table.name}", entries, self.server.past(table))
+        moments = self.model.moments
+        moments.append((self.server.now(), table, self.model.rows[table.name]))
+        for time, then, rows in moments[-1], self.random.choice(moments):
+            expect_rows(f"{then.name} as of {time}", rows, self.server.as_of(then, time))
+
     def check(self) -> None:
         entries = self.model.log[self.log_checked:]
         for pair in zip_longest(entries, self.server.log(self.log_checked)):
             expect("conflict log", *pair)
         self.log_checked = len(self.model.log)
         for table in self.tables:
-            ours = bag(self.model.rows[table.name])
-            theirs = bag(self.server.rows(table))
-            expect(f"rows of {table.name}", list(ours - theirs), list(theirs - ours))
+            rows = self.model.rows[table.name]
+            expect_rows(f"rows of {table.name}", rows, self.server.rows(table))
+            self.check_kept(table)
         if self.generator.uses_queue:
             shown = [each.shown() for each in self.model.queue]
             for pair in zip_longest(shown, self.server.queue()):

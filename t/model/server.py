@@ -38,6 +38,17 @@ def lines(transaction: Transaction, names: dict[str, str]) -> str:
     return f'{{"position": {transaction.position}, "changes": [\n  {changes}]}}'
 
 
+def unmarked(value: Any) -> Any:
+    """Leaves out the deleted_column, which the model's rows don't have."""
+    if not isinstance(value, dict):
+        return value
+    return {name: unmarked(part) for name, part in value.items() if name != "gone"}
+
+
+def live(table: Table) -> str:
+    return "gone IS NULL" if table.deletes_softly else "true"
+
+
 def matching(row: Row) -> str:
     return " AND ".join(
         f"{column} IS NOT DISTINCT FROM {literal(value)}"
@@ -59,7 +70,7 @@ class Server:
 
     def select(self, query: str) -> list[dict[str, Any]]:
         self.run(f"SELECT to_jsonb(q) FROM ({query}) q")
-        return [row[0] for row in self.cursor.fetchall()]
+        return [unmarked(row[0]) for row in self.cursor.fetchall()]
 
     def select_by_table(self, query: str) -> list[dict[str, Any]]:
         """Gives each row's relation by its first name, as the model does."""
@@ -84,20 +95,28 @@ class Server:
         parts = [
             f"{column} {table.types[column]} DEFAULT {literal(default)}"
             + " NOT NULL" * (column in table.not_null)
-            + " UNIQUE" * (column in table.unique)
+            + " UNIQUE" * (column in table.unique and not table.deletes_softly)
             for column, default in table.defaults.items()
-        ]
+        ] + ["gone timestamptz"] * table.deletes_softly
         if table.key and table.kind != "key_columns":
             parts.append(f"PRIMARY KEY ({', '.join(table.key)})")
         create = f"CREATE TABLE {name} ({', '.join(parts)})"
         if not table.kind.startswith("partitioned"):
             self.run(create)
+            for column in table.unique * table.deletes_softly:
+                self.run(f"CREATE UNIQUE INDEX ON {name} ({column}) WHERE {live(table)}")
             return
         self.run(f"{create} PARTITION BY LIST (id)")
         self.run(f"CREATE TABLE {name}_a PARTITION OF {name} FOR VALUES IN (0, 3, 4)")
         # This partition has its columns in another order.
         self.run(f"CREATE TABLE {name}_b ({', '.join(reversed(parts))})")
         self.run(f"ALTER TABLE {name} ATTACH PARTITION {name}_b DEFAULT")
+
+    def begin_keeping(self, table: Table) -> None:
+        if table.deletes_softly:
+            self.set_options((None, table.name), {"deleted_column": "gone"})
+        if table.keeps_history:
+            self.run(f"SELECT repl_keep_history('{self.names[table.name]}')")
 
     def rename(self, table: Table, replace_it: bool) -> None:
         old, new = self.names[table.name], f"{table.name}_{len(self.history)}"
@@ -128,16 +147,15 @@ class Server:
     def write_locally(self, table: Table, old: Row | None, new: Row | None) -> None:
         """Replaces every row that equals old."""
         name = self.names[table.name]
+        condition = f"{matching(old or {})} AND {live(table)}"
         if new is None:
-            self.run(f"DELETE FROM {name} WHERE {matching(old or {})}")
+            self.run(f"DELETE FROM {name} WHERE {condition}")
             return
         columns, values = ", ".join(new), ", ".join(map(literal, new.values()))
         if old is None:
             self.run(f"INSERT INTO {name} ({columns}) VALUES ({values})")
         else:
-            self.run(
-                f"UPDATE {name} SET ({columns}) = ({values}) WHERE {matching(old)}"
-            )
+            self.run(f"UPDATE {name} SET ({columns}) = ({values}) WHERE {condition}")
 
     def apply(self, call: Call) -> dict[str, Any]:
         changes = literal(
@@ -184,8 +202,20 @@ class Server:
         }
         return self.select(f"SELECT * FROM repl_refresh({arguments(named)})")[0]
 
-    def rows(self, table: Table) -> list[Row]:
-        return self.select(f"TABLE {self.names[table.name]}")
+    def rows(self, table: Table, marked: bool = False) -> list[Row]:
+        name = self.names[table.name]
+        return self.select(f"SELECT * FROM {name} WHERE ({live(table)}) <> {marked}")
+
+    def past(self, table: Table) -> list[Row]:
+        columns = ", ".join(table.defaults)
+        return self.select(f"SELECT repl_op, {columns} FROM {table.name}_history")
+
+    def now(self) -> str:
+        return str(self.select("SELECT clock_timestamp() AS now")[0]["now"])
+
+    def as_of(self, table: Table, time: str) -> list[Row]:
+        name = self.names[table.name]
+        return self.select(f"SELECT * FROM repl_as_of(NULL::{name}, '{time}')")
 
     def queue(self) -> list[dict[str, Any]]:
         entries = self.select_by_table(

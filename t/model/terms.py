@@ -31,6 +31,11 @@ class Table:
     unique: list[str]  # columns with a unique index of their own
     not_null: list[str]
     forbidden_stock: int | None = None  # by a CHECK constraint that comes and goes
+    deletes_softly: bool = False
+    keeps_history: bool = False
+
+    def keeps_past(self) -> bool:
+        return self.deletes_softly or self.keeps_history
 
 
 @dataclass

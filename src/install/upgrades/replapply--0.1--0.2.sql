@@ -27,14 +27,32 @@ ALTER TABLE replapply.bookmark
     ADD commit_lsn pg_lsn,
     ADD partial_digest integer NOT NULL DEFAULT 0,
     ADD current_digest integer NOT NULL DEFAULT 0,
-    ADD deleted_values text;
+    ADD deleted_values text,
+    ADD current_xid xid NOT NULL DEFAULT '0';
 
 ALTER TABLE replapply.source
     ADD timeline text,
     ADD was_standby boolean NOT NULL DEFAULT false,
-    ADD divergence text[];
+    ADD divergence text[],
+    ADD site text;
 
-ALTER TABLE replapply.failed ADD source_names json;
+ALTER TABLE replapply.failed
+    ADD source_names json, ADD transaction text, ADD committed_at timestamptz;
+
+ALTER TABLE replapply.conflict
+    ADD committed_at timestamptz, ADD lost_columns text[], ADD winner text, ADD loser text;
+
+ALTER TABLE replapply.counter
+    ADD duplicates bigint NOT NULL DEFAULT 0,
+    ADD filtered bigint NOT NULL DEFAULT 0,
+    ADD unpositioned bigint NOT NULL DEFAULT 0,
+    ADD errors bigint NOT NULL DEFAULT 0,
+    ADD discarded bigint NOT NULL DEFAULT 0,
+    ADD loaded_rows bigint NOT NULL DEFAULT 0,
+    ADD since timestamptz;
+
+SELECT pg_extension_config_dump('replapply.counter', $where$WHERE relation::pg_catalog.oid = 0 OR relation IN
+        (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$);
 
 ALTER TABLE replapply.stream ADD has_queued boolean NOT NULL DEFAULT false;
 ALTER TABLE replapply.table_options ADD loaded_until pg_lsn, ADD ignored_here text[];
@@ -121,9 +139,20 @@ WHERE position IS NOT NULL
 
 DROP FUNCTION replapply.is_shared(oid, text);
 
--- Two functions gain arguments.  A new function would lack users' grants and
+-- Some functions gain arguments.  A new function would lack users' grants and
 -- dependants, and calls would be ambiguous beside the old one.  So the old ones
 -- take on the new signature; a stored call gets the defaults for what it lacks.
+CREATE PROCEDURE replapply.pass_signature_to(VARIADIC names name[]) LANGUAGE sql AS $$
+    UPDATE pg_proc old
+    SET (pronargs, pronargdefaults, proargtypes, proargnames, proargdefaults) =
+        (SELECT pronargs, pronargdefaults, proargtypes, proargnames, proargdefaults
+         FROM pg_proc WHERE oid = to_regproc('replapply.new_signature'))
+    WHERE proname = ANY (names)
+      AND oid IN (SELECT objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
+                  WHERE classid = 'pg_proc'::regclass AND deptype = 'e'
+                    AND extname = 'replapply');
+$$;
+
 CREATE FUNCTION replapply.new_signature(
     stream text,
     insert_exists text = NULL, update_differs text = NULL,
@@ -146,17 +175,36 @@ CREATE FUNCTION replapply.new_signature(
     on_drop text = NULL, table_owner regrole = NULL,
     require_positions boolean = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'repl_create_stream';
-
-UPDATE pg_proc old
-SET (pronargs, pronargdefaults, proargtypes, proargnames, proargdefaults) =
-    (SELECT pronargs, pronargdefaults, proargtypes, proargnames, proargdefaults
-     FROM pg_proc WHERE oid = 'replapply.new_signature'::regproc)
-WHERE proname IN ('repl_create_stream', 'repl_alter_stream')
-  AND oid IN (SELECT objid FROM pg_depend JOIN pg_extension e ON e.oid = refobjid
-              WHERE classid = 'pg_proc'::regclass AND deptype = 'e'
-                AND extname = 'replapply');
-
+CALL replapply.pass_signature_to('repl_create_stream', 'repl_alter_stream');
 DROP FUNCTION replapply.new_signature;
+
+CREATE FUNCTION replapply.new_signature(
+    target regclass, stream text = NULL,
+    insert_exists text = NULL, update_differs text = NULL,
+    update_missing text = NULL, update_exists text = NULL,
+    delete_differs text = NULL, delete_missing text = NULL,
+    handle_collisions boolean = NULL, collisions_until text = NULL,
+    collisions_for interval = NULL, noop_update text = NULL,
+    unknown_columns text = NULL, on_truncate text = NULL,
+    log_conflicts text = NULL, source text = NULL, key_columns text[] = NULL,
+    compare_columns text[] = NULL, delta_columns text[] = NULL,
+    version_column text = NULL, ignore_columns text[] = NULL,
+    local_columns text[] = NULL, column_map jsonb = NULL, filter text = NULL,
+    full_images boolean = NULL, decimal_mode text = NULL, time_unit text = NULL,
+    accept_redelivery boolean = NULL,
+    deleted_column text = NULL, history_table regclass = NULL)
+RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'repl_set_table';
+CALL replapply.pass_signature_to('repl_set_table');
+DROP FUNCTION replapply.new_signature;
+
+CREATE FUNCTION replapply.new_signature(
+    older_than interval = NULL, log_older_than interval = NULL,
+    tombstones_older_than interval = NULL)
+RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'repl_purge';
+CALL replapply.pass_signature_to('repl_purge');
+DROP FUNCTION replapply.new_signature;
+
+DROP PROCEDURE replapply.pass_signature_to;
 
 -- So do repl_apply() and repl_explain(), whose first argument has six types.
 CREATE FUNCTION replapply.new_signature(
@@ -241,6 +289,7 @@ CREATE TABLE replapply.parked (
     target regclass NOT NULL,   -- that table, or one of its partitions
     position pg_lsn NOT NULL,
     committed_at timestamptz,
+    xid xid NOT NULL,
     change text NOT NULL,
     PRIMARY KEY (stream, relation, id)
 );
@@ -448,6 +497,104 @@ SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     WHERE stream = $1 AND state IN ('stale', 'missing', 'gone', 'blocked');
 $$;
 
+-- What the operator's functions and views need.
+
+-- The totals that replapply.counter had when they were last reset, at "since".
+CREATE TABLE replapply.counter_reset (
+    LIKE replapply.counter,
+    PRIMARY KEY (stream, relation)
+);
+
+-- How many findings a stream's last repl_check() had.
+CREATE TABLE replapply.last_check (
+    stream text COLLATE "C" PRIMARY KEY,
+    checked_at timestamptz NOT NULL,
+    errors int NOT NULL,
+    warnings int NOT NULL
+);
+
+-- See struct Stoppage.
+CREATE TABLE replapply.stoppage (
+    stream text COLLATE "C" PRIMARY KEY,
+    position pg_lsn NOT NULL,
+    failed text,
+    description text,
+    skipped text[] NOT NULL,
+    skips_all boolean NOT NULL
+);
+
+SELECT pg_extension_config_dump('replapply.counter_reset', $where$WHERE relation::pg_catalog.oid = 0 OR relation IN
+    (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$);
+SELECT pg_extension_config_dump('replapply.last_check', '');
+
+-- Each table's totals, and under relation 0 those of its stream as a whole.
+CREATE VIEW replapply.totals AS
+SELECT stream, relation, max(last_applied_at) AS last_applied_at,
+       sum(inserts)::bigint AS inserts, sum(updates)::bigint AS updates,
+       sum(deletes)::bigint AS deletes, sum(truncates)::bigint AS truncates,
+       sum(noops)::bigint AS noops, sum(insert_exists)::bigint AS insert_exists,
+       sum(update_differs)::bigint AS update_differs,
+       sum(update_missing)::bigint AS update_missing,
+       sum(update_exists)::bigint AS update_exists,
+       sum(delete_differs)::bigint AS delete_differs,
+       sum(delete_missing)::bigint AS delete_missing, sum(duplicates)::bigint AS duplicates,
+       sum(filtered)::bigint AS filtered, sum(unpositioned)::bigint AS unpositioned,
+       sum(errors)::bigint AS errors, sum(discarded)::bigint AS discarded,
+       sum(loaded_rows)::bigint AS loaded_rows,
+       CASE WHEN count(since) = count(*) THEN min(since) END AS since
+FROM replapply.counters() GROUP BY stream, relation;
+
+-- The same, counted from the last reset.  One of a whole stream leaves a row under 0.
+CREATE VIEW replapply.counts AS
+SELECT stream, relation, t.last_applied_at,
+       t.inserts - coalesce(r.inserts, 0) AS inserts,
+       t.updates - coalesce(r.updates, 0) AS updates,
+       t.deletes - coalesce(r.deletes, 0) AS deletes,
+       t.truncates - coalesce(r.truncates, 0) AS truncates,
+       t.noops - coalesce(r.noops, 0) AS noops,
+       t.insert_exists - coalesce(r.insert_exists, 0) AS insert_exists,
+       t.update_differs - coalesce(r.update_differs, 0) AS update_differs,
+       t.update_missing - coalesce(r.update_missing, 0) AS update_missing,
+       t.update_exists - coalesce(r.update_exists, 0) AS update_exists,
+       t.delete_differs - coalesce(r.delete_differs, 0) AS delete_differs,
+       t.delete_missing - coalesce(r.delete_missing, 0) AS delete_missing,
+       t.duplicates - coalesce(r.duplicates, 0) AS duplicates,
+       t.filtered - coalesce(r.filtered, 0) AS filtered,
+       t.unpositioned - coalesce(r.unpositioned, 0) AS unpositioned,
+       t.errors - coalesce(r.errors, 0) AS errors,
+       t.discarded - coalesce(r.discarded, 0) AS discarded,
+       t.loaded_rows - coalesce(r.loaded_rows, 0) AS loaded_rows,
+       coalesce(r.since, t.since) AS since
+FROM replapply.totals t LEFT JOIN replapply.counter_reset r USING (stream, relation);
+
+CREATE FUNCTION replapply.reset_counters(stream text, relation oid) RETURNS void
+LANGUAGE sql AS $$
+    SELECT replapply.flush();
+    LOCK replapply.counter_reset IN EXCLUSIVE MODE;
+    INSERT INTO replapply.counter
+    SELECT $1, 0, now(), 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0 WHERE $2 IS NULL
+       AND NOT EXISTS (SELECT FROM replapply.counter c WHERE (c.stream, c.relation::oid) = ($1, 0));
+    DELETE FROM replapply.counter_reset r
+    WHERE r.stream = $1 AND ($2 IS NULL OR r.relation = $2
+                             OR r.relation IN (SELECT relid FROM pg_partition_tree($2)));
+    INSERT INTO replapply.counter_reset
+    SELECT t.stream, t.relation, last_applied_at,
+           inserts, updates, deletes, truncates, noops, insert_exists, update_differs,
+           update_missing, update_exists, delete_differs, delete_missing, duplicates, filtered,
+           unpositioned, errors, discarded, loaded_rows, clock_timestamp()
+    FROM replapply.totals t
+    WHERE t.stream = $1 AND ($2 IS NULL OR t.relation = $2
+                             OR t.relation IN (SELECT relid FROM pg_partition_tree($2)));
+$$;
+
+CREATE OR REPLACE VIEW repl_stat_tables WITH (security_barrier) AS
+SELECT stream, relation, inserts, updates, deletes, noops, insert_exists, update_differs,
+       update_missing, update_exists, delete_differs, delete_missing, truncates,
+       since AS stats_since
+FROM replapply.counts JOIN pg_class c ON c.oid = relation
+WHERE stream IN (SELECT name FROM replapply.watched_streams)
+   OR pg_has_role(c.relowner, 'USAGE');
+
 CREATE OR REPLACE VIEW repl_stat_streams WITH (security_barrier) AS
 SELECT s.name AS stream,
        CASE WHEN NOT s.options ? 'conninfo' THEN 'passive'
@@ -477,7 +624,14 @@ SELECT s.name AS stream,
        w.lag_bytes,
        w.pid,
        CASE WHEN s.options ? 'conninfo' THEN replapply.stale_table_count(s.name)
-            ELSE 0 END AS stale_tables
+            ELSE 0 END AS stale_tables,
+       coalesce(c.duplicates, 0) AS duplicates,
+       coalesce(c.filtered, 0) AS filtered,
+       coalesce(c.unpositioned, 0) AS unpositioned,
+       coalesce(c.errors, 0) AS errors,
+       coalesce(c.discarded, 0) AS discarded,
+       coalesce(c.loaded_rows, 0) AS loaded_rows,
+       c.stats_since
 FROM replapply.watched_streams s
 LEFT JOIN replapply.attached a ON a.stream = s.name
 LEFT JOIN replapply.worker_status(s.name) w ON a.started
@@ -486,8 +640,12 @@ LEFT JOIN (SELECT stream,
                   max(applied_at - committed_at) AS lag
            FROM replapply.bookmarks() WHERE position IS NOT NULL
            GROUP BY stream) b ON b.stream = s.name
-LEFT JOIN (SELECT stream, max(last_applied_at) AS last_applied_at
-           FROM replapply.counters() GROUP BY stream) c ON c.stream = s.name;
+LEFT JOIN (SELECT stream, max(last_applied_at) FILTER (WHERE relation::oid <> 0) AS last_applied_at,
+                  sum(duplicates)::bigint AS duplicates, sum(filtered)::bigint AS filtered,
+                  sum(unpositioned)::bigint AS unpositioned, sum(errors)::bigint AS errors,
+                  sum(discarded)::bigint AS discarded, sum(loaded_rows)::bigint AS loaded_rows,
+                  CASE WHEN count(since) = count(*) THEN min(since) END AS stats_since
+           FROM replapply.counts GROUP BY stream) c ON c.stream = s.name;
 
 -- A load's error may quote rows, so only the stream's owner sees it.
 CREATE VIEW repl_stream_tables WITH (security_barrier) AS
@@ -518,6 +676,9 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.source WHERE stream = $1;
     DELETE FROM replapply.recheck WHERE stream = $1;
     DELETE FROM replapply.counter WHERE stream = $1;
+    DELETE FROM replapply.counter_reset WHERE stream = $1;
+    DELETE FROM replapply.last_check WHERE stream = $1;
+    DELETE FROM replapply.stoppage WHERE stream = $1;
     DELETE FROM replapply.conflict WHERE stream = $1;
     DELETE FROM replapply.failed WHERE stream = $1;
     DELETE FROM replapply.table_load WHERE stream = $1;
@@ -549,6 +710,7 @@ BEGIN
     IF dropped <> '{}' THEN
         DELETE FROM replapply.table_options WHERE relation = ANY (dropped);
         DELETE FROM replapply.counter WHERE relation = ANY (dropped);
+        DELETE FROM replapply.counter_reset WHERE relation = ANY (dropped);
         DELETE FROM replapply.conflict WHERE relation = ANY (dropped);
         DELETE FROM replapply.tombstone WHERE relation = ANY (dropped);
         DELETE FROM replapply.table_load WHERE relation = ANY (dropped);
@@ -565,6 +727,160 @@ CREATE FUNCTION repl_compare_all(stream text)
 RETURNS TABLE (relation regclass, source_rows bigint, local_rows bigint,
                differing bigint, in_flight bigint, error text)
 LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE OR REPLACE VIEW repl_tables WITH (security_barrier) AS
+SELECT s.name AS stream, c.oid::regclass AS relation, o.*
+FROM replapply.streams s, pg_class c,
+     jsonb_to_record(replapply.options_in_effect(s.name, c.oid)) o (
+         insert_exists text, update_differs text, update_missing text,
+         update_exists text, delete_differs text, delete_missing text,
+         handle_collisions boolean, collisions_until text,
+         collisions_for timestamptz, noop_update text, unknown_columns text,
+         on_truncate text, log_conflicts text, source text, key_columns text[],
+         compare_columns text[], delta_columns text[], version_column text,
+         ignore_columns text[], local_columns text[], column_map jsonb,
+         filter text, full_images boolean, decimal_mode text, time_unit text,
+         accept_redelivery boolean, deleted_column text, history_table regclass)
+WHERE (s.name, c.oid) IN
+      (SELECT s.name, t.relation
+       FROM replapply.table_options t
+       JOIN replapply.streams s ON t.stream IN (s.name, ''))
+  AND (replapply.may_use(s.owner, s.grantees)
+       OR pg_has_role(c.relowner, 'USAGE'));
+
+CREATE OR REPLACE VIEW repl_conflicts WITH (security_barrier) AS
+SELECT id, logged_at, stream, relation, conflict, resolution,
+       replapply.as_jsonb(key) AS key,
+       replapply.as_jsonb(local_row) AS local_row,
+       replapply.as_jsonb(source_old) AS source_old,
+       replapply.as_jsonb(source_new) AS source_new,
+       replapply.as_jsonb(result_row) AS result_row,
+       position,
+       replapply.as_jsonb(change) AS change,
+       replapply.as_jsonb(original) AS original,
+       committed_at, lost_columns, winner, loser
+FROM replapply.conflict JOIN replapply.streams ON name = stream
+WHERE replapply.may_read(relation, owner);
+
+CREATE FUNCTION repl_change(
+    OUT op text, OUT stream text, OUT source text, OUT "position" text,
+    OUT transaction text, OUT committed_at timestamptz)
+LANGUAGE c STABLE AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_skip(stream text, whole_transaction boolean = false) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_reset_stats(stream text = NULL, target regclass = NULL) RETURNS void
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+-- For a monitoring system: only numbers, with 1 and 0 for true and false.
+CREATE VIEW repl_metrics WITH (security_barrier) AS
+SELECT s.stream,
+       (state <> 'passive')::int AS follows,
+       (state = 'running')::int AS running,
+       extract(epoch FROM lag)::float8 AS lag_seconds,
+       lag_bytes,
+       extract(epoch FROM clock_timestamp() - last_applied_at)::float8 AS seconds_since_applied,
+       failed,
+       handling_collisions::int,
+       stale_tables,
+       coalesce(d.waiting, 0) AS waiting_schema_changes,
+       coalesce(t.inserts, 0) AS inserts,
+       coalesce(t.updates, 0) AS updates,
+       coalesce(t.deletes, 0) AS deletes,
+       coalesce(t.truncates, 0) AS truncates,
+       coalesce(t.noops, 0) AS noops,
+       coalesce(t.conflicts, 0) AS conflicts,
+       duplicates, filtered, unpositioned, s.errors, discarded, loaded_rows,
+       extract(epoch FROM stats_since)::float8 AS stats_since,
+       c.errors AS check_errors,
+       c.warnings AS check_warnings,
+       extract(epoch FROM clock_timestamp() - checked_at)::float8 AS seconds_since_checked
+FROM repl_stat_streams s
+LEFT JOIN (SELECT stream, sum(inserts)::bigint AS inserts, sum(updates)::bigint AS updates,
+                  sum(deletes)::bigint AS deletes, sum(truncates)::bigint AS truncates,
+                  sum(noops)::bigint AS noops,
+                  sum(insert_exists + update_differs + update_missing + update_exists
+                      + delete_differs + delete_missing)::bigint AS conflicts
+           FROM replapply.counts GROUP BY stream) t USING (stream)
+LEFT JOIN (SELECT stream, count(*) AS waiting FROM replapply.schema_change
+           WHERE outcome IN ('proposed', 'blocked') GROUP BY stream) d USING (stream)
+LEFT JOIN replapply.last_check c USING (stream);
+
+GRANT SELECT ON repl_metrics TO PUBLIC;
+
+-- The history of a table's rows.
+
+-- See struct HistoryPeriod.
+CREATE TABLE replapply.history_period (
+    relation regclass,
+    began_at timestamptz,
+    ended_at timestamptz,
+    history_table regclass NOT NULL,
+    first_order bigint NOT NULL,
+    key_columns text[] NOT NULL,
+    PRIMARY KEY (relation, began_at)
+);
+
+SELECT pg_extension_config_dump('replapply.history_period', $where$WHERE relation IN
+    (SELECT oid FROM pg_catalog.pg_class WHERE relpersistence <> 't')$where$);
+
+CREATE FUNCTION repl_keep_history(target regclass) RETURNS regclass
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION repl_as_of(row_type anyelement, at timestamptz) RETURNS SETOF anyelement
+LANGUAGE c AS 'MODULE_PATHNAME';
+
+CREATE FUNCTION replapply.retire_history_column(history_table oid, name text) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'replapply_retire_history_column';
+
+-- Only a drop that bears on a history needs the library, or writes anything.
+CREATE FUNCTION replapply.follow_history_drops() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    dropped oid[] := array(SELECT objid FROM pg_event_trigger_dropped_objects()
+                           WHERE classid = 'pg_class'::regclass AND objsubid = 0);
+    period replapply.history_period;
+BEGIN
+    FOR period IN
+        SELECT DISTINCT ON (relation) * FROM replapply.history_period
+        WHERE relation <> ALL (dropped) AND relation IN
+              (SELECT relation FROM replapply.history_period, pg_event_trigger_dropped_objects()
+               WHERE objid IN (relation, history_table))
+        ORDER BY relation, began_at DESC
+    LOOP
+        CONTINUE WHEN period.ended_at IS NOT NULL;
+        IF period.history_table = ANY (dropped) THEN
+            RAISE dependent_objects_still_exist USING
+                MESSAGE = format('cannot drop the history table of table %s', period.relation),
+                HINT = format('End the history first: SELECT repl_reset_table(%L, options => ''{history_table}'');',
+                              period.relation);
+        END IF;
+        PERFORM replapply.retire_history_column(period.history_table, address_names[3])
+        FROM pg_event_trigger_dropped_objects()
+        WHERE classid = 'pg_class'::regclass AND objid = period.relation AND objsubid > 0;
+    END LOOP;
+    IF EXISTS (SELECT FROM replapply.history_period
+               WHERE relation = ANY (dropped) OR history_table = ANY (dropped)) THEN
+        DELETE FROM replapply.history_period
+        WHERE relation = ANY (dropped) OR history_table = ANY (dropped);
+    END IF;
+END $$;
+
+CREATE EVENT TRIGGER replapply_follow_history_drops ON sql_drop
+EXECUTE FUNCTION replapply.follow_history_drops();
+ALTER EVENT TRIGGER replapply_follow_history_drops ENABLE ALWAYS;
+
+CREATE FUNCTION replapply.follow_history() RETURNS event_trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_follow_history';
+
+CREATE EVENT TRIGGER replapply_history_before_ddl ON ddl_command_start
+WHEN TAG IN ('DROP TABLE') EXECUTE FUNCTION replapply.follow_history();
+ALTER EVENT TRIGGER replapply_history_before_ddl ENABLE ALWAYS;
+
+CREATE EVENT TRIGGER replapply_history_after_ddl ON ddl_command_end
+WHEN TAG IN ('ALTER TABLE', 'ALTER TYPE') EXECUTE FUNCTION replapply.follow_history();
+ALTER EVENT TRIGGER replapply_history_after_ddl ENABLE ALWAYS;
 
 -- The table's trigger makes every session read the extension's version again.
 DELETE FROM replapply.stream WHERE false;

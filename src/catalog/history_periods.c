@@ -1,0 +1,128 @@
+/*
+ * history_periods.c
+ *		The periods for which a table's history has been kept.
+ *
+ * These are the rows of replapply.history_period.  A period commits with its
+ * first rows, and with the option history_table.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "catalog/history_periods.h"
+#include "catalog/source_tables.h"
+#include "catalog/store.h"
+
+enum
+{
+	COL_RELATION,
+	COL_BEGAN_AT,
+	COL_ENDED_AT,
+	COL_HISTORY_TABLE,
+	COL_FIRST_ORDER,
+	COL_KEY_COLUMNS,
+	COLUMNS
+};
+
+static int
+compare_beginnings(const ListCell *a, const ListCell *b)
+{
+	return timestamptz_cmp_internal(((const HistoryPeriod *) lfirst(a))->began_at,
+									((const HistoryPeriod *) lfirst(b))->began_at);
+}
+
+/* List a table's HistoryPeriods, the earliest first.  With no snapshot, all count. */
+List *
+history_periods(Oid relid, Snapshot snapshot)
+{
+	List *periods = NIL;
+	StoreScan scan;
+
+	store_scan_begin_with(&scan, "history_period", AccessShareLock, 1,
+						  (Datum[]){ObjectIdGetDatum(relid)}, snapshot);
+	while (store_scan_next(&scan))
+	{
+		HistoryPeriod period = {relid,
+								store_scan_time(&scan, COL_BEGAN_AT),
+								store_scan_time(&scan, COL_ENDED_AT),
+								DatumGetObjectId(scan.values[COL_HISTORY_TABLE]),
+								DatumGetInt64(scan.values[COL_FIRST_ORDER]),
+								text_array_items(scan.values[COL_KEY_COLUMNS])};
+
+		periods = lappend(periods, palloc_copy(period));
+	}
+	store_scan_end(&scan);
+	list_sort(periods, compare_beginnings);
+	return periods;
+}
+
+/* The period that a table's changes are added to; NULL if it keeps no history. */
+const HistoryPeriod *
+history_current_period(Oid relid)
+{
+	List *periods = history_periods(relid, NULL);
+	const HistoryPeriod *last = periods ? llast(periods) : NULL;
+
+	return last && last->ended_at == 0 ? last : NULL;
+}
+
+/* Like history_current_period(), for a table that has the option history_table. */
+const HistoryPeriod *
+history_require_period(Oid relid)
+{
+	const HistoryPeriod *period = history_current_period(relid);
+
+	if (period == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("history of table \"%s\" has not been begun",
+					   get_rel_name(relid)),
+				errhint("Call repl_keep_history()."));
+	return period;
+}
+
+/* Store a period, after all the others of its table even if the clock has gone back. */
+void
+history_period_add(const HistoryPeriod *period)
+{
+	List *periods = history_periods(period->relid, NULL);
+	TimestampTz earliest =
+		periods ? ((HistoryPeriod *) llast(periods))->began_at + 1 : DT_NOBEGIN;
+	Datum values[COLUMNS] = {ObjectIdGetDatum(period->relid),
+							 TimestampTzGetDatum(Max(period->began_at, earliest)),
+							 (Datum) 0,
+							 ObjectIdGetDatum(period->table),
+							 Int64GetDatum(period->first_order),
+							 text_array_of(period->key, 1)};
+	bool nulls[COLUMNS] = {[COL_ENDED_AT] = true};
+
+	store_insert("history_period", values, nulls);
+}
+
+/* End a table's current period, if it has one. */
+void
+history_period_end(Oid relid)
+{
+	sql_run("UPDATE replapply.history_period SET ended_at = clock_timestamp() WHERE relation = $1::oid AND ended_at IS NULL"
+			" AND began_at = (SELECT max(began_at) FROM replapply.history_period WHERE relation = $1::oid)",
+			oid_text(relid));
+}
+
+/* Follow the renaming of a column of a history table. */
+void
+history_periods_rename_column(Oid table, const char *from, const char *to)
+{
+	sql_run("UPDATE replapply.history_period SET key_columns = array_replace(key_columns, $2, $3)"
+			" WHERE history_table = $1::oid AND $2 = ANY (key_columns)",
+			oid_text(table), from, to);
+}
+
+/* The table whose history this one holds, or has held; InvalidOid if there is none. */
+Oid
+history_target_of(Oid table)
+{
+	List *targets = sql_first_oids(
+		sql_run("SELECT relation::oid FROM replapply.history_period WHERE history_table = $1::oid LIMIT 1",
+				oid_text(table)));
+
+	return targets ? linitial_oid(targets) : InvalidOid;
+}
