@@ -10,7 +10,7 @@ use File::Basename qw(basename);
 use File::Copy     qw(copy);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils;
-use Replapply::Records qw(create_roles fill_records records_of records_go_on);
+use Replapply::Records qw(create_roles fill_records_of_0_1 records_of records_go_on);
 use Replapply::Stream;
 use Replapply::Test qw(start_node new_database error_of tables_match);
 use Test::More;
@@ -96,7 +96,7 @@ sub feed_records
 }
 
 create_roles($_) for $old, $new;
-fill_records($old);
+fill_records_of_0_1($old);
 
 # The release kept state among the options.
 $old->query($_) for "SELECT repl_refresh('shared', stream => 'peer')", 'CREATE TABLE notes (id int PRIMARY KEY, "a b" text)',

@@ -39,6 +39,22 @@ require_packages() {
 		"${missing[@]}"
 }
 
+# Prints the directory of a package's programs.  It is only unpacked, into
+# $REPLAPPLY_POSTGRES_CACHE, since installing it would start a service.
+unpacked_programs() {
+	local prefix=$REPLAPPLY_POSTGRES_CACHE/$1
+	if [ ! -d "$prefix" ]; then
+		say "Unpacking $1 into $prefix"
+		update_package_lists
+		rm -rf "$prefix.part"
+		mkdir -p "$prefix.part"
+		(cd "$prefix.part" && quietly apt-get download "$1" &&
+			dpkg-deb --extract ./*.deb . && rm ./*.deb) || exit
+		mv "$prefix.part" "$prefix"
+	fi
+	echo "$prefix/usr/bin"
+}
+
 # Debian creates and starts a cluster with each server package, unless told not
 # to. The subshell takes the setting back even if the installation fails.
 require_server_package() {

@@ -2,11 +2,11 @@
  * counters.c
  *		What each stream has done to each table.
  *
- * A table's totals are the sum of its rows. A transaction adds to any row that
- * it can have at once, or else makes a new one, so that nobody waits.
+ * A table's totals are the sum of its rows.  A transaction adds to any row
+ * that it can have at once, or else makes a new one, so that nobody waits.
  *
  * Other code relies on the totals, so a reset leaves them alone.  It stores
- *them in replapply.counter_reset, for the views to subtract.
+ * them in replapply.counter_reset, for the views to subtract.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *		The source transaction that a followed stream cannot get past.
  *
  * A row of replapply.stoppage goes when the stream passes its transaction.  It
- *is not dumped: a restored stream fails there again.
+ * is not dumped: a restored stream fails there again.
  */
 #include "postgres.h"
 

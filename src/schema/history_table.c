@@ -3,9 +3,9 @@
  *		Give a history table the columns of its target.
  *
  * Each has the target's base type, with no modifier and no constraint, so that
- *it takes every value that the column ever had.  No value is lost to DDL: a
- *column that is dropped, or converted by a cast that may lose something, stays
- *under a numbered name.
+ * it takes every value that the column ever had.  No value is lost to DDL: a
+ * column that is dropped, or converted by a cast that may lose something,
+ * stays under a numbered name.
  */
 #include "postgres.h"
 

@@ -2,11 +2,11 @@
  * skipping.c
  *		Note the change that stops a follower, and give it up if asked to.
  *
- * repl_skip() only leaves a request.  The follower reads the transaction again,
- * and logs the change as it commits the position after it.
+ * repl_skip() only leaves a request.  The follower reads the transaction
+ * again, and logs the change as it commits the position after it.
  *
  * A change's label is its place in the transaction, and a hash of its values.
- *If the source should send something else in that place, nothing is skipped.
+ * If the source should send something else in that place, nothing is skipped.
  */
 #include "postgres.h"
 

@@ -8,7 +8,7 @@ use warnings FATAL => 'all';
 use Exporter qw(import);
 use Test::More;
 
-our @EXPORT_OK = qw(create_roles fill_records records_of records_go_on);
+our @EXPORT_OK = qw(create_roles fill_records fill_records_of_0_1 records_of records_go_on);
 
 my $DELTA =
   '{"op":"update","table":"stock","old":{"id":1,"n":10},"new":{"id":1,"n":20},"position":%d}';
@@ -21,6 +21,20 @@ sub create_roles
 }
 
 sub fill_records
+{
+	my ($target) = @_;
+	fill_records_of_0_1($target);
+	$target->query(
+		q{CREATE TABLE kept (id int PRIMARY KEY) PARTITION BY HASH (id);
+		CREATE TABLE kept_0 PARTITION OF kept FOR VALUES WITH (MODULUS 1, REMAINDER 0);
+		INSERT INTO kept VALUES (1);
+		SELECT repl_keep_history('kept');
+		SELECT repl_insert('kept', '{"id":2}');
+		SELECT repl_reset_stats('default')});
+	return;
+}
+
+sub fill_records_of_0_1
 {
 	my ($target) = @_;
 	my $delta = sprintf $DELTA, 1;
@@ -50,12 +64,27 @@ sub records_of
 	return \%records;
 }
 
+sub history_goes_on
+{
+	my ($target, $name) = @_;
+	$target->query(q{SELECT repl_delete('kept', '{"id":1}')});
+	return is(
+		$target->query(
+			"SELECT string_agg(repl_op || id, ' ' ORDER BY repl_order),
+					(SELECT id FROM repl_as_of(NULL::kept, clock_timestamp()))
+			 FROM kept_history"),
+		'start1 insert2 delete1|2',
+		"$name: history goes on");
+}
+
 # Passes if the moved records still do their work.
 sub records_go_on
 {
 	my ($target, $name) = @_;
 	my $deltas = join ' ', map { sprintf $DELTA, $_ } 1, 2;
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
+	history_goes_on($target, $name)
+	  if $target->query("SELECT to_regclass('kept')") eq 'kept';
 	my @results = map { $target->query($_) } (
 		'ALTER TABLE stock DROP CONSTRAINT small; SET ROLE "Feeder"',
 		"SELECT duplicates, resolved FROM repl_apply('$deltas', 'feed')",
