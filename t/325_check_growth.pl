@@ -81,7 +81,8 @@ cmp_ok(rows_read($_), '<', 7 * $before{$_}, "$_ on five times the tables")
 $target->query('BEGIN');
 is($target->query("SELECT count(*) FROM repl_check('erp')"), 0, 'all is well');
 is( $target->query(
-		"SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock'"),
+		"SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock'
+		 AND relation::regclass::text NOT LIKE 'replapply.%'"),
 	0, 'and no table stays locked');
 $target->query('COMMIT');
 

@@ -106,7 +106,7 @@ subtest 'schema changes, and a crash' => sub {
 	$target->query(
 		"ALTER TABLE items ADD gone timestamptz; SELECT repl_set_table('items', deleted_column => 'gone');
 		 SELECT repl_keep_history('items')");
-	$stream->start;
+	$stream->alter(on_drop => 'apply')->start;
 	$source->query($_)
 	  for 'ALTER TABLE items ADD n int DEFAULT 7', 'UPDATE items SET n = 8',
 	  'ALTER TABLE items RENAME n TO m', 'CREATE UNIQUE INDEX ON items (note)',
