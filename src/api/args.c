@@ -10,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
 
 #include "api/args.h"
 #include "compat.h"
@@ -54,6 +55,17 @@ char *
 text_argument(FunctionCallInfo fcinfo, int n)
 {
 	return PG_ARGISNULL(n) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(n));
+}
+
+/* Return when argument n, a timeout, runs out; DT_NOEND if it is NULL. */
+TimestampTz
+deadline_argument(FunctionCallInfo fcinfo, int n, TimestampTz began)
+{
+	return PG_ARGISNULL(n) ? DT_NOEND :
+							 DatumGetTimestampTz(
+								 DirectFunctionCall2(timestamptz_pl_interval,
+													 TimestampTzGetDatum(began),
+													 PG_GETARG_DATUM(n)));
 }
 
 /* Return argument n, which must be a valid name for a stream. */

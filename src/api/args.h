@@ -13,6 +13,8 @@
 extern Datum required_argument(FunctionCallInfo fcinfo, int n, const char *name);
 extern int argument_named(FunctionCallInfo fcinfo, const char *name);
 extern char *text_argument(FunctionCallInfo fcinfo, int n);
+extern TimestampTz deadline_argument(FunctionCallInfo fcinfo, int n,
+									 TimestampTz began);
 extern char *stream_argument(FunctionCallInfo fcinfo, int n);
 extern int array_argument(FunctionCallInfo fcinfo, int n, Datum **values,
 						  bool **nulls);
@@ -26,6 +28,12 @@ extern void begin_procedure(FunctionCallInfo fcinfo, const char *name);
 /* load.c */
 extern bool stream_has_worker(const char *name);
 extern void require_nothing_blocked(const char *stream);
+
+/* multiwriter.c */
+extern void enable_multiwriter(Oid relid, const List *rules);
+
+/* rule_args.c */
+extern List *rules_from_arguments(FunctionCallInfo fcinfo, const List *current);
 
 /* A change to a stored set of options. */
 typedef struct OptionEdit

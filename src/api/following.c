@@ -277,7 +277,7 @@ repl_wait(PG_FUNCTION_ARGS)
 	const Stream *stream = owned_stream_argument(fcinfo);
 	AttachmentState state = attachment_read(stream->name);
 	TimestampTz began = GetCurrentTimestamp();
-	TimestampTz deadline = DT_NOEND;
+	TimestampTz deadline = deadline_argument(fcinfo, 1, began);
 	Connection *connection;
 	SourceInfo source;
 	Reading *reading;
@@ -295,10 +295,6 @@ repl_wait(PG_FUNCTION_ARGS)
 					   stream->name),
 				errdetail("The worker is waiting for this transaction."),
 				errhint("Commit first."));
-	if (!PG_ARGISNULL(1))
-		deadline = DatumGetTimestampTz(
-			DirectFunctionCall2(timestamptz_pl_interval,
-								TimestampTzGetDatum(began), PG_GETARG_DATUM(1)));
 	connection =
 		connection_open_until(stream,
 							  Max(deadline,

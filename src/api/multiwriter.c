@@ -4,14 +4,16 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "commands/event_trigger.h"
 #include "funcapi.h"
 #include "utils/timestamp.h"
 
 #include "api/args.h"
-#include "catalog/site.h"
+#include "catalog/membership.h"
 #include "catalog/sql.h"
 #include "policy/policy.h"
+#include "sites/keys.h"
 
 PG_FUNCTION_INFO_V1(repl_set_site);
 PG_FUNCTION_INFO_V1(repl_site);
@@ -30,6 +32,7 @@ repl_set_site(PG_FUNCTION_ARGS)
 				errmsg("must be superuser to name the site"));
 	(void) required_argument(fcinfo, 0, "site");
 	PreventCommandIfReadOnly("repl_set_site()");
+	membership_check_rename(text_argument(fcinfo, 0));
 	site_set(text_argument(fcinfo, 0));
 	tombstones_rehash();
 	PG_RETURN_VOID();
@@ -46,32 +49,10 @@ repl_site(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(name));
 }
 
-static List *
-delta_columns_argument(FunctionCallInfo fcinfo, int n)
+/* Enable a locked table, unless an option of its forbids that. */
+void
+enable_multiwriter(Oid relid, const List *rules)
 {
-	List *names = NIL;
-	Datum *values;
-	bool *nulls;
-	int count = array_argument(fcinfo, n, &values, &nulls);
-
-	for (int i = 0; i < count; i++)
-	{
-		if (nulls[i])
-			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
-					errmsg("delta_columns must not contain nulls"));
-		names = lappend(names, makeString(TextDatumGetCString(values[i])));
-	}
-	return names;
-}
-
-/* Make a table a multiwriter table, or mend the set-up of one. */
-Datum
-repl_enable_multiwriter(PG_FUNCTION_ARGS)
-{
-	Oid relid;
-
-	PreventCommandIfReadOnly("repl_enable_multiwriter()");
-	relid = owned_table_argument(fcinfo, AccessExclusiveLock);
 	foreach_ptr (const char, name, stream_names())
 	{
 		Options options;
@@ -80,9 +61,46 @@ repl_enable_multiwriter(PG_FUNCTION_ARGS)
 		if (keeping_option(&options))
 			refuse_keeping(relid, keeping_option(&options), NULL);
 	}
-	multiwriter_enable(relid, PG_ARGISNULL(1) ?
-								  own_trigger_arguments(relid, OWN_STAMP) :
-								  delta_columns_argument(fcinfo, 1));
+	multiwriter_enable(relid, rules);
+}
+
+static void
+warn_of_unshared_keys(Oid relid)
+{
+	Relation rel = relation_open(relid, NoLock);
+
+	foreach_ptr (const char, sequence, keys_unshared(versioning_build(rel)))
+		ereport(WARNING, errmsg(UNSHARED_MESSAGE, sequence),
+				errhint(UNSHARED_HINT));
+	relation_close(rel, NoLock);
+}
+
+/* Make a table a multiwriter table, or mend the set-up of one. */
+Datum
+repl_enable_multiwriter(PG_FUNCTION_ARGS)
+{
+	MemberState state = membership_read().state;
+	bool is_member = state != MEMBER_NONE && state <= MEMBER_ACTIVE;
+	KeySurvey *survey = NULL;
+	Oid relid;
+
+	PreventCommandIfReadOnly("repl_enable_multiwriter()");
+	relid = owned_table_argument(fcinfo, ShareUpdateExclusiveLock);
+	scratch_begin("replapply enabling");
+	if (is_member && !membership_has_table(relid))
+		survey = keys_survey(list_make1_oid(relid), true);
+	enable_multiwriter(relid,
+					   rules_from_arguments(fcinfo,
+											merge_rules_read(
+												own_trigger_arguments(relid,
+																	  OWN_STAMP))));
+	if (survey)
+		keys_share(survey);
+	if (is_member)
+		membership_publish(relid);
+	else
+		warn_of_unshared_keys(relid);
+	scratch_end();
 	PG_RETURN_VOID();
 }
 
@@ -90,8 +108,12 @@ repl_enable_multiwriter(PG_FUNCTION_ARGS)
 Datum
 repl_disable_multiwriter(PG_FUNCTION_ARGS)
 {
+	Oid relid;
+
 	PreventCommandIfReadOnly("repl_disable_multiwriter()");
-	multiwriter_disable(owned_table_argument(fcinfo, AccessExclusiveLock));
+	relid = owned_table_argument(fcinfo, AccessExclusiveLock);
+	multiwriter_disable(relid);
+	membership_unpublish(relid);
 	PG_RETURN_VOID();
 }
 
@@ -118,7 +140,10 @@ show_entry(ReturnSetInfo *result, const char *kind, const VersionEntry *entry)
 	set_text(values, nulls, COL_COLUMN,
 			 entry->label.data ? name_of_label(entry->label) : NULL);
 	set_text(values, nulls, COL_SITE, span_cstring(entry->site));
-	set_text(values, nulls, COL_SUM, span_cstring(entry->sum));
+	set_text(values, nulls, COL_SUM,
+			 merge_rule_of_sum(entry->sum) == MERGE_DELTA ?
+				 span_cstring(entry->sum) :
+				 NULL);
 	tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 }
 
@@ -137,7 +162,7 @@ repl_show_version(PG_FUNCTION_ARGS)
 	{
 		CHECK_FOR_INTERRUPTS();
 		show_entry(result,
-				   entry_is_sum(&version.entries[i]) ? "delta" : "update",
+				   merge_rule_name(merge_rule_of_sum(version.entries[i].sum)),
 				   &version.entries[i]);
 	}
 	return (Datum) 0;

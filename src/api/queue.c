@@ -22,14 +22,6 @@ PG_FUNCTION_INFO_V1(repl_edit_failed);
 PG_FUNCTION_INFO_V1(repl_discard);
 PG_FUNCTION_INFO_V1(replapply_follow_rename);
 
-static void
-report_no_such_change(int64 id)
-{
-	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("failed change %lld does not exist", (long long) id),
-			errhint("See repl_failed."));
-}
-
 /* Select the changes that argument n lists, with the rest of their units. */
 static List *
 select_units(FunctionCallInfo fcinfo, int n, List *all)
@@ -52,60 +44,12 @@ select_units(FunctionCallInfo fcinfo, int n, List *all)
 		if (failed)
 			id_map_put(&units, failed->unit, failed);
 		else if (!nulls[i])
-			report_no_such_change(DatumGetInt64(ids[i]));
+			failed_report_unknown(DatumGetInt64(ids[i]));
 	}
 	foreach_ptr (FailedChange, change, all)
 		if (id_map_get(&units, change->unit))
 			selected = lappend(selected, change);
 	return selected;
-}
-
-/* Is the change at that index of the list of the same unit as this one? */
-static bool
-shares_unit(const List *selected, int index, const FailedChange *failed)
-{
-	return index >= 0 && index < list_length(selected) &&
-		   ((FailedChange *) list_nth(selected, index))->unit == failed->unit;
-}
-
-/* Try the changes, a window at a time.  Returns a report on each. */
-static Report *
-retry_changes(Session *session, const List *selected)
-{
-	Report *reports = palloc0(list_length(selected) * sizeof(Report));
-	MemoryContext previous = MemoryContextSwitchTo(session->window->context);
-
-	for (int i = 0; i < list_length(selected); i++)
-	{
-		const FailedChange *failed = list_nth(selected, i);
-		Change *change = queue_decode(failed, RowExclusiveLock);
-		bool last = !shares_unit(selected, i + 1, failed);
-		bool standalone;
-
-		/* The stream's lock keeps out whatever takes changes from its queue. */
-		if (change == NULL)
-			report_no_such_change(failed->id);
-		standalone = last && !shares_unit(selected, i - 1, failed) &&
-					 change->kind != CHANGE_TRUNCATE;
-		if (standalone)
-			change->flags |= CHANGE_STANDALONE;
-		change->number = change->record = i + 1;
-		change->report = &reports[i];
-		change->report->relid = change->relid;
-		session_feed_queued(session, change);
-
-		if (last && !standalone)
-		{
-			Change *commit = palloc0(sizeof(Change));
-
-			commit->kind = CHANGE_COMMIT;
-			session_feed_queued(session, commit);
-		}
-	}
-	MemoryContextSwitchTo(previous);
-	session_apply_window(session, false);
-	window_reset(session->window);
-	return reports;
 }
 
 /* As replapply.may_read() decides for the views. */
@@ -140,7 +84,6 @@ Datum
 repl_retry(PG_FUNCTION_ARGS)
 {
 	const char *stream = stream_argument(fcinfo, 0);
-	Session *session;
 	List *all;
 	List *selected;
 	const Report *reports;
@@ -150,26 +93,12 @@ repl_retry(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("repl_retry()");
 	session_require_none(stream, "retry failed changes");
 
-	/* Nobody may queue a change behind one that is about to go. */
-	stream_lock(stream, STREAM_LOCK_USE, 0, ExclusiveLock);
-	session = session_begin(&(SessionRequest){stream, .mode = {PURPOSE_RETRY}});
-	all = failed_read_all(stream);
+	all = retry_begin(stream);
 	selected = select_units(fcinfo, 1, all);
-	queue_load(session->queue, all, selected);
-	reports = retry_changes(session, selected);
-
+	reports = retry_run(stream, all, selected);
 	foreach_ptr (const FailedChange, failed, selected)
-	{
-		const Report *report = &reports[foreach_current_index(failed)];
-
-		if (report->outcome != OUTCOME_FAILED)
-			(void) failed_delete(failed->id);
-		else
-			failed_record_retry(failed->id, report->error, report->blocked_by,
-								report->relid);
-		return_result((ReturnSetInfo *) fcinfo->resultinfo, failed, report);
-	}
-	(void) session_finish(session);
+		return_result((ReturnSetInfo *) fcinfo->resultinfo, failed,
+					  &reports[foreach_current_index(failed)]);
 	return (Datum) 0;
 }
 
@@ -185,7 +114,7 @@ claim_change(int64 id, bool by_reader)
 	const Stream *stream;
 
 	if (failed == NULL)
-		report_no_such_change(id);
+		failed_report_unknown(id);
 	stream = stream_get(failed->stream);
 	stream_require_use(stream);
 	if (!has_privs_of_role(GetUserId(), failed->sender) &&
@@ -251,7 +180,7 @@ repl_edit_failed(PG_FUNCTION_ARGS)
 
 	unverify_table_of(id, &(IdMap){CurrentMemoryContext});
 	if (!failed_edit(id, record, relid))
-		report_no_such_change(id);
+		failed_report_unknown(id);
 	PG_RETURN_VOID();
 }
 

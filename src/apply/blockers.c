@@ -323,7 +323,10 @@ blocker_of_row(const TableBlockers *blockers, const Target *target,
 	return blocker;
 }
 
-/* The id of an earlier queued change to the same row, or 0. */
+/*
+ * The id of an earlier queued change to the same row, or 0.  Between members, a
+ * multiwriter table's changes merge in any order, so none waits.
+ */
 int64
 blocker_of(Applier *applier, const Change *change)
 {
@@ -335,7 +338,8 @@ blocker_of(Applier *applier, const Change *change)
 	int64 blocker;
 	Row rows[2];
 
-	if (blockers == NULL)
+	if (blockers == NULL ||
+		(table->rules.versioning && applier->stream->links_members))
 		return 0;
 	if (change->report)
 		change->report->relid = table->target->relid;

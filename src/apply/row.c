@@ -187,20 +187,26 @@ decide_and_write(Applier *applier, Table *table, const Policy *policy,
 				 RowChange *c)
 {
 	if (c->leaves_tombstone && applier->writes)
-		tombstone_write(c->rules->versioning, &c->old, c->old_generation);
+		row_change_note_deleted(c, !tombstone_write(c->rules->versioning,
+													&c->old, c->old_generation));
 
 	/* Whenever another transaction gets to a row first, start again. */
 	for (;;)
 	{
 		Decision d;
+		Row decided;
 		WriteResult written = WRITE_DONE;
 
 		CHECK_FOR_INTERRUPTS();
 		if (!c->is_paired && !find_rows(c))
 			continue;
 		d = policy->decide(policy, c);
+		decided = d.row;
 		if (d.writes && applier->writes)
 			written = c->is_paired ? write_paired_row(c, &d) : write_rows(c, &d);
+		if (c->rules->versioning && written != WRITE_RETRY)
+			converge_check_written(c, &decided, &d.row,
+								   written == WRITE_SUPPRESSED);
 		if (table->history && d.writes && written == WRITE_DONE)
 			history_add_write(table->history, c, &d);
 		if (written == WRITE_DONE && d.takes_key)

@@ -247,6 +247,15 @@ list_result(SqlResult result)
 	return listed;
 }
 
+/* Raise the error that no queued change has an id. */
+void
+failed_report_unknown(int64 id)
+{
+	ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("failed change %lld does not exist", (long long) id),
+			errhint("See repl_failed."));
+}
+
 /* Find a change by its id, without its large members; NULL if there is none. */
 FailedChange *
 failed_find(int64 id)
@@ -390,4 +399,20 @@ failed_clear_positions(const List *changes)
 {
 	sql_run("UPDATE replapply.failed SET position = NULL WHERE id = ANY ($1::bigint[])",
 			id_array(changes));
+}
+
+/*
+ * Delete each change to a multiwriter row that a later queued one has the key of,
+ * and so holds all of.  One that ends a generation stays, for its tombstone.
+ */
+void
+failed_delete_replaced(const char *stream)
+{
+	sql_run("DELETE FROM replapply.failed f USING (SELECT id, max(id) OVER (PARTITION BY relation, key::text) latest"
+			"  FROM replapply.failed WHERE stream = $1 AND key IS NOT NULL"
+			"  AND coalesce(pg_partition_root(relation), relation) IN (SELECT relation FROM replapply.multiwriter)) l"
+			" WHERE f.id = l.id AND l.id < latest AND (SELECT c ->> 'op' = 'insert' OR c ->> 'op' = 'update' AND"
+			"  split_part(coalesce(c #>> '{old,repl_version}', '1 -'), ' ', 2) = split_part(c #>> '{new,repl_version}', ' ', 2)"
+			"  FROM replapply.as_jsonb(change) c)",
+			stream);
 }

@@ -40,6 +40,7 @@ extern bool failed_read(FailedChange *failed);
 extern void failed_set_table(int64 id, Oid relid, const char *key);
 extern void failed_rewrite(int64 id, const char *record, const char *key,
 						   const char *source_names);
+extern void failed_report_unknown(int64 id);
 extern FailedChange *failed_find(int64 id);
 extern char *failed_other_stream(const char *except, Oid relid);
 extern void failed_move(int64 id, Oid relid);
@@ -54,6 +55,7 @@ extern uint64 failed_delete_superseded(const char *stream, Oid relid,
 extern uint64 failed_delete_list(const List *changes);
 extern uint64 failed_delete_requeued(const char *stream, Oid relid,
 									 const List *changes);
+extern void failed_delete_replaced(const char *stream);
 extern void failed_clear_positions(const List *changes);
 
 #endif

@@ -62,8 +62,9 @@ site_require(void)
 	return span_of(pstrdup(name));
 }
 
-static char *
-normal_name(const char *given)
+/* Return a site's name in lower case, or raise an error if it is not valid. */
+char *
+site_normal_name(const char *given)
 {
 	char *name = pstrdup(given);
 	int len = 0;
@@ -83,7 +84,7 @@ normal_name(const char *given)
 void
 site_set(const char *given)
 {
-	char *name = normal_name(given);
+	char *name = site_normal_name(given);
 	const char *current;
 
 	LockRelationOid(store_relid("site"), ShareRowExclusiveLock);

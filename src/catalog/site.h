@@ -11,6 +11,7 @@
 
 extern const char *site_name(void);
 extern Span site_require(void);
+extern char *site_normal_name(const char *given);
 extern void site_set(const char *given);
 
 static inline bool

@@ -380,3 +380,14 @@ record_header_write(const char *stream, const List *scopes, XLogRecPtr read_at)
 	store_scan_write(&scan, values, nulls);
 	store_scan_end(&scan);
 }
+
+/* List the targets of the other streams that have a stream's conninfo. */
+List *
+source_tables_of_siblings(const char *stream)
+{
+	return sql_first_oids(
+		sql_run("SELECT relation::oid FROM replapply.stream ours, replapply.stream s JOIN replapply.source_table ON stream = s.name"
+				" WHERE ours.name = $1 AND s.name <> $1 AND s.options -> 'conninfo' = ours.options -> 'conninfo'"
+				" AND relation IS NOT NULL AND NOT is_excluded",
+				stream));
+}

@@ -9,7 +9,7 @@
 #define REPLAPPLY_CATALOG_SOURCE_TABLES_H
 
 #include "id_map.h"
-#include "recorded_table.h"
+#include "catalog/text_array.h"
 
 /* What a record holds besides its tables. */
 typedef struct RecordHeader
@@ -61,11 +61,6 @@ extern List *sightings_named(const char *stream, SightingKind kind,
 							 TableName name);
 extern void sightings_delete(const char *stream, XLogRecPtr up_to,
 							 const List *except_xids);
-
-/* text_array.c */
-extern Datum text_array_of(const List *strings, int width);
-extern List *text_array_items(Datum array);
-extern Datum table_names_array(const List *names);
-extern List *table_names_of_array(Datum array);
+extern List *source_tables_of_siblings(const char *stream);
 
 #endif

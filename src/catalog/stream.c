@@ -11,6 +11,7 @@
 
 #include "catalog/counters.h"
 #include "catalog/extension.h"
+#include "catalog/membership.h"
 #include "catalog/pending.h"
 #include "catalog/store.h"
 #include "catalog/stream.h"
@@ -97,6 +98,7 @@ load_stream(const char *name)
 	if (!load_row(stream) && strcmp(name, DEFAULT_STREAM) != 0)
 		return NULL;
 
+	stream->links_members = membership_has_stream(name);
 	stream->tables = palloc(0);
 	load_tables(stream, EVERY_STREAM);
 	load_tables(stream, name);

@@ -21,6 +21,7 @@ typedef struct Stream
 	int ntables;
 	List *renamed;	 /* the tables that have a "source" */
 	bool has_queued; /* on_error has been 'queue', so its queue may have rows */
+	bool links_members; /* its source is another member; see sites/ */
 } Stream;
 
 extern const Stream *stream_find(const char *name);

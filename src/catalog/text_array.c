@@ -8,7 +8,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 
-#include "catalog/source_tables.h"
+#include "catalog/text_array.h"
 
 /*
  * Make an array of strings, of which none is NULL.  With a width above 1 it

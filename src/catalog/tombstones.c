@@ -209,3 +209,24 @@ tombstones_tables(void)
 		sql_run_array("SELECT DISTINCT relation::oid FROM replapply.tombstone",
 					  0, NULL));
 }
+
+/*
+ * Find the furthest whole number from first to last that a key column had in rows
+ * which are not in their table: deleted, queued or discarded.  NULL if none had.
+ */
+char *
+absent_keys_furthest(Oid relid, const char *column, int64 first, int64 last)
+{
+	return sql_first_value(sql_run(
+		psprintf("SELECT %s(n) FROM (SELECT CASE WHEN v ~ '^-?[0-9]{1,40}$' THEN v::numeric END FROM ("
+				 " SELECT key[array_position(key_columns, $1)] FROM replapply.tombstone t"
+				 "  JOIN replapply.multiwriter m ON m.relation = t.relation WHERE t.relation = $2::oid"
+				 " UNION ALL SELECT replapply.as_jsonb(key) ->> $1 FROM replapply.failed WHERE relation = ANY (" PARTITION_TREE_SQL
+				 ")"
+				 " UNION ALL SELECT replapply.as_jsonb(key) ->> $1 FROM replapply.conflict"
+				 "  WHERE resolution = 'discard' AND relation = ANY (" PARTITION_TREE_SQL
+				 ")"
+				 ") k (v)) k (n) WHERE n BETWEEN SYMMETRIC $3::numeric AND $4::numeric",
+				 first < last ? "max" : "min"),
+		column, oid_text(relid), int64_text(first), int64_text(last)));
+}

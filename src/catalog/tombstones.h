@@ -40,5 +40,7 @@ extern void tombstones_delete(Oid relid);
 extern uint64 tombstones_purge(const char *before);
 extern List *multiwriter_tables(void);
 extern List *tombstones_tables(void);
+extern char *absent_keys_furthest(Oid relid, const char *column, int64 first,
+								  int64 last);
 
 #endif

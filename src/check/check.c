@@ -289,7 +289,11 @@ check_stream(const Stream *stream, int64 max_slot_wal, ReturnSetInfo *result)
 		check_or_report(&checker, InvalidOid, check_source, &checker);
 	check_tables(&checker);
 	if (checker.connection)
+	{
 		check_or_report(&checker, InvalidOid, check_unsent, &checker);
+		check_or_report(&checker, InvalidOid, check_multiwriter_is_published,
+						&checker);
+	}
 
 	/* This comes last, since it may lock the record until the commit. */
 	before_record = list_length(checker.findings);

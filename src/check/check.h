@@ -55,6 +55,7 @@ extern void check_stream(const Stream *stream, int64 max_slot_wal,
 /* multiwriter_check.c */
 extern void check_multiwriter(Checker *checker, Target *target,
 							  const Rules *rules);
+extern void check_multiwriter_is_published(void *arg); /* a Checker */
 extern void check_peer(Checker *checker, const PublishedTable *table,
 					   const Rules *rules);
 

@@ -76,6 +76,7 @@ LANGUAGE sql AS $$
     DELETE FROM replapply.sighting WHERE stream = $1;
     DELETE FROM replapply.definition WHERE stream = $1;
     DELETE FROM replapply.schema_change WHERE stream = $1;
+    UPDATE replapply.member_link SET stream = NULL, identities = NULL WHERE stream = $1;
     DELETE FROM replapply.stream WHERE name = $1;
 $$;
 

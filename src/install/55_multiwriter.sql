@@ -8,7 +8,8 @@ CREATE FUNCTION repl_site() RETURNS text
 LANGUAGE c STABLE AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION repl_enable_multiwriter(
-    target regclass, delta_columns text[] = NULL)
+    target regclass, delta_columns text[] = NULL, merge jsonb = NULL,
+    column_groups jsonb = NULL)
 RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 
 CREATE FUNCTION repl_disable_multiwriter(target regclass) RETURNS void

@@ -159,12 +159,13 @@ refresh_with_pause(Job *job)
 	job->request = load_request(job, false, false);
 	refresh_check_rights(&job->request, job->relid);
 	load = load_begin(&job->request);
+	check_is_enabled(job, linitial(load->tables));
 	if (!is_empty)
 		check_rows_may_go(job, linitial(load->tables));
 	load_prepare(load);
 
 	/* Another writer may have come while we waited for the snapshot. */
-	lock_table(job->relid, ShareRowExclusiveLock);
+	lock_table(job->relid, refresh_lock_mode(&job->request));
 	if (is_empty && table_has_rows(job->relid))
 		check_rows_may_go(job, linitial(load->tables));
 	(void) load_table(load, linitial(load->tables));

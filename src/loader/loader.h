@@ -48,6 +48,7 @@ extern void jobs_launch(const Job *job, int count);
 
 /* refusal.c */
 extern RefreshRequest load_request(Job *job, bool is_parked, bool started_empty);
+extern void check_is_enabled(Job *job, const TableLoad *table);
 extern void check_rows_may_go(Job *job, const TableLoad *table);
 
 /* copy.c */

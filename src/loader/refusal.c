@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/membership.h"
 #include "loader/loader.h"
 
 static void
@@ -37,16 +38,23 @@ refuse_empty_source(void *arg)
 RefreshRequest
 load_request(Job *job, bool is_parked, bool started_empty)
 {
+	const Stream *stream = stream_get(job->stream);
+	bool between_members =
+		stream->links_members && OidIsValid(multiwriter_root(job->relid));
+
 	return (RefreshRequest){job->stream,
 							job->relid,
 							"",
 							.writes = true,
 							.delete_extra = true,
-							.allow_empty =
-								started_empty ||
-								stream_applies_ddl(stream_get(job->stream)),
+							.allow_empty = started_empty || between_members ||
+										   stream_applies_ddl(stream),
 							.allow_both_empty = true,
 							.in_background = is_parked,
+							.between_members = between_members,
+							.admits_writers =
+								between_members &&
+								membership_read().state != MEMBER_JOINING,
 							.on_empty_source = refuse_empty_source,
 							.callback_arg = job};
 }
@@ -71,5 +79,24 @@ check_rows_may_go(Job *job, const TableLoad *table)
 				   "");
 		if (option_choice(&options, OPT_ON_TRUNCATE) == CHOICE_SKIP)
 			refuse(job, "Its on_truncate is 'skip'.", "");
+	}
+}
+
+/* Refuse a member's multiwriter table that is yet to be enabled here. */
+void
+check_is_enabled(Job *job, const TableLoad *table)
+{
+	if (!stream_get(job->stream)->links_members ||
+		OidIsValid(multiwriter_root(job->relid)))
+		return;
+	foreach_ptr (const PublishedTable, source, table->sources)
+	{
+		if (match_name(VERSION_COLUMN, source->columns) < 0)
+			continue;
+		job->is_refused = true;
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table %s is a multiwriter table at the source, but not here",
+					   qualified_name(job->relid)),
+				errhint("Call repl_enable_multiwriter() here."));
 	}
 }

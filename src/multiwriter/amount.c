@@ -74,12 +74,14 @@ amount_of_value(const Column *column, Datum value, bool isnull)
 	}
 }
 
-/* Read the sum of a version's entry. An empty one is zero. */
+/* Read the sum of a version's entry.  An empty one, or another rule's, is zero. */
 Amount
 amount_of_sum(const Column *column, Span sum)
 {
 	Amount amount = {column};
-	char *next = sum.len > 0 ? span_cstring(sum) : NULL;
+	char *next = sum.len > 0 && merge_rule_of_sum(sum) == MERGE_DELTA ?
+					 span_cstring(sum) :
+					 NULL;
 
 	if (next && (strchr(next, ',') != NULL) != (count_parts(column) > 1))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),

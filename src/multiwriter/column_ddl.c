@@ -11,6 +11,7 @@
 #include "catalog/namespace.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/sql.h"
 #include "multiwriter/multiwriter.h"
 
 /* What DDL has done to a table's columns. */
@@ -37,10 +38,10 @@ present_names(const ColumnChange *change, const List *names, int first)
 
 	for (int i = first; i < list_length(names); i++)
 	{
-		const char *name = present_name(change, strVal(list_nth(names, i)));
+		const char *name = present_name(change, list_nth(names, i));
 
 		if (name)
-			present = lappend(present, makeString(pstrdup(name)));
+			present = lappend(present, pstrdup(name));
 	}
 	return present;
 }
@@ -50,7 +51,7 @@ static bool
 is_listed(const List *aliases, int first, const char *name)
 {
 	for (int i = first; i < list_length(aliases); i += 2)
-		if (strcmp(strVal(list_nth(aliases, i)), name) == 0)
+		if (strcmp(list_nth(aliases, i), name) == 0)
 			return true;
 	return false;
 }
@@ -60,8 +61,7 @@ add_alias(List *aliases, const char *column, const char *label)
 {
 	if (strcmp(column, label) == 0)
 		return aliases;
-	return lappend(lappend(aliases, makeString(pstrdup(column))),
-				   makeString(pstrdup(label)));
+	return lappend(lappend(aliases, pstrdup(column)), pstrdup(label));
 }
 
 static List *
@@ -70,10 +70,9 @@ present_aliases(const ColumnChange *change, const List *old)
 	List *aliases = NIL;
 
 	for (int i = 0; i + 1 < list_length(old); i += 2)
-		if (present_name(change, strVal(list_nth(old, i))))
-			aliases = add_alias(aliases,
-								present_name(change, strVal(list_nth(old, i))),
-								strVal(list_nth(old, i + 1)));
+		if (present_name(change, list_nth(old, i)))
+			aliases = add_alias(aliases, present_name(change, list_nth(old, i)),
+								list_nth(old, i + 1));
 	if (change->from && !is_listed(old, 0, change->from))
 		aliases = add_alias(aliases, change->to, change->from);
 
@@ -91,16 +90,27 @@ present_aliases(const ColumnChange *change, const List *old)
 	return aliases;
 }
 
+static List *
+present_rules(const ColumnChange *change, const List *old)
+{
+	List *rules = NIL;
+
+	foreach_ptr (const NamedRule, named, merge_rules_read(old))
+		rules = merge_rules_add(rules, named->rule,
+								present_names(change, named->columns, 0));
+	return merge_rules_write(rules);
+}
+
 static void
 update_arguments(const ColumnChange *change, OwnTrigger which)
 {
 	List *old = own_trigger_arguments(change->relid, which);
-	List *new = which == OWN_KEY ?
-					present_aliases(change, old) :
-					present_names(change, old,
-								  which == OWN_TRUNCATE ? WAS_NULLABLE : 0);
+	List *new = which == OWN_KEY   ? present_aliases(change, old) :
+				which == OWN_STAMP ? present_rules(change, old) :
+									 present_names(change, old, WAS_NULLABLE);
 
-	if (!equal(old, new))
+	if (strcmp(quote_list(old, quote_literal_cstr),
+			   quote_list(new, quote_literal_cstr)) != 0)
 		own_trigger_set_arguments(change->relid, which, new);
 }
 

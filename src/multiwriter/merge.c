@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/membership.h"
 #include "catalog/site.h"
 #include "multiwriter/multiwriter.h"
 
@@ -20,6 +21,9 @@ typedef struct Pairing
 	int column;
 } Pairing;
 
+/* Set when a change shows that this site has lost some of its own. */
+bool has_met_own_changes;
+
 static void
 report_namesake(const Target *target, Span site)
 {
@@ -28,8 +32,10 @@ report_namesake(const Target *target, Span site)
 				   target_name(target), span_cstring(site)),
 			errdetail(
 				"Two sites have that name, or one has kept it after losing changes, as by a restore."),
-			errhint(
-				"Give that site a new name with repl_set_site(). Then refresh its tables from every other site, and theirs from it."));
+			membership_read().id ?
+				errhint("Call repl_rejoin() at that site.") :
+				errhint(
+					"Give that site a new name with repl_set_site(). Then refresh its tables from every other site, and theirs from it."));
 }
 
 /*
@@ -42,7 +48,10 @@ check_not_ours(const Target *target, Span site)
 	const char *ours = site_name();
 
 	if (ours && span_equal(site, span_of(ours)))
+	{
+		has_met_own_changes = true;
 		report_namesake(target, site);
+	}
 }
 
 /* Raise an error if a generation that is new here bears this site's name. */
@@ -86,6 +95,47 @@ later_of(const Pairing *pairing)
 	return pairing->order > 0 ? &pairing->incoming : &pairing->local;
 }
 
+/* Was the entry written under the rule that its column has here? */
+static bool
+fits_rule(const Merge *merge, int column, const VersionEntry *entry)
+{
+	MergeRule rule = merge->versioning->rules[column];
+
+	return merge_rule_of_sum(entry->sum) ==
+		   (rule == MERGE_GROUP ? MERGE_LATEST : rule);
+}
+
+static void
+report_other_rule(const Merge *merge, int column, const VersionEntry *entry)
+{
+	const char *name = merge->target->columns[column].name;
+	const char *site = span_cstring(entry->site);
+	MergeRule ours = merge->versioning->rules[column];
+	MergeRule theirs = merge_rule_of_sum(entry->sum);
+
+	if (ours == MERGE_DELTA || theirs == MERGE_DELTA)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("sites disagree on whether \"%s\" is a delta column of table %s",
+					   name, target_name(merge->target)),
+				theirs == MERGE_DELTA ?
+					errdetail("It is one at site \"%s\", but not here.", site) :
+					errdetail("It is one here, but not at site \"%s\".", site),
+				errhint(
+					"Call repl_enable_multiwriter() with the same delta_columns at every site."));
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("sites disagree on how to merge column \"%s\" of table %s",
+				   name, target_name(merge->target)),
+			merges_by_value(theirs) ?
+				errdetail("It is merged by %s at site \"%s\", but not here.",
+						  merge_rule_name(theirs), site) :
+				errdetail("It is %s here, but not at site \"%s\".",
+						  merge_rules_describe(merge->versioning->named_rules,
+											   name),
+						  site),
+			errhint(
+				"Call repl_enable_multiwriter() with the same merge and column_groups at every site."));
+}
+
 static void
 check_pairing(Merge *merge, Pairing *pairing)
 {
@@ -102,19 +152,30 @@ check_pairing(Merge *merge, Pairing *pairing)
 	if (pairing->order <= 0)
 		return;
 	check_not_ours(merge->target, incoming->site);
-	if (pairing->column >= 0 &&
-		merge->versioning->is_delta[pairing->column] != entry_is_sum(incoming))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("sites disagree on whether \"%s\" is a delta column of table %s",
-					   merge->target->columns[pairing->column].name,
-					   target_name(merge->target)),
-				entry_is_sum(incoming) ?
-					errdetail("It is one at site \"%s\", but not here.",
-							  span_cstring(incoming->site)) :
-					errdetail("It is one here, but not at site \"%s\".",
-							  span_cstring(incoming->site)),
-				errhint(
-					"Call repl_enable_multiwriter() with the same delta_columns at every site."));
+	if (pairing->column >= 0 && !fits_rule(merge, pairing->column, incoming))
+		report_other_rule(merge, pairing->column, incoming);
+}
+
+/* A site that has the group has given its news to all of the group's columns. */
+static void
+check_group(const Merge *merge, const Bitmapset *group, const Pairing *pairings,
+			int count)
+{
+	for (const Pairing *news = pairings; news < pairings + count; news++)
+	{
+		int alike = 0;
+
+		if (news->order <= 0 || news->column < 0 ||
+			!bms_is_member(news->column, group))
+			continue;
+		for (const Pairing *other = pairings; other < pairings + count; other++)
+			alike += other->column >= 0 && bms_is_member(other->column, group) &&
+					 other->incoming.rank == news->incoming.rank &&
+					 span_equal(other->incoming.site, news->incoming.site);
+		if (alike < bms_num_members(group))
+			report_other_rule(merge, news->column, &news->incoming);
+		return;
+	}
 }
 
 static bool
@@ -142,6 +203,17 @@ note_loss(Merge *merge, const Pairing *pairing)
 		merge->lost = bms_add_member(merge->lost, pairing->column);
 }
 
+static void
+require_sent(const Merge *merge, int column)
+{
+	if (!row_sent(merge->incoming, column))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("change to table %s withholds column \"%s\", which its version says is newer",
+					   target_name(merge->target),
+					   merge->target->columns[column].name),
+				errhint("Send every column, in the old image or the new one."));
+}
+
 /*
  * Take a column from the row that changed it later.  The other edit counts as
  * lost only if another site made the later one without having seen it.
@@ -161,12 +233,7 @@ merge_column(Merge *merge, const Pairing *pairing)
 			note_loss(merge, pairing);
 		return;
 	}
-	if (!row_sent(merge->incoming, column))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("change to table %s withholds column \"%s\", which its version says is newer",
-					   target_name(merge->target),
-					   merge->target->columns[column].name),
-				errhint("Send every column, in the old image or the new one."));
+	require_sent(merge, column);
 	if (rivals && differs_from_old(merge, column, merge->local))
 		note_loss(merge, pairing);
 	row_take(&merge->row, column, merge->incoming);
@@ -227,12 +294,48 @@ merge_delta(Merge *merge, int index, const Pairing *pairings, int count)
 }
 
 /*
- * Merge the delta columns.  Usually the change was made to a row identical to
- * ours, and its value can be taken as it is.
+ * Merge a column by its values.  If only one row has news, its value must be
+ * the result; if not, the column has drifted.
  */
 static void
-merge_deltas(Merge *merge, const bool *explained, const Pairing *pairings,
-			 int count)
+merge_by_value(Merge *merge, int column, const Pairing *pairings, int count)
+{
+	const Pairing *ours = NULL;
+	const Pairing *theirs = NULL;
+	bool is_local;
+	bool is_incoming;
+
+	for (const Pairing *pairing = pairings; pairing < pairings + count;
+		 pairing++)
+		if (pairing->column == column && pairing->order != 0)
+			*(pairing->order > 0 ? &theirs : &ours) = pairing;
+	if (theirs == NULL)
+		return;
+	require_sent(merge, column);
+	by_value_merge(merge->versioning, column, &merge->row, merge->incoming);
+	is_local = row_same_image(merge->target, column, &merge->row, merge->local);
+	is_incoming =
+		row_same_image(merge->target, column, &merge->row, merge->incoming);
+
+	if (ours == NULL && !is_incoming)
+	{
+		note_drift(merge, column);
+		row_take(&merge->row, column,
+				 merge->trusts_incoming ? merge->incoming : merge->local);
+	}
+	else if (ours && is_local != is_incoming &&
+			 merge->versioning->rules[column] != MERGE_UNION)
+		note_loss(merge, &(Pairing){ours->local, theirs->incoming,
+									is_incoming ? 1 : -1, column});
+}
+
+/*
+ * Merge the columns whose writes are counted.  Usually the change was made to a
+ * row identical to ours, and a delta column's value can be taken as it is.
+ */
+static void
+merge_counted(Merge *merge, const bool *explained, const Pairing *pairings,
+			  int count)
 {
 	bool follows =
 		!merge->keeps_deltas &&
@@ -240,10 +343,12 @@ merge_deltas(Merge *merge, const bool *explained, const Pairing *pairings,
 
 	for (int i = 0; i < merge->target->ncolumns; i++)
 	{
-		if (!explained[i] || !merge->versioning->is_delta[i])
+		if (!explained[i] || merge->versioning->rules[i] < MERGE_DELTA)
 			continue;
 		target_set_error_column(merge->target, merge->target->columns[i].name);
-		if (follows && !differs_from_old(merge, i, merge->local))
+		if (merges_by_value(merge->versioning->rules[i]))
+			merge_by_value(merge, i, pairings, count);
+		else if (follows && !differs_from_old(merge, i, merge->local))
 			row_take(&merge->row, i, merge->incoming);
 		else
 			merge_delta(merge, i, pairings, count);
@@ -288,10 +393,12 @@ merge_pairing(Merge *merge, Pairing *pairing)
 	check_pairing(merge, pairing);
 	merge->gains |= pairing->order > 0;
 	if (pairing->order == 0 || pairing->column < 0 ||
-		merge->versioning->is_delta[column] != entry_is_sum(later))
+		!fits_rule(merge, column, later))
 		return false;
 
-	if (entry_is_sum(later))
+	if (merges_by_value(merge->versioning->rules[column]))
+		merge->keeps_columns |= pairing->order < 0;
+	else if (entry_is_sum(later))
 		merge->keeps_deltas |= pairing->order < 0;
 	else
 		merge_column(merge, pairing);
@@ -325,7 +432,9 @@ merge_rows(Merge *merge, bool trusts_incoming, const RowVersion *local,
 		version.entries[i] = *later_of(&pairings[i]);
 		is_new |= pairings[i].order > 0;
 	}
-	merge_deltas(merge, explained, pairings, count);
+	foreach_ptr (const Bitmapset, group, merge->versioning->groups)
+		check_group(merge, group, pairings, count);
+	merge_counted(merge, explained, pairings, count);
 	compare_unexplained(merge, explained);
 
 	if (is_new)

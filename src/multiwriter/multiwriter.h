@@ -8,6 +8,7 @@
 #include "commands/trigger.h"
 
 #include "catalog/tombstones.h"
+#include "multiwriter/merge_rules.h"
 #include "multiwriter/row_version.h"
 #include "storage/storage.h"
 
@@ -16,7 +17,7 @@
 /* Our triggers on a table.  They are also where its set-up is stored. */
 typedef enum OwnTrigger
 {
-	OWN_STAMP,	  /* its arguments are the delta columns */
+	OWN_STAMP,	  /* its arguments are the rules; see merge_rules.c */
 	OWN_KEY,	  /* its columns are the key and, to protect it, the version;
 				   * its arguments are pairs of a column and its label, where they
 				   * differ	  */
@@ -45,13 +46,16 @@ typedef struct Versioning
 	Target *table; /* with no options, and the key that the triggers name */
 	Oid root;	   /* which the tombstones belong to */
 	int version;   /* the column */
-	bool *is_delta;
-	Label *labels; /* sorted; of the columns that get stamps or sums */
+	List *named_rules;
+	MergeRule *rules; /* for each column */
+	List *groups;	  /* a Bitmapset of columns for each */
+	Label *labels;	  /* sorted; of the columns that get stamps or sums */
 	int nlabels;
 } Versioning;
 
 /* versioning.c */
 extern const Trigger *own_trigger(Relation rel, OwnTrigger which);
+extern List *own_trigger_strings(Relation rel, OwnTrigger which);
 extern bool rel_is_multiwriter(Relation rel);
 extern Oid multiwriter_root(Oid relid);
 extern Versioning *versioning_build(Relation rel);
@@ -59,7 +63,8 @@ extern void versioning_check_writes(const Versioning *versioning);
 extern Versioning *versioning_for_writes(Relation rel, CacheLoan *loan);
 extern const char *column_label_name(Relation rel, const char *column);
 extern int versioning_find_column(const Versioning *versioning, Span label);
-extern void check_delta_column(const Column *column);
+extern void check_ruled_column(const Column *column, MergeRule rule);
+extern const char *merge_rule_argument(MergeRule rule);
 
 static inline RowVersion
 version_of_row(const Versioning *versioning, const Row *row)
@@ -83,12 +88,19 @@ extern bool amount_equal(Amount a, Amount b);
 extern Datum amount_as_value(Amount amount);
 extern Span amount_as_sum(Amount amount);
 
+/* by_value.c */
+extern void by_value_check_type(const Column *column, MergeRule rule);
+extern void by_value_merge(const Versioning *versioning, int index, Row *row,
+						   const Row *other);
+extern void by_value_write(const Versioning *versioning, int index,
+						   const Row *old, Row *new);
+
 /* stamping.c */
 extern int clock_offset_ms;
 extern HeapTuple stamp_local_write(const TriggerData *trigger);
 
 /* tombstone.c */
-extern void tombstone_write(Versioning *versioning, const Row *row,
+extern bool tombstone_write(Versioning *versioning, const Row *row,
 							Stamp generation);
 extern bool tombstone_covers(Versioning *versioning, const Row *row,
 							 Stamp generation);
@@ -122,6 +134,7 @@ typedef struct Merge
 	int drifted; /* a column that differs for no reason, or -1 */
 } Merge;
 
+extern bool has_met_own_changes;
 extern void merge_rows(Merge *merge, bool trusts_incoming,
 					   const RowVersion *local, const RowVersion *incoming);
 extern void check_made_elsewhere(const Target *target,
@@ -131,7 +144,7 @@ extern void check_made_elsewhere(const Target *target,
 extern List *own_trigger_arguments(Oid relid, OwnTrigger which);
 extern void own_trigger_set_arguments(Oid relid, OwnTrigger which,
 									  List *arguments);
-extern void multiwriter_enable(Oid relid, const List *delta_columns);
+extern void multiwriter_enable(Oid relid, const List *rules);
 extern void multiwriter_disable(Oid relid);
 extern void multiwriter_adopt(Oid relid);
 extern void multiwriter_release(Oid relid);

@@ -41,6 +41,16 @@ alter_table(Oid relid, const char *action)
 		psprintf("ALTER TABLE %s %s", qualified_name(relid), action));
 }
 
+static List *
+string_nodes(const List *strings)
+{
+	List *nodes = NIL;
+
+	foreach_ptr (char, string, strings)
+		nodes = lappend(nodes, makeString(string));
+	return nodes;
+}
+
 /*
  * Create or replace one of our triggers.  This is not done in SQL, since the
  * caller may lack the right to name our schema.
@@ -55,8 +65,8 @@ create_trigger(Oid relid, OwnTrigger which, List *arguments, List *columns)
 	statement->row = which != OWN_TRUNCATE;
 	statement->timing = own_triggers[which].timing;
 	statement->events = own_triggers[which].events;
-	statement->args = arguments;
-	statement->columns = columns;
+	statement->args = string_nodes(arguments);
+	statement->columns = string_nodes(columns);
 	(void) CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid,
 								 InvalidOid,
 								 atooid(sql_run("SELECT $1::regproc::oid",
@@ -84,22 +94,16 @@ drop_trigger(Oid relid, OwnTrigger which)
 static List *
 append_name(List *names, const char *name)
 {
-	return lappend(names, makeString(pstrdup(name)));
+	return lappend(names, pstrdup(name));
 }
 
-/*
- * List the arguments of one of our triggers as String nodes; NIL if it is
- * absent.
- */
+/* Lock a table exclusively, and list the arguments of one of our triggers. */
 List *
 own_trigger_arguments(Oid relid, OwnTrigger which)
 {
 	Relation rel = relation_open(relid, AccessExclusiveLock);
-	const Trigger *trigger = own_trigger(rel, which);
-	List *arguments = NIL;
+	List *arguments = own_trigger_strings(rel, which);
 
-	for (int i = 0; trigger && i < trigger->tgnargs; i++)
-		arguments = append_name(arguments, trigger->tgargs[i]);
 	relation_close(rel, NoLock);
 	return arguments;
 }
@@ -200,8 +204,8 @@ multiwriter_adopt(Oid relid)
 static void
 restore(Oid relid, const List *state)
 {
-	char identity = strVal(list_nth(state, WAS_IDENTITY))[0];
-	const char *index = strVal(list_nth(state, WAS_IDENTITY_INDEX));
+	char identity = *(char *) list_nth(state, WAS_IDENTITY);
+	const char *index = list_nth(state, WAS_IDENTITY_INDEX);
 	ListCell *cell;
 
 	if (identity == REPLICA_IDENTITY_INDEX &&
@@ -213,9 +217,9 @@ restore(Oid relid, const List *state)
 							   "REPLICA IDENTITY NOTHING" :
 							   "REPLICA IDENTITY DEFAULT");
 	for_each_from (cell, state, WAS_NULLABLE)
-		if (get_attnum(relid, strVal(lfirst(cell))) != InvalidAttrNumber)
+		if (get_attnum(relid, lfirst(cell)) != InvalidAttrNumber)
 			alter_table(relid, psprintf("ALTER %s DROP NOT NULL",
-										quote_identifier(strVal(lfirst(cell)))));
+										quote_identifier(lfirst(cell))));
 }
 
 /* Undo multiwriter_adopt(). */
@@ -245,8 +249,9 @@ require_root(Oid relid)
 typedef struct Columns
 {
 	List *key; /* as OWN_KEY lists it */
-	List *deltas;
-	List *nullable; /* of those */
+	List *rules;
+	Bitmapset *ruled;
+	List *nullable; /* of the delta columns */
 } Columns;
 
 static void
@@ -296,26 +301,42 @@ name_key(Columns *named, const Target *target)
 }
 
 static void
-name_delta(Columns *named, const Target *target, const char *name)
+name_rule(Columns *named, const Target *target, const NamedRule *given)
 {
-	int index = target_find_column(target, name);
-	const Column *column;
+	Bitmapset *columns = NULL;
+	List *names = NIL;
 
-	if (index < 0)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("column \"%s\" named in delta_columns does not exist in table %s",
-					   name, target_name(target)));
-	column = &target->columns[index];
-	check_delta_column(column);
-	if (list_member(named->deltas, makeString(pstrdup(column->name))))
-		return;
-	named->deltas = append_name(named->deltas, column->name);
-	if (!column->attr->attnotnull)
-		named->nullable = append_name(named->nullable, column->name);
+	foreach_ptr (const char, name, given->columns)
+	{
+		int index = target_find_column(target, name);
+		const Column *column;
+
+		if (index < 0)
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+					errmsg("column \"%s\" named in %s does not exist in table %s",
+						   name, merge_rule_argument(given->rule),
+						   target_name(target)));
+		column = &target->columns[index];
+		check_ruled_column(column, given->rule);
+		if (bms_is_member(index, named->ruled))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("column \"%s\" cannot have more than one rule or group",
+						   column->name),
+					errhint(
+						"An argument that is left out keeps its value. To clear it, pass an empty one."));
+		if (bms_is_member(index, columns))
+			continue;
+		columns = bms_add_member(columns, index);
+		names = append_name(names, column->name);
+		if (given->rule == MERGE_DELTA && !column->attr->attnotnull)
+			named->nullable = append_name(named->nullable, column->name);
+	}
+	named->ruled = bms_union(named->ruled, columns);
+	named->rules = merge_rules_add(named->rules, given->rule, names);
 }
 
 static Columns
-name_columns(Oid relid, const List *delta_columns)
+name_columns(Oid relid, const List *rules)
 {
 	Columns named = {0};
 	Options options = {0};
@@ -327,8 +348,8 @@ name_columns(Oid relid, const List *delta_columns)
 	target = target_open(&ws, relid, &options);
 	check_key(target);
 	name_key(&named, target);
-	foreach_ptr (const String, name, delta_columns)
-		name_delta(&named, target, name->sval);
+	foreach_ptr (const NamedRule, rule, rules)
+		name_rule(&named, target, rule);
 	workspace_close(&ws);
 	return named;
 }
@@ -379,10 +400,10 @@ provide_version_column(Oid relid)
 
 /*
  * Make a table a multiwriter table, or mend the set-up of one that already is.
- * delta_columns is a list of String nodes.
+ * rules is a list of NamedRules.
  */
 void
-multiwriter_enable(Oid relid, const List *delta_columns)
+multiwriter_enable(Oid relid, const List *rules)
 {
 	Columns named;
 
@@ -392,19 +413,18 @@ multiwriter_enable(Oid relid, const List *delta_columns)
 
 	/* First, since a replica identity's index would pass for the key. */
 	multiwriter_adopt(relid);
-	named = name_columns(relid, delta_columns);
+	named = name_columns(relid, rules);
 
 	provide_version_column(relid);
-	foreach_ptr (const String, name, named.nullable)
+	foreach_ptr (const char, name, named.nullable)
 	{
-		alter_table(relid, psprintf("ALTER %s SET NOT NULL",
-									quote_identifier(name->sval)));
-		ereport(NOTICE,
-				errmsg("delta column \"%s\" was made NOT NULL", name->sval));
+		alter_table(relid,
+					psprintf("ALTER %s SET NOT NULL", quote_identifier(name)));
+		ereport(NOTICE, errmsg("delta column \"%s\" was made NOT NULL", name));
 	}
 	create_trigger(relid, OWN_TRUNCATE,
 				   list_concat(former_state(relid), named.nullable), NIL);
-	create_trigger(relid, OWN_STAMP, named.deltas, NIL);
+	create_trigger(relid, OWN_STAMP, merge_rules_write(named.rules), NIL);
 	create_trigger(relid, OWN_KEY, own_trigger_arguments(relid, OWN_KEY),
 				   named.key);
 	foreach_oid (member, find_all_inheritors(relid, NoLock, NULL))

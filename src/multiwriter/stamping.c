@@ -11,6 +11,7 @@
 #include "utils/datum.h"
 #include "utils/timestamp.h"
 
+#include "catalog/membership.h"
 #include "catalog/origin.h"
 #include "catalog/site.h"
 #include "multiwriter/multiwriter.h"
@@ -53,6 +54,9 @@ start_generation(Versioning *versioning, Row *row)
 {
 	RowVersion version = {stamp_now()};
 
+	for (int i = 0; i < versioning->table->ncolumns; i++)
+		if (merges_by_value(versioning->rules[i]))
+			by_value_write(versioning, i, NULL, row);
 	version.generation.time =
 		time_after(tombstone_ceiling(versioning, row), version.generation.time);
 	set_version(versioning, row, &version);
@@ -61,7 +65,8 @@ start_generation(Versioning *versioning, Row *row)
 static void
 end_generation(Versioning *versioning, const Row *row)
 {
-	tombstone_write(versioning, row, version_of_row(versioning, row).generation);
+	(void) tombstone_write(versioning, row,
+						   version_of_row(versioning, row).generation);
 }
 
 /* Has the update changed a column? Equal TOAST pointers are not followed. */
@@ -84,7 +89,6 @@ add_to_sum(VersionEntry *entry, const Column *column, int index, const Row *old,
 	Amount from = amount_of_value(column, old->values[index], old->nulls[index]);
 	Amount to = amount_of_value(column, new->values[index], new->nulls[index]);
 
-	entry->rank++;
 	entry->sum =
 		amount_as_sum(amount_moved(amount_of_sum(column, entry->sum), from, to));
 
@@ -93,34 +97,81 @@ add_to_sum(VersionEntry *entry, const Column *column, int index, const Row *old,
 		new->values[index] = amount_as_value(amount_moved(from, from, to));
 }
 
+/* A column's entry for its last change, which starts at the generation's time. */
+static VersionEntry *
+stamp_entry(RowVersion *version, const Label *label)
+{
+	return row_version_entry(version, (VersionEntry){label->text,
+													 version->generation.time});
+}
+
+/* Give all of a group's columns one stamp, above all their old ones. */
+static void
+stamp_group(const Versioning *versioning, RowVersion *version,
+			const Bitmapset *group, Stamp now)
+{
+	const Label *end = versioning->labels + versioning->nlabels;
+
+	for (const Label *label = versioning->labels; label < end; label++)
+		if (bms_is_member(label->column, group))
+			now.time = time_after(stamp_entry(version, label)->rank, now.time);
+	for (const Label *label = versioning->labels; label < end; label++)
+		if (bms_is_member(label->column, group))
+			*stamp_entry(version, label) =
+				(VersionEntry){label->text, now.time, now.site};
+}
+
+/* Record a column's change in the version, unless it is in a group. */
+static void
+stamp_column(const Versioning *versioning, RowVersion *version,
+			 const Label *label, Stamp now, const Row *old, Row *new)
+{
+	MergeRule rule = versioning->rules[label->column];
+	VersionEntry *entry;
+
+	if (rule == MERGE_LATEST)
+	{
+		entry = stamp_entry(version, label);
+		entry->rank = time_after(entry->rank, now.time);
+		entry->site = now.site;
+		return;
+	}
+	entry = row_version_entry(version, (VersionEntry){label->text, 0, now.site,
+													  span_of("")});
+	entry->rank++;
+	if (rule == MERGE_DELTA)
+		add_to_sum(entry, &versioning->table->columns[label->column],
+				   label->column, old, new);
+	else
+		entry->sum = merge_rule_mark(rule);
+}
+
 static void
 stamp_columns(Versioning *versioning, const Row *old, Row *new)
 {
 	RowVersion version = version_of_row(versioning, old);
 	Stamp now = stamp_now();
+	Bitmapset *grouped = NULL;
 	bool any = false;
 
 	for (int i = 0; i < versioning->nlabels; i++)
 	{
 		int column = versioning->labels[i].column;
-		VersionEntry subject = {versioning->labels[i].text, .site = now.site};
-		VersionEntry *entry;
 
 		if (!is_changed(versioning->table, column, old, new))
 			continue;
 		any = true;
-		if (versioning->is_delta[column])
-		{
-			subject.sum = span_of("");
-			add_to_sum(row_version_entry(&version, subject),
-					   &versioning->table->columns[column], column, old, new);
-			continue;
-		}
-		subject.rank = version.generation.time;
-		entry = row_version_entry(&version, subject);
-		entry->rank = time_after(entry->rank, now.time);
-		entry->site = now.site;
+		if (merges_by_value(versioning->rules[column]))
+			by_value_write(versioning, column, old, new);
+		if (versioning->rules[column] == MERGE_GROUP)
+			grouped = bms_add_member(grouped, column);
+		else
+			stamp_column(versioning, &version, &versioning->labels[i], now, old,
+						 new);
 	}
+	foreach_ptr (const Bitmapset, group, versioning->groups)
+		if (bms_overlap(group, grouped))
+			stamp_group(versioning, &version, group, now);
 	if (any)
 		set_version(versioning, new, &version);
 	else
@@ -232,6 +283,8 @@ stamp_local_write(const TriggerData *trigger)
 					   RelationGetRelationName(rel)),
 				errdetail(
 					"The whole transaction is tagged as applied, so the write would never reach the other sites."));
+	if (TRIGGER_FIRED_BEFORE(trigger->tg_event))
+		membership_check_write(rel);
 	versioning = versioning_for_writes(rel, &loan);
 	result = stamp_row(trigger, versioning);
 	table_cache_put(loan, versioning);

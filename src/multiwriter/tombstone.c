@@ -161,9 +161,10 @@ probe_next(Probe *probe)
 
 /*
  * Record that a generation of the row's key is deleted, unless a committed
- * tombstone already says so.  With no row, raise the table's horizon.
+ * tombstone already says so; returns false then.  With no row, raise the
+ * table's horizon.
  */
-void
+bool
 tombstone_write(Versioning *versioning, const Row *row, Stamp generation)
 {
 	Probe probe;
@@ -186,6 +187,7 @@ tombstone_write(Versioning *versioning, const Row *row, Stamp generation)
 							  row_version_write(&(RowVersion){generation}),
 							  generation.time);
 	tombstone_scan_end(probe.scan);
+	return !known;
 }
 
 /* Has that generation been deleted?  This waits for whoever is deleting it. */

@@ -33,6 +33,18 @@ own_trigger(Relation rel, OwnTrigger which)
 	return NULL;
 }
 
+/* List the arguments of one of our triggers; NIL if the table lacks it. */
+List *
+own_trigger_strings(Relation rel, OwnTrigger which)
+{
+	const Trigger *trigger = own_trigger(rel, which);
+	List *arguments = NIL;
+
+	for (int i = 0; trigger && i < trigger->tgnargs; i++)
+		arguments = lappend(arguments, pstrdup(trigger->tgargs[i]));
+	return arguments;
+}
+
 /* Has multiwriter been enabled on the table? */
 bool
 rel_is_multiwriter(Relation rel)
@@ -99,9 +111,17 @@ require_column(const Versioning *versioning, const char *name)
 	return attnum - 1;
 }
 
-/* Raise an error if the column cannot be a delta column. */
-void
-check_delta_column(const Column *column)
+/* The argument of repl_enable_multiwriter() that sets a rule. */
+const char *
+merge_rule_argument(MergeRule rule)
+{
+	return rule == MERGE_DELTA ? "delta_columns" :
+		   rule == MERGE_GROUP ? "column_groups" :
+								 "merge";
+}
+
+static void
+check_delta_type(const Column *column)
 {
 	bool is_float =
 		column->base_type == FLOAT4OID || column->base_type == FLOAT8OID;
@@ -116,26 +136,50 @@ check_delta_column(const Column *column)
 					errdetail("It is of type %s, not an integer type, numeric, money or interval.",
 							  format_type_be(column->attr->atttypid)),
 				is_float ? errhint("Use numeric.") : 0);
-	if (column->is_key || column->attr->attgenerated)
+}
+
+/* Raise an error if the column cannot have the rule. */
+void
+check_ruled_column(const Column *column, MergeRule rule)
+{
+	const char *detail = column->is_key				? "It is part of the key." :
+						 column->attr->attgenerated ? "It is generated." :
+						 strcmp(column->name, VERSION_COLUMN) == 0 ?
+													  "It holds the version." :
+													  NULL;
+
+	if (rule == MERGE_DELTA)
+		check_delta_type(column);
+	if (merges_by_value(rule))
+		by_value_check_type(column, rule);
+	if (detail)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("column \"%s\" cannot be used in delta_columns",
-					   column->name),
-				column->is_key ? errdetail("It is part of the key.") :
-								 errdetail("It is generated."));
+				errmsg("column \"%s\" cannot be used in %s", column->name,
+					   merge_rule_argument(rule)),
+				errdetail_internal("%s", detail));
 }
 
 static void
-read_deltas(Versioning *versioning)
+read_rules(Versioning *versioning)
 {
-	const Trigger *trigger = require_trigger(versioning, OWN_STAMP);
-
-	versioning->is_delta = palloc0(versioning->table->ncolumns);
-	for (int i = 0; i < trigger->tgnargs; i++)
+	(void) require_trigger(versioning, OWN_STAMP);
+	versioning->named_rules =
+		merge_rules_read(own_trigger_strings(versioning->rel, OWN_STAMP));
+	versioning->rules = palloc0(versioning->table->ncolumns * sizeof(MergeRule));
+	foreach_ptr (const NamedRule, named, versioning->named_rules)
 	{
-		int column = require_column(versioning, trigger->tgargs[i]);
+		Bitmapset *columns = NULL;
 
-		check_delta_column(&versioning->table->columns[column]);
-		versioning->is_delta[column] = true;
+		foreach_ptr (const char, name, named->columns)
+		{
+			int column = require_column(versioning, name);
+
+			check_ruled_column(&versioning->table->columns[column], named->rule);
+			versioning->rules[column] = named->rule;
+			columns = bms_add_member(columns, column);
+		}
+		if (named->rule == MERGE_GROUP)
+			versioning->groups = lappend(versioning->groups, columns);
 	}
 }
 
@@ -203,7 +247,7 @@ versioning_build(Relation rel)
 					  "Column \"" VERSION_COLUMN "\" is not of type text.");
 	key = require_trigger(versioning, OWN_KEY);
 	target_set_key(versioning->table, key->tgattr, key->tgnattr - 1);
-	read_deltas(versioning);
+	read_rules(versioning);
 	make_labels(versioning);
 	return versioning;
 }

@@ -89,6 +89,34 @@ converge_check(RowChange *c)
 }
 
 /*
+ * Refuse a write that a trigger has suppressed or altered, since this site
+ * would have another row than the others under the same version.
+ */
+void
+converge_check_written(const RowChange *c, const Row *decided,
+					   const Row *written, bool is_suppressed)
+{
+	const char *altered = NULL;
+
+	for (int i = 0;
+		 written->values != decided->values && i < c->target->ncolumns; i++)
+		if (c->target->columns[i].replicated &&
+			decided->cells[i] >= CELL_DEFAULT &&
+			!row_same_image(c->target, i, decided, written))
+			altered = c->target->columns[i].name;
+	if (is_suppressed || altered)
+		ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+				is_suppressed ?
+					errmsg("trigger suppressed a write to multiwriter table %s",
+						   target_name(c->target)) :
+					errmsg("trigger changed column \"%s\" of multiwriter table %s",
+						   altered, target_name(c->target)),
+				errdetail("The row would differ from that of the other sites."),
+				errhint(
+					"Let the trigger fire for local writes only, with ALTER TABLE ... ENABLE TRIGGER. For a value that must never go back, see the merge argument of repl_enable_multiwriter()."));
+}
+
+/*
  * The incoming row, with the local columns of the row that it replaces, if any.
  */
 static Row
@@ -188,7 +216,11 @@ decide_merge(const RowChange *c, Decision *d, Conflict conflict,
 	Merge merge = given;
 	Choice resolution;
 
-	merge_rows(&merge, c->change->flags & CHANGE_LOAD, local, incoming);
+	/* Members load from each other at once, and would swap what has drifted. */
+	merge_rows(&merge,
+			   (c->change->flags & CHANGE_LOAD) &&
+				   (c->is_paired || !c->rules->stream->links_members),
+			   local, incoming);
 	if (merge.drifted >= 0 && !merge.trusts_incoming &&
 		resolve_drift(c, conflict, here, merge.drifted) == CHOICE_OVERWRITE)
 	{
@@ -242,8 +274,9 @@ decide_departure(const RowChange *c, Decision *d)
 
 	if (c->local == NULL)
 	{
-		settle(d, deletes ? OPT_DELETE_MISSING : OPT_UPDATE_MISSING,
-			   CHOICE_SKIP, NULL);
+		if (!c->was_deleted)
+			settle(d, deletes ? OPT_DELETE_MISSING : OPT_UPDATE_MISSING,
+				   CHOICE_SKIP, NULL);
 		return NULL;
 	}
 	if (row_same_image(c->target, c->rules->versioning->version, &c->old,

@@ -4,6 +4,7 @@
  *
  * The source of a multiwriter table is one site among equals, so its rows are
  * merged, not copied. The caller pairs the rows, and has locked the table.
+ * Only a merge can do without either, and then finds its rows as a change does.
  */
 #include "postgres.h"
 
@@ -21,6 +22,14 @@ load_pair_row(RowChange *c, Row source, Found *local, bool merges)
 	c->merges = merges && c->rules->versioning;
 	if (c->merges)
 		converge_check(c);
+}
+
+/* Have a source row merged into a multiwriter table that others are writing. */
+void
+load_offer_row(RowChange *c, Row source)
+{
+	load_pair_row(c, source, NULL, true);
+	c->is_paired = false;
 }
 
 /*
@@ -43,11 +52,13 @@ load_pair_extra(RowChange *c, Found *local, bool writes)
 
 /* Set a tombstone of the source against the local row with its key. */
 void
-load_pair_tombstone(RowChange *c)
+load_pair_tombstone(RowChange *c, bool is_locked)
 {
 	(void) multiwriter_policy.prepare(&multiwriter_policy, c);
-	c->is_paired = c->merges = true;
-	c->local = target_find(c->target, &c->old, FIND_BEFORE_INSERT);
+	c->merges = true;
+	c->is_paired = is_locked;
+	if (is_locked)
+		c->local = target_find(c->target, &c->old, FIND_BEFORE_INSERT);
 }
 
 static void
@@ -57,7 +68,7 @@ merge_versions(const RowChange *c, Decision *d)
 	bool deletes = c->change->kind == CHANGE_DELETE;
 
 	*d = multiwriter_policy.decide(&multiwriter_policy, c);
-	d->takes_key = false;
+	d->takes_key &= !c->is_paired;
 	if (d->writes && local && !deletes)
 		d->row = row_overlay(c->target, local, &d->row);
 
@@ -74,7 +85,7 @@ load_decide(const RowChange *c, bool is_repeat)
 	bool deletes = c->change->kind == CHANGE_DELETE;
 	Decision d = {0};
 
-	Assert(c->is_paired);
+	Assert(c->is_paired || c->merges);
 	if (c->merges)
 		merge_versions(c, &d);
 	else if (deletes)

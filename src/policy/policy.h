@@ -49,6 +49,7 @@ typedef struct RowChange
 	bool assigns_deltas;
 	bool leaves_tombstone; /* for the old row, on a multiwriter table */
 	Stamp old_generation;
+	bool was_deleted; /* that generation had a tombstone already */
 
 	/* A row of a load comes with its local row, so none is searched for. */
 	bool is_paired;
@@ -134,11 +135,14 @@ extern bool row_change_column_differs(const RowChange *c, int column);
 
 /* converge.c */
 extern void converge_check(RowChange *c);
+extern void converge_check_written(const RowChange *c, const Row *decided,
+								   const Row *written, bool is_suppressed);
 
 /* load.c */
+extern void load_offer_row(RowChange *c, Row source);
 extern void load_pair_row(RowChange *c, Row source, Found *local, bool merges);
 extern void load_pair_extra(RowChange *c, Found *local, bool writes);
-extern void load_pair_tombstone(RowChange *c);
+extern void load_pair_tombstone(RowChange *c, bool is_locked);
 extern Decision load_decide(const RowChange *c, bool is_repeat);
 
 /* version.c */
@@ -181,6 +185,13 @@ extern TriggerAnswer ask_triggers(const RowChange *c, Conflict conflict,
 extern const ConflictCall *current_conflict_call(void);
 extern void conflict_call_use_default(void);
 extern int trigger_depth(void);
+
+/* Note that the change's tombstone was there before it came. */
+static inline void
+row_change_note_deleted(RowChange *c, bool was_deleted)
+{
+	c->was_deleted = was_deleted;
+}
 
 /* Give the change the local rows that were found for it. */
 static inline void

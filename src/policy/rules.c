@@ -150,11 +150,11 @@ bind_versioning(Rules *rules, const Target *target)
 			refuse_divergence(target,
 							  "Its key, or key_columns, is not the key that its tombstones are kept by.");
 		if (!column->replicated &&
-			(i == versioning->version || versioning->is_delta[i]))
+			(i == versioning->version || versioning->rules[i] != MERGE_LATEST))
 			refuse_divergence(target,
 							  psprintf("Column \"%s\" is local or ignored.",
 									   column->name));
-		if (rules->is_delta[i] && !versioning->is_delta[i])
+		if (rules->is_delta[i] && versioning->rules[i] != MERGE_DELTA)
 			refuse_divergence(target,
 							  psprintf("Column \"%s\" is in the delta_columns of repl_set_table(), but not in those of repl_enable_multiwriter().",
 									   column->name));

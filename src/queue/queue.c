@@ -114,6 +114,17 @@ queue_create(Applier *applier)
 	return queue;
 }
 
+/* See blocker_of().  *last is the last table that this has held for. */
+static bool
+blocks_nothing(const Queue *queue, const FailedChange *failed, Oid *last)
+{
+	if (!queue->applier->stream->links_members || !OidIsValid(failed->relid))
+		return false;
+	if (failed->relid != *last && OidIsValid(multiwriter_root(failed->relid)))
+		*last = failed->relid;
+	return failed->relid == *last;
+}
+
 /*
  * Take note of all the changes that wait.  retried lists, in the same order,
  * those that block nothing yet.  Nothing blocks the rows of a load.
@@ -123,6 +134,7 @@ queue_load(Queue *queue, const List *all, const List *retried)
 {
 	List *blocking = NIL;
 	int next_retried = 0;
+	Oid merged = InvalidOid;
 
 	Assert(!queue->is_loaded);
 	queue->is_loaded = true;
@@ -133,7 +145,8 @@ queue_load(Queue *queue, const List *all, const List *retried)
 		if (next_retried < list_length(retried) &&
 			failed == list_nth(retried, next_retried))
 			next_retried++;
-		else if (queue->applier->mode.load == NULL)
+		else if (queue->applier->mode.load == NULL &&
+				 !blocks_nothing(queue, failed, &merged))
 			blocking = lappend(blocking, failed);
 	}
 	if (blocking != NIL)

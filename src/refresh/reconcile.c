@@ -106,7 +106,8 @@ run_stages(Reconcile *r)
 	else
 	{
 		read_source(r, match_pair, r->postponed);
-		if (r->request.delete_extra && !r->was_empty)
+		if (r->request.delete_extra && !r->was_empty &&
+			(!r->request.between_members || r->horizon != NO_HORIZON))
 			run_stage(r, PHASE_DELETING, next_unseen_row, match_pair, NULL);
 	}
 
@@ -197,7 +198,7 @@ reconcile_run(Reconcile *r)
 	if (r->request.writes && !r->request.in_background)
 		require_no_load(r);
 	if (r->request.writes)
-		lock_table(r->relid, ShareRowExclusiveLock);
+		lock_table(r->relid, refresh_lock_mode(&r->request));
 	r->keeps_extra = !r->request.delete_extra && r->tombstones == NULL;
 	describe_target(r);
 	queued_gather(r);

@@ -100,6 +100,8 @@ typedef struct RefreshRequest
 
 	/* Only a loader has these.  The function may raise an error of its own. */
 	bool in_background;
+	bool between_members; /* so a row with no version is as good as any */
+	bool admits_writers;  /* the table is merged without being locked */
 	void (*on_empty_source)(void *arg);
 
 	/* Only a comparison has this. */
@@ -263,6 +265,13 @@ extern int64 queued_end(Reconcile *r);
 
 /* queued_above.c */
 extern void adopt_queued_rows(const Reconcile *r);
+
+/* The lock on a table that is written. */
+static inline LOCKMODE
+refresh_lock_mode(const RefreshRequest *request)
+{
+	return request->admits_writers ? RowExclusiveLock : ShareRowExclusiveLock;
+}
 
 /* The stage's pair that a change is the start of. */
 static inline Pair *

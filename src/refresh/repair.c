@@ -78,12 +78,22 @@ check_foreign_sums(Reconcile *r, const Pair *pair, Target *target,
 	}
 }
 
+/* Has a writer replaced the row?  Its successor may be the one that was claimed. */
+static bool
+is_superseded(Target *target, const Found *found)
+{
+	const Found *latest = target_find(target, &found->row, FIND_UNEXPECTED);
+
+	return latest == NULL || !found_same(latest, found);
+}
+
 static Outcome
 match_extra(Reconcile *r, const Pair *pair, RowChange *c)
 {
 	Found *found = target_fetch(c->target, pair->leaf, pair->tid);
 
 	if (!mapping_owns_row(c->target, &found->row) ||
+		(r->request.admits_writers && is_superseded(c->target, found)) ||
 		(counts_so_far(r)[OUTCOME_FAILED] > 0 && !r->keyless &&
 		 key_has_failed(r, pairing_hash(r, c->target, &found->row))) ||
 		(r->request.report == NULL && !is_extra_for_good(r, c, &found->row)))
@@ -151,6 +161,11 @@ match_pair(Reconcile *r, Pair *pair, RowChange *c)
 	if (pair->repeats && !r->request.writes)
 		return OUTCOME_DUPLICATE;
 
+	if (r->request.admits_writers)
+	{
+		load_offer_row(c, row);
+		return OUTCOME_UNDECIDED;
+	}
 	found = find_local(r, pair, c->target, &row);
 	pair->meets_earlier = meets_earlier_reading(r, pair, found);
 	if (found && r->load && r->load->foreign_sums != NIL &&
@@ -207,6 +222,10 @@ decide_pair(const Policy *policy, const RowChange *c)
 	bool is_repeat = pair->meets_earlier &&
 					 (!pair->follows_failure || was_written(r, c->local));
 	Decision d = load_decide(c, is_repeat);
+
+	if (r->request.admits_writers && c->local &&
+		pair->change.kind == CHANGE_INSERT)
+		(void) mark_seen(r, found_leaf(c->local), c->local->tid);
 
 	/* A repeat waits too, behind the reading that it repeats. */
 	if (r->postpones && pair->change.kind == CHANGE_INSERT &&

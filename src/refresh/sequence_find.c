@@ -357,6 +357,16 @@ add_published_tables(SequenceSearch *search)
 		run_and_roll_back(match_table, match);
 }
 
+/* Return each column of a table that a sequence feeds, in any partition, and
+ * that sequence's OID. */
+SqlResult
+table_sequence_columns(Oid relid)
+{
+	return sql_run("SELECT DISTINCT attname, sequence FROM (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid)) member (relid), " COLUMN_SEQUENCES_SQL
+				   " ORDER BY 1, 2",
+				   oid_text(relid));
+}
+
 /* List the LocalSequences of a stream's tables, in the order of their OIDs. */
 List *
 stream_sequences(const Stream *stream)

@@ -5,6 +5,7 @@
 #ifndef REPLAPPLY_REFRESH_SEQUENCES_H
 #define REPLAPPLY_REFRESH_SEQUENCES_H
 
+#include "catalog/sql.h"
 #include "catalog/stream.h"
 #include "target/owner.h"
 
@@ -46,6 +47,7 @@ typedef struct LocalSequence
 } LocalSequence;
 
 /* sequence_find.c */
+extern SqlResult table_sequence_columns(Oid relid);
 extern List *stream_sequences(const Stream *stream);
 
 /* sequence_scan.c */

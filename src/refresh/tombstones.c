@@ -15,7 +15,8 @@ is_extra_for_good(const Reconcile *r, const RowChange *c, const Row *local)
 {
 	const Versioning *versioning = c->rules->versioning;
 
-	if (versioning == NULL || local->nulls[versioning->version])
+	if (versioning == NULL ||
+		(local->nulls[versioning->version] && !r->request.between_members))
 		return true;
 	if (version_of_row(versioning, local).generation.time > r->horizon)
 		return false;
@@ -40,7 +41,7 @@ next_tombstone(Reconcile *r, Pair *pair)
 static Outcome
 take_tombstone(Reconcile *r, Pair *pair, RowChange *c)
 {
-	load_pair_tombstone(c);
+	load_pair_tombstone(c, !r->request.admits_writers);
 	return OUTCOME_UNDECIDED;
 }
 
@@ -61,7 +62,8 @@ copy_horizon(Reconcile *r)
 	Change change = {.relid = r->relid};
 
 	applier_enter(r->session->applier);
-	tombstone_write(table_find(r->session->applier, &change)->rules.versioning,
-					NULL, (Stamp){r->horizon, span_of("-")});
+	(void) tombstone_write(table_find(r->session->applier, &change)
+							   ->rules.versioning,
+						   NULL, (Stamp){r->horizon, span_of("-")});
 	applier_leave(r->session->applier);
 }

@@ -286,6 +286,10 @@ session_finish(Session *session)
 					   bookmark && bookmark->in_transaction))
 		bookmark_set_rechecks(bookmark, true);
 	CommandCounterIncrement();
+	if (session->stream->links_members &&
+		session->applier->mode.purpose == PURPOSE_APPLY &&
+		session->applier->progress.counts.of[OUTCOME_FAILED] > 0)
+		failed_delete_replaced(session->stream->name);
 	if (uses_origin(session->applier->mode.purpose))
 		origin_end_writes();
 	leave_session(session, previous);

@@ -57,6 +57,11 @@ extern void session_feed_queued(Session *session, Change *change);
 extern void session_apply_window(Session *session, bool more_follows);
 extern SessionResult session_finish(Session *session);
 
+/* retry.c */
+extern List *retry_begin(const char *stream);
+extern const Report *retry_run(const char *stream, const List *all,
+							   const List *selected);
+
 /* error_context.c */
 extern char *describe_change(const Change *change);
 extern void describe_session(void *arg);

@@ -1,6 +1,6 @@
 /*
  * connection.c
- *		A replication connection to a stream's source.
+ *		A replication connection to a stream's source, or a plain one to a member.
  *
  * No timeout of the source's may end our work, and a source that has gone
  * silent may not hold it up for longer than wal_receiver_timeout.
@@ -154,6 +154,62 @@ connection_open_until(const Stream *stream, TimestampTz deadline)
 	return connection;
 }
 
+/* A libpq notice receiver.  What a member says is for our caller. */
+static void
+pass_notice_on(void *peer, const PGresult *notice)
+{
+	const char *severity =
+		PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
+	const char *detail = PQresultErrorField(notice, PG_DIAG_MESSAGE_DETAIL);
+	const char *hint = PQresultErrorField(notice, PG_DIAG_MESSAGE_HINT);
+
+	ereport(severity && strcmp(severity, "WARNING") == 0 ? WARNING : NOTICE,
+			errmsg("%s: %s", (const char *) peer,
+				   PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY)),
+			detail ? errdetail_internal("%s", detail) : 0,
+			hint ? errhint("%s", hint) : 0);
+}
+
+/*
+ * Connect to a member, or return NULL and set *error to the reason.  Messages
+ * call it peer.  The server there is to end our command if we go.
+ */
+Connection *
+connection_try_open_site(const char *peer, const char *conninfo,
+						 TimestampTz deadline, int patience_ms, char **error)
+{
+	Connection *connection =
+		palloc_copy((Connection){{.deadline = deadline,
+								  .peer = peer,
+								  .patience_ms = patience_ms},
+								 NULL,
+								 conninfo});
+
+	*error = link_open(&connection->link, conninfo, "replapply sites", false);
+	if (*error == NULL)
+		*error = set_up_session(&connection->link);
+	if (*error == NULL)
+		*error =
+			link_run_briefly(&connection->link,
+							 "SET client_min_messages = warning;" NOTICE_DEPARTURE_SQL);
+	if (*error)
+	{
+		connection_close(connection);
+		return NULL;
+	}
+	(void) PQsetNoticeReceiver(connection->link.conn, pass_notice_on,
+							   unconstify(char *, peer));
+	return connection;
+}
+
+static const char *
+peer_name(const Connection *connection)
+{
+	return connection->stream ?
+			   psprintf("source of stream \"%s\"", connection->stream) :
+			   connection->link.peer;
+}
+
 /* Ask over a second connection whether our process there is working for us. */
 static bool
 source_is_busy(const Connection *connection)
@@ -170,9 +226,12 @@ source_is_busy(const Connection *connection)
 		link_open(probe, connection->conninfo, "replapply probe", false) ==
 			NULL &&
 		link_run_briefly(probe,
-						 psprintf("SET search_path = ''; SELECT FROM pg_stat_activity WHERE pid = %d AND backend_type = 'walsender' AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')"
+						 psprintf("SET search_path = ''; SELECT FROM pg_stat_activity WHERE pid = %d AND backend_type = '%s' AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')"
 								  " AND (wait_event_type IS DISTINCT FROM 'Lock' OR pg_blocking_pids(pid) <> '{}')",
-								  PQbackendPID(connection->link.conn))) == NULL &&
+								  PQbackendPID(connection->link.conn),
+								  connection->stream ? "walsender" :
+													   "client backend")) ==
+			NULL &&
 		PQntuples(probe->result) > 0;
 	MemoryContextSwitchTo(previous);
 	MemoryContextDelete(context);
@@ -198,10 +257,21 @@ connection_wait(Connection *connection, long milliseconds)
 		/* It may have finished, and answered, while we asked. */
 		if (!source_is_busy(connection) && !link_wait(&connection->link, 0))
 			ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-					errmsg("source of stream \"%s\" has been silent for longer than wal_receiver_timeout",
-						   connection->stream));
+					errmsg("%s has been silent for longer than wal_receiver_timeout",
+						   peer_name(connection)));
 		connection->silent_since = 0;
 	}
+}
+
+static int
+reported_code(const Connection *connection)
+{
+	const char *state =
+		PQresultErrorField(connection->link.result, PG_DIAG_SQLSTATE);
+
+	return state ?
+			   MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]) :
+			   ERRCODE_CONNECTION_FAILURE;
 }
 
 /*
@@ -211,23 +281,30 @@ connection_wait(Connection *connection, long milliseconds)
 static int
 failure_code(const Connection *connection)
 {
-	const char *state =
-		PQresultErrorField(connection->link.result, PG_DIAG_SQLSTATE);
-	int code = state ? MAKE_SQLSTATE(state[0], state[1], state[2], state[3],
-									 state[4]) :
-					   0;
+	int code = reported_code(connection);
 
-	if (code == 0 || ERRCODE_TO_CATEGORY(code) == ERRCODE_OPERATOR_INTERVENTION)
-		return ERRCODE_CONNECTION_FAILURE;
-	return code;
+	return ERRCODE_TO_CATEGORY(code) == ERRCODE_OPERATOR_INTERVENTION ?
+			   ERRCODE_CONNECTION_FAILURE :
+			   code;
 }
 
-static void
-report_failure(const Connection *connection)
+/* Raise the error of the last command.  A member's is passed on as it is. */
+void
+connection_report_failure(const Connection *connection)
 {
+	const PGresult *result = connection->link.result;
+	const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+	const char *detail = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL);
+	const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
+
+	if (connection->stream == NULL && message)
+		ereport(ERROR, errcode(failure_code(connection)),
+				errmsg("%s: %s", connection->link.peer, message),
+				detail ? errdetail_internal("%s", detail) : 0,
+				hint ? errhint("%s", hint) : 0);
 	ereport(ERROR, errcode(failure_code(connection)),
-			errmsg("command failed at the source of stream \"%s\"",
-				   connection->stream),
+			errmsg("command failed at %s%s", connection->stream ? "the " : "",
+				   peer_name(connection)),
 			errdetail_internal("%s", link_error(&connection->link)));
 }
 
@@ -241,7 +318,7 @@ await_result(Connection *connection)
 	while (!link_take_result(link))
 		connection_wait(connection, WAIT_MS);
 	if (PQstatus(link->conn) != CONNECTION_OK)
-		report_failure(connection);
+		connection_report_failure(connection);
 	return PQresultStatus(link->result) != PGRES_FATAL_ERROR;
 }
 
@@ -250,7 +327,7 @@ void
 connection_start(Connection *connection, const char *sql)
 {
 	if (!PQsendQuery(connection->link.conn, sql))
-		report_failure(connection);
+		connection_report_failure(connection);
 }
 
 /* Wait until the command that was sent has succeeded, or its COPY has begun. */
@@ -258,7 +335,7 @@ void
 connection_await(Connection *connection)
 {
 	if (!await_result(connection))
-		report_failure(connection);
+		connection_report_failure(connection);
 }
 
 /* Run a command, or start a COPY. */
@@ -267,6 +344,14 @@ connection_exec(Connection *connection, const char *sql)
 {
 	connection_start(connection, sql);
 	connection_await(connection);
+}
+
+/* Run a command, and return 0 or the SQLSTATE that it has failed with. */
+int
+connection_exec_for_code(Connection *connection, const char *sql)
+{
+	connection_start(connection, sql);
+	return await_result(connection) ? 0 : reported_code(connection);
 }
 
 /*
@@ -278,13 +363,12 @@ connection_try_exec(Connection *connection, const char *sql)
 {
 	int code;
 
-	connection_start(connection, sql);
-	if (await_result(connection))
+	if (connection_exec_for_code(connection, sql) == 0)
 		return NULL;
 	code = failure_code(connection);
 	if (code == ERRCODE_CONNECTION_FAILURE || code == ERRCODE_OBJECT_IN_USE ||
 		ERRCODE_TO_CATEGORY(code) == ERRCODE_TRANSACTION_ROLLBACK)
-		report_failure(connection);
+		connection_report_failure(connection);
 	return link_error(&connection->link);
 }
 

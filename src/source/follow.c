@@ -27,7 +27,11 @@
 static void
 check_source(Follower *follower, const Stream *stream, const SourceInfo *source)
 {
-	Divergence divergence = history_find_divergence(stream, source);
+	Divergence divergence;
+
+	if (stream->links_members)
+		follower_check_rewind(follower, source);
+	divergence = history_find_divergence(stream, source);
 
 	/* A standby that is behind may yet catch up. */
 	if (divergence.message && !source->is_standby)
@@ -94,6 +98,7 @@ connect_to_source(Follower *follower)
 	follower->settings = connection_settings(stream);
 	follower->stoppage = stoppage_read(stream->name);
 	follower->duplicates = follower->filtered = 0;
+	follower->healing.is_wanted = stream->links_members;
 
 	(void) connect_and_check(follower, &connection);
 	peer_check_link(connection, stream);
@@ -234,6 +239,8 @@ stream_changes(Follower *follower)
 			follower_confirm(follower);
 		follower->receiver.source_is_waiting = false;
 		if (!follower->stale)
+			follower_heal(follower, false);
+		if (!follower->stale)
 			inspection_attend(follower);
 		if (follower->poll)
 			follower->poll(follower);
@@ -258,6 +265,7 @@ finish(Follower *follower)
 	const Stream *stream;
 
 	store_idle_position(follower);
+	follower_heal(follower, true);
 	follower_confirm_all(follower);
 	connection_close(follower->receiver.connection);
 	follower->begin(follower);

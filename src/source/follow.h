@@ -31,6 +31,16 @@ typedef struct Inspection
 	bool serves_waiters; /* repl_wait() is to wait for what it finds */
 } Inspection;
 
+/* Where a follower stands with its retries of a member's queue. */
+typedef struct Healing
+{
+	bool is_wanted;
+	XLogRecPtr tried_for;  /* the follower's commit_end at the last retry */
+	TimestampTz rested_at; /* when the next may follow a newer commit */
+	TimestampTz due_at;	   /* and when it comes anyway */
+	int delay_ms;
+} Healing;
+
 /* A position, and the end of the commit here that has stored it. */
 typedef struct StoredPosition
 {
@@ -83,6 +93,7 @@ struct Follower
 	XLogRecPtr singly_until;
 
 	Inspection inspection;
+	Healing healing;
 };
 
 /* follow.c */
@@ -111,6 +122,10 @@ extern void inspection_hasten(Follower *follower);
 extern void inspection_urge(Follower *follower, XLogRecPtr position);
 extern bool inspection_has_rested(const Follower *follower);
 extern void inspection_attend(Follower *follower);
+
+/* membership.c */
+extern void follower_check_rewind(Follower *follower, const SourceInfo *source);
+extern void follower_heal(Follower *follower, bool is_urgent);
 
 /* batch.c */
 extern bool follower_apply_batch(Follower *follower, Span first);

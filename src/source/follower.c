@@ -46,6 +46,7 @@ follower_begin(Follower *follower)
 
 	stream = stream_get(follower->stream);
 	inspection_configure(follower, stream);
+	follower->healing.is_wanted = stream->links_members;
 	bookmark = bookmark_acquire(follower->stream, "");
 	follower->stale =
 		strcmp(connection_settings(stream), follower->settings) != 0 ||

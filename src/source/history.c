@@ -29,6 +29,8 @@ recovery_hint(const char *stream)
 		psprintf("run repl_set_position(%s, NULL), set conninfo again with repl_alter_stream(), and load the tables with repl_refresh_all()",
 				 quote_literal_cstr(stream));
 
+	if (stream_get(stream)->links_members)
+		return "Call repl_rejoin() at the site that was restored or has failed over. If neither was, call it here.";
 	if (site_name())
 		return psprintf("A multiwriter site that was restored or has failed over must first take a new name with repl_set_site(), or its changes are counted twice. Then %s. Do the same for every stream from or to that site.",
 						recipe);

@@ -21,9 +21,7 @@
 /* clang-format off */
 #define INSPECT_SQL \
 	"SELECT current_setting('wal_level'), " FLUSHED_SQL "," \
-	" (extract(epoch FROM pg_postmaster_start_time() - '2000-01-01 00:00+00')" \
-	"  * 1000000)::bigint," \
-	" (SELECT oid FROM pg_database WHERE datname = current_database())," \
+	" " WHEREABOUTS_SQL "," \
 	" min(name) FILTER (WHERE oid IS NULL)," \
 	" string_agg(oid::text, ',' ORDER BY oid)," \
 	" current_setting('max_replication_slots')::int" \
@@ -103,6 +101,14 @@ read_timelines(Connection *connection, uint32 current)
 	return add_timeline(timelines, current, PG_UINT64_MAX);
 }
 
+/* A copy of our cluster has our identifier, but not our start time. */
+bool
+is_this_server(const char *system_id, const char *started_at)
+{
+	return strtou64(system_id, NULL, 10) == GetSystemIdentifier() &&
+		   strtoi64(started_at, NULL, 10) == PgStartTime;
+}
+
 /*
  * Describe a stream's source, or raise an error if it cannot be followed.
  *
@@ -141,10 +147,7 @@ source_inspect(Connection *connection, const Stream *stream, SlotInfo slot)
 	source.flushed = lsn_from_text(row[1]);
 	source.is_standby = row[7][0] == 't';
 
-	/* A copy of our cluster has our identifier, but not our start time. */
-	source.same_server =
-		strtou64(source.system_id, NULL, 10) == GetSystemIdentifier() &&
-		strtoi64(row[2], NULL, 10) == PgStartTime;
+	source.same_server = is_this_server(source.system_id, row[2]);
 	source.same_database = source.same_server && atooid(row[3]) == MyDatabaseId;
 	return source;
 }
@@ -310,8 +313,7 @@ create_temporary_slot(Connection *connection, const SourceInfo *source,
 
 	/* If we give up waiting, the source is to notice, and drop the slot. */
 	if (connection_version(connection) >= 140000)
-		connection_exec(connection,
-						"SELECT set_config('client_connection_check_interval', '200', false) WHERE version() ~ 'linux|darwin|bsd'");
+		connection_exec(connection, NOTICE_DEPARTURE_SQL);
 	if (use_snapshot)
 		connection_exec(connection,
 						"BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ");

@@ -37,7 +37,15 @@ typedef struct SourceInfo
 	bool same_database;
 } SourceInfo;
 
+/* A server's start time, for is_this_server(), and the OID of the database. */
+/* clang-format off */
+#define WHEREABOUTS_SQL \
+	"(extract(epoch FROM pg_postmaster_start_time() - '2000-01-01 00:00+00') * 1000000)::bigint," \
+	" (SELECT oid FROM pg_database WHERE datname = current_database())"
+/* clang-format on */
+
 /* inspect.c */
+extern bool is_this_server(const char *system_id, const char *started_at);
 extern SourceInfo source_inspect(Connection *connection, const Stream *stream,
 								 SlotInfo slot);
 extern SlotInfo slot_inspect(Connection *connection, const char *slot);

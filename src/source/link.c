@@ -68,7 +68,8 @@ check_deadline(const Link *link)
 {
 	if (link->deadline != DT_NOEND && GetCurrentTimestamp() >= link->deadline)
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
-				errmsg("timed out waiting for the source to answer"));
+				errmsg("timed out waiting for %s to answer",
+					   link->peer ? link->peer : "the source"));
 }
 
 /* While connecting, the socket may be another each time. */
@@ -126,10 +127,11 @@ link_wait(Link *link, long milliseconds)
 
 /* When to stop waiting for an answer that takes the source no work. */
 static TimestampTz
-answer_deadline(PGconn *conn)
+answer_deadline(const Link *link)
 {
-	PQconninfoOption *options = PQconninfo(conn);
-	int64 milliseconds = wal_receiver_timeout;
+	PQconninfoOption *options = PQconninfo(link->conn);
+	int64 milliseconds =
+		link->patience_ms ? link->patience_ms : wal_receiver_timeout;
 
 	for (PQconninfoOption *option = options; option && option->keyword; option++)
 		if (strcmp(option->keyword, "connect_timeout") == 0 && option->val &&
@@ -182,7 +184,7 @@ static char *
 finish_connecting(Link *link)
 {
 	PostgresPollingStatusType status = PGRES_POLLING_WRITING;
-	TimestampTz until = answer_deadline(link->conn);
+	TimestampTz until = answer_deadline(link);
 	bool timed_out = false;
 
 	while (status != PGRES_POLLING_OK && PQstatus(link->conn) != CONNECTION_BAD)
@@ -197,7 +199,7 @@ finish_connecting(Link *link)
 		{
 			/* libpq then fails this host, and may go on to the next. */
 			(void) shutdown(PQsocket(link->conn), SHUT_RDWR);
-			until = answer_deadline(link->conn);
+			until = answer_deadline(link);
 			timed_out = true;
 		}
 	}
@@ -253,7 +255,7 @@ link_take_result(Link *link)
 char *
 link_run_briefly(Link *link, const char *sql)
 {
-	TimestampTz until = answer_deadline(link->conn);
+	TimestampTz until = answer_deadline(link);
 
 	if (!PQsendQuery(link->conn, sql))
 		return link_error(link);

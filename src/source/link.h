@@ -12,9 +12,11 @@
 typedef struct Link
 {
 	PGconn *conn;
-	PGresult *result;			 /* the last one */
-	char *copy_data;			 /* likewise */
-	TimestampTz deadline;		 /* of the caller's whole call, or DT_NOEND */
+	PGresult *result;	  /* the last one */
+	char *copy_data;	  /* likewise */
+	TimestampTz deadline; /* of the caller's whole call, or DT_NOEND */
+	const char *peer;	  /* for messages; NULL for a stream's source */
+	int patience_ms;	  /* for connecting and the like; 0 for the usual */
 	struct WaitEventSet *events; /* NULL until link_wait() needs it */
 	MemoryContextCallback on_reset;
 } Link;

@@ -9,7 +9,6 @@
 
 #include "access/relation.h"
 #include "utils/lsyscache.h"
-#include "utils/varlena.h"
 
 #include "catalog/site.h"
 #include "catalog/source.h"
@@ -21,23 +20,28 @@
 /* One row for each key column.  The other columns are the same in every row. */
 #define SETUP_SQL \
 	"SELECT root::oid, has_table_privilege(root, 'SELECT') AND NOT row_security_active(root)," \
-	" attname, (SELECT coalesce(string_agg(quote_ident(attname), ','), '')" \
-	"  FROM pg_trigger s JOIN pg_attribute ON attrelid = s.tgrelid, decode('00', 'hex') nul" \
-	"  WHERE s.tgrelid = root AND s.tgfoid = t.tgfoid AND s.tgtype & 3 = 3" \
-	"   AND position(nul || convert_to(attname, getdatabaseencoding()) || nul IN nul || s.tgargs) > 0)" \
+	" attname" \
 	" FROM coalesce(pg_partition_root(%1$s), %1$s::regclass) root" \
 	" JOIN pg_trigger t ON tgrelid = root JOIN pg_proc p ON p.oid = tgfoid" \
 	" JOIN pg_attribute ON attrelid = root AND attnum = ANY (tgattr)" \
 	" WHERE pronamespace = to_regnamespace('replapply') AND attname <> '" VERSION_COLUMN "'"
 
+/* The arguments of the row of pg_trigger that is in scope. */
+#define ARGUMENTS_SQL \
+	"ARRAY(SELECT convert_from(decode(m[1], 'hex'), getdatabaseencoding())" \
+	" FROM regexp_matches(encode(tgargs, 'hex'), '((?:[1-9a-f].|0[1-9a-f])*)00', 'g') m)"
+
+#define IS_OURS_SQL \
+	"(SELECT pronamespace FROM pg_proc WHERE oid = tgfoid) = to_regnamespace('replapply')"
+
+#define RULES_SQL \
+	"SELECT unnest(" ARGUMENTS_SQL ") FROM pg_trigger WHERE tgrelid = %s AND tgtype & 3 = 3 AND " IS_OURS_SQL
+
 /* For describe_published(): each column, and its label if it has an alias. */
 #define LABELS_SQL \
-	"SELECT attname, (SELECT convert_from(decode(args[i + 1], 'hex'), getdatabaseencoding())" \
-	"  FROM generate_series(1, cardinality(args), 2) i" \
-	"  WHERE args[i] = encode(convert_to(attname, getdatabaseencoding()), 'hex'))" \
-	" FROM (SELECT ARRAY(SELECT m[1] FROM regexp_matches(encode(tgargs, 'hex'), '((?:[1-9a-f].|0[1-9a-f])+)00', 'g') m) args" \
-	"  FROM pg_trigger WHERE tgrelid = described.oid AND tgattr <> ''" \
-	"   AND (SELECT pronamespace FROM pg_proc WHERE oid = tgfoid) = to_regnamespace('replapply')) t, pg_attribute" \
+	"SELECT attname, (SELECT args[i + 1] FROM generate_series(1, cardinality(args), 2) i WHERE args[i] = attname)" \
+	" FROM (SELECT " ARGUMENTS_SQL " args FROM pg_trigger" \
+	"  WHERE tgrelid = described.oid AND tgattr <> '' AND " IS_OURS_SQL ") t, pg_attribute" \
 	" WHERE attrelid = described.oid AND attnum > 0 AND NOT attisdropped"
 
 #define HORIZON_SQL \
@@ -55,7 +59,6 @@ enum
 	COL_ROOT,
 	COL_READABLE,
 	COL_KEY,
-	COL_DELTAS,
 	COLUMNS
 };
 
@@ -204,10 +207,20 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 	peer.site = check_site(connection, schema);
 	peer.horizon = connection_value(connection, HORIZON_SQL, schema,
 									setup.rows[0][COL_ROOT]);
-	(void) SplitIdentifierString(setup.rows[0][COL_DELTAS], ',',
-								 &peer.delta_columns);
+	peer.rules = merge_rules_read(sql_first_texts(
+		connection_query(connection, 1, RULES_SQL, setup.rows[0][COL_ROOT])));
 	peer.tombstones = describe_tombstones(schema, &setup);
 	return peer;
+}
+
+/* Return the schema and the name of each of the source's multiwriter tables. */
+SqlResult
+peer_multiwriter_tables(Connection *connection)
+{
+	return connection_fetch(connection,
+							"SELECT nspname, relname FROM pg_trigger JOIN pg_class c ON c.oid = tgrelid JOIN pg_namespace n ON n.oid = relnamespace"
+							" WHERE tgattr <> '' AND NOT relispartition AND " IS_OURS_SQL,
+							2);
 }
 
 /* Does the source's own failure queue hold a change to the table? */

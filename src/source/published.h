@@ -80,15 +80,16 @@ extern void describe_targets(Connection *connection, const Stream *stream,
 
 typedef struct Peer
 {
-	char *site;	   /* NULL if it has no name */
-	char *horizon; /* a version; NULL if nothing has been purged */
-	List *delta_columns;
+	char *site;					/* NULL if it has no name */
+	char *horizon;				/* a version; NULL if nothing has been purged */
+	List *rules;				/* NamedRules */
 	PublishedTable *tombstones; /* a key's columns, and a version */
 } Peer;
 
 /* peer.c */
 extern void peer_check_link(Connection *connection, const Stream *stream);
 extern Peer peer_inspect(Connection *connection, const PublishedTable *table);
+extern SqlResult peer_multiwriter_tables(Connection *connection);
 extern bool peer_has_queued(Connection *connection, const PublishedTable *table);
 
 #endif

@@ -15,6 +15,7 @@ BEGIN
                      WHEN typname = 'regclass' THEN 'pg_class'
                      WHEN typname = 'regrole' THEN current_user
                      WHEN typname = 'pg_lsn' THEN '0/1'
+                     WHEN typname = 'uuid' THEN md5('')
                      WHEN typname = 'tid' THEN '(0,1)'
                      ELSE '1' END)
             END, ', ' ORDER BY attnum)

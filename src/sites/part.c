@@ -1,0 +1,180 @@
+/*
+ * part.c
+ *		Take a site out of the membership.
+ *
+ * A site passes on only its own changes.  So before its streams go, either it
+ *stops writing and every member catches up with it, or, if it is lost, the
+ *survivors give each other what only some of them had got.
+ */
+#include "postgres.h"
+
+#include "sites/sites.h"
+
+static List *
+active_members(const List *members)
+{
+	List *active = NIL;
+
+	foreach_ptr (Member, member, members)
+		if (member->state != MEMBER_JOINING)
+			active = lappend(active, member);
+	return active;
+}
+
+/* Have the members get the last changes of one that is parting. */
+static void
+drain(Roster *roster, Member *leaver)
+{
+	List *members = roster_sound(roster);
+
+	/* One that never became active has written nothing, and may lack streams. */
+	if (leaver->state != MEMBER_JOINING)
+	{
+		if (!list_member_ptr(members, leaver))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("site \"%s\" has been restored or rewound",
+						   leaver->site),
+					errhint(
+						"Call repl_rejoin() there first, or pass force => true."));
+
+		/* A refusal should come while the site still takes writes. */
+		if (leaver->state == MEMBER_ACTIVE)
+			await_empty_queues(roster, active_members(members));
+		roster_set_state(roster, leaver, MEMBER_PARTING);
+		await_writers(leaver);
+		await_empty_queues(roster, active_members(members));
+	}
+	roster_set_state(roster, leaver, MEMBER_DRAINED);
+}
+
+/* One survivor gathers what all have, and hands that round. */
+static void
+level(const List *survivors)
+{
+	const Member *hub = active_members(survivors) != NIL ?
+							linitial(active_members(survivors)) :
+							NULL;
+
+	foreach_ptr (const Member, other, hub ? survivors : NIL)
+		if (other != hub)
+			link_load(hub, other);
+	foreach_ptr (const Member, other, hub ? survivors : NIL)
+		if (other != hub)
+			link_load(other, hub);
+}
+
+/* Remove all that a site has of the membership, but its rows and its log. */
+static void
+clear_out(const Member *leaver)
+{
+	List *sites = linked_sites(leaver);
+
+	foreach_ptr (const char, site, sites)
+		link_cut(leaver, site);
+	foreach_ptr (const char, site, sites)
+		link_drop(leaver, site);
+	member_run(leaver,
+			   "SET LOCAL client_min_messages = error; DROP PUBLICATION IF EXISTS " MEMBERS_PUBLICATION);
+}
+
+/* Remove members that are drained or lost, with their streams, slots and origins. */
+static void
+remove_members(Roster *roster, const List *leavers)
+{
+	List *remaining = list_difference_ptr(roster_live(roster), leavers);
+	List *survivors = roster_sound(roster);
+	List *active = active_members(survivors);
+	bool needs_levelling = false;
+
+	foreach_ptr (const Member, leaver, leavers)
+	{
+		needs_levelling |= leaver->state == MEMBER_LOST;
+		if (leaver->contact)
+			clear_out(leaver);
+		foreach_ptr (const Member, member, remaining)
+			link_cut(member, leaver->site);
+	}
+	if (needs_levelling)
+		level(survivors);
+
+	foreach_ptr (const Member, to, active)
+		foreach_ptr (const Member, from, active)
+			if (to != from)
+				await_stream(roster, to, from);
+	await_slots(active);
+	foreach_ptr (Member, leaver, leavers)
+	{
+		foreach_ptr (const Member, member, remaining)
+			link_drop(member, leaver->site);
+		roster_set_state(roster, leaver,
+						 leaver->state == MEMBER_LOST ? MEMBER_EXPELLED :
+														MEMBER_PARTED);
+	}
+}
+
+static bool
+has_been_parted(const Roster *roster, const char *site)
+{
+	foreach_ptr (const Member, member, roster->members)
+		if (strcmp(member->site, site) == 0 ||
+			strcmp(member->identity, site) == 0)
+			return true;
+	return false;
+}
+
+/* Undo a join that no other site has heard of. */
+static void
+abandon_join(const Roster *roster)
+{
+	Member own = {.contact = roster->here};
+
+	clear_out(&own);
+	member_run(&own, "SELECT replapply.forget_members()");
+}
+
+/* Part a site, and with it any other whose parting was interrupted at its end. */
+void
+sites_part(const char *site, bool force)
+{
+	Roster *roster = roster_of_own((Roster){.doubtful = force ? site : NULL,
+											.deadline = DT_NOEND,
+											.locks = true},
+								   NULL, NULL);
+	const Member *own = member_named(roster->members, roster->here->identity);
+	Member *leaver = roster_find_site(roster, site);
+	List *leavers = NIL;
+
+	if (leaver == NULL && own == NULL && strcmp(site, roster->own_site) == 0)
+	{
+		abandon_join(roster);
+		return;
+	}
+	if (leaver == NULL && !has_been_parted(roster, site))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("site \"%s\" is not a member", site),
+				errhint("See repl_sites."));
+	if (leaver && strcmp(leaver->site, roster->own_site) != 0 &&
+		(own == NULL || own->state >= MEMBER_REPLACED))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("this database is not a member"),
+				errhint("Make this call at one that is."));
+
+	/* Stored at once, so that of two lost sites neither keeps the other from
+	 * being parted. */
+	if (leaver && force)
+		roster_set_state(roster, leaver, MEMBER_LOST);
+	roster_require_contacts(roster);
+	if (leaver == NULL)
+	{
+		ereport(NOTICE, errmsg("site \"%s\" has been parted already", site));
+		roster_store(roster);
+	}
+	else if (leaver->state < MEMBER_DRAINED)
+		drain(roster, leaver);
+
+	foreach_ptr (Member, member, roster_live(roster))
+		if (member->state >= MEMBER_DRAINED)
+			leavers = lappend(leavers, member);
+	if (leavers != NIL)
+		remove_members(roster, leavers);
+}

@@ -1,0 +1,320 @@
+/*
+ * tables.c
+ *		See that a site which joins has the members' multiwriter tables.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+#include "catalog/pg_operator.h"
+
+#include "catalog/text_array.h"
+#include "multiwriter/multiwriter.h"
+#include "sites/sites.h"
+
+#define KEYS_PER_QUERY 10000
+
+/* The columns of replapply.multiwriter_columns(). */
+enum
+{
+	COL_TABLE,
+	COL_NAME,
+	COL_DESCRIPTION,
+	COL_TYPE,
+	COL_KEY_EQUALITY,
+	COL_RULES,
+	COL_LABELS,
+	COLUMNS
+};
+
+/* What the sites must agree on for a column, in words. */
+static char *
+describe_column(const Versioning *versioning, const Column *column,
+				const char *type)
+{
+	const char *rule =
+		merge_rules_describe(versioning->named_rules, column->name);
+	const char *label = column_label_name(versioning->rel, column->name);
+
+	return psprintf("of type %s%s%s%s%s%s%s", type,
+					column->is_key ? ", in the key" : "",
+					column->attr->attgenerated ? ", generated" : "",
+					rule ? ", " : "", rule ? rule : "",
+					strcmp(label, column->name) != 0 ? ", first named " : "",
+					strcmp(label, column->name) != 0 ? label : "");
+}
+
+static char *
+equality_operator(Oid type)
+{
+	HeapTuple tuple =
+		SearchSysCache1(OPEROID,
+						lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr);
+	Form_pg_operator form;
+	char *text;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "no equality operator for type %u", type);
+	form = (Form_pg_operator) GETSTRUCT(tuple);
+	text = psprintf("OPERATOR(%s.%s)",
+					quote_identifier(get_namespace_name(form->oprnamespace)),
+					NameStr(form->oprname));
+	ReleaseSysCache(tuple);
+	return text;
+}
+
+/* Is the column one that sites may differ in, by the options of any stream? */
+static bool
+is_own_affair(const List *streams, Oid relid, const char *column)
+{
+	foreach_ptr (const char, name, streams)
+	{
+		Options options;
+
+		stream_table_options(stream_get(name), relid, &options);
+		if (options_leave_out(&options, column))
+			return true;
+	}
+	return false;
+}
+
+static void
+describe_table(ReturnSetInfo *result, const List *streams, Oid relid)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	const Versioning *versioning = versioning_build(rel);
+	Datum values[COLUMNS] =
+		{[COL_RULES] = text_array_of(own_trigger_strings(rel, OWN_STAMP), 1),
+		 [COL_LABELS] = text_array_of(own_trigger_strings(rel, OWN_KEY), 1)};
+	bool nulls[COLUMNS] = {0};
+
+	set_text(values, nulls, COL_TABLE, qualified_name(relid));
+	for (int i = 0; i < versioning->table->ncolumns; i++)
+	{
+		const Column *column = &versioning->table->columns[i];
+		const char *type;
+
+		if (column->name == NULL || is_own_affair(streams, relid, column->name))
+			continue;
+		type = format_type_extended(column->attr->atttypid,
+									column->attr->atttypmod,
+									FORMAT_TYPE_TYPEMOD_GIVEN);
+		set_text(values, nulls, COL_NAME, column->name);
+		set_text(values, nulls, COL_DESCRIPTION,
+				 describe_column(versioning, column, type));
+		set_text(values, nulls, COL_TYPE, type);
+		set_text(values, nulls, COL_KEY_EQUALITY,
+				 column->is_key ? equality_operator(column->base_type) : NULL);
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	relation_close(rel, AccessShareLock);
+}
+
+/* Return the rows of replapply.multiwriter_columns(), for this database. */
+void
+tables_describe(ReturnSetInfo *result)
+{
+	List *streams = stream_names();
+
+	foreach_oid (relid, multiwriter_tables())
+	{
+		scratch_begin("replapply table description");
+		describe_table(result, streams, relid);
+		scratch_end();
+	}
+}
+
+/* List a member's multiwriter tables, by their quoted and qualified names. */
+List *
+table_names(const Member *at)
+{
+	return sql_first_texts(
+		member_query(at, 1, "SELECT replapply.multiwriter_names()"));
+}
+
+static void
+report_difference(const Member *other, const char *detail)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("multiwriter tables differ between this site and site \"%s\"",
+				   other->site),
+			errdetail_internal("%s", detail),
+			errhint("Make them alike, and call again."));
+}
+
+/* Enable each of a member's multiwriter tables that is not enabled here yet. */
+void
+tables_enable_like(const Member *own, const Member *model)
+{
+	SqlResult tables =
+		member_query(model, 3,
+					 "SELECT DISTINCT relation, rules, labels FROM replapply.multiwriter_columns() WHERE relation <> ALL (ARRAY[%s]::text[]) ORDER BY 1",
+					 quote_list(table_names(own), quote_literal_cstr));
+
+	for (uint64 i = 0; i < tables.nrows; i++)
+	{
+		char **row = tables.rows[i];
+
+		if (!member_value(own, "SELECT to_regclass(%s)",
+						  quote_literal_cstr(row[0])))
+			report_difference(model,
+							  psprintf("Table %s does not exist here.", row[0]));
+		member_run(own, "SELECT replapply.enable_like(%s, %s, %s)",
+				   quote_literal_cstr(row[0]), quote_literal_cstr(row[1]),
+				   quote_literal_cstr(row[2]));
+	}
+}
+
+/* Raise an error unless two members have the same multiwriter tables. */
+void
+tables_require_alike(const Member *own, const Member *other)
+{
+	SqlResult differing = member_query(
+		own, 4,
+		"WITH ours AS (SELECT * FROM replapply.multiwriter_columns()),"
+		" theirs AS (SELECT * FROM json_to_recordset(%s) t (relation text, name text, description text))"
+		" SELECT relation, CASE WHEN relation IN (SELECT relation FROM ours) AND relation IN (SELECT relation FROM theirs) THEN name END,"
+		" ours.description, theirs.description FROM ours FULL JOIN theirs USING (relation, name)"
+		" WHERE ours.description IS DISTINCT FROM theirs.description ORDER BY 1, 2 LIMIT 1",
+		quote_literal_cstr(member_value(
+			other,
+			"SELECT coalesce(json_agg(c), '[]') FROM (SELECT relation, name, description FROM replapply.multiwriter_columns()) c")));
+	char **row = differing.nrows > 0 ? differing.rows[0] : NULL;
+
+	if (row && row[1] == NULL)
+		report_difference(other,
+						  psprintf("Table %s is a multiwriter table only %s.",
+								   row[0], row[2] ? "here" : "there"));
+	else if (row)
+		report_difference(other,
+						  psprintf("Column \"%s\" of table %s is %s here, and %s there.",
+								   row[1], row[0], row[2] ? row[2] : "missing",
+								   row[3] ? row[3] : "missing"));
+}
+
+/* A table's key, as SQL that reads it into JSON, and that finds it by that JSON. */
+typedef struct KeySql
+{
+	StringInfoData as_json;
+	StringInfoData in_table;
+	StringInfoData in_tombstones;
+} KeySql;
+
+static void
+add_key_column(KeySql *key, char **row)
+{
+	const char *name = quote_literal_cstr(row[COL_NAME]);
+	const char *sought = psprintf("%s (k ->> %s)::%s", row[COL_KEY_EQUALITY],
+								  name, row[COL_TYPE]);
+
+	appendStringInfo(&key->as_json, "%s%s, %s::text",
+					 key->as_json.len > 0 ? ", " : "", name,
+					 quote_identifier(row[COL_NAME]));
+	appendStringInfo(&key->in_table, " AND t.%s %s",
+					 quote_identifier(row[COL_NAME]), sought);
+	appendStringInfo(&key->in_tombstones, " AND (key ->> %s)::%s %s", name,
+					 row[COL_TYPE], sought);
+}
+
+static void
+require_known_keys(const Member *own, const Member *model, const char *table,
+				   const KeySql *key)
+{
+	member_run(own,
+			   "DECLARE keys NO SCROLL CURSOR FOR SELECT json_build_object(%s) FROM %s WHERE " VERSION_COLUMN
+			   " IS NULL",
+			   key->as_json.data, table);
+	for (bool has_more = true; has_more;)
+	{
+		List *keys;
+		const char *unknown = NULL;
+
+		scratch_begin("replapply keys");
+		keys = sql_first_texts(
+			member_query(own, 1, "FETCH %d FROM keys", KEYS_PER_QUERY));
+		has_more = keys != NIL;
+		if (has_more)
+			unknown =
+				member_value(model,
+							 "SELECT k FROM jsonb_array_elements(%s) sought (k) WHERE NOT EXISTS (SELECT FROM %s t WHERE true%s)"
+							 " AND NOT EXISTS (SELECT FROM %s.repl_tombstones WHERE relation = %s::regclass%s) LIMIT 1",
+							 quote_literal_cstr(
+								 psprintf("[%s]", quote_list(keys, pstrdup))),
+							 table, key->in_table.data, model->contact->schema,
+							 quote_literal_cstr(table), key->in_tombstones.data);
+		if (unknown)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("table %s has rows that have no version, and that site \"%s\" lacks",
+						   table, model->site),
+					errdetail("The first has the key %s.", unknown),
+					errhint(
+						"Move such rows to another table, and insert them again after joining."));
+		scratch_end();
+	}
+	member_run(own, "CLOSE keys");
+}
+
+/*
+ * Refuse a row with no version that a member neither has nor has deleted.  Such
+ * a row stands for what all sites began with.  Call this in a transaction here.
+ */
+void
+tables_require_known_rows(const Member *own, const Member *model)
+{
+	SqlResult keys =
+		member_query(own, COLUMNS,
+					 "SELECT * FROM replapply.multiwriter_columns() WHERE key_equality IS NOT NULL ORDER BY relation");
+
+	for (uint64 next = 0; next < keys.nrows;)
+	{
+		const char *table = keys.rows[next][COL_TABLE];
+		KeySql key;
+
+		initStringInfo(&key.as_json);
+		initStringInfo(&key.in_table);
+		initStringInfo(&key.in_tombstones);
+		while (next < keys.nrows &&
+			   strcmp(keys.rows[next][COL_TABLE], table) == 0)
+			add_key_column(&key, keys.rows[next++]);
+		require_known_keys(own, model, table, &key);
+	}
+}
+
+/* Name a multiwriter table that has a tombstone, or a row like that; or NULL. */
+static const char *
+table_with(const Member *at, const char *condition)
+{
+	const char *found =
+		member_value(at, "SELECT relation FROM %s.repl_tombstones LIMIT 1",
+					 at->contact->schema);
+
+	foreach_ptr (const char, table, found ? NIL : table_names(at))
+		if (member_value(at, "SELECT 1 FROM %s WHERE %s LIMIT 1", table,
+						 condition))
+			return table;
+	return found;
+}
+
+/* Refuse what is left from before a site was parted by force. */
+void
+tables_require_empty(const Member *own)
+{
+	const char *table = table_with(own, "true");
+
+	if (table)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("this site was parted by force, and table %s is not empty",
+					   table),
+				errdetail(
+					"It may have changes that the others gave up, and whose keys they have used again."),
+				errhint(
+					"Save what you need. Then call repl_disable_multiwriter() for each table and truncate it, or join from a new database."));
+}
+
+/* Does a site have anything that was written since its tables were enabled? */
+bool
+tables_have_versions(const Member *at)
+{
+	return table_with(at, VERSION_COLUMN " IS NOT NULL") != NULL;
+}
