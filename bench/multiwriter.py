@@ -16,7 +16,11 @@ from workloads import BY_NAME, rows, table
 ROWS = 300_000
 SECONDS = 5
 ENABLE = "SELECT repl_enable_multiwriter('t', '{n}')"
-SCHEMAS = ("plain", "versioned")
+SCHEMAS = ("plain", "idle", "versioned")
+
+# The least that any BEFORE trigger costs, for the server locks and fetches each row.
+IDLE_TRIGGER = """CREATE TRIGGER idle BEFORE UPDATE ON idle.t
+                  FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()"""
 
 # A title, a statement on table {0}, and how many rows it writes.
 WRITES = [
@@ -33,7 +37,7 @@ WRITES = [
 
 
 def latencies(site: Database, statement: str) -> list[float]:
-    """Microseconds for each schema.  One client mixes them, so drift hits both."""
+    """Microseconds for each schema.  One client mixes them, so drift hits all."""
     with tempfile.TemporaryDirectory() as directory:
         for schema in SCHEMAS:
             site.run(f"CLUSTER {schema}.t USING t_pkey")
@@ -52,7 +56,8 @@ def latencies(site: Database, statement: str) -> list[float]:
 
 def local_writes(cluster: Database, runs: int) -> None:
     print_header("Local writes: microseconds per row", "Statement",
-                 "REPLICA IDENTITY FULL", "Multiwriter", "Ratio")
+                 "REPLICA IDENTITY FULL", "With an idle trigger", "Multiwriter",
+                 "Ratio")
     site = cluster.create("local")
     site.run("CREATE EXTENSION replapply")
     site.name_site()
@@ -60,11 +65,13 @@ def local_writes(cluster: Database, runs: int) -> None:
         site.run(f"CREATE SCHEMA {schema}; SET search_path = {schema}, public")
         site.run(table(ROWS))
     site.run(ENABLE)
+    site.run(IDLE_TRIGGER)
 
     for title, statement, count in WRITES:
-        plain, versioned = (statistics.median(each) / count for each in zip(
+        plain, idle, versioned = (statistics.median(each) / count for each in zip(
             *(latencies(site, statement) for _ in range(runs))))
-        print_row(title, f"{plain:.1f}", f"{versioned:.1f}", f"{versioned / plain:.2f}")
+        print_row(title, f"{plain:.1f}", f"{idle:.1f}", f"{versioned:.1f}",
+                  f"{versioned / plain:.2f}")
     require(site.run("SELECT count(repl_version) > 0 FROM versioned.t"),
             "no row has a version")
     site.run(f"DROP SCHEMA {', '.join(SCHEMAS)} CASCADE")

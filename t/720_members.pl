@@ -145,11 +145,21 @@ subtest 'a table that is enabled later' => sub {
 	$north->query("$table; INSERT INTO later SELECT generate_series(1, 50), 'north'; $enable");
 	$north->query("INSERT INTO later (note) VALUES ('new'); DELETE FROM later WHERE id = 1");
 	await($south, "SELECT count(*) > 0 FROM repl_failed");
-	$south->query($enable);
+	fails($west, $_, qr/site "south" lacks the multiwriter table public.later/, "until all have it: $_")
+	  for 'CALL repl_wait_all()', "CALL repl_part('north')";
+	my $drawn = $north->query('SELECT max(id) FROM later');
+	$south->query("INSERT INTO later VALUES ($drawn, 'twin')");
+	fails($south, $enable, qr/23505: this site and site "\w+" have used one key.*"$drawn"/s, 'a key that was drawn twice');
+	$south->query("DELETE FROM later WHERE id = $drawn; $enable");
 	$_->query("INSERT INTO later (note) VALUES ('new')") for @sites;
 	$north->wait_all;
 	tables_match($north, $_, 'later', "joins at $_->{name}") for $south, $west;
 	is($west->query("SELECT count(*), count(*) FILTER (WHERE note = 'new') FROM later"), '54|4', 'with the rows of all');
+
+	$north->query("SELECT repl_disable_multiwriter('later')");
+	fails($north, $enable, qr/before table public.later was disabled.*repl_rejoin/s, 'disabling at one site is not just undone');
+	$north->query('CALL repl_rejoin()');
+	tables_match($west, $north->wait_all, 'later', 'but a rejoin mends it');
 };
 
 for my $kind (qw(copy base dump))
@@ -189,7 +199,9 @@ subtest 'a site parts, and comes back' => sub {
 	is($south->query("SELECT count(*) FROM orders WHERE id = $last"), 1, 'its last change has arrived');
 	is(join(' ', map { $_->plumbing } @sites), '1|1|1 1|1|1 0|0|0', 'its slots, origins and streams are gone');
 	is(roster($south) . roster($west), 'north:1:active south:2:activeNULL', 'and so is it');
-	$west->query("INSERT INTO orders (id) VALUES (5000)");
+	$_->query('INSERT INTO orders (id) VALUES (4000)') for $west, $south;
+	fails($west, $west->join_sql($south), qr/23505: .*have used one key of table public.orders/, 'a key that both have used since');
+	$west->query('UPDATE orders SET id = 5000 WHERE id = 4000');
 	$north->query("DELETE FROM orders WHERE id = $last");
 	$west->join_via($south);
 	all_equal('equal', @sites);
@@ -257,6 +269,30 @@ subtest 'sites that were linked by hand' => sub {
 	is($_->query('SELECT count(*) FROM "Parted"'), 16, "a common limit is no share, at $_->{name}") for @sites;
 	$west->query("CALL repl_part('north')");
 	is(join(' ', map { $_->plumbing =~ s/\|\d+\|/|/r } @sites), '0|0 1|1 1|1', 'their slots go as others do');
+};
+
+subtest 'a site that answers is parted by force' => sub {
+	Replapply::Stream->new($west, $south, 'west')->stop;
+	my $last = new_order($west);
+	$south->query("CALL repl_part('west', force => true)");
+	is($south->query("SELECT count(*) FROM orders WHERE id = $last"), 1, 'its last change is kept');
+	is($_->plumbing, '0|0|0', "nothing is left at $_->{name}") for $south, $west;
+	fails($west, 'DELETE FROM orders', qr/has been parted by force/, 'it refuses writes');
+};
+
+subtest 'enums, and a key named like an alias' => sub {
+	start_over("CREATE TYPE step AS ENUM ('new', 'void'); CREATE TABLE orders (key text, k json, step step, PRIMARY KEY (key));
+		INSERT INTO orders VALUES ('it''s')");
+	$north->join_via->query(q{SELECT repl_enable_multiwriter('orders', merge => '{"step": "max"}')});
+	$north->query("ALTER TYPE step ADD VALUE 'paid' BEFORE 'void'");
+	$south->query("ALTER TYPE step ADD VALUE 'paid'");
+	my $disorder = qr/disagree on the order of the enum.*'new', 'void', 'paid' here/s;
+	fails($south, $south->join_sql($north), $disorder, 'another order is refused');
+	$west->join_via($north)->wait_all->query("ALTER TYPE step ADD VALUE 'paid'");
+	fails($west, 'CALL repl_wait_all()', $disorder, 'also if it comes later');
+	like($west->query("SELECT problem FROM repl_check('north')"), $disorder, 'and repl_check finds it');
+	fails($west, 'DROP EXTENSION replapply CASCADE', qr/is left here for another member/, 'dropping the extension names its slots');
+	$west->query('CREATE EXTENSION replapply');
 };
 
 subtest 'two calls at once' => sub {

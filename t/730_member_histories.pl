@@ -19,6 +19,7 @@ use Time::HiRes qw(time usleep);
 
 my $count = $ENV{HISTORY_COUNT} // 12;
 my $first_seed = $ENV{HISTORY_SEED} // 1;
+my $CLASH_EVERY = 3;
 my $PURGE_EVERY = 7;
 my $MAX_CALLS = 8;
 
@@ -109,6 +110,17 @@ sub cut_off
 	return;
 }
 
+# Gives two sites the same email before either hears of the other's.
+sub clash
+{
+	my $one = any_of(@members);
+	my @pair = ($one, any_of(all_but($one, @members)));
+	$pair[$_]->query("SELECT repl_stop('$pair[1 - $_]{name}')") for 0, 1;
+	$_->query("INSERT INTO orders (email) VALUES ('clash')") for @pair;
+	$pair[$_]->query("SELECT repl_start('$pair[1 - $_]{name}')") for 0, 1;
+	return;
+}
+
 my %CHANGES = (
 	join => sub {
 		my $site = any_of(grep { my $one = $_; !grep { $_ == $one } @members } @sites);
@@ -165,6 +177,7 @@ sub play
 
 	$book->begin($seed, any_of(@members));
 	write_some();
+	clash() if $seed % $CLASH_EVERY == 0;
 	$CHANGES{$kind}->();
 	$done{$kind}++;
 	settle();

@@ -75,27 +75,45 @@ warn_of_unshared_keys(Oid relid)
 	relation_close(rel, NoLock);
 }
 
+static void
+enable_from_arguments(FunctionCallInfo fcinfo, Oid relid)
+{
+	List *current = merge_rules_read(own_trigger_arguments(relid, OWN_STAMP));
+
+	enable_multiwriter(relid, rules_from_arguments(fcinfo, current));
+}
+
+/* Enable a table that is new to this member, and give it its share of the keys. */
+static void
+enable_at_member(FunctionCallInfo fcinfo, Oid relid)
+{
+	Peers peers = roster_peers();
+	KeySurvey *survey = keys_survey(&peers, list_make1_oid(relid), true);
+
+	if (!OidIsValid(multiwriter_root(relid)))
+		rows_require_none_forgotten(relid, &peers);
+	enable_from_arguments(fcinfo, relid);
+	foreach_ptr (const Member, member, peers.others)
+		if (member_has_table(member, relid))
+			rows_require_own_keys(relid, member, NULL);
+	keys_share(survey);
+}
+
 /* Make a table a multiwriter table, or mend the set-up of one. */
 Datum
 repl_enable_multiwriter(PG_FUNCTION_ARGS)
 {
 	MemberState state = membership_read().state;
 	bool is_member = state != MEMBER_NONE && state <= MEMBER_ACTIVE;
-	KeySurvey *survey = NULL;
 	Oid relid;
 
 	PreventCommandIfReadOnly("repl_enable_multiwriter()");
 	relid = owned_table_argument(fcinfo, ShareUpdateExclusiveLock);
 	scratch_begin("replapply enabling");
 	if (is_member && !membership_has_table(relid))
-		survey = keys_survey(list_make1_oid(relid), true);
-	enable_multiwriter(relid,
-					   rules_from_arguments(fcinfo,
-											merge_rules_read(
-												own_trigger_arguments(relid,
-																	  OWN_STAMP))));
-	if (survey)
-		keys_share(survey);
+		enable_at_member(fcinfo, relid);
+	else
+		enable_from_arguments(fcinfo, relid);
 	if (is_member)
 		membership_publish(relid);
 	else

@@ -12,6 +12,7 @@
 #include "catalog/text_array.h"
 #include "sites/keys.h"
 #include "sites/sites.h"
+#include "source/published.h"
 
 PG_FUNCTION_INFO_V1(repl_join);
 PG_FUNCTION_INFO_V1(repl_part);
@@ -19,6 +20,7 @@ PG_FUNCTION_INFO_V1(repl_rejoin);
 PG_FUNCTION_INFO_V1(repl_wait_all);
 PG_FUNCTION_INFO_V1(replapply_multiwriter_columns);
 PG_FUNCTION_INFO_V1(replapply_enable_like);
+PG_FUNCTION_INFO_V1(replapply_vet_tables);
 PG_FUNCTION_INFO_V1(replapply_table_sequences);
 PG_FUNCTION_INFO_V1(replapply_furthest_key);
 PG_FUNCTION_INFO_V1(replapply_pass_key);
@@ -121,6 +123,25 @@ replapply_enable_like(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Refuse to join with tables that would not merge soundly with a member's. */
+Datum
+replapply_vet_tables(PG_FUNCTION_ARGS)
+{
+	const Member *model =
+		member_named(roster_peers().others, text_argument(fcinfo, 0));
+
+	if (model == NULL)
+		elog(ERROR, "member \"%s\" has gone", text_argument(fcinfo, 0));
+	foreach_oid (relid, multiwriter_tables())
+	{
+		peer_check_enums(model->contact->connection, relid,
+						 qualified_name(relid));
+		rows_require_known(relid, model);
+		rows_require_own_keys(relid, model, text_argument(fcinfo, 1));
+	}
+	PG_RETURN_VOID();
+}
+
 /* Describe the sequences that feed a table's columns. */
 Datum
 replapply_table_sequences(PG_FUNCTION_ARGS)
@@ -154,6 +175,8 @@ replapply_pass_key(PG_FUNCTION_ARGS)
 Datum
 replapply_share_keys(PG_FUNCTION_ARGS)
 {
-	keys_share(keys_survey(multiwriter_tables(), PG_GETARG_BOOL(0)));
+	Peers peers = roster_peers();
+
+	keys_share(keys_survey(&peers, multiwriter_tables(), PG_GETARG_BOOL(0)));
 	PG_RETURN_VOID();
 }

@@ -187,6 +187,10 @@ extern bool apply_row_change(Applier *applier, Change **changes, int count,
 							 bool may_race);
 extern char *applier_take_deleted_values(Applier *applier, const Change *change);
 
+/* tombstone_batch.c */
+extern bool write_tombstone(Applier *applier, const RowChange *c);
+extern bool insert_unchecked(Applier *applier, const RowChange *c, Decision *d);
+
 /* truncation.c */
 extern void apply_truncates(Applier *applier, Change **changes, int count);
 

@@ -186,14 +186,16 @@ static Outcome
 decide_and_write(Applier *applier, Table *table, const Policy *policy,
 				 RowChange *c)
 {
+	Decision d = {0};
+
+	if (c->rules->versioning && insert_unchecked(applier, c, &d))
+		return record(applier, table, c, &d, WRITE_DONE);
 	if (c->leaves_tombstone && applier->writes)
-		row_change_note_deleted(c, !tombstone_write(c->rules->versioning,
-													&c->old, c->old_generation));
+		row_change_note_deleted(c, !write_tombstone(applier, c));
 
 	/* Whenever another transaction gets to a row first, start again. */
 	for (;;)
 	{
-		Decision d;
 		Row decided;
 		WriteResult written = WRITE_DONE;
 

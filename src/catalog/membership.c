@@ -183,6 +183,17 @@ membership_has_stream(const char *stream)
 	return found;
 }
 
+/* List the slots here that other members' streams read. */
+List *
+membership_served_slots(void)
+{
+	if (!OidIsValid(store_relid("member_link")))
+		return NIL;
+	return sql_first_texts(
+		sql_run_array("SELECT slot FROM replapply.member_link JOIN pg_replication_slots ON slot_name = slot WHERE database = current_database() ORDER BY 1",
+					  0, NULL));
+}
+
 /* Read a link's ends.  They are NULL if it is yet to be renewed. */
 LinkEnds
 membership_link_ends(const char *stream)

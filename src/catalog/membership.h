@@ -48,6 +48,7 @@ extern void membership_check_write(Relation rel);
 extern void membership_check_rename(const char *name);
 extern void membership_set_rewound(const char *identity);
 extern bool membership_has_stream(const char *stream);
+extern List *membership_served_slots(void);
 extern LinkEnds membership_link_ends(const char *stream);
 extern void membership_publish(Oid relid);
 extern bool membership_has_table(Oid relid);

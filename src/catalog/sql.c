@@ -57,6 +57,10 @@ sql_run_array(const char *sql, int nargs, const char *const *args)
 	guc_level = NewGUCNestLevel();
 	(void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET,
 							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+
+	/* Queries on catalogs are costed far above their work. */
+	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
+							 GUC_ACTION_SAVE, true, 0, false);
 	SPI_connect();
 
 	types = palloc(nargs * sizeof(Oid));

@@ -121,6 +121,19 @@ server_scan(StoreScan *scan)
 	return scan->scan;
 }
 
+/* Start a scan again, with other keys.  That costs far less than a new one. */
+void
+store_scan_restart(StoreScan *scan, const Datum *keys)
+{
+	for (int i = 0; i < scan->nkeys; i++)
+		scan->keys[i].sk_argument = keys[i];
+	scan->tuple = NULL;
+	if (scan->scan && scan->scan->irel)
+		index_rescan(scan->scan->iscan, scan->keys, scan->nkeys, NULL, 0);
+	else if (scan->scan)
+		table_rescan(scan->scan->scan, scan->keys);
+}
+
 static bool
 move_to_row(StoreScan *scan, HeapTuple tuple)
 {

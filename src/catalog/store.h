@@ -49,6 +49,7 @@ extern bool store_has_row(const char *table, const char *stream, Oid relid);
 extern void store_scan_begin_with(StoreScan *scan, const char *table,
 								  LOCKMODE lockmode, int nkeys,
 								  const Datum *keys, Snapshot snapshot);
+extern void store_scan_restart(StoreScan *scan, const Datum *keys);
 extern bool store_scan_next(StoreScan *scan);
 extern bool store_scan_next_busy(StoreScan *scan);
 extern char *store_scan_text(const StoreScan *scan, int column);

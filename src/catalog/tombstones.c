@@ -35,6 +35,7 @@ struct TombstoneScan
 	Datum keys[2]; /* the table and the hash */
 	SnapshotData dirty;
 	StoreScan rows;
+	CatalogIndexState indexes; /* NULL until the first insert */
 };
 
 /* Begin a scan of a table's tombstones that have a hash, committed or not. */
@@ -45,10 +46,20 @@ tombstone_scan_begin(Oid relid, int64 hash)
 
 	scan->keys[COL_RELATION] = ObjectIdGetDatum(relid);
 	scan->keys[COL_HASH] = Int64GetDatum(hash);
+	scan->indexes = NULL;
 	InitDirtySnapshot(scan->dirty);
 	store_scan_begin_with(&scan->rows, TABLE, RowExclusiveLock, 2, scan->keys,
 						  &scan->dirty);
 	return scan;
+}
+
+/* Turn a scan to another table or hash. */
+void
+tombstone_scan_restart(TombstoneScan *scan, Oid relid, int64 hash)
+{
+	scan->keys[COL_RELATION] = ObjectIdGetDatum(relid);
+	scan->keys[COL_HASH] = Int64GetDatum(hash);
+	store_scan_restart(&scan->rows, scan->keys);
 }
 
 /* Read the next tombstone into *found.  Returns false at the end. */
@@ -60,6 +71,7 @@ tombstone_scan_next(TombstoneScan *scan, StoredTombstone *found)
 	found->key =
 		scan->rows.nulls[COL_KEY] ? (Datum) 0 : scan->rows.values[COL_KEY];
 	found->version = scan->rows.values[COL_VERSION];
+	found->time = DatumGetTimestampTz(scan->rows.values[COL_INSERTED_AT]);
 	found->writer = scan->dirty.xmin;
 	found->is_ours = TransactionIdIsCurrentTransactionId(
 		HeapTupleHeaderGetXmin(scan->rows.tuple->t_data));
@@ -79,7 +91,7 @@ tombstone_scan_try_delete(const TombstoneScan *scan)
 
 /* Add a tombstone with the scan's table and hash.  key is 0 for the horizon. */
 void
-tombstone_scan_insert(const TombstoneScan *scan, Datum key, Datum version,
+tombstone_scan_insert(TombstoneScan *scan, Datum key, Datum version,
 					  TimestampTz inserted_at)
 {
 	Relation rel = scan->rows.rel;
@@ -91,14 +103,25 @@ tombstone_scan_insert(const TombstoneScan *scan, Datum key, Datum version,
 							 TimestampTzGetDatum(GetCurrentTimestamp())};
 	bool nulls[COLUMNS] = {[COL_KEY] = key == (Datum) 0};
 
-	CatalogTupleInsert(rel,
-					   heap_form_tuple(RelationGetDescr(rel), values, nulls));
+	if (scan->indexes == NULL)
+	{
+		MemoryContext previous = MemoryContextSwitchTo(scan->rows.context);
+
+		scan->indexes = CatalogOpenIndexes(rel);
+		MemoryContextSwitchTo(previous);
+	}
+	CatalogTupleInsertWithInfo(rel,
+							   heap_form_tuple(RelationGetDescr(rel), values,
+											   nulls),
+							   scan->indexes);
 }
 
 /* End a scan, and free it. */
 void
 tombstone_scan_end(TombstoneScan *scan)
 {
+	if (scan->indexes)
+		CatalogCloseIndexes(scan->indexes);
 	store_scan_end(&scan->rows);
 	pfree(scan);
 }

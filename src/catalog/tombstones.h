@@ -18,6 +18,7 @@ typedef struct StoredTombstone
 {
 	Datum key; /* a text[]; 0 for the horizon */
 	Datum version;
+	TimestampTz time;	  /* of that generation */
 	TransactionId writer; /* if another transaction has yet to commit it */
 	bool is_ours;		  /* the current transaction wrote it */
 } StoredTombstone;
@@ -25,10 +26,11 @@ typedef struct StoredTombstone
 typedef struct TombstoneScan TombstoneScan;
 
 extern TombstoneScan *tombstone_scan_begin(Oid relid, int64 hash);
+extern void tombstone_scan_restart(TombstoneScan *scan, Oid relid, int64 hash);
 extern bool tombstone_scan_next(TombstoneScan *scan, StoredTombstone *found);
 extern void tombstone_scan_try_delete(const TombstoneScan *scan);
-extern void tombstone_scan_insert(const TombstoneScan *scan, Datum key,
-								  Datum version, TimestampTz inserted_at);
+extern void tombstone_scan_insert(TombstoneScan *scan, Datum key, Datum version,
+								  TimestampTz inserted_at);
 extern void tombstone_scan_end(TombstoneScan *scan);
 extern void tombstones_lock(Oid relid, LOCKMODE mode);
 extern TimestampTz tombstones_horizon(Oid relid);

@@ -7,11 +7,14 @@
  */
 #include "postgres.h"
 
+#include "common/int.h"
 #include "utils/builtins.h"
 #include "utils/numeric.h"
 
 #include "compat.h"
 #include "multiwriter/multiwriter.h"
+
+#define SMALL_SUM_DIGITS 18
 
 /* Can a delta column have this type? */
 bool
@@ -160,8 +163,7 @@ amount_as_value(Amount amount)
 	}
 }
 
-/* Write an amount as the sum of a version's entry. */
-Span
+static Span
 amount_as_sum(Amount amount)
 {
 	char *sum = NULL;
@@ -174,4 +176,58 @@ amount_as_sum(Amount amount)
 		sum = sum ? psprintf("%s,%s", sum, part) : part;
 	}
 	return span_of(sum);
+}
+
+/* Read a sum that is a whole number, well within int64; an empty one is zero. */
+static bool
+read_small_sum(Span sum, int64 *number)
+{
+	bool is_negative = sum.len > 0 && sum.data[0] == '-';
+
+	*number = 0;
+	if (sum.len > SMALL_SUM_DIGITS)
+		return false;
+	for (int i = is_negative; i < sum.len; i++)
+	{
+		if (sum.data[i] < '0' || sum.data[i] > '9')
+			return false;
+		*number = *number * 10 + (sum.data[i] - '0');
+	}
+	*number = is_negative ? -*number : *number;
+	return true;
+}
+
+static int64
+whole_number(const Column *column, Datum value)
+{
+	return column->base_type == INT2OID ? DatumGetInt16(value) :
+		   column->base_type == INT4OID ? DatumGetInt32(value) :
+										  DatumGetInt64(value);
+}
+
+/*
+ * Add an update's difference to a sum.  Numerics would cost a bulk update a
+ * tenth of its time, so whole numbers do without them while they fit.
+ */
+Span
+amount_sum_moved(const Column *column, Span sum, NullableDatum from,
+				 NullableDatum to)
+{
+	int64 total;
+	int64 difference;
+
+	if (column->base_type != NUMERICOID && column->base_type != INTERVALOID &&
+		!from.isnull && !to.isnull && read_small_sum(sum, &total) &&
+		!pg_sub_s64_overflow(whole_number(column, to.value),
+							 whole_number(column, from.value), &difference) &&
+		!pg_add_s64_overflow(total, difference, &total))
+	{
+		char *digits = palloc(MAXINT8LEN + 1);
+
+		return (Span){digits, pg_lltoa(total, digits)};
+	}
+	return amount_as_sum(
+		amount_moved(amount_of_sum(column, sum),
+					 amount_of_value(column, from.value, from.isnull),
+					 amount_of_value(column, to.value, to.isnull)));
 }

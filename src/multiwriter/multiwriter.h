@@ -86,7 +86,8 @@ extern Amount amount_of_sum(const Column *column, Span sum);
 extern Amount amount_moved(Amount amount, Amount from, Amount to);
 extern bool amount_equal(Amount a, Amount b);
 extern Datum amount_as_value(Amount amount);
-extern Span amount_as_sum(Amount amount);
+extern Span amount_sum_moved(const Column *column, Span sum, NullableDatum from,
+							 NullableDatum to);
 
 /* by_value.c */
 extern void by_value_check_type(const Column *column, MergeRule rule);
@@ -100,8 +101,9 @@ extern int clock_offset_ms;
 extern HeapTuple stamp_local_write(const TriggerData *trigger);
 
 /* tombstone.c */
+extern int64 tombstone_hash(Target *shape, const Row *row);
 extern bool tombstone_write(Versioning *versioning, const Row *row,
-							Stamp generation);
+							Stamp generation, TombstoneScan *kept);
 extern bool tombstone_covers(Versioning *versioning, const Row *row,
 							 Stamp generation);
 extern TimestampTz tombstone_ceiling(Versioning *versioning, const Row *row);

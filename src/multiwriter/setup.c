@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
-#include "catalog/site.h"
+#include "catalog/membership.h"
 #include "catalog/sql.h"
 #include "multiwriter/multiwriter.h"
 
@@ -453,6 +453,9 @@ multiwriter_disable(Oid relid)
 	ereport(NOTICE,
 			errmsg("versions and tombstones of table \"%s\" were dropped",
 				   get_rel_name(relid)),
-			errhint(
-				"If other sites keep theirs, this one must join them anew before it writes the table again."));
+			membership_read().id ?
+				errhint(
+					"Disable it at every member. Otherwise what is written to it here is lost when repl_rejoin() enables it again.") :
+				errhint(
+					"If other sites keep theirs, this one must join them anew before it writes the table again."));
 }

@@ -66,7 +66,7 @@ static void
 end_generation(Versioning *versioning, const Row *row)
 {
 	(void) tombstone_write(versioning, row,
-						   version_of_row(versioning, row).generation);
+						   version_of_row(versioning, row).generation, NULL);
 }
 
 /* Has the update changed a column? Equal TOAST pointers are not followed. */
@@ -86,15 +86,20 @@ static void
 add_to_sum(VersionEntry *entry, const Column *column, int index, const Row *old,
 		   Row *new)
 {
-	Amount from = amount_of_value(column, old->values[index], old->nulls[index]);
-	Amount to = amount_of_value(column, new->values[index], new->nulls[index]);
+	NullableDatum from = {old->values[index], old->nulls[index]};
+	NullableDatum to = {new->values[index], new->nulls[index]};
 
-	entry->sum =
-		amount_as_sum(amount_moved(amount_of_sum(column, entry->sum), from, to));
+	entry->sum = amount_sum_moved(column, entry->sum, from, to);
 
 	/* The other sites get there by adding, which never lowers the scale. */
 	if (column->base_type == NUMERICOID)
-		new->values[index] = amount_as_value(amount_moved(from, from, to));
+	{
+		Amount before = amount_of_value(column, from.value, false);
+
+		new->values[index] = amount_as_value(
+			amount_moved(before, before,
+						 amount_of_value(column, to.value, false)));
+	}
 }
 
 /* A column's entry for its last change, which starts at the generation's time. */

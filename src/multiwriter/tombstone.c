@@ -36,8 +36,8 @@ typedef struct Probe
  * Hash a row's key, so that equal keys agree.  This is stored: never change
  * it.
  */
-static int64
-hash_key(Target *shape, const Row *row)
+int64
+tombstone_hash(Target *shape, const Row *row)
 {
 	uint64 hash = 1;
 
@@ -129,14 +129,18 @@ read_key(const Target *shape, Datum key)
 	return row;
 }
 
+/* kept is a scan to use again, or NULL. */
 static void
-probe_begin(Probe *probe, Versioning *versioning, const Row *row)
+probe_begin(Probe *probe, Versioning *versioning, const Row *row,
+			TombstoneScan *kept)
 {
+	int64 hash = row ? tombstone_hash(versioning->table, row) : HORIZON_HASH;
+
 	probe->shape = versioning->table;
 	probe->row = row;
-	probe->scan =
-		tombstone_scan_begin(versioning->root,
-							 row ? hash_key(probe->shape, row) : HORIZON_HASH);
+	probe->scan = kept ? kept : tombstone_scan_begin(versioning->root, hash);
+	if (kept)
+		tombstone_scan_restart(kept, versioning->root, hash);
 }
 
 static bool
@@ -165,13 +169,14 @@ probe_next(Probe *probe)
  * table's horizon.
  */
 bool
-tombstone_write(Versioning *versioning, const Row *row, Stamp generation)
+tombstone_write(Versioning *versioning, const Row *row, Stamp generation,
+				TombstoneScan *kept)
 {
 	Probe probe;
 	bool known = false;
 
 	tombstones_lock(versioning->root, RowExclusiveLock);
-	probe_begin(&probe, versioning, row);
+	probe_begin(&probe, versioning, row, kept);
 	while (probe_next(&probe))
 	{
 		if (TransactionIdIsValid(probe.found.writer))
@@ -186,7 +191,8 @@ tombstone_write(Versioning *versioning, const Row *row, Stamp generation)
 							  row ? write_key(probe.shape, row) : (Datum) 0,
 							  row_version_write(&(RowVersion){generation}),
 							  generation.time);
-	tombstone_scan_end(probe.scan);
+	if (kept == NULL)
+		tombstone_scan_end(probe.scan);
 	return !known;
 }
 
@@ -200,7 +206,7 @@ tombstone_covers(Versioning *versioning, const Row *row, Stamp generation)
 		bool covers = false;
 		Probe probe;
 
-		probe_begin(&probe, versioning, row);
+		probe_begin(&probe, versioning, row, NULL);
 		while (!covers && probe_next(&probe))
 		{
 			if (stamp_compare(probe.generation, generation) < 0)
@@ -234,7 +240,7 @@ tombstone_ceiling(Versioning *versioning, const Row *row)
 	TimestampTz horizon;
 	Probe probe;
 
-	probe_begin(&probe, versioning, row);
+	probe_begin(&probe, versioning, row, NULL);
 	while (probe_next(&probe))
 		ceiling = Max(ceiling, probe.generation.time);
 	tombstone_scan_end(probe.scan);
@@ -252,7 +258,7 @@ tombstone_check_race(Versioning *versioning, const Row *row)
 {
 	Probe probe;
 
-	probe_begin(&probe, versioning, row);
+	probe_begin(&probe, versioning, row, NULL);
 	while (probe_next(&probe))
 		if (!probe.found.is_ours &&
 			stamp_compare(probe.generation,
@@ -270,7 +276,7 @@ hash_stored_key(void *shape, Datum key)
 {
 	Row row = read_key(shape, key);
 
-	return hash_key(shape, &row);
+	return tombstone_hash(shape, &row);
 }
 
 /*

@@ -72,9 +72,10 @@ merge_versions(const RowChange *c, Decision *d)
 	if (d->writes && local && !deletes)
 		d->row = row_overlay(c->target, local, &d->row);
 
-	/* A row with no version is overwritten unlogged, as any table's would be. */
+	/* Only a member logs it if a row with no version is overwritten. */
 	if (deletes ? !d->writes :
-				  local && local->nulls[c->rules->versioning->version])
+				  local && local->nulls[c->rules->versioning->version] &&
+					  !c->rules->stream->links_members)
 		d->nsettled = 0;
 }
 

@@ -7,7 +7,6 @@
 
 #include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
@@ -109,14 +108,7 @@ typedef struct TableMatch
 static void
 read_local_columns(SequenceSearch *search)
 {
-	int guc_level = NewGUCNestLevel();
-	SqlResult result;
-
-	/* Compiling the query would take longer than running it. */
-	(void) set_config_option("jit", "off", PGC_USERSET, PGC_S_SESSION,
-							 GUC_ACTION_SAVE, true, 0, false);
-	result = sql_run(LOCAL_COLUMNS_SQL, PRIVATE_SCHEMA);
-	AtEOXact_GUC(false, guc_level);
+	SqlResult result = sql_run(LOCAL_COLUMNS_SQL, PRIVATE_SCHEMA);
 
 	for (uint64 i = 0; i < result.nrows; i++)
 	{

@@ -51,15 +51,24 @@ unused_identity(const Roster *roster, const char *site, bool is_restored)
 	}
 }
 
+/* A site that was parted goes on drawing its number's keys, so that is reused last. */
 static int
-unused_number(const Roster *roster)
+unused_number(const Roster *roster, const Member *former)
 {
+	Bitmapset *taken = NULL;
 	Bitmapset *used = NULL;
 
-	foreach_ptr (const Member, member, roster_live(roster))
+	foreach_ptr (const Member, member, roster->members)
+	{
 		used = bms_add_member(used, member->number);
+		if (!member_has_ended(member->state))
+			taken = bms_add_member(taken, member->number);
+	}
+	if (former && !bms_is_member(former->number, taken))
+		return former->number;
 	for (int number = 1; number <= MAX_MEMBERS; number++)
-		if (!bms_is_member(number, used))
+		if (!bms_is_member(number,
+						   bms_num_members(used) < MAX_MEMBERS ? used : taken))
 			return number;
 	ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 			errmsg("a membership cannot have more than %d sites", MAX_MEMBERS));
@@ -80,6 +89,7 @@ enter(Roster *roster, Member entry, Demand demand)
 	List *others = roster_sound(roster);
 	Member *own = palloc_copy(entry);
 	const Member *model = NULL;
+	const char *former_name = quote_literal_cstr(site_name() ? site_name() : "");
 
 	/* An active member has all rows that have no version. */
 	foreach_ptr (const Member, other, others)
@@ -101,7 +111,8 @@ enter(Roster *roster, Member entry, Demand demand)
 	if (demand == DEMAND_EMPTY)
 		tables_require_empty(own);
 	if (demand == DEMAND_KNOWN_ROWS && model)
-		tables_require_known_rows(own, model);
+		member_run(own, "SELECT replapply.vet_tables(%s, %s)",
+				   quote_literal_cstr(model->identity), former_name);
 	member_run(own,
 			   "SELECT replapply.publish_tables(); SELECT replapply.share_keys(true); COMMIT");
 	return own;
@@ -287,7 +298,7 @@ sites_join(const char *site, const char *conninfo, const char *via)
 	else
 		own = enter(roster,
 					(Member){unused_identity(roster, site, false), site,
-							 unused_number(roster), conninfo},
+							 unused_number(roster, former), conninfo},
 					former && former->state == MEMBER_EXPELLED ?
 						DEMAND_EMPTY :
 						DEMAND_KNOWN_ROWS);

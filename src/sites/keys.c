@@ -16,10 +16,6 @@
 #include "utils/lsyscache.h"
 
 #include "sites/keys.h"
-#include "sites/roster.h"
-
-/* Transactions that enable several tables can still wait for each other. */
-#define LOCK_PATIENCE "10s"
 
 /* The most residues that are tried. */
 #define MAX_PERIOD 100000
@@ -83,7 +79,7 @@ note_used(SurveyedSequence *surveyed, int64 number)
 }
 
 static void
-survey_member(SurveyedSequence *surveyed, const Member *member)
+survey_member(SurveyedSequence *surveyed, const Member *member, int number)
 {
 	const Progression *ours = surveyed->ours;
 	const char *furthest =
@@ -104,45 +100,23 @@ survey_member(SurveyedSequence *surveyed, const Member *member)
 		if (theirs->is_called)
 			note_used(surveyed, theirs->last);
 
-		/* The others will make way when they are enabled. */
-		if (theirs->is_multiwriter)
+		/* One that is yet to be enabled will make way, unless it has the better right. */
+		if (theirs->is_multiwriter ||
+			(!theirs->is_plain && member->number < number))
 			surveyed->rivals =
 				lappend(surveyed->rivals, palloc_copy((Rival){member, theirs}));
 	}
 }
 
-/* Connect to the other members, and return our own number. */
-static int
-gather_others(List **others)
-{
-	Standing membership = membership_read();
-	List *stored = members_of_result(
-		sql_run_array("SELECT * FROM replapply.members()", 0, NULL));
-	const Member *own = member_named(stored, membership.identity);
-	Roster roster = {pstrdup(membership.id), own->site, .deadline = DT_NOEND};
-
-	roster_seed(&roster, stored);
-	roster_gather(&roster);
-	roster_require_contacts(&roster);
-	foreach_ptr (Member, member, roster_live(&roster))
-	{
-		if (member->contact == NULL)
-			continue;
-		member_run(member, "SET lock_timeout = '" LOCK_PATIENCE "'");
-		*others = lappend(*others, member);
-	}
-	return own->number;
-}
-
 /*
- * Ask the other members about the sequences of some tables, if those have any. With
- * tells_others, keys_share() will also move theirs past the keys that are here.
+ * Ask the other members about the sequences of some tables.  With tells_others,
+ * keys_share() will also move theirs past the keys that are here.
  */
 KeySurvey *
-keys_survey(const List *relids, bool tells_others)
+keys_survey(const Peers *peers, const List *relids, bool tells_others)
 {
-	KeySurvey *survey = palloc_copy((KeySurvey){.tells_others = tells_others});
-	List *others = NIL;
+	KeySurvey *survey =
+		palloc_copy((KeySurvey){peers->own->number, tells_others});
 
 	foreach_oid (relid, relids)
 		foreach_ptr (const Progression, ours, progressions_here(relid))
@@ -150,10 +124,8 @@ keys_survey(const List *relids, bool tells_others)
 			SurveyedSequence *surveyed =
 				palloc_copy((SurveyedSequence){relid, ours});
 
-			if (survey->number == 0)
-				survey->number = gather_others(&others);
-			foreach_ptr (const Member, member, others)
-				survey_member(surveyed, member);
+			foreach_ptr (const Member, member, peers->others)
+				survey_member(surveyed, member, survey->number);
 			survey->sequences = lappend(survey->sequences, surveyed);
 		}
 	return survey;
@@ -215,13 +187,20 @@ choose_share(const SurveyedSequence *surveyed, int number)
 	Progression share = *surveyed->ours;
 	const Rival *rival = first_overlap(surveyed, &share);
 	int64 period;
+	int64 first;
 
 	if (!share.is_plain && rival == NULL)
 		return share;
 	thin_out_twins(surveyed);
 	period = common_period(surveyed);
 	share.increment = share.increment > 0 ? period : -period;
-	for (int64 residue = number; residue < number + Min(period, MAX_PERIOD);
+
+	/* Members that choose at once then choose differently. */
+	first = rival == NULL || period == MAX_MEMBERS ?
+				number :
+				rival->progression->last % period * (share.increment / period) +
+					number - rival->member->number;
+	for (int64 residue = first; residue < first + Min(period, MAX_PERIOD);
 		 residue++)
 	{
 		share.last = share.increment > 0 ? residue : -residue;

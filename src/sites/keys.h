@@ -7,7 +7,7 @@
 
 #include "multiwriter/multiwriter.h"
 #include "refresh/sequences.h"
-#include "source/connection.h"
+#include "sites/roster.h"
 
 /* What enabling and repl_check() say of each of keys_unshared(). */
 #define UNSHARED_MESSAGE \
@@ -44,8 +44,16 @@ extern List *keys_colliding(Connection *connection,
 /* keys.c */
 typedef struct KeySurvey KeySurvey;
 
-extern KeySurvey *keys_survey(const List *relids, bool tells_others);
+extern KeySurvey *keys_survey(const Peers *peers, const List *relids,
+							  bool tells_others);
 extern void keys_share(KeySurvey *survey);
+
+/* known_rows.c */
+extern void rows_require_known(Oid relid, const Member *member);
+extern void rows_require_own_keys(Oid relid, const Member *member,
+								  const char *own_name);
+extern void rows_require_none_forgotten(Oid relid, const Peers *peers);
+extern bool member_has_table(const Member *member, Oid relid);
 
 /* Does the sequence feed a column of a multiwriter table's key? */
 static inline bool

@@ -161,16 +161,19 @@ link_establish(const Member *to, const Member *from, bool needs_load)
 				   storing_sql(to, from, link.stream, link.is_loaded));
 }
 
-/* Merge into a member the tables that it shares with another, if they are linked. */
-void
-link_load(const Member *to, const Member *from)
+/*
+ * Merge into a member the tables that it shares with another, if they are
+ * linked. Returns false if that has failed; its connection then has the error.
+ */
+bool
+link_try_load(const Member *to, const Member *from)
 {
 	MemberLink link = link_read(to, from);
 	const char *tables;
 	int code = 0;
 
 	if (!link.is_current)
-		return;
+		return true;
 	tables =
 		member_value(to,
 					 "SELECT array_agg(name) FROM (SELECT unnest(ARRAY[%s]::text[]) INTERSECT SELECT unnest(ARRAY[%s]::text[])) t (name)",
@@ -186,10 +189,18 @@ link_load(const Member *to, const Member *from)
 		if (ERRCODE_TO_CATEGORY(code) != ERRCODE_TRANSACTION_ROLLBACK)
 			break;
 	}
-	if (code != 0)
+	if (code == 0)
+		connection_exec(to->contact->connection,
+						storing_sql(to, from, link.stream, true));
+	return code == 0;
+}
+
+/* Like link_try_load(), but a failure is an error. */
+void
+link_load(const Member *to, const Member *from)
+{
+	if (!link_try_load(to, from))
 		connection_report_failure(to->contact->connection);
-	connection_exec(to->contact->connection,
-					storing_sql(to, from, link.stream, true));
 }
 
 /* Start a member's stream from another, unless it has a worker. */

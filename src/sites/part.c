@@ -39,12 +39,29 @@ drain(Roster *roster, Member *leaver)
 
 		/* A refusal should come while the site still takes writes. */
 		if (leaver->state == MEMBER_ACTIVE)
-			await_empty_queues(roster, active_members(members));
+			await_all_changes(roster, active_members(members));
 		roster_set_state(roster, leaver, MEMBER_PARTING);
 		await_writers(leaver);
-		await_empty_queues(roster, active_members(members));
+		await_all_changes(roster, active_members(members));
 	}
 	roster_set_state(roster, leaver, MEMBER_DRAINED);
+}
+
+/* A site that answers is not lost, so try to keep its last changes. */
+static void
+salvage(const Member *leaver, const List *active)
+{
+	if (active == NIL || leaver->contact->is_rewound ||
+		linked_sites(leaver) == NIL)
+		return;
+	await_writers(leaver);
+	if (!link_try_load(linitial(active), leaver))
+		ereport(WARNING,
+				errmsg("site \"%s\" answers, but its last changes could not be loaded",
+					   leaver->site),
+				errdetail_internal("%s", link_error(
+											 &((Member *) linitial(active))
+												  ->contact->connection->link)));
 }
 
 /* One survivor gathers what all have, and hands that round. */
@@ -89,6 +106,8 @@ remove_members(Roster *roster, const List *leavers)
 	foreach_ptr (const Member, leaver, leavers)
 	{
 		needs_levelling |= leaver->state == MEMBER_LOST;
+		if (leaver->contact && leaver->state == MEMBER_LOST)
+			salvage(leaver, active);
 		if (leaver->contact)
 			clear_out(leaver);
 		foreach_ptr (const Member, member, remaining)

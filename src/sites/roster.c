@@ -179,6 +179,38 @@ roster_gather(Roster *roster)
 			member->contact = roster->here;
 }
 
+static List *
+stored_members(void)
+{
+	return members_of_result(
+		sql_run_array("SELECT * FROM replapply.members()", 0, NULL));
+}
+
+/* Connect to the other members, without locking them.  This site must be one. */
+Peers
+roster_peers(void)
+{
+	Standing membership = membership_read();
+	List *stored = stored_members();
+	Peers peers = {member_named(stored, membership.identity)};
+	Roster roster = {pstrdup(membership.id), peers.own->site,
+					 .deadline = DT_NOEND};
+
+	roster_seed(&roster, stored);
+	roster_gather(&roster);
+	roster_require_contacts(&roster);
+	foreach_ptr (Member, member, roster_live(&roster))
+	{
+		if (member->contact == NULL)
+			continue;
+
+		/* Two transactions that each enable several tables can wait for each other. */
+		member_run(member, "SET lock_timeout = '10s'");
+		peers.others = lappend(peers.others, member);
+	}
+	return peers;
+}
+
 /*
  * Gather the membership that this site belongs to, or raise an error. conninfo,
  * if given, replaces the site's own, and via names one more member to ask.
@@ -188,8 +220,7 @@ roster_of_own(Roster given, const char *conninfo, const char *via)
 {
 	Roster *roster = palloc_copy(given);
 	Standing membership = membership_read();
-	List *members = members_of_result(
-		sql_run_array("SELECT * FROM replapply.members()", 0, NULL));
+	List *members = stored_members();
 	const Member *own = member_named(members, membership.identity);
 
 	if (own == NULL)

@@ -53,6 +53,13 @@ typedef struct Roster
 	List *members;
 } Roster;
 
+/* What a function that runs at one member needs of the rest. */
+typedef struct Peers
+{
+	const Member *own;
+	List *others; /* Members, each with a contact */
+} Peers;
+
 /* contact.c */
 extern Contact *contact_try(const Roster *roster, const char *peer,
 							const char *conninfo, bool is_doubtful,
@@ -68,6 +75,7 @@ extern void roster_seed_from(Roster *roster, const char *via);
 extern void roster_gather(Roster *roster);
 extern Roster *roster_of_own(Roster given, const char *conninfo,
 							 const char *via);
+extern Peers roster_peers(void);
 extern Member *roster_find_site(const Roster *roster, const char *site);
 extern List *roster_live(const Roster *roster);
 extern List *roster_sound(const Roster *roster);

@@ -32,6 +32,7 @@ typedef struct MemberLink
 extern MemberLink link_read(const Member *to, const Member *from);
 extern void link_establish(const Member *to, const Member *from,
 						   bool needs_load);
+extern bool link_try_load(const Member *to, const Member *from);
 extern void link_load(const Member *to, const Member *from);
 extern void link_start(const Member *to, const Member *from);
 extern void link_cut(const Member *at, const char *site);
@@ -42,7 +43,7 @@ extern List *linked_sites(const Member *at);
 extern void await_writers(const Member *at);
 extern void await_stream(const Roster *roster, const Member *to,
 						 const Member *from);
-extern void await_empty_queues(const Roster *roster, const List *members);
+extern void await_all_changes(const Roster *roster, const List *members);
 extern void await_slots(const List *members);
 extern void sites_wait_all(TimestampTz deadline);
 
@@ -50,7 +51,7 @@ extern void sites_wait_all(TimestampTz deadline);
 extern void tables_describe(ReturnSetInfo *result);
 extern void tables_enable_like(const Member *own, const Member *model);
 extern void tables_require_alike(const Member *own, const Member *other);
-extern void tables_require_known_rows(const Member *own, const Member *model);
+extern void tables_require_shared(const Member *one, const Member *other);
 extern void tables_require_empty(const Member *own);
 extern bool tables_have_versions(const Member *at);
 extern List *table_names(const Member *at);

@@ -6,14 +6,17 @@
 
 #include "access/relation.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
-#include "catalog/pg_operator.h"
 
 #include "catalog/text_array.h"
 #include "multiwriter/multiwriter.h"
 #include "sites/sites.h"
 
-#define KEYS_PER_QUERY 10000
+/* For a WITH clause: one member's columns, and another's from columns_json(). */
+/* clang-format off */
+#define BOTH_SIDES_SQL \
+	"ours AS (SELECT * FROM replapply.multiwriter_columns())," \
+	" theirs AS (SELECT * FROM json_to_recordset(%s) t (relation text, name text, description text, rule text))"
+/* clang-format on */
 
 /* The columns of replapply.multiwriter_columns(). */
 enum
@@ -21,8 +24,7 @@ enum
 	COL_TABLE,
 	COL_NAME,
 	COL_DESCRIPTION,
-	COL_TYPE,
-	COL_KEY_EQUALITY,
+	COL_RULE,
 	COL_RULES,
 	COL_LABELS,
 	COLUMNS
@@ -43,25 +45,6 @@ describe_column(const Versioning *versioning, const Column *column,
 					rule ? ", " : "", rule ? rule : "",
 					strcmp(label, column->name) != 0 ? ", first named " : "",
 					strcmp(label, column->name) != 0 ? label : "");
-}
-
-static char *
-equality_operator(Oid type)
-{
-	HeapTuple tuple =
-		SearchSysCache1(OPEROID,
-						lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr);
-	Form_pg_operator form;
-	char *text;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "no equality operator for type %u", type);
-	form = (Form_pg_operator) GETSTRUCT(tuple);
-	text = psprintf("OPERATOR(%s.%s)",
-					quote_identifier(get_namespace_name(form->oprnamespace)),
-					NameStr(form->oprname));
-	ReleaseSysCache(tuple);
-	return text;
 }
 
 /* Is the column one that sites may differ in, by the options of any stream? */
@@ -103,9 +86,7 @@ describe_table(ReturnSetInfo *result, const List *streams, Oid relid)
 		set_text(values, nulls, COL_NAME, column->name);
 		set_text(values, nulls, COL_DESCRIPTION,
 				 describe_column(versioning, column, type));
-		set_text(values, nulls, COL_TYPE, type);
-		set_text(values, nulls, COL_KEY_EQUALITY,
-				 column->is_key ? equality_operator(column->base_type) : NULL);
+		set_text(values, nulls, COL_RULE, merge_rule_name(versioning->rules[i]));
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	relation_close(rel, AccessShareLock);
@@ -166,20 +147,25 @@ tables_enable_like(const Member *own, const Member *model)
 	}
 }
 
+static char *
+columns_json(const Member *member)
+{
+	return quote_literal_cstr(member_value(
+		member,
+		"SELECT coalesce(json_agg(c), '[]') FROM (SELECT relation, name, description, rule FROM replapply.multiwriter_columns()) c"));
+}
+
 /* Raise an error unless two members have the same multiwriter tables. */
 void
 tables_require_alike(const Member *own, const Member *other)
 {
 	SqlResult differing = member_query(
 		own, 4,
-		"WITH ours AS (SELECT * FROM replapply.multiwriter_columns()),"
-		" theirs AS (SELECT * FROM json_to_recordset(%s) t (relation text, name text, description text))"
+		"WITH " BOTH_SIDES_SQL
 		" SELECT relation, CASE WHEN relation IN (SELECT relation FROM ours) AND relation IN (SELECT relation FROM theirs) THEN name END,"
 		" ours.description, theirs.description FROM ours FULL JOIN theirs USING (relation, name)"
 		" WHERE ours.description IS DISTINCT FROM theirs.description ORDER BY 1, 2 LIMIT 1",
-		quote_literal_cstr(member_value(
-			other,
-			"SELECT coalesce(json_agg(c), '[]') FROM (SELECT relation, name, description FROM replapply.multiwriter_columns()) c")));
+		columns_json(other));
 	char **row = differing.nrows > 0 ? differing.rows[0] : NULL;
 
 	if (row && row[1] == NULL)
@@ -193,91 +179,40 @@ tables_require_alike(const Member *own, const Member *other)
 								   row[3] ? row[3] : "missing"));
 }
 
-/* A table's key, as SQL that reads it into JSON, and that finds it by that JSON. */
-typedef struct KeySql
+static bool
+has_rows_of(const Member *at, const char *table)
 {
-	StringInfoData as_json;
-	StringInfoData in_table;
-	StringInfoData in_tombstones;
-} KeySql;
-
-static void
-add_key_column(KeySql *key, char **row)
-{
-	const char *name = quote_literal_cstr(row[COL_NAME]);
-	const char *sought = psprintf("%s (k ->> %s)::%s", row[COL_KEY_EQUALITY],
-								  name, row[COL_TYPE]);
-
-	appendStringInfo(&key->as_json, "%s%s, %s::text",
-					 key->as_json.len > 0 ? ", " : "", name,
-					 quote_identifier(row[COL_NAME]));
-	appendStringInfo(&key->in_table, " AND t.%s %s",
-					 quote_identifier(row[COL_NAME]), sought);
-	appendStringInfo(&key->in_tombstones, " AND (key ->> %s)::%s %s", name,
-					 row[COL_TYPE], sought);
-}
-
-static void
-require_known_keys(const Member *own, const Member *model, const char *table,
-				   const KeySql *key)
-{
-	member_run(own,
-			   "DECLARE keys NO SCROLL CURSOR FOR SELECT json_build_object(%s) FROM %s WHERE " VERSION_COLUMN
-			   " IS NULL",
-			   key->as_json.data, table);
-	for (bool has_more = true; has_more;)
-	{
-		List *keys;
-		const char *unknown = NULL;
-
-		scratch_begin("replapply keys");
-		keys = sql_first_texts(
-			member_query(own, 1, "FETCH %d FROM keys", KEYS_PER_QUERY));
-		has_more = keys != NIL;
-		if (has_more)
-			unknown =
-				member_value(model,
-							 "SELECT k FROM jsonb_array_elements(%s) sought (k) WHERE NOT EXISTS (SELECT FROM %s t WHERE true%s)"
-							 " AND NOT EXISTS (SELECT FROM %s.repl_tombstones WHERE relation = %s::regclass%s) LIMIT 1",
-							 quote_literal_cstr(
-								 psprintf("[%s]", quote_list(keys, pstrdup))),
-							 table, key->in_table.data, model->contact->schema,
-							 quote_literal_cstr(table), key->in_tombstones.data);
-		if (unknown)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("table %s has rows that have no version, and that site \"%s\" lacks",
-						   table, model->site),
-					errdetail("The first has the key %s.", unknown),
-					errhint(
-						"Move such rows to another table, and insert them again after joining."));
-		scratch_end();
-	}
-	member_run(own, "CLOSE keys");
+	return member_value(at, "SELECT 1 FROM %s LIMIT 1", table) != NULL;
 }
 
 /*
- * Refuse a row with no version that a member neither has nor has deleted.  Such
- * a row stands for what all sites began with.  Call this in a transaction here.
+ * Raise an error if a member has rows in a multiwriter table that another has
+ * not enabled, or if the two merge a column differently.  They may differ in
+ * the columns that they have, as in the middle of a schema change.
  */
 void
-tables_require_known_rows(const Member *own, const Member *model)
+tables_require_shared(const Member *one, const Member *other)
 {
-	SqlResult keys =
-		member_query(own, COLUMNS,
-					 "SELECT * FROM replapply.multiwriter_columns() WHERE key_equality IS NOT NULL ORDER BY relation");
+	SqlResult differing =
+		member_query(one, 2,
+					 "WITH " BOTH_SIDES_SQL
+					 " SELECT relation, NULL FROM (SELECT relation FROM ours EXCEPT SELECT relation FROM theirs) t"
+					 " UNION ALL SELECT relation, name FROM ours JOIN theirs USING (relation, name) WHERE ours.rule <> theirs.rule",
+					 columns_json(other));
 
-	for (uint64 next = 0; next < keys.nrows;)
+	for (uint64 i = 0; i < differing.nrows; i++)
 	{
-		const char *table = keys.rows[next][COL_TABLE];
-		KeySql key;
+		char **row = differing.rows[i];
 
-		initStringInfo(&key.as_json);
-		initStringInfo(&key.in_table);
-		initStringInfo(&key.in_tombstones);
-		while (next < keys.nrows &&
-			   strcmp(keys.rows[next][COL_TABLE], table) == 0)
-			add_key_column(&key, keys.rows[next++]);
-		require_known_keys(own, model, table, &key);
+		if (row[1] || has_rows_of(one, row[0]))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					row[1] ?
+						errmsg("sites \"%s\" and \"%s\" disagree on how to merge column \"%s\" of table %s",
+							   one->site, other->site, row[1], row[0]) :
+						errmsg("site \"%s\" lacks the multiwriter table %s of site \"%s\"",
+							   other->site, row[0], one->site),
+					errhint(
+						"Call repl_enable_multiwriter() with the same arguments at every site, or disable the table at all."));
 	}
 }
 

@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "multiwriter/multiwriter.h"
 #include "sites/sites.h"
+#include "source/published.h"
 
 /* With no deadline, a stream's error counts once it has lasted this long. */
 #define ERROR_PATIENCE_MS 10000
@@ -127,10 +129,42 @@ queues_are_empty(const List *members, bool raises)
 	return are_empty;
 }
 
+static void
+require_published(const Member *member)
+{
+	const char *table =
+		member_value(member, "SELECT relation FROM replapply.unpublished()");
+
+	if (table)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("site \"%s\" does not publish multiwriter table %s",
+					   member->site, table),
+				errhint("Call repl_enable_multiwriter() again there."));
+}
+
+/* Raise an error if streams that have caught up would still leave the members unequal. */
+static void
+require_same_tables(const Roster *roster, const List *members)
+{
+	List *relids = multiwriter_tables();
+
+	foreach_ptr (const Member, one, members)
+	{
+		require_published(one);
+		foreach_oid (relid, one->contact != roster->here ? relids : NIL)
+			peer_check_enums(one->contact->connection, relid,
+							 qualified_name(relid));
+		foreach_ptr (const Member, other, members)
+			if (one != other)
+				tables_require_shared(one, other);
+	}
+}
+
 /* Wait until each of these members has applied all that the others have committed. */
 void
-await_empty_queues(const Roster *roster, const List *members)
+await_all_changes(const Roster *roster, const List *members)
 {
+	require_same_tables(roster, members);
 	for (int round = 1;; round++)
 	{
 		foreach_ptr (const Member, to, members)
@@ -166,19 +200,6 @@ await_slots(const List *members)
 	}
 }
 
-static void
-require_published(const Member *member)
-{
-	const char *table =
-		member_value(member, "SELECT relation FROM replapply.unpublished()");
-
-	if (table)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("site \"%s\" does not publish multiwriter table %s",
-					   member->site, table),
-				errhint("Call repl_enable_multiwriter() again there."));
-}
-
 /* Wait until every member has all that any has committed, or raise an error. */
 void
 sites_wait_all(TimestampTz deadline)
@@ -208,7 +229,6 @@ sites_wait_all(TimestampTz deadline)
 					errmsg("site \"%s\" has been restored or rewound",
 						   member->site),
 					errhint("Call repl_rejoin() there."));
-		require_published(member);
 	}
-	await_empty_queues(roster, members);
+	await_all_changes(roster, members);
 }

@@ -11,6 +11,7 @@
 #include "replication/slot.h"
 
 #include "catalog/bookmark.h"
+#include "catalog/membership.h"
 #include "catalog/pending.h"
 #include "source/attach.h"
 #include "source/record.h"
@@ -311,6 +312,12 @@ source_warn_of_all_slots(void)
 	foreach_ptr (const char, slot, source_owned_slots())
 		warn_of_slot(slot,
 					 "Its stream goes with the extension; repl_drop_stream() would have dropped the slot too.");
+	foreach_ptr (const char, slot, membership_served_slots())
+		ereport(WARNING,
+				errmsg("slot \"%s\" is left here for another member", slot),
+				errdetail("repl_part() would have dropped it."),
+				errhint("It keeps this server's WAL. Part this site by force at another member, and run SELECT pg_drop_replication_slot('%s') here.",
+						slot));
 }
 
 /* Raise an error unless the stream has a source, and is attached to it. */

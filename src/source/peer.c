@@ -44,6 +44,12 @@
 	"  WHERE tgrelid = described.oid AND tgattr <> '' AND " IS_OURS_SQL ") t, pg_attribute" \
 	" WHERE attrelid = described.oid AND attnum > 0 AND NOT attisdropped"
 
+/* The labels of the enum that a column holds, within any domains and arrays. */
+#define ENUM_LABELS_SQL \
+	"WITH RECURSIVE held (oid) AS (SELECT atttypid FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attname = %s" \
+	" UNION SELECT greatest(typbasetype, typelem) FROM held JOIN pg_type USING (oid))" \
+	" SELECT enumlabel FROM pg_enum JOIN held ON enumtypid = held.oid ORDER BY enumsortorder"
+
 #define HORIZON_SQL \
 	"SELECT version FROM %1$s.repl_tombstones, %1$s.repl_show_version(version)" \
 	" WHERE relation = %2$s::oid AND key IS NULL ORDER BY written_at DESC NULLS LAST LIMIT 1"
@@ -152,6 +158,63 @@ check_labels(Connection *connection, const List *tables)
 	}
 }
 
+/* List the labels that the other site has too, as text. */
+static char *
+common_labels(const List *labels, const List *others)
+{
+	List *common = NIL;
+
+	foreach_ptr (char, label, labels)
+		foreach_ptr (const char, other, others)
+			if (strcmp(label, other) == 0)
+				common = lappend(common, label);
+	return quote_list(common, quote_literal_cstr);
+}
+
+static void
+check_enum(Connection *connection, Oid relid, const char *there,
+		   const char *column)
+{
+	List *ours =
+		sql_first_texts(sql_run(psprintf(ENUM_LABELS_SQL, "$1", "$2::name"),
+								qualified_name(relid), column));
+	List *theirs =
+		ours == NIL ?
+			NIL :
+			sql_first_texts(connection_query(connection, 1, ENUM_LABELS_SQL,
+											 quote_literal_cstr(there),
+											 quote_literal_cstr(column)));
+
+	if (strcmp(common_labels(ours, theirs), common_labels(theirs, ours)) != 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("sites disagree on the order of the enum in column \"%s\" of table %s",
+					   column, qualified_name(relid)),
+				errdetail("It is %s here, and %s at %s%s.",
+						  common_labels(ours, theirs),
+						  common_labels(theirs, ours),
+						  connection->stream ? "the " : "",
+						  connection->stream ? "source" : connection->link.peer),
+				errhint(
+					"Give the type the same order at every site, and then compare the table."));
+}
+
+/*
+ * Refuse another site whose enums would merge by value to other results.
+ * "there" is its name for a multiwriter table, quoted.
+ */
+void
+peer_check_enums(Connection *connection, Oid relid, const char *there)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	List *rules = merge_rules_read(own_trigger_strings(rel, OWN_STAMP));
+
+	relation_close(rel, AccessShareLock);
+	foreach_ptr (const NamedRule, named, rules)
+		foreach_ptr (const char, column,
+					 merges_by_value(named->rule) ? named->columns : NIL)
+			check_enum(connection, relid, there, column);
+}
+
 /*
  * Before following, refuse the faults of a multiwriter source that no change
  * would reveal: a table that is only partly published, or our own site name.
@@ -171,6 +234,8 @@ peer_check_link(Connection *connection, const Stream *stream)
 		if (!OidIsValid(multiwriter_root(table->target)))
 			continue;
 		check_published_whole(table);
+		peer_check_enums(connection, table->target,
+						 quote_qualified_identifier(table->schema, table->name));
 		tables = lappend(tables, table);
 	}
 	check_labels(connection, tables);
@@ -202,6 +267,7 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 				errhint(
 					"Let its role there read the whole table, with all partitions."));
 	check_published_whole(table);
+	peer_check_enums(connection, table->target, name);
 	check_labels(connection, list_make1(unconstify(PublishedTable *, table)));
 
 	peer.site = check_site(connection, schema);

@@ -88,6 +88,8 @@ typedef struct Peer
 
 /* peer.c */
 extern void peer_check_link(Connection *connection, const Stream *stream);
+extern void peer_check_enums(Connection *connection, Oid relid,
+							 const char *there);
 extern Peer peer_inspect(Connection *connection, const PublishedTable *table);
 extern SqlResult peer_multiwriter_tables(Connection *connection);
 extern bool peer_has_queued(Connection *connection, const PublishedTable *table);

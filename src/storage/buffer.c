@@ -431,18 +431,20 @@ write_buffer_search(Search *search, Partition *partition)
 	return false;
 }
 
-/*
- * Make every buffered write, and go on buffering.  Our own searches and the
- * user's code need no such call; it is for a row that other backends must be
- * able to find.
- */
+/* Have a function called once, when all that is buffered now has been written. */
 void
-write_buffer_flush(Workspace *ws)
+write_buffer_call_after_flush(Workspace *ws, void (*call)(void *arg), void *arg)
+{
+	Assert(ws->buffer.active && ws->buffer.after_flush == NULL);
+	ws->buffer.after_flush = call;
+	ws->buffer.after_flush_arg = arg;
+}
+
+static void
+flush_leaves(Workspace *ws)
 {
 	OwnerScope outer = ws->scope;
 
-	if (ws->buffer.leaves == NIL)
-		return;
 	foreach_ptr (Leaf, leaf, ws->buffer.leaves)
 	{
 		flush_inserts(leaf);
@@ -452,6 +454,25 @@ write_buffer_flush(Workspace *ws)
 	}
 	ws->buffer.leaves = NIL;
 	owner_restore(&ws->scope, &outer);
+}
+
+/*
+ * Make every buffered write, and go on buffering.  Our own searches and the
+ * user's code need no such call; it is for a row that other backends must be
+ * able to find.
+ */
+void
+write_buffer_flush(Workspace *ws)
+{
+	void (*call)(void *arg) = ws->buffer.after_flush;
+	void *arg = ws->buffer.after_flush_arg;
+
+	if (ws->buffer.leaves != NIL)
+		flush_leaves(ws);
+	ws->buffer.after_flush = NULL;
+	ws->buffer.after_flush_arg = NULL;
+	if (call)
+		call(arg);
 }
 
 /*

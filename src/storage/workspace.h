@@ -56,6 +56,8 @@ typedef struct WriteBuffer
 	uint64 epoch;	   /* how often it has become active */
 	List *leaves;	   /* those that have buffered writes */
 	MemoryContext context;
+	void (*after_flush)(void *arg); /* called once, if it is set */
+	void *after_flush_arg;
 } WriteBuffer;
 
 typedef struct Workspace

@@ -37,6 +37,8 @@ extern void truncate_tables(Workspace *ws, List *named, bool restart_identity);
 /* buffer.c */
 extern void write_buffer_begin(Workspace *ws);
 extern void write_buffer_set_reordered(Workspace *ws, bool is_reordered);
+extern void write_buffer_call_after_flush(Workspace *ws,
+										  void (*call)(void *arg), void *arg);
 extern void write_buffer_flush(Workspace *ws);
 extern void write_buffer_note_collision(void);
 

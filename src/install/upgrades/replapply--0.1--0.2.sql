@@ -1114,12 +1114,15 @@ LANGUAGE sql AS 'SELECT relation::regclass::text FROM replapply.multiwriter ORDE
 
 -- A row for each replicated column; the last two are the same for a whole table.
 CREATE FUNCTION replapply.multiwriter_columns(
-    OUT relation text, OUT name text, OUT description text, OUT type text,
-    OUT key_equality text, OUT rules text[], OUT labels text[])
+    OUT relation text, OUT name text, OUT description text, OUT rule text,
+    OUT rules text[], OUT labels text[])
 RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_multiwriter_columns';
 
 CREATE FUNCTION replapply.enable_like(target regclass, rules text[], labels text[]) RETURNS void
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'replapply_enable_like';
+
+CREATE FUNCTION replapply.vet_tables(model text, former_name text) RETURNS void
+LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'replapply_vet_tables';
 
 -- See sites/keys.c for these four.
 CREATE FUNCTION replapply.table_sequences(
