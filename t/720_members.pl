@@ -199,9 +199,10 @@ subtest 'a site parts, and comes back' => sub {
 	is($south->query("SELECT count(*) FROM orders WHERE id = $last"), 1, 'its last change has arrived');
 	is(join(' ', map { $_->plumbing } @sites), '1|1|1 1|1|1 0|0|0', 'its slots, origins and streams are gone');
 	is(roster($south) . roster($west), 'north:1:active south:2:activeNULL', 'and so is it');
-	$_->query('INSERT INTO orders (id) VALUES (4000)') for $west, $south;
+	fails($west, 'INSERT INTO orders (id) VALUES (4000)', qr/WARNING.*has been parted, so writes .* reach no other site/, 'it warns of a write');
+	$south->query('INSERT INTO orders (id) VALUES (4000)');
 	fails($west, $west->join_sql($south), qr/23505: .*have used one key of table public.orders/, 'a key that both have used since');
-	$west->query('UPDATE orders SET id = 5000 WHERE id = 4000');
+	$west->query('SET client_min_messages = error; UPDATE orders SET id = 5000 WHERE id = 4000; RESET client_min_messages');
 	$north->query("DELETE FROM orders WHERE id = $last");
 	$west->join_via($south);
 	all_equal('equal', @sites);

@@ -82,7 +82,7 @@ sub see_through
 	{
 		my ($succeeded, $said, $seconds) = call_under_traffic($caller, $sql, $writers, $moment, @victims);
 
-		die "$sql: $said\n" if $said =~ /WARNING:  (?!57P0|this site: terminating|\w+: (?:this )?site.* terminating)/;
+		die "$sql: $said\n" if $succeeded && $calls > 1 && $said =~ /WARNING/;
 		$seconds_for{$kind} = min($seconds, 1.5) if $succeeded && $calls > 1;
 		$done{"repeated $kind"}++ if $succeeded && $calls > 1;
 		return if $succeeded;

@@ -14,7 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/args.h"
-#include "apply/keeping.h"
+#include "apply/history.h"
 #include "catalog/sql.h"
 #include "schema/history_table.h"
 

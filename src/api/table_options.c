@@ -9,7 +9,7 @@
 #include "utils/lsyscache.h"
 
 #include "api/args.h"
-#include "apply/keeping.h"
+#include "apply/history.h"
 #include "catalog/extension.h"
 #include "catalog/sql.h"
 #include "compat.h"

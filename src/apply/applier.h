@@ -195,14 +195,12 @@ extern bool insert_unchecked(Applier *applier, const RowChange *c, Decision *d);
 extern void apply_truncates(Applier *applier, Change **changes, int count);
 
 /* tables.c */
-extern uint64 table_name_hash(const Change *change);
 extern Table *table_find(Applier *applier, const Change *change);
 extern Oid table_route(Applier *applier, const Change *change);
 extern Table *table_for_change(Applier *applier, const Change *change);
 extern void table_count(Applier *applier, Table *table, Counter counter);
 
 /* blockers.c */
-extern Oid root_table(Oid relid);
 extern void blockers_add(Applier *applier, Change **changes, int count,
 						 RowAddress *found);
 extern RowAddress address_of(Applier *applier, Change *change);
@@ -214,5 +212,14 @@ extern bool any_table_being_loaded(Applier *applier);
 extern Oid table_being_loaded(Applier *applier, Oid relid);
 extern void report_being_loaded(const char *stream, Oid relid) pg_attribute_cold;
 extern bool boundaries_cover(void *arg, Oid relid);
+
+/* Hash the name that a change gives its table. */
+static inline uint64
+table_name_hash(const Change *change)
+{
+	uint64 hash = span_hash(change->table);
+
+	return change->schema.data ? hash << 32 | span_hash(change->schema) : hash;
+}
 
 #endif

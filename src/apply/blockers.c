@@ -12,9 +12,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/partition.h"
-#include "utils/lsyscache.h"
-
 #include "apply/applier.h"
 
 /*
@@ -81,18 +78,6 @@ get_or_create(IdMap *map, uint64 id, Size size)
 	if (entry == NULL)
 		id_map_put(map, id, entry = MemoryContextAllocZero(map->context, size));
 	return entry;
-}
-
-/*
- * The top of the table's partition tree, which may be the table itself.  A
- * source may name a partition in one change, and its root in another.
- */
-Oid
-root_table(Oid relid)
-{
-	return get_rel_relispartition(relid) ?
-			   llast_oid(get_partition_ancestors(relid)) :
-			   relid;
 }
 
 /* Read the rows before and after a change, as far as they tell rows apart. */

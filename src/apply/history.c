@@ -12,8 +12,9 @@
 #include "commands/sequence.h"
 #include "utils/lsyscache.h"
 
-#include "apply/keeping.h"
+#include "apply/history.h"
 #include "catalog/sql.h"
+#include "storage/write.h"
 
 const HistoryColumn history_columns[HISTORY_COLUMNS] = {
 	[FACT_OP] = {"repl_op", TEXTOID},
@@ -223,17 +224,21 @@ require_key(const Target *target)
 static void
 begin_period(Target *target, Oid table)
 {
-	HistoryPeriod period = {target->relid, .table = table};
+	List *key = NIL;
 	History *history;
+	HistoryPeriod period;
 
 	require_key(target);
 	for (int k = 0; k < target->nkey; k++)
-		period.key =
-			lappend(period.key, pstrdup(target->columns[target->key[k]].name));
+		key = lappend(key, pstrdup(target->columns[target->key[k]].name));
 	history = open_history(target, target->relid, table);
 	target_lock_out_writers(target);
-	period.began_at = GetCurrentTimestamp();
-	period.first_order = nextval_internal(history->sequence, false) + 1;
+	period = (HistoryPeriod){target->relid,
+							 GetCurrentTimestamp(),
+							 0,
+							 table,
+							 nextval_internal(history->sequence, false) + 1,
+							 key};
 	target_visit_rows(target, list_row, &(Listing){history, "start"});
 	history_period_add(&period);
 }

@@ -6,7 +6,8 @@
  */
 #include "postgres.h"
 
-#include "apply/keeping.h"
+#include "apply/history.h"
+#include "apply/soft_delete.h"
 #include "format/decode.h"
 
 /*

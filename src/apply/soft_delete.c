@@ -9,7 +9,8 @@
 
 #include "utils/timestamp.h"
 
-#include "apply/keeping.h"
+#include "apply/soft_delete.h"
+#include "bind/bind.h"
 
 static void
 set_deleted(const Target *target, Row *row, bool is_deleted, TimestampTz time)

@@ -9,7 +9,7 @@
 #include "utils/builtins.h"
 
 #include "apply/route.h"
-#include "apply/keeping.h"
+#include "apply/history.h"
 #include "catalog/position.h"
 
 /* Where changes to one source table go. */
@@ -163,15 +163,6 @@ is_route_of(const Route *route, const Change *change)
 {
 	return span_equal(route->name, change->table) &&
 		   span_equal(route->schema, change->schema);
-}
-
-/* Hash the name that a change gives its table. */
-uint64
-table_name_hash(const Change *change)
-{
-	uint64 hash = span_hash(change->table);
-
-	return change->schema.data ? hash << 32 | span_hash(change->schema) : hash;
 }
 
 /*

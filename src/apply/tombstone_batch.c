@@ -1,12 +1,12 @@
 /*
  * tombstone_batch.c
  *		Share one scan of the tombstones among a multiwriter table's buffered
- *writes.
+ *		writes.
  *
- * An insert normally looks for its row and its tombstone, writes, and looks for
- *a tombstone again.  The last look alone is enough if it finds nothing, and it
- *can wait until the buffer is flushed.  If it does find something, the attempt
- *is given up, and the changes are applied the plain way.
+ * An insert normally looks for its row and its tombstone, writes, and looks
+ * for a tombstone again.  The last look alone is enough if it finds nothing,
+ * and it can wait until the buffer is flushed.  If it does find something, the
+ * attempt is given up, and the changes are applied the plain way.
  */
 #include "postgres.h"
 

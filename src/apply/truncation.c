@@ -6,7 +6,8 @@
 
 #include "utils/builtins.h"
 
-#include "apply/keeping.h"
+#include "apply/history.h"
+#include "apply/soft_delete.h"
 #include "apply/route.h"
 
 /* One table of a TRUNCATE, whose rows are kept in its history or as deleted. */

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/rel.h"
 #include "utils/uuid.h"
 
@@ -110,14 +111,35 @@ refuse_write(Relation rel, const char *detail, const char *hint)
 			errdetail_internal("%s", detail), errhint("%s", hint));
 }
 
+/* An application may still be pointed at the site.  Warn once in each transaction. */
+static void
+warn_of_parting(Relation rel)
+{
+	static TransactionId warned;
+
+	if (warned == GetTopTransactionId())
+		return;
+	warned = GetTopTransactionId();
+	ereport(WARNING,
+			errmsg("this site has been parted, so writes to multiwriter table \"%s\" reach no other site",
+				   RelationGetRelationName(rel)),
+			errhint(
+				"Call repl_join() to join again, or repl_set_site() with a new name to stay apart."));
+}
+
 /* Refuse a local write that might not reach the other members, or count twice. */
 void
 membership_check_write(Relation rel)
 {
 	Standing membership = membership_read();
 
-	if (likely(membership.id == NULL) || membership.state == MEMBER_PARTED)
+	if (likely(membership.id == NULL))
 		return;
+	if (membership.state == MEMBER_PARTED)
+	{
+		warn_of_parting(rel);
+		return;
+	}
 	if (membership.state >= MEMBER_LOST)
 		refuse_write(rel, "The site has been parted by force.",
 					 "To bring it back, call repl_join() in a database whose tables are empty.");

@@ -6,7 +6,7 @@
 
 #include "access/xact.h"
 
-#include "apply/keeping.h"
+#include "apply/history.h"
 #include "catalog/bookmark.h"
 #include "catalog/counters.h"
 #include "catalog/definitions.h"

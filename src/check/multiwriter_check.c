@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "apply/applier.h"
 #include "apply/route.h"
 #include "catalog/source_tables.h"
 #include "check/check.h"

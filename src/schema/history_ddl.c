@@ -15,7 +15,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
-#include "apply/keeping.h"
+#include "apply/history.h"
 #include "catalog/sql.h"
 #include "compat.h"
 #include "schema/history_table.h"

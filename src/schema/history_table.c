@@ -21,7 +21,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
-#include "apply/keeping.h"
+#include "apply/history.h"
 #include "compat.h"
 #include "schema/history_table.h"
 #include "schema/schema.h"

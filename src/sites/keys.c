@@ -3,11 +3,11 @@
  *		Give this member's sequences numbers that no other member will draw.
  *
  * A plain sequence comes to step by 16, from the member's number.  One that is
- *clear of the others' already, by residue or by range, keeps its share.  Either
- *way it then starts beyond all that any member has used.
+ * clear of the others' already, by residue or by range, keeps its share.
+ * Either way it then starts beyond all that any member has used.
  *
- * The members are asked before a table is locked, or two that enable it at once
- * would wait for each other.
+ * The members are asked before a table is locked, or two that enable it at
+ * once would wait for each other.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *		Refuse a table whose rows would not merge soundly with a member's.
  *
  * These run at the site that joins, or that enables the table, and send the
- *keys of its rows to the member in batches.
+ * keys of its rows to the member in batches.
  */
 #include "postgres.h"
 

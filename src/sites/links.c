@@ -3,8 +3,8 @@
  *		Make, load and remove the stream from one member to another.
  *
  * A link is recorded with the identities at its two ends.  When either site
- *takes a new one, the stream is kept, with its options and its log, but it gets
- *a new slot and is loaded again.
+ * takes a new one, the stream is kept, with its options and its log, but it
+ * gets a new slot and is loaded again.
  */
 #include "postgres.h"
 

@@ -3,8 +3,8 @@
  *		Take a site out of the membership.
  *
  * A site passes on only its own changes.  So before its streams go, either it
- *stops writing and every member catches up with it, or, if it is lost, the
- *survivors give each other what only some of them had got.
+ * stops writing and every member catches up with it, or, if it is lost, the
+ * survivors give each other what only some of them had got.
  */
 #include "postgres.h"
 

@@ -124,14 +124,13 @@ progressions_overlap(const Progression *a, const Progression *b)
 Mark
 furthest_key(Oid relid, const char *column, int64 first, int64 last)
 {
-	LocalSequence sequence = {0};
-	SequenceColumn scanned = {&sequence, relid, column};
+	SequenceColumn scanned = {NULL, relid, column};
+	LocalSequence sequence = {InvalidOid, list_make1(&scanned)};
 	Mark furthest;
 	const char *absent;
 
 	if (get_attnum(relid, column) == InvalidAttrNumber)
 		return (Mark){0};
-	sequence.columns = list_make1(&scanned);
 	furthest = sequence_scan_columns(&sequence, first < last, first, last);
 	if (furthest.is_set && furthest.value == last)
 		return furthest;

@@ -2,9 +2,10 @@
  * roster.c
  *		Find all members, and agree on their states.
  *
- * An interrupted call may have told only some members of a step.  So every call
- * asks each member that it hears of, and takes the highest state of each.
- *Members are locked in the order of their names, so that one of two calls wins.
+ * An interrupted call may have told only some members of a step.  So every
+ * call asks each member that it hears of, and takes the highest state of each.
+ * Members are locked in the order of their names, so that one of two calls
+ * wins.
  */
 #include "postgres.h"
 

@@ -3,7 +3,7 @@
  *		Join, part and rejoin: run the steps of each at all members.
  *
  * No transaction spans the sites.  Instead each step leaves a record where it
- *is done, or can be done twice, so that a repeat of the call finishes it.
+ * is done, or can be done twice, so that a repeat of the call finishes it.
  */
 #ifndef REPLAPPLY_SITES_SITES_H
 #define REPLAPPLY_SITES_SITES_H

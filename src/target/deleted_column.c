@@ -1,6 +1,6 @@
 /*
  * deleted_column.c
- *		What a table must be like for its deletes to be soft.
+ *		What a table's unique indexes must be like for its deletes to be soft.
  */
 #include "postgres.h"
 
@@ -14,42 +14,6 @@
 #include "utils/rel.h"
 
 #include "target/target.h"
-
-static void
-refuse_column(const Column *column, int sqlstate, const char *why)
-{
-	ereport(ERROR, errcode(sqlstate),
-			errmsg("column \"%s\" cannot be the deleted_column", column->name),
-			errdetail_internal("%s", why));
-}
-
-/*
- * Check the column that the option deleted_column names, and make it a local
- * one.  Returns NULL if the option is not set.  The key must have been chosen.
- */
-const Column *
-deleted_column_choose(Target *target)
-{
-	List *names = option_names(target->options, OPT_DELETED_COLUMN);
-	Column *column;
-
-	if (names == NIL)
-		return NULL;
-	column = &target->columns[target_option_column(target, OPT_DELETED_COLUMN,
-												   linitial(names))];
-	if (column->base_type != TIMESTAMPTZOID && column->base_type != BOOLOID)
-		refuse_column(column, ERRCODE_DATATYPE_MISMATCH,
-					  psprintf("It is of type %s, not timestamptz or boolean.",
-							   format_type_be(column->attr->atttypid)));
-	if (column->is_key || column->is_mapped || column->attr->attgenerated)
-		refuse_column(column, ERRCODE_INVALID_PARAMETER_VALUE,
-					  "It is part of the key, mapped or generated.");
-	if (column->base_type == TIMESTAMPTZOID && column->attr->attnotnull)
-		refuse_column(column, ERRCODE_INVALID_PARAMETER_VALUE,
-					  "It is NOT NULL, so every row would count as deleted.");
-	column->replicated = false;
-	return column;
-}
 
 /* A row whose key an insert takes is revived, so such an index never sees both. */
 static bool

@@ -7,6 +7,7 @@
 
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_namespace.h"
 #include "utils/formatting.h"
@@ -224,4 +225,16 @@ column_names_by_number(Oid relid)
 		ReleaseSysCache(tuple);
 	}
 	return names;
+}
+
+/*
+ * The top of the table's partition tree, which may be the table itself.  A
+ * source may name a partition in one change, and its root in another.
+ */
+Oid
+root_table(Oid relid)
+{
+	return get_rel_relispartition(relid) ?
+			   llast_oid(get_partition_ancestors(relid)) :
+			   relid;
 }

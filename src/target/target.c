@@ -303,6 +303,42 @@ reset_column(Column *column)
 	column->input.fn_mcxt = CurrentMemoryContext;
 }
 
+static void
+refuse_deleted_column(const Column *column, int sqlstate, const char *why)
+{
+	ereport(ERROR, errcode(sqlstate),
+			errmsg("column \"%s\" cannot be the deleted_column", column->name),
+			errdetail_internal("%s", why));
+}
+
+/*
+ * Check the column that the option deleted_column names, and make it a local
+ * one.  Returns NULL if the option is not set.  The key must have been chosen.
+ */
+static const Column *
+choose_deleted_column(Target *target)
+{
+	List *names = option_names(target->options, OPT_DELETED_COLUMN);
+	Column *column;
+
+	if (names == NIL)
+		return NULL;
+	column = &target->columns[target_option_column(target, OPT_DELETED_COLUMN,
+												   linitial(names))];
+	if (column->base_type != TIMESTAMPTZOID && column->base_type != BOOLOID)
+		refuse_deleted_column(column, ERRCODE_DATATYPE_MISMATCH,
+							  psprintf("It is of type %s, not timestamptz or boolean.",
+									   format_type_be(column->attr->atttypid)));
+	if (column->is_key || column->is_mapped || column->attr->attgenerated)
+		refuse_deleted_column(column, ERRCODE_INVALID_PARAMETER_VALUE,
+							  "It is part of the key, mapped or generated.");
+	if (column->base_type == TIMESTAMPTZOID && column->attr->attnotnull)
+		refuse_deleted_column(column, ERRCODE_INVALID_PARAMETER_VALUE,
+							  "It is NOT NULL, so every row would count as deleted.");
+	column->replicated = false;
+	return column;
+}
+
 /*
  * Get the description of a table that has just been opened, for the caller's
  * sole use until target_release().  Call it in the owner's scope, and in a memory
@@ -335,7 +371,7 @@ target_acquire(Relation rel, const Options *options, const OwnerScope *scope,
 		target->options_summary = pstrdup(summary);
 		apply_column_options(target);
 		choose_key(target, rel);
-		target->deleted_column = deleted_column_choose(target);
+		target->deleted_column = choose_deleted_column(target);
 		MemoryContextSwitchTo(context);
 	}
 	pfree(summary);

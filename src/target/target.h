@@ -103,7 +103,6 @@ extern int target_option_column(const Target *target, OptionId option,
 								const char *name);
 
 /* deleted_column.c */
-extern const Column *deleted_column_choose(Target *target);
 extern void deleted_column_check_indexes(const Target *target);
 
 /* table_cache.c */
@@ -143,6 +142,7 @@ target_map_nth_field(Target *target, bool is_new, int n, Span name)
 extern bool names_match_loosely(const char *a, const char *b);
 extern int match_name(const char *name, const List *candidates);
 extern List *column_names_by_number(Oid relid);
+extern Oid root_table(Oid relid);
 extern Oid lookup_table(const char *schema, const char *name);
 
 /* access.c */

@@ -61,12 +61,19 @@ sub rows_of
 	return @rows;
 }
 
-# Returns undef if the write met another, or a site that is parting.
+# Returns undef if the write met another, or a site that is parting or has parted.
 sub attempt
 {
 	my ($site, $sql) = @_;
 	my $text;
 	my $error = error_of(sub { $text = $site->query($sql) });
+
+	# What it has written since would count if it came back with its rows.
+	if ($error =~ /WARNING:.*this site has been parted/)
+	{
+		$site->{is_outdated} = 1;
+		return;
+	}
 	die "$error\n" if $error && $error !~ /ERROR:  (?:40001|40P01|23505.*email|55000.*site is parting)/s;
 	return $text;
 }

@@ -1,13 +1,12 @@
 /*
- * keeping.h
- *		Keep what the source deletes or overwrites: soft deletes, and history.
+ * history.h
+ *		Add a row to a table's history for each write.
  */
-#ifndef REPLAPPLY_APPLY_KEEPING_H
-#define REPLAPPLY_APPLY_KEEPING_H
+#ifndef REPLAPPLY_APPLY_HISTORY_H
+#define REPLAPPLY_APPLY_HISTORY_H
 
 #include "apply/applier.h"
 #include "catalog/history_periods.h"
-#include "storage/write.h"
 
 /* A history table's own columns are the ChangeFacts, and then these. */
 enum
@@ -28,7 +27,6 @@ extern const HistoryColumn history_columns[HISTORY_COLUMNS];
 /* An open history table, which lasts as long as its target stays open. */
 typedef struct History History;
 
-/* history.c */
 extern History *history_open(Target *target);
 extern void history_check(Target *target);
 extern void history_add(History *history, const Stream *stream,
@@ -38,11 +36,5 @@ extern void history_add_write(History *history, const RowChange *c,
 extern void history_begin(Oid relid, Oid table);
 extern void history_add_partition(Oid root, Oid partition, ChangeKind kind);
 extern AttrNumber history_column_for(Oid table, const char *name, Oid type);
-
-/* soft_delete.c */
-extern WriteResult soft_delete(Target *target, const Found *found,
-							   const Change *change, Row *row);
-extern WriteResult insert_or_revive(Target *target, Row *row, const Row *probed);
-extern bool free_deleted_key(Target *target, const Found *found, const Row *row);
 
 #endif
