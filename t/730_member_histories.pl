@@ -20,7 +20,7 @@ use Time::HiRes qw(time usleep);
 my $count = $ENV{HISTORY_COUNT} // 12;
 my $first_seed = $ENV{HISTORY_SEED} // 1;
 my $CLASH_EVERY = 3;
-my $PURGE_EVERY = 7;
+my $PURGE_EVERY = 5;
 my $MAX_CALLS = 8;
 
 my @sites = map { Replapply::Member->start($_, OrderBook::tables_sql()) } qw(east north south west);
@@ -66,7 +66,7 @@ sub call_under_traffic
 			undef $moment;
 		}
 		$book->write_at(any_of(@$writers));
-		usleep 15_000;
+		usleep 25_000;
 		$call->pump_nb;
 	}
 	return ($call->finish, $said, time - $began);
@@ -171,9 +171,9 @@ sub play
 {
 	my ($seed) = @_;
 	srand $seed;
-	my $kind = (qw(join part restore lose))[ $seed % 4 ];
+	my $kind = (qw(lose part restore part lose restore join))[ $seed % 7 ];
 	$kind = 'join' if @members == 2 && $kind ne 'restore';
-	$kind = any_of(qw(part lose)) if @members == @sites && $kind eq 'join';
+	$kind = $seed % 8 < 4 ? 'part' : 'lose' if @members == @sites;
 
 	$book->begin($seed, any_of(@members));
 	write_some();

@@ -27,8 +27,9 @@ sub reset_to
 	my $node = $self->{node};
 
 	$self->disconnect;
+	$node->safe_psql('postgres', 'ALTER DATABASE shop ALLOW_CONNECTIONS false') if $self->{dbname} eq 'shop';
 	$node->poll_query_until('postgres',
-		'SELECT count(pg_terminate_backend(active_pid)) = 0 FROM pg_replication_slots')
+		q{SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_activity WHERE backend_type = 'walsender'})
 	  or die "the slots stay active\n";
 	$node->safe_psql('postgres', 'DROP DATABASE IF EXISTS shop WITH (FORCE); CREATE DATABASE shop');
 	$self->{dbname} = 'shop';
