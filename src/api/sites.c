@@ -26,6 +26,22 @@ PG_FUNCTION_INFO_V1(replapply_furthest_key);
 PG_FUNCTION_INFO_V1(replapply_pass_key);
 PG_FUNCTION_INFO_V1(replapply_share_keys);
 
+static void
+require_superuser(const char *name)
+{
+	if (!superuser())
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("must be superuser to call %s", name));
+}
+
+/* The role pg_read_all_data may name our private functions too. */
+static Peers
+peers_for(const char *name)
+{
+	require_superuser(name);
+	return roster_peers();
+}
+
 /*
  * The work is done over connections, which SPI_finish() closes.  They would
  * wait for whatever a transaction of the caller's had locked.
@@ -34,9 +50,7 @@ static void
 begin_call(FunctionCallInfo fcinfo, const char *name)
 {
 	extension_require_current();
-	if (!superuser())
-		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-				errmsg("must be superuser to call %s", name));
+	require_superuser(name);
 	begin_procedure(fcinfo, name);
 	SPI_commit();
 }
@@ -127,8 +141,8 @@ replapply_enable_like(PG_FUNCTION_ARGS)
 Datum
 replapply_vet_tables(PG_FUNCTION_ARGS)
 {
-	const Member *model =
-		member_named(roster_peers().others, text_argument(fcinfo, 0));
+	const Member *model = member_named(peers_for("vet_tables()").others,
+									   text_argument(fcinfo, 0));
 
 	if (model == NULL)
 		elog(ERROR, "member \"%s\" has gone", text_argument(fcinfo, 0));
@@ -175,7 +189,7 @@ replapply_pass_key(PG_FUNCTION_ARGS)
 Datum
 replapply_share_keys(PG_FUNCTION_ARGS)
 {
-	Peers peers = roster_peers();
+	Peers peers = peers_for("share_keys()");
 
 	keys_share(keys_survey(&peers, multiwriter_tables(), PG_GETARG_BOOL(0)));
 	PG_RETURN_VOID();

@@ -187,13 +187,25 @@ stored_members(void)
 		sql_run_array("SELECT * FROM replapply.members()", 0, NULL));
 }
 
+static const Member *
+require_own(const List *members, const Standing *membership)
+{
+	const Member *own = member_named(members, membership->identity);
+
+	if (own == NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("this database is not a member"),
+				errhint("Call repl_join()."));
+	return own;
+}
+
 /* Connect to the other members, without locking them.  This site must be one. */
 Peers
 roster_peers(void)
 {
 	Standing membership = membership_read();
 	List *stored = stored_members();
-	Peers peers = {member_named(stored, membership.identity)};
+	Peers peers = {require_own(stored, &membership)};
 	Roster roster = {pstrdup(membership.id), peers.own->site,
 					 .deadline = DT_NOEND};
 
@@ -222,12 +234,8 @@ roster_of_own(Roster given, const char *conninfo, const char *via)
 	Roster *roster = palloc_copy(given);
 	Standing membership = membership_read();
 	List *members = stored_members();
-	const Member *own = member_named(members, membership.identity);
+	const Member *own = require_own(members, &membership);
 
-	if (own == NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("this database is not a member"),
-				errhint("Call repl_join()."));
 	roster->id = pstrdup(membership.id);
 	roster->own_site = own->site;
 	roster->here = contact_here(conninfo ? conninfo : own->conninfo);
