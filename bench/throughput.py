@@ -84,8 +84,9 @@ def history(source: Database, target: Database, options: Namespace) -> None:
                  "Workload", "Without", "With")
     for name in chosen(["insert", "update", "delete", "tpcb", "hot"], options.only):
         backlog = Backlog(source, target, BY_NAME[name])
+        tables = ",".join(BY_NAME[name].tables)
         keep = f"""SELECT repl_keep_history(indrelid) FROM pg_index WHERE indisprimary
-                   AND indrelid = ANY ('{{{",".join(BY_NAME[name].tables)}}}'::regclass[])"""
+                   AND indrelid = ANY ('{{{tables}}}'::regclass[])"""
         cost = medians(options.runs, {
             "without": partial(backlog.by_calls, "pgoutput"),
             "with": partial(backlog.by_calls, "pgoutput", keep)})

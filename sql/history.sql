@@ -73,12 +73,30 @@ SELECT count(*) FROM repl_as_of(NULL::stock, clock_timestamp());
 SELECT repl_keep_history('stock');
 SELECT count(*) FROM repl_as_of(NULL::stock, clock_timestamp());
 
+-- The rows of one event have one time, so that no time shows a part of it.
+CREATE TABLE many (id int PRIMARY KEY, gone boolean);
+INSERT INTO many SELECT i, i > 90 FROM generate_series(1, 100) i;
+SELECT repl_keep_history('many');
+SELECT apply(upd('many', '{"id": 1}', '{"id": 0}'));
+BEGIN;
+SELECT apply(trunc_of('many'));
+SELECT array_agg(DISTINCT repl_op), count(*) FROM many_history GROUP BY repl_applied_at ORDER BY repl_applied_at;
+ROLLBACK;
+
+-- All streams must agree on which rows exist.
+SELECT run($$SELECT repl_set_table('many', stream => 's', deleted_column => 'gone')$$);
+SELECT repl_set_table('many', deleted_column => 'gone');
+SELECT count(*) FROM repl_as_of(NULL::many, clock_timestamp());
+SELECT repl_reset_table('many', options => '{deleted_column}');
+SELECT count(*) FROM repl_as_of(NULL::many, clock_timestamp());
+
 -- What can't work is refused.
+CREATE UNLOGGED TABLE fleeting (id int PRIMARY KEY);
 CREATE TABLE bag (name text);
 CREATE TABLE swapped (id int PRIMARY KEY DEFERRABLE);
 CREATE TABLE clash (id int PRIMARY KEY, repl_op text);
 CREATE VIEW items AS TABLE item;
-SELECT run(format('SELECT repl_keep_history(%L)', tab)) FROM unnest('{bag,swapped,clash,items,item_history,NULL}'::text[]) tab;
+SELECT run(format('SELECT repl_keep_history(%L)', tab)) FROM unnest('{fleeting,bag,swapped,clash,items,item_history,NULL}'::text[]) tab;
 CREATE TABLE plain (id int PRIMARY KEY);
 SELECT run(format('SELECT repl_set_table(%L, history_table => %L)', 'plain', tab)) FROM unnest('{plain,bag,item_history,items}'::text[]) tab;
 SELECT run($$SELECT repl_set_table('item', stream => 's', history_table => 'item_history')$$);
@@ -88,6 +106,10 @@ SELECT run('SELECT repl_as_of(NULL::item, NULL)');
 -- Whoever may write the table adds to its history, but reading that takes a grant.
 CREATE ROLE regress_replapply_writer;
 SELECT repl_create_stream('theirs', owner => 'regress_replapply_writer', fire_triggers => 'all');
+BEGIN;
+ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC, regress_replapply_writer;
+SELECT has_table_privilege('regress_replapply_writer', repl_keep_history('plain'), 'SELECT');
+ROLLBACK;
 GRANT ALL ON doc, plain TO regress_replapply_writer;
 SET ROLE regress_replapply_writer;
 SELECT apply(ins('doc', '{"id": 2}'), 'theirs');

@@ -40,6 +40,24 @@ ALTER TABLE item DROP CONSTRAINT item_pkey;
 SELECT apply(ins('item', '{"id": 2, "code": 9, "n": 3}'));
 ALTER TABLE item ADD PRIMARY KEY (code);
 
+-- A cast may lose values though it is implicit.  USING may name the table, and a new column may have a kept one's name.
+CREATE TABLE big (id int PRIMARY KEY, n bigint, m int);
+INSERT INTO big VALUES (1, 9007199254740993, 2);
+SELECT repl_keep_history('big');
+ALTER TABLE big ALTER n TYPE float8;
+ALTER TABLE big ALTER m TYPE text USING 'm' || big.m;
+ALTER TABLE big ADD n_old1 text DEFAULT 'new';
+ALTER TABLE big ADD IF NOT EXISTS n_old1 text;
+SELECT columns('big_history');
+SELECT n_old1_old1, m_old1, m, n_old1 FROM big_history ORDER BY repl_order LIMIT 1;
+
+-- An ended history follows the names of columns.
+SELECT clock_timestamp() AS kept \gset
+SELECT repl_reset_table('big', options => '{history_table}');
+ALTER TABLE big DROP n;
+ALTER TABLE big RENAME m TO n;
+SELECT * FROM repl_as_of(NULL::big, :'kept');
+
 -- Old values that don't fit stop the DDL.
 CREATE TABLE tag (id int PRIMARY KEY, code text);
 INSERT INTO tag VALUES (1, 'x');
@@ -48,11 +66,19 @@ SELECT apply(upd('tag', NULL, '{"id": 1, "code": "1"}'));
 SELECT run('ALTER TABLE tag ALTER code TYPE int USING code::int');
 SELECT run('ALTER TABLE tag ADD repl_order int');
 
--- The history table can be renamed and indexed.  It can't be dropped, and apply stops if it is spoiled.
+-- The history table can be renamed and indexed.  Apply stops if it is spoiled or dropped.
 ALTER TABLE tag_history RENAME TO tag_past;
 CREATE INDEX ON tag_past (id, repl_order);
 SELECT apply(ins('tag', '{"id": 2}')), history_table FROM repl_tables WHERE relation = 'tag'::regclass;
-SELECT run('DROP TABLE tag_past');
+BEGIN;
+DROP TABLE tag_past;
+SELECT apply(ins('tag', '{"id": 3}')), history_table FROM repl_tables WHERE relation = 'tag'::regclass;
+SELECT repl_keep_history('tag');
+SELECT apply(ins('tag', '{"id": 3}'));
+ROLLBACK;
+ALTER TABLE tag_past SET UNLOGGED;
+SELECT apply(ins('tag', '{"id": 3}'));
+ALTER TABLE tag_past SET LOGGED;
 ALTER TABLE tag_past DROP code;
 SELECT apply(ins('tag', '{"id": 3}'));
 SELECT severity, problem FROM repl_check('default') WHERE relation = 'tag'::regclass;
@@ -76,6 +102,17 @@ SELECT as_of('parted', 1);
 ALTER TABLE parted DETACH PARTITION high;
 DROP TABLE low;
 SELECT repl_op, id, name FROM parted_history ORDER BY repl_order;
+SELECT as_of('parted', 1);
+CREATE ROLE regress_replapply_leaver;
+CREATE SCHEMA leaving;
+CREATE TABLE leaving.one PARTITION OF parted FOR VALUES FROM (21) TO (22);
+CREATE TABLE two PARTITION OF parted FOR VALUES FROM (22) TO (23);
+SELECT apply(ins('parted', '{"id": 21}') || ins('parted', '{"id": 22}')), as_of('parted', 1);
+ALTER TABLE two OWNER TO regress_replapply_leaver;
+DROP SCHEMA leaving CASCADE;
+SELECT as_of('parted', 1);
+DROP OWNED BY regress_replapply_leaver;
+DROP ROLE regress_replapply_leaver;
 SELECT as_of('parted', 1);
 SELECT repl_keep_history('high');
 SELECT run('ALTER TABLE parted ATTACH PARTITION high FOR VALUES FROM (10) TO (20)');

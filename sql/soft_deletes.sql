@@ -54,6 +54,12 @@ CREATE UNIQUE INDEX later ON item (name);
 SELECT severity, relation, problem FROM repl_check('default') WHERE relation = 'item'::regclass;
 DROP INDEX later;
 
+-- Marked rows would outlive parents that are really deleted.
+CREATE TABLE part (id int PRIMARY KEY, item int REFERENCES item, person int REFERENCES person, gone boolean);
+SELECT repl_set_table('part', deleted_column => 'gone');
+SELECT severity, problem FROM repl_check('default') WHERE relation = 'part'::regclass;
+DROP TABLE part;
+
 -- What can't work is refused.
 SELECT run(format('SELECT repl_set_table(%L, deleted_column => %L)', tab, name))
 FROM (VALUES ('person', 'age'), ('person', 'born'), ('person', 'nothing'), ('person', ''), ('low', 'gone')) v (tab, name);

@@ -192,7 +192,8 @@ sub play
 	if ($seed % $PURGE_EVERY == 0)
 	{
 		$_->{is_outdated} = 1 for @sites;
-		delete $_->{is_outdated}, $_->query("SELECT repl_purge('0')") for @members;
+		delete $_->{is_outdated} for @members;
+		$_->query("SELECT repl_purge('0')") for @members;
 	}
 	return @faults;
 }

@@ -230,10 +230,14 @@ value_in_effect(const char *stream, Oid relid, const Options *options,
 		option_choice(options, OPT_SCHEMA_CHANGES) == CHOICE_APPLY)
 		return string_value(choice_name(CHOICE_AUTO));
 
-	/* It may have been renamed since it was set. */
 	if (id == OPT_HISTORY_TABLE && options->value[id])
-		return string_value(
-			oid_text(history_require_period(root_table(relid))->table));
+	{
+		/* It may have been renamed or dropped since it was set. */
+		const HistoryPeriod *period = history_current_period(root_table(relid));
+
+		return period ? string_value(oid_text(period->table)) :
+						(JsonbValue){.type = jbvNull};
+	}
 	if (options->value[id] && (id != OPT_CONNINFO || superuser()))
 		return *options->value[id]->stored;
 	if (option_specs[id].type == OPTION_INTEGER)

@@ -42,6 +42,45 @@ streams_argument(FunctionCallInfo fcinfo)
 	return list_make1(stream_get(name)->name);
 }
 
+static bool
+have_same_deleted_column(const Options *a, const Options *b)
+{
+	return strcmp(quote_list(option_names(a, OPT_DELETED_COLUMN),
+							 quote_literal_cstr),
+				  quote_list(option_names(b, OPT_DELETED_COLUMN),
+							 quote_literal_cstr)) == 0;
+}
+
+/* A history can't tell which rows exist unless all streams agree on it. */
+static void
+check_one_deleted_column(Oid relid, const Options *options)
+{
+	Options shared;
+
+	shared_table_options(relid, &shared);
+	if (shared.value[OPT_HISTORY_TABLE] &&
+		!have_same_deleted_column(options, &shared))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("table %s cannot have a history and a deleted_column for one stream",
+					   qualified_name(relid)),
+				errhint("Set deleted_column for all streams."));
+}
+
+/* Another deleted_column changes which rows exist, so a history starts anew. */
+static void
+follow_deleted_column(Oid relid, const Options *before)
+{
+	const HistoryPeriod *current = history_current_period(relid);
+	Options after;
+
+	shared_table_options(relid, &after);
+	if (current && !have_same_deleted_column(before, &after))
+	{
+		lock_table(relid, ShareRowExclusiveLock);
+		history_begin(relid, current->table);
+	}
+}
+
 /*
  * Store an edit for one stream, or with NULL for all.  A table whose mapping it
  * changes is no longer verified.
@@ -62,6 +101,7 @@ store_edit(const char *stream, const List *streams, Oid relid,
 		Options after;
 
 		stream_table_options(stream_get(name), relid, &after);
+		check_one_deleted_column(relid, &after);
 		if (options_map_otherwise(&before[foreach_current_index(name)], &after))
 			source_tables_unverify(name, relid);
 	}
@@ -169,6 +209,9 @@ static void
 set_options(const char *stream, const List *streams, Oid relid,
 			const OptionEdit *edit, Oid history)
 {
+	Options before;
+
+	shared_table_options(relid, &before);
 	if (keeping_option(&edit->given))
 		check_may_keep(relid, keeping_option(&edit->given));
 	if (OidIsValid(history))
@@ -178,6 +221,8 @@ set_options(const char *stream, const List *streams, Oid relid,
 		check_options(stream_get(name), relid, &edit->given);
 	if (OidIsValid(history))
 		begin_history(relid, history);
+	else
+		follow_deleted_column(relid, &before);
 }
 
 /* The table that repl_set_table() is to begin a history in; InvalidOid if none. */
@@ -227,6 +272,9 @@ repl_reset_table(PG_FUNCTION_ARGS)
 	OptionEdit edit =
 		option_edit_from_names(fcinfo, ARG_OPTION_NAMES, SCOPE_TABLE);
 	List *streams = streams_argument(fcinfo);
+	Options before;
+
+	shared_table_options(relid, &before);
 
 	/* A call in progress must finish adding to the history. */
 	if (edit.resets[OPT_HISTORY_TABLE] && PG_ARGISNULL(ARG_STREAM) &&
@@ -236,6 +284,7 @@ repl_reset_table(PG_FUNCTION_ARGS)
 		history_period_end(relid);
 	}
 	store_edit(text_argument(fcinfo, ARG_STREAM), streams, relid, &edit);
+	follow_deleted_column(relid, &before);
 	PG_RETURN_VOID();
 }
 

@@ -42,6 +42,7 @@ typedef struct Listing
 {
 	History *history;
 	const char *op;
+	TimestampTz time;
 } Listing;
 
 static const Options no_options;
@@ -73,6 +74,18 @@ order_sequence(const Target *table, int column)
 	return linitial_oid(sequences);
 }
 
+static void
+require_logged(Oid relid, Oid root)
+{
+	if (get_rel_persistence(relid) == RELPERSISTENCE_UNLOGGED)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot keep the history of table %s",
+					   qualified_name(root)),
+				errdetail("Table %s is unlogged, so a crash would empty it without a trace.",
+						  qualified_name(relid)),
+				errhint("Run ALTER TABLE %s SET LOGGED.", qualified_name(relid)));
+}
+
 /*
  * Open a history table for the rows of a target.  Whoever may write the target
  * may add to its history, since one role owns both.
@@ -90,6 +103,8 @@ open_history(Target *target, Oid root, Oid relid)
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 				errmsg("history table %s must have the same owner as table %s",
 					   target_name(table), qualified_name(root)));
+	require_logged(target->relid, root);
+	require_logged(relid, root);
 	target_waive(table, ACL_INSERT);
 	*history = (History){target, table};
 	for (int i = 0; i < HISTORY_COLUMNS; i++)
@@ -111,13 +126,17 @@ open_history(Target *target, Oid root, Oid relid)
 	return history;
 }
 
-/* Add a row.  values and nulls have the ChangeFacts, and room for the rest. */
+/*
+ * Add a row.  values and nulls have the ChangeFacts, and room for the rest. The
+ * rows of one event must share their time, or repl_as_of() could return a part.
+ */
 static void
-add_row(const History *history, Datum *values, bool *nulls, const Row *row)
+add_row(const History *history, Datum *values, bool *nulls, TimestampTz time,
+		const Row *row)
 {
 	Row added = row_create(history->table);
 
-	set_time(values, nulls, HISTORY_APPLIED_AT, GetCurrentTimestamp());
+	set_time(values, nulls, HISTORY_APPLIED_AT, time);
 	values[HISTORY_ORDER] =
 		Int64GetDatum(nextval_internal(history->sequence, false));
 	nulls[HISTORY_ORDER] = false;
@@ -149,7 +168,7 @@ add_row(const History *history, Datum *values, bool *nulls, const Row *row)
 /* Add a row that a change has written, or removed.  kind says what it did here. */
 void
 history_add(History *history, const Stream *stream, const Change *change,
-			ChangeKind kind, const Row *row)
+			ChangeKind kind, TimestampTz time, const Row *row)
 {
 	Datum values[HISTORY_COLUMNS];
 	bool nulls[HISTORY_COLUMNS];
@@ -157,7 +176,7 @@ history_add(History *history, const Stream *stream, const Change *change,
 	change_facts(stream, change, values, nulls);
 	if (kind != change->kind)
 		set_text(values, nulls, FACT_OP, change_kind_name(kind));
-	add_row(history, values, nulls, row);
+	add_row(history, values, nulls, time, row);
 }
 
 static bool
@@ -180,17 +199,19 @@ void
 history_add_write(History *history, const RowChange *c, const Decision *d)
 {
 	const Stream *stream = c->rules->stream;
+	TimestampTz now = GetCurrentTimestamp();
 
 	if (d->displaced)
-		history_add(history, stream, c->change, CHANGE_DELETE,
+		history_add(history, stream, c->change, CHANGE_DELETE, now,
 					&d->displaced->row);
 	if (d->kind == CHANGE_UPDATE &&
 		!have_same_key(history, &d->found->row, &d->row))
-		history_add(history, stream, c->change, CHANGE_DELETE, &d->found->row);
+		history_add(history, stream, c->change, CHANGE_DELETE, now,
+					&d->found->row);
 	else if (d->kind == CHANGE_UPDATE && d->nsettled > 0 && !d->displaced &&
 			 row_same_sent(c->target, &d->row, &d->found->row))
 		return;
-	history_add(history, stream, c->change, d->kind,
+	history_add(history, stream, c->change, d->kind, now,
 				d->row.cells ? &d->row : &d->found->row);
 }
 
@@ -203,7 +224,7 @@ list_row(void *arg, Found *found)
 
 	memset(nulls, true, sizeof(nulls));
 	set_text(values, nulls, FACT_OP, listing->op);
-	add_row(listing->history, values, nulls, &found->row);
+	add_row(listing->history, values, nulls, listing->time, &found->row);
 }
 
 static void
@@ -239,7 +260,8 @@ begin_period(Target *target, Oid table)
 							 table,
 							 nextval_internal(history->sequence, false) + 1,
 							 key};
-	target_visit_rows(target, list_row, &(Listing){history, "start"});
+	target_visit_rows(target, list_row,
+					  &(Listing){history, "start", period.began_at});
 	history_period_add(&period);
 }
 
@@ -341,6 +363,7 @@ history_add_partition(Oid root, Oid partition, ChangeKind kind)
 				errdetail(
 					"It keeps rows in a foreign table or another extension."));
 	target_visit_rows(target, list_row,
-					  &(Listing){history, change_kind_name(kind)});
+					  &(Listing){history, change_kind_name(kind),
+								 GetCurrentTimestamp()});
 	workspace_close(&ws);
 }

@@ -30,7 +30,8 @@ typedef struct History History;
 extern History *history_open(Target *target);
 extern void history_check(Target *target);
 extern void history_add(History *history, const Stream *stream,
-						const Change *change, ChangeKind kind, const Row *row);
+						const Change *change, ChangeKind kind, TimestampTz time,
+						const Row *row);
 extern void history_add_write(History *history, const RowChange *c,
 							  const Decision *d);
 extern void history_begin(Oid relid, Oid table);

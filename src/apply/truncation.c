@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/timestamp.h"
 
 #include "apply/history.h"
 #include "apply/soft_delete.h"
@@ -16,6 +17,7 @@ typedef struct Keeping
 	Applier *applier;
 	Table *table;
 	IdMap *visitors; /* the change that has visited each leaf */
+	TimestampTz time;
 	bool must_repeat;
 } Keeping;
 
@@ -84,14 +86,14 @@ keep_row(void *arg, Found *found)
 	keeping->must_repeat |= written == WRITE_RETRY;
 	if (written == WRITE_DONE && table->history)
 		history_add(table->history, applier->stream, applier->current,
-					CHANGE_TRUNCATE, &row);
+					CHANGE_TRUNCATE, keeping->time, &row);
 }
 
 /* Our own triggers may change a row before it is reached. */
 static void
 keep_rows(Applier *applier, Table *table, IdMap *visitors)
 {
-	Keeping keeping = {applier, table, visitors, true};
+	Keeping keeping = {applier, table, visitors, GetCurrentTimestamp(), true};
 
 	workspace_set_change(&applier->ws, applier->current->number);
 	while (keeping.must_repeat)

@@ -74,9 +74,10 @@ history_require_period(Oid relid)
 
 	if (period == NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("history of table \"%s\" has not been begun",
+				errmsg("history table of table \"%s\" is gone",
 					   get_rel_name(relid)),
-				errhint("Call repl_keep_history()."));
+				errhint(
+					"Begin another with repl_keep_history(), or reset the option history_table."));
 	return period;
 }
 

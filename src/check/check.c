@@ -119,6 +119,27 @@ check_deltas(const TableCheck *check, Target *target, const Rules *rules)
 					  "delta columns get changes with no position, so one that is sent again is added twice");
 }
 
+/* A marked row still refers to a parent, which the source is free to remove. */
+static void
+check_parents(Checker *checker, Oid relid)
+{
+	foreach_oid (parent,
+				 sql_first_oids(
+					 sql_run("SELECT DISTINCT confrelid FROM pg_constraint"
+							 " WHERE conrelid = $1::oid AND contype = 'f' AND conparentid = 0 ORDER BY 1",
+							 oid_text(relid))))
+	{
+		Options options;
+
+		stream_table_options(checker->stream, parent, &options);
+		if (options.value[OPT_DELETED_COLUMN] == NULL)
+			found_warning(checker, relid,
+						  "Give that table a deleted_column too, or drop the foreign key.",
+						  "deleted rows stay and refer to table %s, whose deleted rows go",
+						  qualified_name(parent));
+	}
+}
+
 static void
 check_rules(const TableCheck *check, Target *target, const Rules *rules)
 {
@@ -127,6 +148,8 @@ check_rules(const TableCheck *check, Target *target, const Rules *rules)
 
 	check_policies(checker, target->relid, rules->options);
 	check_deltas(check, target, rules);
+	if (target->deleted_column)
+		check_parents(checker, target->relid);
 	for (int i = 0; i < (int) lengthof(versioned); i++)
 	{
 		Choice rule = option_choice(rules->options, versioned[i]);

@@ -13,12 +13,23 @@
 #include "catalog/pg_inherits.h"
 #include "parser/parse_type.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 
 #include "apply/history.h"
 #include "catalog/sql.h"
 #include "compat.h"
 #include "schema/history_table.h"
+
+/* clang-format off */
+#define TABLES_SQL \
+	"SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace" \
+	" WHERE (relispartition OR relkind = 'p') AND relkind IN ('r', 'p', 'f') AND "
+#define TABLES_OF_SCHEMA_SQL \
+	TABLES_SQL "nspname = $1 AND pg_has_role($2::oid, nspowner, 'USAGE')"
+#define TABLES_OF_ROLE_SQL \
+	TABLES_SQL "$1::oid IN (relowner, nspowner) AND pg_has_role($2::oid, $1::oid, 'USAGE')"
+/* clang-format on */
 
 static Oid
 find_table(const RangeVar *name)
@@ -127,6 +138,18 @@ follow_partitioning(const AlterTableStmt *statement,
 															  CHANGE_DELETE);
 }
 
+/* An ended history follows too, since repl_as_of() finds its columns by name. */
+static void
+follow_renaming(Oid relid, const RenameStmt *rename)
+{
+	List *tables = NIL;
+
+	foreach_ptr (const HistoryPeriod, period, history_periods(relid, NULL))
+		tables = list_append_unique_oid(tables, period->table);
+	foreach_oid (table, tables)
+		history_table_rename(table, rename->subname, rename->newname);
+}
+
 /* Follow a statement that has just run. */
 void
 history_after_ddl(Node *statement)
@@ -152,35 +175,76 @@ history_after_ddl(Node *statement)
 	{
 		const HistoryPeriod *period = history_current_period(relid);
 
-		if (period && alter)
-			follow_alteration(period, alter);
+		if (rename)
+			follow_renaming(relid, rename);
 		else if (period)
-			history_table_rename(period->table, rename->subname,
-								 rename->newname);
+			follow_alteration(period, alter);
+	}
+}
+
+/* Old values make way for a column that is about to be added under their name. */
+static void
+free_column_name(const RangeVar *table, const char *name)
+{
+	foreach_oid (relid, altered_tables(table))
+	{
+		const HistoryPeriod *period = history_current_period(relid);
+
+		if (period == NULL || !compat_owns_table(relid, GetUserId()))
+			continue;
+		LockRelationOid(relid, AccessExclusiveLock);
+		if (get_attnum(relid, name) == InvalidAttrNumber)
+			history_table_retire(period->table, name);
 	}
 }
 
 /*
- * Add the rows of the partitions that a statement is about to drop.  One that
- * the user does not own is left alone, since the statement will fail.
+ * List the tables that a statement is about to drop.  What the user may not
+ * drop is left out, since the statement will fail.
  */
-void
-history_before_ddl(Node *statement)
+static List *
+tables_to_drop(Node *statement)
 {
-	List *dropped = NIL;
+	const DropStmt *drop =
+		IsA(statement, DropStmt) ? (DropStmt *) statement : NULL;
+	List *tables = NIL;
 
-	foreach_ptr (List, name,
-				 IsA(statement, DropStmt) ? ((DropStmt *) statement)->objects :
-											NIL)
-		dropped =
-			list_append_unique_oid(dropped,
-								   find_table(makeRangeVarFromNameList(name)));
+	if (IsA(statement, DropOwnedStmt))
+		foreach_ptr (const RoleSpec, role, ((DropOwnedStmt *) statement)->roles)
+			tables =
+				list_concat_unique_oid(tables,
+									   sql_first_oids(
+										   sql_run(TABLES_OF_ROLE_SQL,
+												   oid_text(
+													   get_rolespec_oid(role,
+																		true)),
+												   oid_text(GetUserId()))));
+	else if (drop && drop->removeType == OBJECT_SCHEMA)
+		foreach_ptr (String, name, drop->objects)
+			tables = list_concat_unique_oid(tables,
+											sql_first_oids(
+												sql_run(TABLES_OF_SCHEMA_SQL,
+														strVal(name),
+														oid_text(GetUserId()))));
+	else if (drop)
+		foreach_ptr (List, name, drop->objects)
+		{
+			Oid relid = find_table(makeRangeVarFromNameList(name));
+
+			if (OidIsValid(relid) && compat_owns_table(relid, GetUserId()))
+				tables = list_append_unique_oid(tables, relid);
+		}
+	return tables;
+}
+
+/* Add the rows of the partitions that go while their partitioned table stays. */
+static void
+follow_drops(const List *dropped)
+{
 	foreach_oid (relid, dropped)
 	{
-		List *ancestors = get_rel_relispartition(relid) &&
-								  compat_owns_table(relid, GetUserId()) ?
-							  get_partition_ancestors(relid) :
-							  NIL;
+		List *ancestors =
+			get_rel_relispartition(relid) ? get_partition_ancestors(relid) : NIL;
 
 		if (ancestors == NIL ||
 			history_current_period(llast_oid(ancestors)) == NULL ||
@@ -192,4 +256,18 @@ history_before_ddl(Node *statement)
 		LockRelationOid(linitial_oid(ancestors), AccessExclusiveLock);
 		history_add_partition(llast_oid(ancestors), relid, CHANGE_DELETE);
 	}
+}
+
+/* Do what can't be done once a statement has run. */
+void
+history_before_ddl(Node *statement)
+{
+	const AlterTableStmt *alter =
+		IsA(statement, AlterTableStmt) ? (AlterTableStmt *) statement : NULL;
+
+	foreach_ptr (const AlterTableCmd, command, alter ? alter->cmds : NIL)
+		if (command->subtype == AT_AddColumn)
+			free_column_name(alter->relation,
+							 castNode(ColumnDef, command->def)->colname);
+	follow_drops(tables_to_drop(statement));
 }

@@ -104,7 +104,9 @@ class Server:
         if not table.kind.startswith("partitioned"):
             self.run(create)
             for column in table.unique * table.deletes_softly:
-                self.run(f"CREATE UNIQUE INDEX ON {name} ({column}) WHERE {live(table)}")
+                self.run(
+                    f"CREATE UNIQUE INDEX ON {name} ({column}) WHERE {live(table)}"
+                )
             return
         self.run(f"{create} PARTITION BY LIST (id)")
         self.run(f"CREATE TABLE {name}_a PARTITION OF {name} FOR VALUES IN (0, 3, 4)")

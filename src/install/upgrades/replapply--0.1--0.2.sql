@@ -851,22 +851,23 @@ DECLARE
     period replapply.history_period;
 BEGIN
     FOR period IN
-        SELECT DISTINCT ON (relation) * FROM replapply.history_period
+        SELECT DISTINCT ON (relation, history_table) * FROM replapply.history_period
         WHERE relation <> ALL (dropped) AND relation IN
               (SELECT relation FROM replapply.history_period, pg_event_trigger_dropped_objects()
                WHERE objid IN (relation, history_table))
-        ORDER BY relation, began_at DESC
+        ORDER BY relation, history_table, began_at DESC
     LOOP
-        CONTINUE WHEN period.ended_at IS NOT NULL;
-        IF period.history_table = ANY (dropped) THEN
-            RAISE dependent_objects_still_exist USING
-                MESSAGE = format('cannot drop the history table of table %s', period.relation),
-                HINT = format('End the history first: SELECT repl_reset_table(%L, options => ''{history_table}'');',
+        IF period.history_table <> ALL (dropped) THEN
+            PERFORM replapply.retire_history_column(period.history_table, address_names[3])
+            FROM pg_event_trigger_dropped_objects()
+            WHERE classid = 'pg_class'::regclass AND objid = period.relation AND objsubid > 0;
+        ELSIF period.ended_at IS NULL THEN
+            -- An error would make pg_restore --clean load the history twice.
+            RAISE WARNING USING
+                MESSAGE = format('table %s has lost its history table, and takes no changes', period.relation),
+                HINT = format('Begin another with repl_keep_history(), or do without: SELECT repl_reset_table(%L, options => ''{history_table}'');',
                               period.relation);
         END IF;
-        PERFORM replapply.retire_history_column(period.history_table, address_names[3])
-        FROM pg_event_trigger_dropped_objects()
-        WHERE classid = 'pg_class'::regclass AND objid = period.relation AND objsubid > 0;
     END LOOP;
     IF EXISTS (SELECT FROM replapply.history_period
                WHERE relation = ANY (dropped) OR history_table = ANY (dropped)) THEN
@@ -883,7 +884,8 @@ CREATE FUNCTION replapply.follow_history() RETURNS event_trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_follow_history';
 
 CREATE EVENT TRIGGER replapply_history_before_ddl ON ddl_command_start
-WHEN TAG IN ('DROP TABLE') EXECUTE FUNCTION replapply.follow_history();
+WHEN TAG IN ('ALTER TABLE', 'ALTER TYPE', 'DROP OWNED', 'DROP SCHEMA', 'DROP TABLE')
+EXECUTE FUNCTION replapply.follow_history();
 ALTER EVENT TRIGGER replapply_history_before_ddl ENABLE ALWAYS;
 
 CREATE EVENT TRIGGER replapply_history_after_ddl ON ddl_command_end
