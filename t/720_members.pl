@@ -213,7 +213,7 @@ subtest 'a site parts, and comes back' => sub {
 subtest 'a site is lost' => sub {
 	Replapply::Stream->new($west, $north, 'west')->stop;
 	$south->query('ALTER TABLE orders ADD CONSTRAINT picky CHECK (stage <> 9)');
-	$west->query('INSERT INTO orders (stage) VALUES (9)');
+	$west->query("SELECT nextval('orders_id_seq') FROM generate_series(1, 100); INSERT INTO orders (stage) VALUES (9)");
 	my $last = new_order($west);
 	await($south, "SELECT count(*) = 1 FROM orders WHERE id = $last");
 	$west->halt;
@@ -234,7 +234,11 @@ subtest 'a site is lost' => sub {
 	fails($west, 'CALL repl_rejoin()', qr/has been parted/, 'it cannot rejoin');
 	fails($west, $west->join_sql($north), qr/parted by force, and table .* is not empty/, 'nor join with its rows');
 	$west->query(qq{SELECT repl_disable_multiwriter('$_'); TRUNCATE $_}) for qw(orders "Parted" later);
-	cmp_ok(new_order($west->join_via($north)), '>', $last, 'empty, it gets new keys');
+	$west->query('ALTER SEQUENCE orders_id_seq RESTART 1');
+	$north->query("DELETE FROM orders WHERE id = $last");
+	$north->wait_all;
+	$_->query("SELECT repl_purge('0')") for $north, $south;
+	cmp_ok(new_order($west->join_via($north)), '>', $last, 'empty, it gets new keys, though its last is purged');
 	all_equal('equal', @sites);
 	is($west->plumbing, '2|2|2', 'over new slots');
 };

@@ -17,6 +17,7 @@
 #include "catalog/extension.h"
 #include "check/check.h"
 #include "refresh/sequences.h"
+#include "sites/keys.h"
 #include "source/attach.h"
 
 PG_FUNCTION_INFO_V1(repl_purge);
@@ -58,6 +59,7 @@ repl_purge(PG_FUNCTION_ARGS)
 
 	if (log == NULL && tombstones == NULL)
 		(void) required_argument(fcinfo, 0, "older_than");
+	keys_pass_absent();
 	if (tombstones || common)
 		purged += tombstones_purge(tombstones ? tombstones : common);
 	if (log || common)

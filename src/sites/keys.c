@@ -43,30 +43,10 @@ struct KeySurvey
 	List *sequences;
 };
 
-static int64
-range_first(const Progression *progression)
-{
-	return progression->increment > 0 ? progression->minimum :
-										progression->maximum;
-}
-
-static int64
-range_last(const Progression *progression)
-{
-	return progression->increment > 0 ? progression->maximum :
-										progression->minimum;
-}
-
 static bool
 is_beyond(const Progression *progression, int64 a, int64 b)
 {
 	return progression->increment > 0 ? a > b : a < b;
-}
-
-static bool
-is_in_range(const Progression *progression, int64 number)
-{
-	return number >= progression->minimum && number <= progression->maximum;
 }
 
 static void

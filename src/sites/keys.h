@@ -37,6 +37,7 @@ extern List *progressions_at(Connection *connection, Oid relid);
 extern bool progressions_overlap(const Progression *a, const Progression *b);
 extern Mark furthest_key(Oid relid, const char *column, int64 first, int64 last);
 extern void pass_key(Oid sequence, int64 increment, int64 key);
+extern void keys_pass_absent(void);
 extern List *keys_unshared(const Versioning *versioning);
 extern List *keys_colliding(Connection *connection,
 							const Versioning *versioning);
@@ -54,6 +55,26 @@ extern void rows_require_own_keys(Oid relid, const Member *member,
 								  const char *own_name);
 extern void rows_require_none_forgotten(Oid relid, const Peers *peers);
 extern bool member_has_table(const Member *member, Oid relid);
+
+static inline int64
+range_first(const Progression *progression)
+{
+	return progression->increment > 0 ? progression->minimum :
+										progression->maximum;
+}
+
+static inline int64
+range_last(const Progression *progression)
+{
+	return progression->increment > 0 ? progression->maximum :
+										progression->minimum;
+}
+
+static inline bool
+is_in_range(const Progression *progression, int64 number)
+{
+	return number >= progression->minimum && number <= progression->maximum;
+}
 
 /* Does the sequence feed a column of a multiwriter table's key? */
 static inline bool

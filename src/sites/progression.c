@@ -4,10 +4,14 @@
  */
 #include "postgres.h"
 
+#include "access/relation.h"
+#include "common/int.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
+#include "compat.h"
 #include "sites/keys.h"
 
 /* The columns of replapply.table_sequences(), which are those of a Progression. */
@@ -151,6 +155,54 @@ pass_key(Oid sequence, int64 increment, int64 key)
 
 	(void) sequence_move(&(LocalSequence){sequence, NIL, list_make1(&mark)},
 						 true);
+}
+
+static void
+pass_absent_keys_of(Relation rel)
+{
+	const Versioning *versioning = versioning_build(rel);
+
+	foreach_ptr (const Progression, ours, progressions_here(versioning->root))
+	{
+		const char *key =
+			feeds_key(versioning, ours) ?
+				absent_keys_furthest(versioning->root, ours->column, ours->last,
+									 range_last(ours)) :
+				NULL;
+		int64 next;
+
+		/* Even the last number that it has drawn must be beyond the key. */
+		if (key && pg_strtoint64(key) != ours->last &&
+			!pg_add_s64_overflow(pg_strtoint64(key), ours->increment, &next) &&
+			is_in_range(ours, next))
+			pass_key(DatumGetObjectId(
+						 DirectFunctionCall1(regclassin,
+											 CStringGetDatum(ours->sequence))),
+					 ours->increment, next);
+	}
+}
+
+/*
+ * At a member, move the sequences of the caller's tables past the keys that a
+ * purge may forget.  A site that gets the number of one that has gone starts
+ * beyond the members' sequences, and so does not draw those keys again.
+ */
+void
+keys_pass_absent(void)
+{
+	if (membership_read().state != MEMBER_ACTIVE)
+		return;
+	foreach_oid (relid, multiwriter_tables())
+	{
+		Relation rel = compat_owns_table(relid, GetUserId()) ?
+						   try_relation_open(relid, AccessShareLock) :
+						   NULL;
+
+		if (rel == NULL)
+			continue;
+		pass_absent_keys_of(rel);
+		relation_close(rel, AccessShareLock);
+	}
 }
 
 /* Name the sequences of a table's key that leave no numbers to other sites. */
