@@ -106,6 +106,16 @@ SET search_path = app, public;
 SET client_min_messages = warning;
 SELECT split_part(apply(inserts(300, 339, '1 6@p') || inserts(340, 340, '1 5@p')), E'\n', 1);
 
+-- Deletes in bulk share a scan, which may meet the tombstones of an attempt that was rolled back.
+CREATE TABLE memo (id int PRIMARY KEY, body text);
+SELECT repl_enable_multiwriter('memo');
+INSERT INTO memo SELECT id, repeat('x', id * 37 % 300) FROM generate_series(1, 500) id;
+CREATE TABLE calls AS SELECT string_agg(del('memo', to_json(memo)::text), '') AS deletes FROM memo GROUP BY (id - 1) / 50;
+BEGIN;
+SELECT DISTINCT apply(deletes) FROM calls;
+ROLLBACK;
+SELECT DISTINCT apply(deletes) FROM calls;
+
 -- A sequence that every site would draw alike, and a limit on a sum, are warned of.
 CREATE DOMAIN amount AS int CHECK (VALUE >= 0);
 CREATE TABLE risky (id serial PRIMARY KEY, ticket serial, a int CHECK (a < 100), b amount, c int);

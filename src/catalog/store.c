@@ -121,6 +121,22 @@ server_scan(StoreScan *scan)
 	return scan->scan;
 }
 
+/* Fetch in the scan's own context, since a B-tree scan allocates as it goes. */
+static HeapTuple
+fetch(StoreScan *scan, ScanDirection direction)
+{
+	SysScanDesc rows = server_scan(scan);
+	MemoryContext previous = MemoryContextSwitchTo(scan->context);
+
+	/* There is no index under ignore_system_indexes. */
+	HeapTuple tuple = rows->irel && direction == BackwardScanDirection ?
+						  systable_getnext_ordered(rows, direction) :
+						  systable_getnext(rows);
+
+	MemoryContextSwitchTo(previous);
+	return tuple;
+}
+
 /* Start a scan again, with other keys.  That costs far less than a new one. */
 void
 store_scan_restart(StoreScan *scan, const Datum *keys)
@@ -149,7 +165,7 @@ move_to_row(StoreScan *scan, HeapTuple tuple)
 bool
 store_scan_next(StoreScan *scan)
 {
-	return move_to_row(scan, systable_getnext(server_scan(scan)));
+	return move_to_row(scan, fetch(scan, ForwardScanDirection));
 }
 
 /* Count the rest of a scan's rows, without reading their values. */
@@ -158,7 +174,7 @@ store_scan_count(StoreScan *scan)
 {
 	int64 count = 0;
 
-	for (; systable_getnext(server_scan(scan)); count++)
+	for (; fetch(scan, ForwardScanDirection); count++)
 		CHECK_FOR_INTERRUPTS();
 	return count;
 }
@@ -232,11 +248,7 @@ store_scan_next_busy(StoreScan *scan)
 			return true;
 	}
 
-	/* There is no index under ignore_system_indexes. */
-	if (server_scan(scan)->irel ?
-			!move_to_row(scan, systable_getnext_ordered(scan->scan,
-														BackwardScanDirection)) :
-			!store_scan_next(scan))
+	if (!move_to_row(scan, fetch(scan, BackwardScanDirection)))
 		return false;
 	set_hint(scan, &scan->tuple->t_self);
 	return true;
