@@ -107,6 +107,18 @@ subtest 'three sites' => sub {
 	is(new_order($west->join_via) % 16, 3, 'and joining again mends it');
 };
 
+subtest 'a record under its own name does not make a site rewound' => sub {
+	my $stream = Replapply::Stream->new($south, $north, 'south');
+	$stream->stop;
+	fails(
+		$north,
+		q{SELECT repl_insert('orders', to_jsonb(o) || '{"id": -1, "repl_version": "1 zzzzzzzzzz@north"}') FROM orders o LIMIT 1},
+		qr/more than one site has written/, 'it is refused');
+	$north->query("CALL repl_pull('south')");
+	ok(new_order($north), 'and the site takes writes after a pull');
+	$stream->start;
+};
+
 subtest 'clashes heal' => sub {
 	my @streams = map { Replapply::Stream->new($_->[0], $_->[1], $_->[0]{name}) } [ $north, $south ], [ $south, $north ];
 

@@ -65,6 +65,8 @@ pull_stream(const char *name)
 				   .context = context_create(CurrentMemoryContext,
 											 "replapply follower")};
 
+	/* What an earlier call of this session has met says nothing of this stream. */
+	has_met_own_changes = false;
 	(void) stream_lock_session(name, STREAM_LOCK_FOLLOW, true);
 	PG_TRY();
 	{

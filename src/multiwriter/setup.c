@@ -11,6 +11,7 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
+#include "parser/parse_relation.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
@@ -116,9 +117,11 @@ own_trigger_set_arguments(Oid relid, OwnTrigger which, List *arguments)
 	const Trigger *trigger = own_trigger(rel, which);
 	List *columns = NIL;
 
+	/* A lookup in the catalog could free the trigger. */
 	for (int i = 0; trigger && i < trigger->tgnattr; i++)
 		columns =
-			append_name(columns, get_attname(relid, trigger->tgattr[i], false));
+			append_name(columns, pstrdup(NameStr(
+									 *attnumAttName(rel, trigger->tgattr[i]))));
 	relation_close(rel, NoLock);
 	if (trigger)
 		create_trigger(relid, which, arguments, columns);
