@@ -274,6 +274,22 @@ store_scan_oids(const StoreScan *scan, int column)
 	return oids;
 }
 
+/* heap_update() has a parameter for not waiting, but asserts that it is never needed. */
+static bool
+try_lock_row(const StoreScan *scan)
+{
+	HeapTupleData tuple = {.t_self = scan->tuple->t_self};
+	TM_FailureData failure;
+	Buffer buffer;
+	TM_Result result =
+		heap_lock_tuple(scan->rel, &tuple, GetCurrentCommandId(true),
+						LockTupleNoKeyExclusive, LockWaitSkip, false, &buffer,
+						&failure);
+
+	ReleaseBuffer(buffer);
+	return result == TM_Ok;
+}
+
 /*
  * Replace the scan's row.  Unlike CatalogTupleUpdate(), this does not check the
  * unique keys, which never change: that would visit each of the dead versions.
@@ -283,17 +299,12 @@ replace_row(const StoreScan *scan, HeapTuple tuple, const Datum *values,
 			const bool *nulls, bool waits)
 {
 	IndexesToUpdate ignored pg_attribute_unused();
-	TM_FailureData failure;
-	LockTupleMode lockmode;
 	CatalogIndexState indexes;
 
-	if (waits)
-		simple_heap_update(scan->rel, &scan->tuple->t_self,
-						   tuple SINCE_16(&ignored));
-	else if (heap_update(scan->rel, &scan->tuple->t_self, tuple,
-						 GetCurrentCommandId(true), InvalidSnapshot, false,
-						 &failure, &lockmode SINCE_16(&ignored)) != TM_Ok)
+	if (!waits && !try_lock_row(scan))
 		return false;
+	simple_heap_update(scan->rel, &scan->tuple->t_self,
+					   tuple SINCE_16(&ignored));
 	if (HeapTupleIsHeapOnly(tuple))
 		return true;
 	indexes = CatalogOpenIndexes(scan->rel);
