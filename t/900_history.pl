@@ -122,6 +122,7 @@ subtest 'schema changes, and a crash' => sub {
 			$source->query("UPDATE items SET note = '$_'") for qw(b c);
 			await($target, "SELECT note = 'c' FROM items WHERE id = 2");
 		});
+	$stream->catch_up;
 	$source->query('ALTER TABLE items DROP m');
 	$source->query("UPDATE items SET note = 'd'");
 	$stream->catch_up;
