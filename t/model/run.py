@@ -316,8 +316,8 @@ class History:
         moments = self.model.moments
         moments.append((self.server.now(), table, self.model.rows[table.name]))
         for time, then, rows in moments[-1], self.random.choice(moments):
-            kept = self.server.as_of(then, time)
-            expect_rows(f"{then.name} as of {time}", rows, kept)
+            found = self.server.as_of(then, time)
+            expect_rows(f"{then.name} as of {time}", rows, found)
 
     def check(self) -> None:
         entries = self.model.log[self.log_checked:]
