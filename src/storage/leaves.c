@@ -80,8 +80,10 @@ target_layout(Target *target)
 	foreach_ptr (Partition, partition, all_leaves(target))
 	{
 		const ResultRelInfo *info = partition->leaf->info;
-		const TriggerDesc *triggers = partition->rel->trigdesc;
 		const Finder *finder = finder_of(partition);
+
+		/* It lasts only until the next lookup in the catalog. */
+		const TriggerDesc *triggers = partition->rel->trigdesc;
 		Oid key_index =
 			finder->is_key ? RelationGetRelid(finder->index) : InvalidOid;
 
