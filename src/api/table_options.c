@@ -57,6 +57,8 @@ check_one_deleted_column(Oid relid, const Options *options)
 {
 	Options shared;
 
+	if (options->value[OPT_HISTORY_TABLE] == NULL)
+		return;
 	shared_table_options(relid, &shared);
 	if (shared.value[OPT_HISTORY_TABLE] &&
 		!have_same_deleted_column(options, &shared))
@@ -73,8 +75,10 @@ follow_deleted_column(Oid relid, const Options *before)
 	const HistoryPeriod *current = history_current_period(relid);
 	Options after;
 
+	if (current == NULL)
+		return;
 	shared_table_options(relid, &after);
-	if (current && !have_same_deleted_column(before, &after))
+	if (!have_same_deleted_column(before, &after))
 	{
 		lock_table(relid, ShareRowExclusiveLock);
 		history_begin(relid, current->table);
