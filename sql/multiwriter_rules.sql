@@ -116,6 +116,19 @@ SELECT DISTINCT apply(deletes) FROM calls;
 ROLLBACK;
 SELECT DISTINCT apply(deletes) FROM calls;
 
+-- A key keeps one tombstone, whether its delete comes again or its next generation ends, here or there.
+\c
+SET search_path = app, public;
+SET client_min_messages = warning;
+SELECT DISTINCT apply(deletes) FROM calls;
+INSERT INTO memo SELECT generate_series(1, 500);
+DELETE FROM memo WHERE id > 50;
+\c
+SET search_path = app, public;
+SELECT apply((SELECT string_agg(del('memo', to_json(memo)::text), '') FROM memo));
+SELECT count(*) FROM replapply.tombstone WHERE relation = 'memo'::regclass;
+SET client_min_messages = warning;
+
 -- A sequence that every site would draw alike, and a limit on a sum, are warned of.
 CREATE DOMAIN amount AS int CHECK (VALUE >= 0);
 CREATE TABLE risky (id serial PRIMARY KEY, ticket serial, a int CHECK (a < 100), b amount, c int);

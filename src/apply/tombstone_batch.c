@@ -6,7 +6,8 @@
  * An insert normally looks for its row and its tombstone, writes, and looks
  * for a tombstone again.  The last look alone is enough if it finds nothing,
  * and it can wait until the buffer is flushed.  If it does find something, the
- * attempt is given up, and the changes are applied the plain way.
+ * attempt is given up, and the changes are applied the plain way.  So it is if
+ *a delete, which writes its tombstone without looking, turns out to be known.
  */
 #include "postgres.h"
 
@@ -34,7 +35,7 @@ static void
 give_up(void)
 {
 	ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
-			errmsg_internal("buffered insert needs a look at its tombstones"));
+			errmsg_internal("buffered write needs a look at its tombstones"));
 }
 
 static void
@@ -89,12 +90,17 @@ bool
 write_tombstone(Applier *applier, const RowChange *c)
 {
 	Workspace *ws = &applier->ws;
+	Versioning *versioning = c->rules->versioning;
 
 	/* A row of the batch would be taken for one that was deleted before it came. */
-	if (ws->buffer.active && current_batch(ws)->unchecked != NIL)
+	if (ws->buffer.after_flush && current_batch(ws)->unchecked != NIL)
 		write_buffer_flush(ws);
-	return tombstone_write(c->rules->versioning, &c->old, c->old_generation,
-						   ws->buffer.active ? current_batch(ws)->scan : NULL);
+	if (!write_buffer_takes_chances(ws) || (c->change->flags & CHANGE_LOAD))
+		return tombstone_write(versioning, &c->old, c->old_generation);
+	if (!tombstone_write_unprobed(versioning, &c->old, c->old_generation,
+								  current_batch(ws)->scan))
+		give_up();
+	return true;
 }
 
 /*

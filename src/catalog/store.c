@@ -10,7 +10,6 @@
 
 #include "access/heapam.h"
 #include "catalog/extension.h"
-#include "catalog/indexing.h"
 #include "common/hashfn.h"
 #include "storage/bufmgr.h"
 #include "utils/array.h"
@@ -100,6 +99,7 @@ store_scan_begin_with(StoreScan *scan, const char *table, LOCKMODE lockmode,
 	scan->view = snapshot;
 	scan->context = CurrentMemoryContext;
 	scan->scan = NULL;
+	scan->indexes = NULL;
 	scan->hint = NULL;
 	scan->hinted_buffer = InvalidBuffer;
 	scan->tuple = NULL;
@@ -290,27 +290,23 @@ try_lock_row(const StoreScan *scan)
 	return result == TM_Ok;
 }
 
-/*
- * Replace the scan's row.  Unlike CatalogTupleUpdate(), this does not check the
- * unique keys, which never change: that would visit each of the dead versions.
- */
+/* Make a row's index entries.  Returns false if the check has met an equal one. */
 static bool
-replace_row(const StoreScan *scan, HeapTuple tuple, const Datum *values,
-			const bool *nulls, bool waits)
+index_row(StoreScan *scan, HeapTuple tuple, const Datum *values,
+		  const bool *nulls, IndexUniqueCheck check)
 {
-	IndexesToUpdate ignored pg_attribute_unused();
-	CatalogIndexState indexes;
+	bool is_alone = true;
 
-	if (!waits && !try_lock_row(scan))
-		return false;
-	simple_heap_update(scan->rel, &scan->tuple->t_self,
-					   tuple SINCE_16(&ignored));
-	if (HeapTupleIsHeapOnly(tuple))
-		return true;
-	indexes = CatalogOpenIndexes(scan->rel);
-	for (int i = 0; i < indexes->ri_NumIndices; i++)
+	if (scan->indexes == NULL)
 	{
-		IndexInfo *info = indexes->ri_IndexRelationInfo[i];
+		MemoryContext previous = MemoryContextSwitchTo(scan->context);
+
+		scan->indexes = CatalogOpenIndexes(scan->rel);
+		MemoryContextSwitchTo(previous);
+	}
+	for (int i = 0; i < scan->indexes->ri_NumIndices; i++)
+	{
+		IndexInfo *info = scan->indexes->ri_IndexRelationInfo[i];
 		Datum keys[INDEX_MAX_KEYS];
 		bool null_keys[INDEX_MAX_KEYS];
 
@@ -320,11 +316,29 @@ replace_row(const StoreScan *scan, HeapTuple tuple, const Datum *values,
 			null_keys[k] = nulls[info->ii_IndexAttrNumbers[k] - 1];
 		}
 		if (info->ii_ReadyForInserts)
-			(void) index_insert(indexes->ri_IndexRelationDescs[i], keys,
-								null_keys, &tuple->t_self, scan->rel,
-								UNIQUE_CHECK_NO, false, info);
+			is_alone &= index_insert(scan->indexes->ri_IndexRelationDescs[i],
+									 keys, null_keys, &tuple->t_self, scan->rel,
+									 check, false, info);
 	}
-	CatalogCloseIndexes(indexes);
+	return is_alone;
+}
+
+/*
+ * Replace the scan's row.  Unlike CatalogTupleUpdate(), this does not check the
+ * unique keys, which never change: that would visit each of the dead versions.
+ */
+static bool
+replace_row(StoreScan *scan, HeapTuple tuple, const Datum *values,
+			const bool *nulls, bool waits)
+{
+	IndexesToUpdate ignored pg_attribute_unused();
+
+	if (!waits && !try_lock_row(scan))
+		return false;
+	simple_heap_update(scan->rel, &scan->tuple->t_self,
+					   tuple SINCE_16(&ignored));
+	if (!HeapTupleIsHeapOnly(tuple))
+		(void) index_row(scan, tuple, values, nulls, UNIQUE_CHECK_NO);
 	return true;
 }
 
@@ -362,12 +376,30 @@ store_scan_try_write(StoreScan *scan, Datum *values, bool *nulls)
 	return write_row(scan, values, nulls, false);
 }
 
+/*
+ * Insert a row into a table whose keys need not be unique, and store its TID.
+ * Returns true if no other row, committed or not, has its key.  The B-tree
+ * tells that as it would for a deferrable constraint, which saves a search.
+ */
+bool
+store_scan_add(StoreScan *scan, Datum *values, bool *nulls, ItemPointer tid)
+{
+	HeapTuple tuple =
+		heap_form_tuple(RelationGetDescr(scan->rel), values, nulls);
+
+	simple_heap_insert(scan->rel, tuple);
+	*tid = tuple->t_self;
+	return index_row(scan, tuple, values, nulls, UNIQUE_CHECK_PARTIAL);
+}
+
 /* End a scan.  The table's lock is kept until the transaction ends. */
 void
 store_scan_end(StoreScan *scan)
 {
 	if (scan->scan)
 		systable_endscan(scan->scan);
+	if (scan->indexes)
+		CatalogCloseIndexes(scan->indexes);
 	if (BufferIsValid(scan->hinted_buffer))
 		ReleaseBuffer(scan->hinted_buffer);
 	UnregisterSnapshot(scan->snapshot);

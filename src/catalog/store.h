@@ -6,6 +6,7 @@
 #define REPLAPPLY_CATALOG_STORE_H
 
 #include "access/genam.h"
+#include "catalog/indexing.h"
 #include "utils/rel.h"
 
 #include "catalog/sql.h"
@@ -27,6 +28,7 @@ typedef struct StoreScan
 	Snapshot view; /* what the scan sees */
 	int nkeys;
 	ScanKeyData keys[MAX_STORE_KEYS];
+	CatalogIndexState indexes; /* NULL until a write needs them */
 
 	/* For store_scan_next_busy(). */
 	struct RowHint *hint;
@@ -56,6 +58,8 @@ extern char *store_scan_text(const StoreScan *scan, int column);
 extern List *store_scan_oids(const StoreScan *scan, int column);
 extern void store_scan_write(StoreScan *scan, Datum *values, bool *nulls);
 extern bool store_scan_try_write(StoreScan *scan, Datum *values, bool *nulls);
+extern bool store_scan_add(StoreScan *scan, Datum *values, bool *nulls,
+						   ItemPointer tid);
 extern int64 store_scan_count(StoreScan *scan);
 extern void store_scan_end(StoreScan *scan);
 

@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "access/tableam.h"
-#include "catalog/indexing.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/snapmgr.h"
@@ -35,7 +34,7 @@ struct TombstoneScan
 	Datum keys[2]; /* the table and the hash */
 	SnapshotData dirty;
 	StoreScan rows;
-	CatalogIndexState indexes; /* NULL until the first insert */
+	ItemPointerData inserted; /* by this scan, which passes over it */
 };
 
 /* Begin a scan of a table's tombstones that have a hash, committed or not. */
@@ -46,7 +45,7 @@ tombstone_scan_begin(Oid relid, int64 hash)
 
 	scan->keys[COL_RELATION] = ObjectIdGetDatum(relid);
 	scan->keys[COL_HASH] = Int64GetDatum(hash);
-	scan->indexes = NULL;
+	ItemPointerSetInvalid(&scan->inserted);
 	InitDirtySnapshot(scan->dirty);
 	store_scan_begin_with(&scan->rows, TABLE, RowExclusiveLock, 2, scan->keys,
 						  &scan->dirty);
@@ -59,6 +58,7 @@ tombstone_scan_restart(TombstoneScan *scan, Oid relid, int64 hash)
 {
 	scan->keys[COL_RELATION] = ObjectIdGetDatum(relid);
 	scan->keys[COL_HASH] = Int64GetDatum(hash);
+	ItemPointerSetInvalid(&scan->inserted);
 	store_scan_restart(&scan->rows, scan->keys);
 }
 
@@ -66,8 +66,12 @@ tombstone_scan_restart(TombstoneScan *scan, Oid relid, int64 hash)
 bool
 tombstone_scan_next(TombstoneScan *scan, StoredTombstone *found)
 {
-	if (!store_scan_next(&scan->rows))
-		return false;
+	do
+	{
+		if (!store_scan_next(&scan->rows))
+			return false;
+	} while (ItemPointerIsValid(&scan->inserted) &&
+			 ItemPointerEquals(&scan->rows.tuple->t_self, &scan->inserted));
 	found->key =
 		scan->rows.nulls[COL_KEY] ? (Datum) 0 : scan->rows.values[COL_KEY];
 	found->version = scan->rows.values[COL_VERSION];
@@ -89,12 +93,14 @@ tombstone_scan_try_delete(const TombstoneScan *scan)
 							  InvalidSnapshot, false, &failure, false);
 }
 
-/* Add a tombstone with the scan's table and hash.  key is 0 for the horizon. */
-void
+/*
+ * Add a tombstone with the scan's table and hash; key is 0 for the horizon.
+ * Returns true if the scan has no other.
+ */
+bool
 tombstone_scan_insert(TombstoneScan *scan, Datum key, Datum version,
 					  TimestampTz inserted_at)
 {
-	Relation rel = scan->rows.rel;
 	Datum values[COLUMNS] = {scan->keys[COL_RELATION],
 							 scan->keys[COL_HASH],
 							 key,
@@ -103,25 +109,13 @@ tombstone_scan_insert(TombstoneScan *scan, Datum key, Datum version,
 							 TimestampTzGetDatum(GetCurrentTimestamp())};
 	bool nulls[COLUMNS] = {[COL_KEY] = key == (Datum) 0};
 
-	if (scan->indexes == NULL)
-	{
-		MemoryContext previous = MemoryContextSwitchTo(scan->rows.context);
-
-		scan->indexes = CatalogOpenIndexes(rel);
-		MemoryContextSwitchTo(previous);
-	}
-	CatalogTupleInsertWithInfo(rel,
-							   heap_form_tuple(RelationGetDescr(rel), values,
-											   nulls),
-							   scan->indexes);
+	return store_scan_add(&scan->rows, values, nulls, &scan->inserted);
 }
 
 /* End a scan, and free it. */
 void
 tombstone_scan_end(TombstoneScan *scan)
 {
-	if (scan->indexes)
-		CatalogCloseIndexes(scan->indexes);
 	store_scan_end(&scan->rows);
 	pfree(scan);
 }

@@ -29,7 +29,7 @@ extern TombstoneScan *tombstone_scan_begin(Oid relid, int64 hash);
 extern void tombstone_scan_restart(TombstoneScan *scan, Oid relid, int64 hash);
 extern bool tombstone_scan_next(TombstoneScan *scan, StoredTombstone *found);
 extern void tombstone_scan_try_delete(const TombstoneScan *scan);
-extern void tombstone_scan_insert(TombstoneScan *scan, Datum key, Datum version,
+extern bool tombstone_scan_insert(TombstoneScan *scan, Datum key, Datum version,
 								  TimestampTz inserted_at);
 extern void tombstone_scan_end(TombstoneScan *scan);
 extern void tombstones_lock(Oid relid, LOCKMODE mode);

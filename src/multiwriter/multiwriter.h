@@ -103,7 +103,9 @@ extern HeapTuple stamp_local_write(const TriggerData *trigger);
 /* tombstone.c */
 extern int64 tombstone_hash(Target *shape, const Row *row);
 extern bool tombstone_write(Versioning *versioning, const Row *row,
-							Stamp generation, TombstoneScan *kept);
+							Stamp generation);
+extern bool tombstone_write_unprobed(Versioning *versioning, const Row *row,
+									 Stamp generation, TombstoneScan *kept);
 extern bool tombstone_covers(Versioning *versioning, const Row *row,
 							 Stamp generation);
 extern TimestampTz tombstone_ceiling(Versioning *versioning, const Row *row);

@@ -65,8 +65,9 @@ start_generation(Versioning *versioning, Row *row)
 static void
 end_generation(Versioning *versioning, const Row *row)
 {
-	(void) tombstone_write(versioning, row,
-						   version_of_row(versioning, row).generation, NULL);
+	(void) tombstone_write_unprobed(versioning, row,
+									version_of_row(versioning, row).generation,
+									NULL);
 }
 
 /* Has the update changed a column? Equal TOAST pointers are not followed. */

@@ -74,7 +74,7 @@ static Datum
 write_key(const Target *shape, const Row *row)
 {
 	Datum *texts = palloc(shape->nkey * sizeof(Datum));
-	int guc_level = NewGUCNestLevel();
+	int guc_level = 0;
 
 	for (int k = 0; k < shape->nkey; k++)
 	{
@@ -84,12 +84,16 @@ write_key(const Target *shape, const Row *row)
 			ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
 					errmsg("key column \"%s\" of multiwriter table %s is null",
 						   column->name, target_name(shape)));
-		if (!ignores_settings(column->base_type))
+		if (guc_level == 0 && !ignores_settings(column->base_type))
+		{
+			guc_level = NewGUCNestLevel();
 			pin_value_settings();
+		}
 		texts[k] = CStringGetTextDatum(
 			type_print(column->base_type, row->values[shape->key[k]]));
 	}
-	AtEOXact_GUC(false, guc_level);
+	if (guc_level != 0)
+		AtEOXact_GUC(false, guc_level);
 	return PointerGetDatum(
 		construct_array(texts, shape->nkey, TEXTOID, -1, false, TYPALIGN_INT));
 }
@@ -164,36 +168,76 @@ probe_next(Probe *probe)
 }
 
 /*
+ * Is there a committed tombstone of that generation, or of a later one?  Those
+ * of earlier ones are deleted on the way, to keep scans short.
+ */
+static bool
+probe_knows(Probe *probe, Stamp generation)
+{
+	bool knows = false;
+
+	while (probe_next(probe))
+	{
+		if (TransactionIdIsValid(probe->found.writer))
+			continue;
+		if (stamp_compare(probe->generation, generation) >= 0)
+			knows = true;
+		else if (!probe->found.is_ours)
+			tombstone_scan_try_delete(probe->scan);
+	}
+	return knows;
+}
+
+/* Returns true if there was no tombstone to probe. */
+static bool
+probe_insert(Probe *probe, Stamp generation)
+{
+	return tombstone_scan_insert(probe->scan,
+								 probe->row ?
+									 write_key(probe->shape, probe->row) :
+									 (Datum) 0,
+								 row_version_write(&(RowVersion){generation}),
+								 generation.time);
+}
+
+/*
  * Record that a generation of the row's key is deleted, unless a committed
  * tombstone already says so; returns false then.  With no row, raise the
  * table's horizon.
  */
 bool
-tombstone_write(Versioning *versioning, const Row *row, Stamp generation,
-				TombstoneScan *kept)
+tombstone_write(Versioning *versioning, const Row *row, Stamp generation)
 {
 	Probe probe;
-	bool known = false;
+	bool is_new;
+
+	tombstones_lock(versioning->root, RowExclusiveLock);
+	probe_begin(&probe, versioning, row, NULL);
+	is_new = !probe_knows(&probe, generation);
+	if (is_new)
+		(void) probe_insert(&probe, generation);
+	tombstone_scan_end(probe.scan);
+	return is_new;
+}
+
+/*
+ * Like tombstone_write(), but faster, for a generation that is believed to live.
+ * If it does not, this has written a needless tombstone, and returns false.
+ */
+bool
+tombstone_write_unprobed(Versioning *versioning, const Row *row,
+						 Stamp generation, TombstoneScan *kept)
+{
+	Probe probe;
+	bool is_new;
 
 	tombstones_lock(versioning->root, RowExclusiveLock);
 	probe_begin(&probe, versioning, row, kept);
-	while (probe_next(&probe))
-	{
-		if (TransactionIdIsValid(probe.found.writer))
-			continue;
-		if (stamp_compare(probe.generation, generation) >= 0)
-			known = true;
-		else if (!probe.found.is_ours)
-			tombstone_scan_try_delete(probe.scan); /* to keep scans short */
-	}
-	if (!known)
-		tombstone_scan_insert(probe.scan,
-							  row ? write_key(probe.shape, row) : (Datum) 0,
-							  row_version_write(&(RowVersion){generation}),
-							  generation.time);
+	is_new =
+		probe_insert(&probe, generation) || !probe_knows(&probe, generation);
 	if (kept == NULL)
 		tombstone_scan_end(probe.scan);
-	return !known;
+	return is_new;
 }
 
 /* Has that generation been deleted?  This waits for whoever is deleting it. */

@@ -64,6 +64,6 @@ copy_horizon(Reconcile *r)
 	applier_enter(r->session->applier);
 	(void) tombstone_write(table_find(r->session->applier, &change)
 							   ->rules.versioning,
-						   NULL, (Stamp){r->horizon, span_of("-")}, NULL);
+						   NULL, (Stamp){r->horizon, span_of("-")});
 	applier_leave(r->session->applier);
 }

@@ -51,6 +51,13 @@ write_buffer_note_collision(void)
 	epochs_left_to_probe = EPOCHS_OF_PROBING;
 }
 
+/* May a write count on its key being free, and fail the attempt if it is not? */
+bool
+write_buffer_takes_chances(const Workspace *ws)
+{
+	return ws->buffer.active && epochs_left_to_probe == 0;
+}
+
 /*
  * Start buffering writes, until the barrier runs or the workspace is left.  The
  * caller must be ready to apply everything again, unbuffered, after an error.
@@ -121,7 +128,7 @@ target_can_insert_unprobed(Target *target, const Row *row)
 {
 	Partition *partition;
 
-	if (!target->open->ws->buffer.active || epochs_left_to_probe > 0)
+	if (!write_buffer_takes_chances(target->open->ws))
 		return false;
 	partition = partition_route(target, row);
 	return partition && partition->routed_by_key &&

@@ -41,5 +41,6 @@ extern void write_buffer_call_after_flush(Workspace *ws,
 										  void (*call)(void *arg), void *arg);
 extern void write_buffer_flush(Workspace *ws);
 extern void write_buffer_note_collision(void);
+extern bool write_buffer_takes_chances(const Workspace *ws);
 
 #endif
