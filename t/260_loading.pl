@@ -285,6 +285,28 @@ subtest 'rows that may be wanted' => sub {
 	}
 };
 
+subtest 'a target that keeps its rows elsewhere' => sub {
+	for my $fire_triggers (qw(replica all))
+	{
+		pair(
+			both => 'CREATE TABLE plain (id int PRIMARY KEY)',
+			source => 'CREATE TABLE shown (id int PRIMARY KEY); INSERT INTO plain VALUES (1)',
+			target => 'CREATE TABLE behind (id int PRIMARY KEY); CREATE VIEW shown AS TABLE behind',
+			options => { fire_triggers => $fire_triggers });
+		like(failure_of(q{CALL repl_load('s', '{shown}')}), qr/ERROR:  42809: cannot load public.shown/, 'naming it is an error');
+		like(failure_of(q{CALL repl_load('s')}), qr/WARNING:  42809: cannot load public.shown/, 'otherwise it is left out');
+		is($target->query(states_sql()), 'plain following, shown unverified', 'and the others are loaded');
+
+		$stream->alter(load_tables => 'auto')->start;
+		$source->query('INSERT INTO shown VALUES (1); ALTER TABLE shown ALTER id TYPE int USING id + 0');
+		error_of(sub { $stream->catch_up });
+		like($target->query(reason_sql('shown')), qr/cannot load public.shown/, 'a stale one is refused');
+		$source->query('INSERT INTO shown VALUES (2)');
+		eventually($target, 'SELECT count(*) FROM behind', 2, 'and goes on getting its changes');
+		error_of(sub { $stream->drop });
+	}
+};
+
 subtest 'load_tables => auto' => sub {
 	pair(
 		both => 'CREATE TABLE early (id int PRIMARY KEY, n int); CREATE TABLE late (LIKE early INCLUDING ALL)',

@@ -113,6 +113,22 @@ unsettled_tables(const char *stream)
 															 VERDICT_UNVERIFIED));
 }
 
+/* The loader would refuse these too, but leave them stale. */
+static List *
+leave_out_unloadable(const List *relids, int elevel)
+{
+	List *loadable = NIL;
+
+	foreach_oid (relid, relids)
+	{
+		if (keeps_rows_elsewhere(relid))
+			report_rows_elsewhere(elevel, "load", relid);
+		else
+			loadable = lappend_oid(loadable, relid);
+	}
+	return loadable;
+}
+
 static List *
 default_tables(const char *stream)
 {
@@ -297,6 +313,7 @@ repl_load(PG_FUNCTION_ARGS)
 	record_inspect(stream_get(stream));
 	relids = PG_ARGISNULL(1) ? default_tables(stream) :
 							   loadable_tables(stream, relids);
+	relids = leave_out_unloadable(relids, PG_ARGISNULL(1) ? WARNING : ERROR);
 	for (int pass = 1;; pass++)
 	{
 		List *failed;

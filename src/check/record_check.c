@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 
 #include "apply/route.h"
@@ -61,9 +60,7 @@ check_unsent(void *arg)
 void
 check_target_is_logged(Checker *checker, Oid relid)
 {
-	foreach_oid (member, get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
-							 find_all_inheritors(relid, AccessShareLock, NULL) :
-							 list_make1_oid(relid))
+	foreach_oid (member, table_and_partitions(relid, AccessShareLock))
 		if (get_rel_relkind(member) == RELKIND_RELATION &&
 			get_rel_persistence(member) == RELPERSISTENCE_UNLOGGED)
 			found_warning(checker, member,

@@ -37,8 +37,7 @@ takes_plain_inserts(const Job *job)
 	workspace_init(&ws, (WorkspaceArgs){0});
 	workspace_enter(&ws);
 	target = rules_open_table(&ws, job->relid, &options, stream, &rules);
-	result = !target_uses_sql(target) &&
-			 (target->nkey == 0 || target_layout(target).key_is_indexed);
+	result = target->nkey == 0 || target_layout(target).key_is_indexed;
 	workspace_close(&ws);
 	return result;
 }
@@ -120,6 +119,7 @@ plan_table(Job *job)
 
 	job->request = load_request(job, true, true);
 	refresh_check_rights(&job->request, job->relid);
+	check_rows_are_here(job);
 	load_ranges_drop_uncopied(job->stream, job->relid);
 	foreach (cell, table->sources)
 	{

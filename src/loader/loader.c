@@ -158,6 +158,7 @@ refresh_with_pause(Job *job)
 	is_empty = !table_has_rows(job->relid);
 	job->request = load_request(job, false, false);
 	refresh_check_rights(&job->request, job->relid);
+	check_rows_are_here(job);
 	load = load_begin(&job->request);
 	check_is_enabled(job, linitial(load->tables));
 	if (!is_empty)

@@ -48,6 +48,8 @@ extern void jobs_launch(const Job *job, int count);
 
 /* refusal.c */
 extern RefreshRequest load_request(Job *job, bool is_parked, bool started_empty);
+extern bool keeps_rows_elsewhere(Oid relid);
+extern void check_rows_are_here(Job *job);
 extern void check_is_enabled(Job *job, const TableLoad *table);
 extern void check_rows_may_go(Job *job, const TableLoad *table);
 

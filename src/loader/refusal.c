@@ -1,11 +1,14 @@
 /*
  * refusal.c
- *		Refuse a load that would remove rows which may be wanted here.
+ *		Refuse a load that cannot work, or could remove rows that are wanted.
  *
- * Nobody is there to ask, so the table stays stale, and its reason gives the
- * call that would load it anyway.
+ * Nobody is there to ask, so the table stays stale and goes on getting its
+ * changes.  Its reason says what to do.
  */
 #include "postgres.h"
+
+#include "access/relation.h"
+#include "utils/snapmgr.h"
 
 #include "catalog/membership.h"
 #include "loader/loader.h"
@@ -99,4 +102,33 @@ check_is_enabled(Job *job, const TableLoad *table)
 					   qualified_name(job->relid)),
 				errhint("Call repl_enable_multiwriter() here."));
 	}
+}
+
+/* Is the table, or any of its partitions, written through SQL? */
+bool
+keeps_rows_elsewhere(Oid relid)
+{
+	bool any = false;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach_oid (member, table_and_partitions(relid, NoLock))
+	{
+		Relation rel = try_relation_open(member, AccessShareLock);
+
+		any |= rel && needs_sql(rel);
+		if (rel)
+			relation_close(rel, AccessShareLock);
+	}
+	PopActiveSnapshot();
+	return any;
+}
+
+/* Refuse a table that no load can read. */
+void
+check_rows_are_here(Job *job)
+{
+	if (!keeps_rows_elsewhere(job->relid))
+		return;
+	job->is_refused = true;
+	report_rows_elsewhere(ERROR, "load", job->relid);
 }

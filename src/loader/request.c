@@ -5,7 +5,6 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
-#include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/source_tables.h"
@@ -51,9 +50,7 @@ loadable_tables(const char *stream, const List *relids)
 		Oid top = load_unit(&targets, relid);
 		int before = list_length(units);
 
-		foreach_oid (part, get_rel_relkind(top) == RELKIND_PARTITIONED_TABLE ?
-							   find_all_inheritors(top, NoLock, NULL) :
-							   list_make1_oid(top))
+		foreach_oid (part, table_and_partitions(top, NoLock))
 			if (id_map_get(&targets, part))
 				units = lappend_oid(units, load_unit(&targets, part));
 		if (list_length(units) == before)

@@ -126,7 +126,7 @@ static void
 lock_as_of(Oid relid, Snapshot snapshot)
 {
 	lock_table(relid, AccessShareLock);
-	foreach_oid (member, table_and_partitions(relid))
+	foreach_oid (member, table_and_partitions(relid, NoLock))
 		if (was_rewritten(member, snapshot))
 			ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 					errmsg("table %s has been truncated or rewritten since the comparison began",

@@ -47,7 +47,7 @@ delta_columns_of(const Stream *stream, Oid relid)
 {
 	List *names = NIL;
 
-	foreach_oid (member, table_and_partitions(relid))
+	foreach_oid (member, table_and_partitions(relid, NoLock))
 	{
 		Options options;
 

@@ -65,7 +65,7 @@ loads_overlapping(const Load *load, const List *relids)
 	List *tables = NIL;
 
 	foreach_oid (relid, relids)
-		foreach_oid (member, table_and_partitions(relid))
+		foreach_oid (member, table_and_partitions(relid, NoLock))
 			tables = list_concat(tables, loads_fed_by(load, member));
 	return tables;
 }

@@ -26,6 +26,18 @@ next_postponed_row(Reconcile *r, Pair *pair)
 	return spool_take(r->postponed, pair);
 }
 
+/* Say that a target which is written through SQL cannot be read as a whole. */
+void
+report_rows_elsewhere(int elevel, const char *verb, Oid relid)
+{
+	ereport(elevel, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("cannot %s %s", verb, qualified_name(relid)),
+			errdetail(
+				"It keeps rows in a view, a foreign table or another extension."),
+			errhint(
+				"Use the tables that hold the rows, on the servers that have them."));
+}
+
 static void
 describe_target(Reconcile *r)
 {
@@ -38,13 +50,8 @@ describe_target(Reconcile *r)
 	target_require(target, ACL_SELECT, ANY_COLUMN);
 	r->layout = target_layout(target);
 	if (target_uses_sql(target))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot %s %s", r->request.writes ? "refresh" : "compare",
-					   target_name(target)),
-				errdetail(
-					"It keeps rows in a view, a foreign table or another extension."),
-				errhint(
-					"Use the tables that hold the rows, on the servers that have them."));
+		report_rows_elsewhere(ERROR, r->request.writes ? "refresh" : "compare",
+							  r->relid);
 	r->name = span_of(get_rel_name(r->relid));
 	r->keyless = target->nkey == 0;
 	if (target->deleted_column)

@@ -186,13 +186,13 @@ struct Reconcile
 extern Reconcile *reconcile_begin(const RefreshRequest *request, Oid relid);
 extern OutcomeCounts reconcile_run(Reconcile *r);
 extern OutcomeCounts reconcile_append(Reconcile *r, bool may_meet);
+extern void report_rows_elsewhere(int elevel, const char *verb, Oid relid);
 extern void refresh_check_rights(const RefreshRequest *request, Oid relid);
 extern OutcomeCounts reconcile_with_query(const RefreshRequest *request,
 										  const char *query);
 
 /* stage.c */
 extern void lock_table(Oid relid, LOCKMODE mode);
-extern List *table_and_partitions(Oid relid);
 extern void show_phase(Oid relid, bool writes, Phase phase);
 extern Outcome prepare_pair(const Policy *policy, RowChange *c);
 extern void run_stage(Reconcile *r, Phase phase, Producer next, Step step,

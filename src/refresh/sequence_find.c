@@ -6,7 +6,6 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
-#include "catalog/pg_inherits.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/extension.h"
@@ -142,9 +141,7 @@ read_local_columns(SequenceSearch *search)
 static List *
 add_table(SequenceSearch *search, Oid relid)
 {
-	List *family = get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
-					   find_all_inheritors(relid, NoLock, NULL) :
-					   list_make1_oid(relid);
+	List *family = table_and_partitions(relid, NoLock);
 	List *columns = NIL;
 
 	if (get_rel_relispartition(relid))

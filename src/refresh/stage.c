@@ -23,15 +23,6 @@ lock_table(Oid relid, LOCKMODE mode)
 		(void) find_all_inheritors(relid, mode, NULL);
 }
 
-/* List a table and all its partitions, without locking any. */
-List *
-table_and_partitions(Oid relid)
-{
-	return get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
-			   find_all_inheritors(relid, NoLock, NULL) :
-			   list_make1_oid(relid);
-}
-
 /* Report the phase that this process has come to. */
 void
 show_phase(Oid relid, bool writes, Phase phase)

@@ -9,7 +9,6 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
-#include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -66,9 +65,7 @@ plan_check_adoptions(DdlPlan *plan)
 
 	if (plan->adopted == NIL)
 		return;
-	foreach_oid (relid, get_rel_relkind(target) == RELKIND_PARTITIONED_TABLE ?
-							find_all_inheritors(target, AccessShareLock, NULL) :
-							list_make1_oid(target))
+	foreach_oid (relid, table_and_partitions(target, AccessShareLock))
 	{
 		Relation table = table_open(relid, AccessShareLock);
 

@@ -6,7 +6,6 @@
 #include "postgres.h"
 
 #include "catalog/partition.h"
-#include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -56,9 +55,7 @@ target_rows(Oid relid)
 	if (!OidIsValid(relid))
 		return rows;
 	PushActiveSnapshot(GetLatestSnapshot());
-	foreach_oid (member, get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
-							 find_all_inheritors(relid, NoLock, NULL) :
-							 list_make1_oid(relid))
+	foreach_oid (member, table_and_partitions(relid, NoLock))
 	{
 		char kind = get_rel_relkind(member);
 

@@ -18,7 +18,6 @@
 #include "catalog/index.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_constraint.h"
-#include "catalog/pg_inherits.h"
 #include "commands/sequence.h"
 #include "pgstat.h"
 #include "storage/lmgr.h"
@@ -51,9 +50,7 @@ static List *
 lock_tree(Oid relid, LOCKMODE mode)
 {
 	LockRelationOid(relid, mode);
-	return get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
-			   find_all_inheritors(relid, mode, NULL) :
-			   list_make1_oid(relid);
+	return table_and_partitions(relid, mode);
 }
 
 /*
@@ -137,9 +134,7 @@ scan_rows(Relation rel, bool delete)
 bool
 table_has_rows(Oid relid)
 {
-	foreach_oid (member, get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
-							 find_all_inheritors(relid, NoLock, NULL) :
-							 list_make1_oid(relid))
+	foreach_oid (member, table_and_partitions(relid, NoLock))
 	{
 		Relation rel = try_relation_open(member, AccessShareLock);
 		bool any = rel && rel->rd_rel->relkind != RELKIND_PARTITIONED_TABLE &&

@@ -6,7 +6,6 @@
 
 #include "access/genam.h"
 #include "access/table.h"
-#include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
@@ -73,10 +72,7 @@ check_index(const Target *target, Relation index)
 void
 deleted_column_check_indexes(const Target *target)
 {
-	foreach_oid (member,
-				 get_rel_relkind(target->relid) == RELKIND_PARTITIONED_TABLE ?
-					 find_all_inheritors(target->relid, AccessShareLock, NULL) :
-					 list_make1_oid(target->relid))
+	foreach_oid (member, table_and_partitions(target->relid, AccessShareLock))
 	{
 		Relation table = table_open(member, NoLock);
 

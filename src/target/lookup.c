@@ -9,6 +9,7 @@
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "utils/formatting.h"
 #include "utils/inval.h"
@@ -237,4 +238,13 @@ root_table(Oid relid)
 	return get_rel_relispartition(relid) ?
 			   llast_oid(get_partition_ancestors(relid)) :
 			   relid;
+}
+
+/* List a table and all its partitions, locking only the partitions. */
+List *
+table_and_partitions(Oid relid, LOCKMODE mode)
+{
+	return get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ?
+			   find_all_inheritors(relid, mode, NULL) :
+			   list_make1_oid(relid);
 }

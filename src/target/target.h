@@ -143,6 +143,7 @@ extern bool names_match_loosely(const char *a, const char *b);
 extern int match_name(const char *name, const List *candidates);
 extern List *column_names_by_number(Oid relid);
 extern Oid root_table(Oid relid);
+extern List *table_and_partitions(Oid relid, LOCKMODE mode);
 extern Oid lookup_table(const char *schema, const char *name);
 
 /* access.c */
