@@ -14,6 +14,7 @@
 #include "catalog/sql.h"
 #include "policy/policy.h"
 #include "sites/keys.h"
+#include "sites/sites.h"
 
 PG_FUNCTION_INFO_V1(repl_set_site);
 PG_FUNCTION_INFO_V1(repl_site);
@@ -83,9 +84,9 @@ enable_from_arguments(FunctionCallInfo fcinfo, Oid relid)
 	enable_multiwriter(relid, rules_from_arguments(fcinfo, current));
 }
 
-/* Enable a table that is new to this member, and give it its share of the keys. */
+/* Enable a member's table, and give it its share of the keys. */
 static void
-enable_at_member(FunctionCallInfo fcinfo, Oid relid)
+enable_at_member(FunctionCallInfo fcinfo, Oid relid, bool is_new)
 {
 	Peers peers = roster_peers();
 	KeySurvey *survey = keys_survey(&peers, list_make1_oid(relid), true);
@@ -93,9 +94,13 @@ enable_at_member(FunctionCallInfo fcinfo, Oid relid)
 	if (!OidIsValid(multiwriter_root(relid)))
 		rows_require_none_forgotten(relid, &peers);
 	enable_from_arguments(fcinfo, relid);
-	foreach_ptr (const Member, member, peers.others)
-		if (member_has_table(member, relid))
-			rows_require_own_keys(relid, member, NULL);
+	foreach_ptr (const Member, member, is_new ? peers.others : NIL)
+	{
+		if (!member_has_table(member, relid))
+			continue;
+		table_require_alike(relid, member);
+		rows_require_own_keys(relid, member, NULL);
+	}
 	keys_share(survey);
 }
 
@@ -111,7 +116,9 @@ repl_enable_multiwriter(PG_FUNCTION_ARGS)
 	relid = owned_table_argument(fcinfo, ShareUpdateExclusiveLock);
 	scratch_begin("replapply enabling");
 	if (is_member && !membership_has_table(relid))
-		enable_at_member(fcinfo, relid);
+		enable_at_member(fcinfo, relid, true);
+	else if (is_member && progressions_here(relid) != NIL)
+		enable_at_member(fcinfo, relid, false);
 	else
 		enable_from_arguments(fcinfo, relid);
 	if (is_member)

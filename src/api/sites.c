@@ -115,12 +115,14 @@ repl_wait_all(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* Describe the columns of this site's multiwriter tables. */
+/* Describe the columns of one of this site's multiwriter tables, or of all. */
 Datum
 replapply_multiwriter_columns(PG_FUNCTION_ARGS)
 {
 	InitMaterializedSRF(fcinfo, 0);
-	tables_describe((ReturnSetInfo *) fcinfo->resultinfo);
+	tables_describe(PG_ARGISNULL(0) ? multiwriter_tables() :
+									  list_make1_oid(PG_GETARG_OID(0)),
+					(ReturnSetInfo *) fcinfo->resultinfo);
 	return (Datum) 0;
 }
 
@@ -148,7 +150,7 @@ replapply_vet_tables(PG_FUNCTION_ARGS)
 		elog(ERROR, "member \"%s\" has gone", text_argument(fcinfo, 0));
 	foreach_oid (relid, multiwriter_tables())
 	{
-		peer_check_enums(model->contact->connection, relid,
+		peer_check_order(model->contact->connection, relid,
 						 qualified_name(relid));
 		rows_require_known(relid, model);
 		rows_require_own_keys(relid, model, text_argument(fcinfo, 1));

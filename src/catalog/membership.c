@@ -26,8 +26,8 @@ enum
 #define LINK_COL_STREAM 1
 
 static const char *const state_names[MEMBER_STATES] = {
-	"",			"joining", "active", "parting",	 "drained",
-	"replaced", "lost",	   "parted", "expelled",
+	"",			 "joining",	 "active", "parting", "drained",
+	"withdrawn", "replaced", "lost",   "parted",  "expelled",
 };
 
 /* The word that a state is stored as. */

@@ -17,10 +17,11 @@ typedef enum MemberState
 	MEMBER_NONE,
 	MEMBER_JOINING,
 	MEMBER_ACTIVE,
-	MEMBER_PARTING,	 /* it writes no more */
-	MEMBER_DRAINED,	 /* and every member has its last change */
-	MEMBER_REPLACED, /* its site has rejoined under another identity */
-	MEMBER_LOST,	 /* it is being parted by force */
+	MEMBER_PARTING,	  /* it writes no more */
+	MEMBER_DRAINED,	  /* and every member has its last change */
+	MEMBER_WITHDRAWN, /* it is being parted, and never became active */
+	MEMBER_REPLACED,  /* its site has rejoined under another identity */
+	MEMBER_LOST,	  /* it is being parted by force */
 	MEMBER_PARTED,
 	MEMBER_EXPELLED, /* it has been parted by force */
 	MEMBER_STATES

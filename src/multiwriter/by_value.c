@@ -16,7 +16,7 @@
 
 #include "multiwriter/multiwriter.h"
 
-/* The others may hold text that compares by the database's own collation. */
+/* The others, such as citext, may compare text by the database's own locale. */
 static bool
 is_ordered_alike(Oid type)
 {
@@ -25,6 +25,7 @@ is_ordered_alike(Oid type)
 		return is_ordered_alike(get_element_type(type));
 	return type != JSONBOID && !type_is_rowtype(type) && !type_is_range(type) &&
 		   !type_is_multirange(type) &&
+		   (type < FirstGenbkiObjectId || !type_is_collatable(type)) &&
 		   OidIsValid(lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc);
 }
 

@@ -152,7 +152,8 @@ check_pairing(Merge *merge, Pairing *pairing)
 	if (pairing->order <= 0)
 		return;
 	check_not_ours(merge->target, incoming->site);
-	if (pairing->column >= 0 && !fits_rule(merge, pairing->column, incoming))
+	if (pairing->column >= 0 && !merge->rules_agree &&
+		!fits_rule(merge, pairing->column, incoming))
 		report_other_rule(merge, pairing->column, incoming);
 }
 
@@ -432,7 +433,8 @@ merge_rows(Merge *merge, bool trusts_incoming, const RowVersion *local,
 		version.entries[i] = *later_of(&pairings[i]);
 		is_new |= pairings[i].order > 0;
 	}
-	foreach_ptr (const Bitmapset, group, merge->versioning->groups)
+	foreach_ptr (const Bitmapset, group,
+				 merge->rules_agree ? NIL : merge->versioning->groups)
 		check_group(merge, group, pairings, count);
 	merge_counted(merge, explained, pairings, count);
 	compare_unexplained(merge, explained);

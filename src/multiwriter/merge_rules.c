@@ -149,3 +149,25 @@ merge_rules_describe(const List *rules, const char *column)
 	}
 	return NULL;
 }
+
+static bool
+has_rules_of(const List *rules, const List *others)
+{
+	foreach_ptr (const NamedRule, named, others)
+		foreach_ptr (const char, column, named->columns)
+		{
+			const char *rule = merge_rules_describe(rules, column);
+
+			if (rule == NULL ||
+				strcmp(rule, merge_rules_describe(others, column)) != 0)
+				return false;
+		}
+	return true;
+}
+
+/* Do two lists of NamedRules give each column the same rule? */
+bool
+merge_rules_equal(const List *a, const List *b)
+{
+	return has_rules_of(a, b) && has_rules_of(b, a);
+}

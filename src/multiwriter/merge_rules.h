@@ -33,6 +33,7 @@ extern MergeRule merge_rule_of_sum(Span sum);
 extern List *merge_rules_add(List *rules, MergeRule rule, List *columns);
 extern List *merge_rules_read(const List *arguments);
 extern List *merge_rules_write(const List *rules);
+extern bool merge_rules_equal(const List *a, const List *b);
 extern char *merge_rules_describe(const List *rules, const char *column);
 
 static inline bool

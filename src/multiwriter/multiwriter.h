@@ -56,6 +56,7 @@ typedef struct Versioning
 /* versioning.c */
 extern const Trigger *own_trigger(Relation rel, OwnTrigger which);
 extern List *own_trigger_strings(Relation rel, OwnTrigger which);
+extern List *merge_rules_of_table(Oid relid);
 extern bool rel_is_multiwriter(Relation rel);
 extern Oid multiwriter_root(Oid relid);
 extern Versioning *versioning_build(Relation rel);
@@ -123,6 +124,7 @@ typedef struct Merge
 	const Row *local;
 	const Row *old; /* the incoming row's before image, if any */
 	const Row *incoming;
+	bool rules_agree; /* so an entry of another rule is from before they changed */
 
 	/* What merge_rows() fills in. */
 	bool trusts_incoming; /* where the rows differ and no version says why */

@@ -458,7 +458,7 @@ multiwriter_disable(Oid relid)
 				   get_rel_name(relid)),
 			membership_read().id ?
 				errhint(
-					"Disable it at every member. Otherwise what is written to it here is lost when repl_rejoin() enables it again.") :
+					"Disable it at every member, while none writes it or is behind. Otherwise what is written to it here is lost when repl_rejoin() enables it again.") :
 				errhint(
 					"If other sites keep theirs, this one must join them anew before it writes the table again."));
 }

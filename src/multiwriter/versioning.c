@@ -45,6 +45,17 @@ own_trigger_strings(Relation rel, OwnTrigger which)
 	return arguments;
 }
 
+/* List a multiwriter table's NamedRules. */
+List *
+merge_rules_of_table(Oid relid)
+{
+	Relation rel = relation_open(relid, AccessShareLock);
+	List *rules = merge_rules_read(own_trigger_strings(rel, OWN_STAMP));
+
+	relation_close(rel, AccessShareLock);
+	return rules;
+}
+
 /* Has multiwriter been enabled on the table? */
 bool
 rel_is_multiwriter(Relation rel)

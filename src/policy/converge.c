@@ -207,12 +207,9 @@ decide_merge(const RowChange *c, Decision *d, Conflict conflict,
 			 const Found *here, const RowVersion *local,
 			 const RowVersion *incoming)
 {
-	Merge given = {c->target,
-				   c->rules->versioning,
-				   c->rules->is_compared,
-				   &here->row,
-				   &c->old,
-				   &c->incoming};
+	Merge given =
+		{c->target, c->rules->versioning, c->rules->is_compared, &here->row,
+		 &c->old,	&c->incoming,		  c->rules_agree};
 	Merge merge = given;
 	Choice resolution;
 

@@ -32,6 +32,13 @@ load_offer_row(RowChange *c, Row source)
 	c->is_paired = false;
 }
 
+/* Note that a row's source merges each column as we do. */
+void
+load_note_same_rules(RowChange *c)
+{
+	c->rules_agree = true;
+}
+
 /*
  * Name a local row that the source lacks.  If its delete travels, it leaves
  * tombstones at the other sites.  If not, it must leave none here, where only

@@ -53,7 +53,8 @@ typedef struct RowChange
 
 	/* A row of a load comes with its local row, so none is searched for. */
 	bool is_paired;
-	bool merges; /* it is decided by its version */
+	bool merges;	  /* it is decided by its version */
+	bool rules_agree; /* its source is known to have our merge rules */
 
 	Found *local;
 	Found *taken; /* another row that has the new key */
@@ -139,6 +140,7 @@ extern void converge_check_written(const RowChange *c, const Row *decided,
 								   const Row *written, bool is_suppressed);
 
 /* load.c */
+extern void load_note_same_rules(RowChange *c);
 extern void load_offer_row(RowChange *c, Row source);
 extern void load_pair_row(RowChange *c, Row source, Found *local, bool merges);
 extern void load_pair_extra(RowChange *c, Found *local, bool writes);

@@ -151,6 +151,8 @@ open_tombstones(Reconcile *r, SourceSnapshot *snapshot, const List *tables)
 					errmsg("cannot refresh multiwriter table \"%s\" from more than one source table",
 						   get_rel_name(r->relid)));
 	r->tombstones = rows_of_snapshot(snapshot, list_make1(peer.tombstones), "");
+	r->source_has_our_rules =
+		merge_rules_equal(peer.rules, merge_rules_of_table(r->relid));
 	if (peer.horizon)
 		r->horizon = row_version_read(CStringGetTextDatum(peer.horizon), false)
 						 .generation.time;

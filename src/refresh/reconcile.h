@@ -119,8 +119,9 @@ struct Reconcile
 	Policy policy;
 	Session *session;
 	RowSource *source;
-	RowSource *tombstones; /* of a multiwriter source, unless comparing */
-	TimestampTz horizon;   /* of those */
+	RowSource *tombstones;	   /* of a multiwriter source, unless comparing */
+	TimestampTz horizon;	   /* of those */
+	bool source_has_our_rules; /* for merging */
 	const struct TableLoad *load; /* NULL unless the stream's source is read */
 	SourceSnapshot *remote;		  /* likewise */
 	Snapshot snapshot; /* of the local rows; NULL for one taken now */

@@ -161,6 +161,8 @@ match_pair(Reconcile *r, Pair *pair, RowChange *c)
 	if (pair->repeats && !r->request.writes)
 		return OUTCOME_DUPLICATE;
 
+	if (r->source_has_our_rules)
+		load_note_same_rules(c);
 	if (r->request.admits_writers)
 	{
 		load_offer_row(c, row);

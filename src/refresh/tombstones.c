@@ -26,8 +26,12 @@ is_extra_for_good(const Reconcile *r, const RowChange *c, const Row *local)
 					   target_name(c->target)),
 				errdetail("Key %s has no row there. Either it was deleted there, or it never arrived.",
 						  row_json(c->target, local, ROW_KEY)),
-				errhint(
-					"See repl_compare(). To delete all such rows here, pass force => true."));
+				r->request.between_members ?
+					errhint("Save any such rows that are wanted. Then, to delete them all at that site: SELECT * FROM repl_refresh(%s, stream => %s, force => true);",
+							quote_literal_cstr(target_name(c->target)),
+							quote_literal_cstr(r->request.stream)) :
+					errhint(
+						"See repl_compare(). To delete all such rows here, pass force => true."));
 	return true;
 }
 
@@ -54,13 +58,15 @@ copy_tombstones(Reconcile *r)
 
 /*
  * Store how far the source has purged.  Call last, since its own rows may be
- * older.
+ * older.  For that reason a row that is queued could never follow it.
  */
 void
 copy_horizon(Reconcile *r)
 {
 	Change change = {.relid = r->relid};
 
+	if (counts_so_far(r)[OUTCOME_FAILED] > 0)
+		return;
 	applier_enter(r->session->applier);
 	(void) tombstone_write(table_find(r->session->applier, &change)
 							   ->rules.versioning,

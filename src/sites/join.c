@@ -305,6 +305,29 @@ sites_join(const char *site, const char *conninfo, const char *via)
 	finish_joining(roster, own);
 }
 
+/*
+ * A table that was disabled or dropped has lost its versions and tombstones, so no
+ * load can bring its last changes.  The slots that are about to go still have them.
+ */
+static void
+send_last_changes(const Roster *roster, const Member *own)
+{
+	List *others = others_of(roster, own);
+
+	if (others == NIL || !tables_warn_of_disabled(own, linitial(others)) ||
+		!list_member_ptr(roster_sound(roster), own))
+		return;
+	foreach_ptr (const Member, other, others)
+	{
+		MemberLink link = link_read(other, own);
+
+		if (!link.is_current || !link.is_loaded)
+			continue;
+		link_start(other, own);
+		await_stream(roster, other, own);
+	}
+}
+
 /* Take a restored site's place among the members again. */
 void
 sites_rejoin(const char *conninfo, const char *via)
@@ -333,6 +356,8 @@ sites_rejoin(const char *conninfo, const char *via)
 	}
 	else
 	{
+		own->contact = roster->here;
+		send_last_changes(roster, own);
 		own->state = MEMBER_REPLACED;
 		own = enter(roster,
 					(Member){unused_identity(roster, own->site, true),

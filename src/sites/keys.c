@@ -235,7 +235,7 @@ warn_of_share(const SurveyedSequence *surveyed, const Progression *share)
 					   old->column, qualified_name(surveyed->relid),
 					   (long long) llabs(share->increment)),
 				errhint(
-					"Make the column and its sequence bigint while that is cheap."));
+					"Make the column and its sequence bigint while that is cheap. For that, disable the table at every member."));
 }
 
 /* Move the others' sequences past the keys that this site brings. */

@@ -21,29 +21,43 @@ active_members(const List *members)
 	return active;
 }
 
+/*
+ * Give up a join.  The site has written nothing as a member, but the rows that
+ * it brought may have reached only some.  One that is rejoining may hold
+ * changes that it made as a member, and that none has got.
+ */
+static void
+withdraw(Roster *roster, Member *leaver)
+{
+	foreach_ptr (const Member, former, roster->members)
+		if (former->state == MEMBER_REPLACED &&
+			strcmp(former->site, leaver->site) == 0)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("site \"%s\" has not finished rejoining",
+						   leaver->site),
+					errhint(
+						"Call repl_rejoin() there first, or pass force => true."));
+	roster_set_state(roster, leaver, MEMBER_WITHDRAWN);
+}
+
 /* Have the members get the last changes of one that is parting. */
 static void
 drain(Roster *roster, Member *leaver)
 {
 	List *members = roster_sound(roster);
 
-	/* One that never became active has written nothing, and may lack streams. */
-	if (leaver->state != MEMBER_JOINING)
-	{
-		if (!list_member_ptr(members, leaver))
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("site \"%s\" has been restored or rewound",
-						   leaver->site),
-					errhint(
-						"Call repl_rejoin() there first, or pass force => true."));
+	if (!list_member_ptr(members, leaver))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("site \"%s\" has been restored or rewound", leaver->site),
+				errhint(
+					"Call repl_rejoin() there first, or pass force => true."));
 
-		/* A refusal should come while the site still takes writes. */
-		if (leaver->state == MEMBER_ACTIVE)
-			await_all_changes(roster, active_members(members));
-		roster_set_state(roster, leaver, MEMBER_PARTING);
-		await_writers(leaver);
+	/* A refusal should come while the site still takes writes. */
+	if (leaver->state == MEMBER_ACTIVE)
 		await_all_changes(roster, active_members(members));
-	}
+	roster_set_state(roster, leaver, MEMBER_PARTING);
+	await_writers(leaver);
+	await_all_changes(roster, active_members(members));
 	roster_set_state(roster, leaver, MEMBER_DRAINED);
 }
 
@@ -55,7 +69,12 @@ salvage(const Member *leaver, const List *active)
 		linked_sites(leaver) == NIL)
 		return;
 	await_writers(leaver);
-	if (!link_try_load(linitial(active), leaver))
+	if (!link_read(linitial(active), leaver).is_current)
+		ereport(WARNING,
+				errmsg("site \"%s\" answers, but its last changes could not be loaded",
+					   leaver->site),
+				errdetail("It had not finished joining."));
+	else if (!link_try_load(linitial(active), leaver))
 		ereport(WARNING,
 				errmsg("site \"%s\" answers, but its last changes could not be loaded",
 					   leaver->site),
@@ -94,7 +113,8 @@ clear_out(const Member *leaver)
 			   "SET LOCAL client_min_messages = error; DROP PUBLICATION IF EXISTS " MEMBERS_PUBLICATION);
 }
 
-/* Remove members that are drained or lost, with their streams, slots and origins. */
+/* Remove members that are drained, withdrawn or lost, with their streams, slots
+ * and origins. */
 static void
 remove_members(Roster *roster, const List *leavers)
 {
@@ -105,7 +125,7 @@ remove_members(Roster *roster, const List *leavers)
 
 	foreach_ptr (const Member, leaver, leavers)
 	{
-		needs_levelling |= leaver->state == MEMBER_LOST;
+		needs_levelling |= leaver->state != MEMBER_DRAINED;
 		if (leaver->contact && leaver->state == MEMBER_LOST)
 			salvage(leaver, active);
 		if (leaver->contact)
@@ -188,6 +208,8 @@ sites_part(const char *site, bool force)
 		ereport(NOTICE, errmsg("site \"%s\" has been parted already", site));
 		roster_store(roster);
 	}
+	else if (leaver->state == MEMBER_JOINING)
+		withdraw(roster, leaver);
 	else if (leaver->state < MEMBER_DRAINED)
 		drain(roster, leaver);
 

@@ -48,10 +48,12 @@ extern void await_slots(const List *members);
 extern void sites_wait_all(TimestampTz deadline);
 
 /* tables.c */
-extern void tables_describe(ReturnSetInfo *result);
+extern void tables_describe(const List *relids, ReturnSetInfo *result);
 extern void tables_enable_like(const Member *own, const Member *model);
 extern void tables_require_alike(const Member *own, const Member *other);
+extern void table_require_alike(Oid relid, const Member *other);
 extern void tables_require_shared(const Member *one, const Member *other);
+extern bool tables_warn_of_disabled(const Member *own, const Member *other);
 extern void tables_require_empty(const Member *own);
 extern bool tables_have_versions(const Member *at);
 extern List *table_names(const Member *at);

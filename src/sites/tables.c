@@ -1,6 +1,6 @@
 /*
  * tables.c
- *		See that a site which joins has the members' multiwriter tables.
+ *		See that the members have the same multiwriter tables.
  */
 #include "postgres.h"
 
@@ -11,11 +11,20 @@
 #include "multiwriter/multiwriter.h"
 #include "sites/sites.h"
 
-/* For a WITH clause: one member's columns, and another's from columns_json(). */
 /* clang-format off */
+
+/* For a WITH clause: one member's columns, and another's from columns_json(). */
 #define BOTH_SIDES_SQL \
-	"ours AS (SELECT * FROM replapply.multiwriter_columns())," \
-	" theirs AS (SELECT * FROM json_to_recordset(%s) t (relation text, name text, description text, rule text))"
+	"ours AS (SELECT * FROM replapply.multiwriter_columns(%s))," \
+	" theirs AS (SELECT * FROM json_to_recordset(%s) t (relation text, name text, shape text, description text, rule text))"
+
+/* The first table, or else column, that the two describe differently. */
+#define DIFFERENCE_SQL \
+	"WITH " BOTH_SIDES_SQL \
+	" SELECT relation, CASE WHEN relation IN (SELECT relation FROM ours) AND relation IN (SELECT relation FROM theirs) THEN name END," \
+	" ours.description, theirs.description FROM ours FULL JOIN theirs USING (relation, name)" \
+	" WHERE ours.description IS DISTINCT FROM theirs.description ORDER BY 1, 2 LIMIT 1"
+
 /* clang-format on */
 
 /* The columns of replapply.multiwriter_columns(). */
@@ -23,6 +32,7 @@ enum
 {
 	COL_TABLE,
 	COL_NAME,
+	COL_SHAPE,
 	COL_DESCRIPTION,
 	COL_RULE,
 	COL_RULES,
@@ -30,19 +40,28 @@ enum
 	COLUMNS
 };
 
-/* What the sites must agree on for a column, in words. */
+/* What the sites must agree on for a column, even in the middle of a rename. */
 static char *
-describe_column(const Versioning *versioning, const Column *column,
-				const char *type)
+describe_shape(const Column *column)
+{
+	return psprintf("of type %s%s%s",
+					format_type_extended(column->attr->atttypid,
+										 column->attr->atttypmod,
+										 FORMAT_TYPE_TYPEMOD_GIVEN),
+					column->is_key ? ", in the key" : "",
+					column->attr->attgenerated ? ", generated" : "");
+}
+
+/* All that the sites must agree on for a column, in words. */
+static char *
+describe_column(const Versioning *versioning, const Column *column)
 {
 	const char *rule =
 		merge_rules_describe(versioning->named_rules, column->name);
 	const char *label = column_label_name(versioning->rel, column->name);
 
-	return psprintf("of type %s%s%s%s%s%s%s", type,
-					column->is_key ? ", in the key" : "",
-					column->attr->attgenerated ? ", generated" : "",
-					rule ? ", " : "", rule ? rule : "",
+	return psprintf("%s%s%s%s%s", describe_shape(column), rule ? ", " : "",
+					rule ? rule : "",
 					strcmp(label, column->name) != 0 ? ", first named " : "",
 					strcmp(label, column->name) != 0 ? label : "");
 }
@@ -76,29 +95,26 @@ describe_table(ReturnSetInfo *result, const List *streams, Oid relid)
 	for (int i = 0; i < versioning->table->ncolumns; i++)
 	{
 		const Column *column = &versioning->table->columns[i];
-		const char *type;
 
 		if (column->name == NULL || is_own_affair(streams, relid, column->name))
 			continue;
-		type = format_type_extended(column->attr->atttypid,
-									column->attr->atttypmod,
-									FORMAT_TYPE_TYPEMOD_GIVEN);
 		set_text(values, nulls, COL_NAME, column->name);
+		set_text(values, nulls, COL_SHAPE, describe_shape(column));
 		set_text(values, nulls, COL_DESCRIPTION,
-				 describe_column(versioning, column, type));
+				 describe_column(versioning, column));
 		set_text(values, nulls, COL_RULE, merge_rule_name(versioning->rules[i]));
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	relation_close(rel, AccessShareLock);
 }
 
-/* Return the rows of replapply.multiwriter_columns(), for this database. */
+/* Return the rows of replapply.multiwriter_columns(). */
 void
-tables_describe(ReturnSetInfo *result)
+tables_describe(const List *relids, ReturnSetInfo *result)
 {
 	List *streams = stream_names();
 
-	foreach_oid (relid, multiwriter_tables())
+	foreach_oid (relid, relids)
 	{
 		scratch_begin("replapply table description");
 		describe_table(result, streams, relid);
@@ -147,25 +163,19 @@ tables_enable_like(const Member *own, const Member *model)
 	}
 }
 
+/* table is a literal, or empty for all. */
 static char *
-columns_json(const Member *member)
+columns_json(const Member *member, const char *table)
 {
-	return quote_literal_cstr(member_value(
-		member,
-		"SELECT coalesce(json_agg(c), '[]') FROM (SELECT relation, name, description, rule FROM replapply.multiwriter_columns()) c"));
+	return quote_literal_cstr(
+		member_value(member,
+					 "SELECT coalesce(json_agg(c), '[]') FROM (SELECT relation, name, shape, description, rule FROM replapply.multiwriter_columns(%s)) c",
+					 table));
 }
 
-/* Raise an error unless two members have the same multiwriter tables. */
-void
-tables_require_alike(const Member *own, const Member *other)
+static void
+require_no_difference(const Member *other, SqlResult differing)
 {
-	SqlResult differing = member_query(
-		own, 4,
-		"WITH " BOTH_SIDES_SQL
-		" SELECT relation, CASE WHEN relation IN (SELECT relation FROM ours) AND relation IN (SELECT relation FROM theirs) THEN name END,"
-		" ours.description, theirs.description FROM ours FULL JOIN theirs USING (relation, name)"
-		" WHERE ours.description IS DISTINCT FROM theirs.description ORDER BY 1, 2 LIMIT 1",
-		columns_json(other));
 	char **row = differing.nrows > 0 ? differing.rows[0] : NULL;
 
 	if (row && row[1] == NULL)
@@ -179,6 +189,26 @@ tables_require_alike(const Member *own, const Member *other)
 								   row[3] ? row[3] : "missing"));
 }
 
+/* Raise an error unless two members have the same multiwriter tables. */
+void
+tables_require_alike(const Member *own, const Member *other)
+{
+	require_no_difference(other, member_query(own, 4, DIFFERENCE_SQL, "",
+											  columns_json(other, "")));
+}
+
+/* Likewise for one table, which both have, as this transaction sees it. */
+void
+table_require_alike(Oid relid, const Member *other)
+{
+	const char *table = quote_literal_cstr(qualified_name(relid));
+
+	require_no_difference(other,
+						  sql_run_array(psprintf(DIFFERENCE_SQL, table,
+												 columns_json(other, table)),
+										0, NULL));
+}
+
 static bool
 has_rows_of(const Member *at, const char *table)
 {
@@ -187,33 +217,59 @@ has_rows_of(const Member *at, const char *table)
 
 /*
  * Raise an error if a member has rows in a multiwriter table that another has
- * not enabled, or if the two merge a column differently.  They may differ in
- * the columns that they have, as in the middle of a schema change.
+ * not enabled, or if the two store or merge a column differently.  They may
+ * differ in the columns that they have, as in the middle of a schema change.
  */
 void
 tables_require_shared(const Member *one, const Member *other)
 {
 	SqlResult differing =
-		member_query(one, 2,
+		member_query(one, 4,
 					 "WITH " BOTH_SIDES_SQL
-					 " SELECT relation, NULL FROM (SELECT relation FROM ours EXCEPT SELECT relation FROM theirs) t"
-					 " UNION ALL SELECT relation, name FROM ours JOIN theirs USING (relation, name) WHERE ours.rule <> theirs.rule",
-					 columns_json(other));
+					 " SELECT relation, NULL, NULL, NULL FROM (SELECT relation FROM ours EXCEPT SELECT relation FROM theirs) t"
+					 " UNION ALL SELECT relation, name, ours.description, theirs.description FROM ours JOIN theirs USING (relation, name)"
+					 " WHERE (ours.shape, ours.rule) <> (theirs.shape, theirs.rule)",
+					 "", columns_json(other, ""));
 
 	for (uint64 i = 0; i < differing.nrows; i++)
 	{
 		char **row = differing.rows[i];
 
-		if (row[1] || has_rows_of(one, row[0]))
+		if (row[1])
 			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					row[1] ?
-						errmsg("sites \"%s\" and \"%s\" disagree on how to merge column \"%s\" of table %s",
-							   one->site, other->site, row[1], row[0]) :
-						errmsg("site \"%s\" lacks the multiwriter table %s of site \"%s\"",
-							   other->site, row[0], one->site),
+					errmsg("sites \"%s\" and \"%s\" disagree on column \"%s\" of table %s",
+						   one->site, other->site, row[1], row[0]),
+					errdetail("It is %s at the first, and %s at the second.",
+							  row[2], row[3]),
+					errhint(
+						"Make them alike. If the table has been written meanwhile, check it with repl_compare()."));
+		if (has_rows_of(one, row[0]))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("site \"%s\" lacks the multiwriter table %s of site \"%s\"",
+						   other->site, row[0], one->site),
 					errhint(
 						"Call repl_enable_multiwriter() with the same arguments at every site, or disable the table at all."));
 	}
+}
+
+/* Warn of the tables that a rejoin enables again.  Returns whether there are any. */
+bool
+tables_warn_of_disabled(const Member *own, const Member *other)
+{
+	SqlResult tables =
+		member_query(own, 1,
+					 "SELECT name FROM (SELECT unnest(ARRAY[%s]::text[]) EXCEPT SELECT replapply.multiwriter_names()) t (name)"
+					 " WHERE to_regclass(name) IS NOT NULL ORDER BY 1",
+					 quote_list(table_names(other), quote_literal_cstr));
+
+	foreach_ptr (const char, table, sql_first_texts(tables))
+		if (has_rows_of(own, table))
+			ereport(WARNING,
+					errmsg("table %s is not a multiwriter table here, and gets the members' rows",
+						   table),
+					errdetail(
+						"Rows that were deleted here come back. Those that are overwritten or removed are logged in repl_conflicts."));
+	return tables.nrows > 0;
 }
 
 /* Name a multiwriter table that has a tombstone, or a row like that; or NULL. */

@@ -152,7 +152,7 @@ require_same_tables(const Roster *roster, const List *members)
 	{
 		require_published(one);
 		foreach_oid (relid, one->contact != roster->here ? relids : NIL)
-			peer_check_enums(one->contact->connection, relid,
+			peer_check_order(one->contact->connection, relid,
 							 qualified_name(relid));
 		foreach_ptr (const Member, other, members)
 			if (one != other)

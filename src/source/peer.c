@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "mb/pg_wchar.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/site.h"
@@ -171,6 +172,12 @@ common_labels(const List *labels, const List *others)
 	return quote_list(common, quote_literal_cstr);
 }
 
+static const char *
+site_of(const Connection *connection)
+{
+	return connection->stream ? "the source" : connection->link.peer;
+}
+
 static void
 check_enum(Connection *connection, Oid relid, const char *there,
 		   const char *column)
@@ -189,30 +196,45 @@ check_enum(Connection *connection, Oid relid, const char *there,
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("sites disagree on the order of the enum in column \"%s\" of table %s",
 					   column, qualified_name(relid)),
-				errdetail("It is %s here, and %s at %s%s.",
+				errdetail("It is %s here, and %s at %s.",
 						  common_labels(ours, theirs),
-						  common_labels(theirs, ours),
-						  connection->stream ? "the " : "",
-						  connection->stream ? "source" : connection->link.peer),
+						  common_labels(theirs, ours), site_of(connection)),
 				errhint(
 					"Give the type the same order at every site, and then compare the table."));
 }
 
+/* Text compares by its bytes in the database's encoding. */
+static void
+check_encoding(Connection *connection, Oid relid, const char *column)
+{
+	const char *theirs =
+		PQparameterStatus(connection->link.conn, "server_encoding");
+
+	if (type_is_collatable(get_atttype(relid, get_attnum(relid, column))) &&
+		strcmp(theirs, GetDatabaseEncodingName()) != 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("sites disagree on the order of the text in column \"%s\" of table %s",
+					   column, qualified_name(relid)),
+				errdetail("The encoding is %s here, and %s at %s.",
+						  GetDatabaseEncodingName(), theirs, site_of(connection)),
+				errhint(
+					"Use one encoding at every site, or no merge rule for the column."));
+}
+
 /*
- * Refuse another site whose enums would merge by value to other results.
- * "there" is its name for a multiwriter table, quoted.
+ * Refuse another site whose enums or text would merge by value to other
+ * results. "there" is its name for a multiwriter table, quoted.
  */
 void
-peer_check_enums(Connection *connection, Oid relid, const char *there)
+peer_check_order(Connection *connection, Oid relid, const char *there)
 {
-	Relation rel = relation_open(relid, AccessShareLock);
-	List *rules = merge_rules_read(own_trigger_strings(rel, OWN_STAMP));
-
-	relation_close(rel, AccessShareLock);
-	foreach_ptr (const NamedRule, named, rules)
+	foreach_ptr (const NamedRule, named, merge_rules_of_table(relid))
 		foreach_ptr (const char, column,
 					 merges_by_value(named->rule) ? named->columns : NIL)
+		{
 			check_enum(connection, relid, there, column);
+			check_encoding(connection, relid, column);
+		}
 }
 
 /*
@@ -234,7 +256,7 @@ peer_check_link(Connection *connection, const Stream *stream)
 		if (!OidIsValid(multiwriter_root(table->target)))
 			continue;
 		check_published_whole(table);
-		peer_check_enums(connection, table->target,
+		peer_check_order(connection, table->target,
 						 quote_qualified_identifier(table->schema, table->name));
 		tables = lappend(tables, table);
 	}
@@ -267,7 +289,7 @@ peer_inspect(Connection *connection, const PublishedTable *table)
 				errhint(
 					"Let its role there read the whole table, with all partitions."));
 	check_published_whole(table);
-	peer_check_enums(connection, table->target, name);
+	peer_check_order(connection, table->target, name);
 	check_labels(connection, list_make1(unconstify(PublishedTable *, table)));
 
 	peer.site = check_site(connection, schema);

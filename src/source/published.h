@@ -88,7 +88,7 @@ typedef struct Peer
 
 /* peer.c */
 extern void peer_check_link(Connection *connection, const Stream *stream);
-extern void peer_check_enums(Connection *connection, Oid relid,
+extern void peer_check_order(Connection *connection, Oid relid,
 							 const char *there);
 extern Peer peer_inspect(Connection *connection, const PublishedTable *table);
 extern SqlResult peer_multiwriter_tables(Connection *connection);

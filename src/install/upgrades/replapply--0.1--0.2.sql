@@ -960,7 +960,7 @@ END;
 CREATE VIEW repl_sites WITH (security_barrier) AS
 SELECT m.site, m.number,
        CASE WHEN m.identity = here.identity AND is_rewound THEN 'rewound'
-            WHEN m.state = 'drained' THEN 'parting'
+            WHEN m.state IN ('drained', 'withdrawn') THEN 'parting'
             WHEN m.state <> 'active' OR m.identity = here.identity OR s.state = 'running'
             THEN m.state
             ELSE coalesce(s.state, 'unlinked') END AS state,
@@ -1102,8 +1102,8 @@ END;
 CREATE FUNCTION replapply.account_of(
     identities text[], OUT has_ended boolean, OUT "position" pg_lsn, OUT has_diverged boolean)
 LANGUAGE sql AS $$
-    SELECT state NOT IN ('joining', 'active', 'parting', 'drained'), b.position::pg_lsn,
-           divergence IS NOT NULL
+    SELECT state NOT IN ('joining', 'active', 'parting', 'drained', 'withdrawn'),
+           b.position::pg_lsn, divergence IS NOT NULL
     FROM replapply.member m
     LEFT JOIN replapply.member_link l ON l.site = m.site AND l.identities = $1
     LEFT JOIN replapply.source USING (stream)
@@ -1114,10 +1114,11 @@ $$;
 CREATE FUNCTION replapply.multiwriter_names() RETURNS SETOF text
 LANGUAGE sql AS 'SELECT relation::regclass::text FROM replapply.multiwriter ORDER BY 1';
 
--- A row for each replicated column; the last two are the same for a whole table.
+-- A row for each replicated column of one table, or of all.  The last two are the
+-- same for a whole table.
 CREATE FUNCTION replapply.multiwriter_columns(
-    OUT relation text, OUT name text, OUT description text, OUT rule text,
-    OUT rules text[], OUT labels text[])
+    target regclass = NULL, OUT relation text, OUT name text, OUT shape text,
+    OUT description text, OUT rule text, OUT rules text[], OUT labels text[])
 RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'replapply_multiwriter_columns';
 
 CREATE FUNCTION replapply.enable_like(target regclass, rules text[], labels text[]) RETURNS void
