@@ -170,8 +170,8 @@ subtest 'a table that is enabled later' => sub {
 
 	$north->query("SELECT repl_disable_multiwriter('later')");
 	fails($north, $enable, qr/before table public.later was disabled.*repl_rejoin/s, 'disabling at one site is not just undone');
-	$north->query('CALL repl_rejoin()');
-	tables_match($west, $north->wait_all, 'later', 'but a rejoin mends it');
+	unlike(error_of(sub { $north->query('CALL repl_rejoin()') }), qr/ERROR|no longer published/, 'a rejoin succeeds');
+	tables_match($west, $north->wait_all, 'later', 'and mends it');
 };
 
 for my $kind (qw(copy base dump))

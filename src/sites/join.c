@@ -324,7 +324,11 @@ send_last_changes(const Roster *roster, const Member *own)
 		if (!link.is_current || !link.is_loaded)
 			continue;
 		link_start(other, own);
+
+		/* It would warn that the table is no longer published. */
+		member_run(other, "SET client_min_messages = error");
 		await_stream(roster, other, own);
+		member_run(other, "SET client_min_messages = warning");
 	}
 }
 
