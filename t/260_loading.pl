@@ -114,6 +114,7 @@ subtest 'a first load' => sub {
 	my $versions = 'SELECT count(DISTINCT xmin::text) FROM big WHERE id > 3';
 	my $before = $target->query($versions);
 	$target->query('UPDATE big SET pad = NULL WHERE id = 1; DELETE FROM big WHERE id = 2; INSERT INTO big VALUES (-1)');
+	$target->query(q{SELECT repl_reset_table('big')});
 	load('{big}');
 	same_rows('big', 'a table with rows is repaired');
 	is($target->query($versions), $before, 'and its other rows are not written');
@@ -283,6 +284,65 @@ subtest 'rows that may be wanted' => sub {
 		is($target->query(states_sql()), 't following', 'the call in its reason settles it');
 		error_of(sub { $stream->drop });
 	}
+};
+
+subtest 'sums that were added here' => sub {
+	pair(
+		both => 'CREATE TABLE t (id int PRIMARY KEY, n int); ALTER TABLE t REPLICA IDENTITY FULL',
+		source => 'INSERT INTO t VALUES (1, 10)',
+		target => q{SELECT repl_set_table('t', delta_columns => '{n}')},
+		options => { load_tables => 'auto' });
+	$stream->start->catch_up;
+	$target->query('UPDATE t SET n = n + 20');
+	$source->query('VACUUM FULL t; UPDATE t SET n = n + 1');
+	error_of(sub { $stream->catch_up });
+	like($target->query(reason_sql('t')), qr/would undo what has been added to its delta columns/, 'no load is made');
+	is($target->query('SELECT n FROM t'), 31, 'so they stay');
+	error_of(sub { $stream->drop });
+};
+
+subtest 'a load that leaves its table out' => sub {
+	pair(
+		both => 'CREATE TABLE t (id int PRIMARY KEY)',
+		source => 'INSERT INTO t VALUES (1), (200)',
+		target => 'INSERT INTO t VALUES (2); ALTER TABLE t ADD CONSTRAINT small CHECK (id < 100)');
+	like(failure_of(q{CALL repl_load('s')}), qr/violates check constraint/, 'fails first');
+	$target->query('ALTER TABLE t RENAME TO aside; ALTER TABLE aside DROP CONSTRAINT small');
+	await($target, 'SELECT NOT EXISTS (SELECT FROM replapply.table_load)');
+	$target->query('ALTER TABLE aside RENAME TO t');
+	is($target->query(states_sql()), 't stale', 'is no proof');
+	load();
+	tables_match($source, $target, 't', 'and is made again');
+	$stream->drop;
+
+	pair(
+		both => 'CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF t DEFAULT',
+		source => 'INSERT INTO t VALUES (1)',
+		target => 'INSERT INTO t VALUES (2); CREATE TABLE other PARTITION OF t FOR VALUES IN (0)',
+		publish => q{FOR ALL TABLES WITH (publish = 'insert')});
+	like(failure_of(q{CALL repl_load('s')}), qr/could remove rows/, 'nor is one that is refused');
+	is($target->query('SELECT verdict FROM replapply.source_table'), 'stale', 'whatever becomes of the refusal');
+	error_of(sub { $stream->drop });
+};
+
+subtest 'a parked change fails in an archive' => sub {
+	pair(
+		both => 'CREATE TABLE t (id int)',
+		source => 'INSERT INTO t VALUES (1)',
+		target => "ALTER TABLE t ADD CONSTRAINT small CHECK (id < 100), ADD CHECK (gate($COPYING, id = 1))",
+		publish => q{FOR TABLE t WITH (publish = 'insert')});
+	$source->query('INSERT INTO t VALUES (2)');
+	close_gate($target, $COPYING);
+	request_load($target, 's', '{t}');
+	await_gate($target);
+	$source->query('INSERT INTO t VALUES (500)');
+	$stream->pull;
+	open_gate($target);
+	await($target, q{SELECT reason ~ 'small' FROM repl_stream_tables});
+	$target->query('ALTER TABLE t DROP CONSTRAINT small');
+	await($target, 'SELECT NOT EXISTS (SELECT FROM replapply.parked)');
+	is($target->query('SELECT array_agg(id ORDER BY id) FROM t'), '{1,2,500}', 'no change is applied twice');
+	error_of(sub { $stream->drop });
 };
 
 subtest 'a target that keeps its rows elsewhere' => sub {

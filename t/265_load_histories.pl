@@ -99,10 +99,13 @@ sub add_table
 	return $table;
 }
 
+# No load overwrites sums.
+sub repairable { return grep { !/^deltas/ } @tables }
+
 # Damage that the stream does not notice, and that the repair is held at.
 sub repair_table
 {
-	my $table = $tables[ rand @tables ];
+	my $table = (shuffle repairable())[0];
 	$target->query(
 		"INSERT INTO $table VALUES (-9999999); DELETE FROM $table WHERE id BETWEEN $ROWS - 5 AND $ROWS");
 	$source->query("INSERT INTO busy VALUES ('$table')");
@@ -160,7 +163,7 @@ my ($next_kind, $next_mishap, $next_phase) =
 for my $round (1 .. $rounds)
 {
 	my ($phase, $mishap) = ($next_phase->(), $next_mishap->());
-	my $adds = !@tables || $phase ne 'copying' || rand() < 0.5;
+	my $adds = !repairable() || $phase ne 'copying' || rand() < 0.5;
 
 	# Changes must be parked before any can be held while they catch up.
 	close_gate($target, $_) for $gates{$phase}, $COPYING;

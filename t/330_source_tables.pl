@@ -223,4 +223,18 @@ is( states($target),
 	'actions that were withheld for a time make every table stale');
 end_stream($source, $target, $stream);
 
+($source, $target, $stream) = loaded_stream(
+	$node,
+	source => "CREATE TABLE names (id int PRIMARY KEY, a text, b text); INSERT INTO names VALUES (1, 'x', 'y')",
+	target => q{CREATE TABLE names (id int PRIMARY KEY, whole text); SELECT repl_set_table('names', column_map => '{"whole": "a || b"}')});
+for my $step ('ALTER TABLE names RENAME a TO c; ALTER TABLE names RENAME b TO a; ALTER TABLE names RENAME c TO b',
+	q{ALTER TABLE names DROP a, ADD a text DEFAULT 'z'})
+{
+	$source->query($step);
+	$stream->pull;
+	like(states($target) . ' ' . reason($target, 'names'), qr/^names:stale .*which filter or column_map reads/, "stale: $step");
+	$target->query("CALL repl_refresh_all('erp')");
+}
+end_stream($source, $target, $stream);
+
 done_testing();

@@ -38,6 +38,18 @@ sub stop_stream
 	return Replapply::Stream->new($from, $to, $from->{name})->stop;
 }
 
+# Cancels a call that joins or rejoins, once the members have heard of it.
+sub interrupt
+{
+	my ($site, $sql) = @_;
+	$site->query('BEGIN; LOCK t IN ROW EXCLUSIVE MODE');
+	my $call = IPC::Run::start([ 'psql', '-Xq', '-c', $sql, $site->connstr ], '2>' => \my $said);
+	await($north, "SELECT count(*) = 1 FROM repl_sites WHERE (site, state) = ('$site->{name}', 'joining')");
+	$site->query("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE query ^@ 'CALL repl_'; COMMIT");
+	$call->finish;
+	return;
+}
+
 sub ids { my ($site) = @_; return $site->query('SELECT array_agg(id ORDER BY id) FROM t') }
 
 subtest 'a site is parted in the middle of rejoining' => sub {
@@ -47,11 +59,7 @@ subtest 'a site is parted in the middle of rejoining' => sub {
 	$south->query('INSERT INTO t VALUES (1)');
 	await($north, 'SELECT count(*) = 1 FROM t');
 
-	$south->query('BEGIN; LOCK t IN ROW EXCLUSIVE MODE');
-	my $call = IPC::Run::start([ 'psql', '-Xq', '-c', 'CALL repl_rejoin()', $south->connstr ], '2>' => \my $said);
-	await($west, "SELECT state = 'joining' FROM repl_sites WHERE site = 'south'");
-	$south->query("SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE query = 'CALL repl_rejoin()'; COMMIT");
-	$call->finish;
+	interrupt($south, 'CALL repl_rejoin()');
 
 	fails($north, "CALL repl_part('south')", qr/55000: site "south" has not finished rejoining/, 'that needs force');
 	fails($north, "CALL repl_part('south', true)", qr/WARNING.*its last changes could not be loaded/, 'which warns');
@@ -70,6 +78,50 @@ subtest 'a site is parted after its rows have reached one member' => sub {
 	$north->query("CALL repl_part('west')");
 	is(ids($south), '{1}', 'parting levels the members');
 	is(join(' ', map { $_->plumbing } @sites), '1|1|1 1|1|1 0|0|0', 'and leaves nothing behind');
+};
+
+subtest 'a site is parted while another is not following' => sub {
+	start_over();
+	$_->join_via($north) for $south, $west;
+	$west->query('CALL repl_rejoin()');
+	$north->query("CALL repl_part('west')");
+	interrupt($west, $west->join_sql($north));
+	fails($north, "CALL repl_part('south')", qr/site "west" has not finished joining/, 'one that is joining');
+	$north->query("CALL repl_part('west')");
+
+	$south->back_up('dump')->restore;
+	fails($north, "CALL repl_part('north')", qr/site "south" has been restored/, 'one that is rewound');
+};
+
+subtest 'a restored site has to queue a change that it had lost' => sub {
+	start_over();
+	$_->join_via($north) for $south, $west;
+	$south->back_up('dump');
+	stop_stream($south, $north);
+	$south->query("INSERT INTO t VALUES (1, 'ada')");
+	await($west, 'SELECT count(*) = 1 FROM t');
+	$south->restore;
+	$north->query("INSERT INTO t VALUES (2, 'ada')");
+	error_of(sub { $south->query('CALL repl_rejoin()') });
+	$north->query("UPDATE t SET email = 'bea' WHERE id = 2");
+	is(ids($_->wait_all), '{1,2}', "it reaches $_->{name}") for @sites;
+};
+
+subtest 'a site that has purged while apart comes back' => sub {
+	start_over();
+	$south->join_via($north)->query("CALL repl_part('south')");
+	$north->query('INSERT INTO t VALUES (1)');
+	$south->query("SET client_min_messages = error; INSERT INTO t VALUES (2); DELETE FROM t; SELECT repl_purge('0')");
+	is(ids($south->join_via($north)->wait_all) . ids($north), '{1}{1}', "with the members' older rows");
+};
+
+subtest 'a queued change is edited' => sub {
+	start_over();
+	$south->join_via($north)->query("ALTER TABLE t ADD CHECK (email <> 'bad')");
+	$north->query("INSERT INTO t VALUES (1, 'bad')");
+	await($south, 'SELECT count(*) = 1 FROM repl_failed');
+	fails($south, "SELECT repl_edit_failed(id, replace(change::text, 'bad', 'good')::jsonb) FROM repl_failed",
+		qr/WARNING.*the edit reaches no other site/, 'which warns');
 };
 
 subtest 'a later table differs' => sub {

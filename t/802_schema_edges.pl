@@ -43,6 +43,28 @@ scenario 'a change of type, with rows that only the target still has',
 	is($target->query('SELECT note + 1 FROM items'), 4, 'until they fit');
   };
 
+scenario 'a change of type, with rows that are marked as deleted', $ITEMS,
+  q{CREATE TABLE items (id int PRIMARY KEY, note text, gone boolean); RESET ROLE; SELECT repl_set_table('items', deleted_column => 'gone')}, sub {
+	my ($source, $target, $stream) = @_;
+	$source->query('DELETE FROM items');
+	$stream->pull;
+	$source->query('ALTER TABLE items ALTER note TYPE int USING length(note)');
+	like(error_of(sub { $stream->pull }), qr/is blocked.*invalid input syntax/s, 'is blocked');
+	is($target->query('TABLE items'), '1|one|t', 'and keeps their values');
+	$target->query(q{UPDATE items SET note = '3'});
+	$stream->pull;
+  };
+
+scenario 'a column that a filter reads comes back', "$ITEMS INSERT INTO items VALUES (2, 'two');",
+  q{CREATE TABLE items (id int PRIMARY KEY, note text); RESET ROLE; SELECT repl_set_table('items', filter => $$note = 'one'$$)}, sub {
+	my ($source, $target, $stream) = @_;
+	$source->query('ALTER TABLE items DROP note');
+	$stream->pull;
+	$source->query(q{ALTER TABLE items ADD note text DEFAULT 'one'});
+	$stream->pull;
+	is($target->query('SELECT count(*) FROM items'), 2, 'the table is loaded');
+  };
+
 scenario 'a table that is emptied for its load', 'CREATE TABLE log (id int); ALTER TABLE log REPLICA IDENTITY FULL', '', sub {
 	my ($source, $target, $stream) = @_;
 	$target->query('CREATE TABLE archive () INHERITS (log); ALTER TABLE archive OWNER TO keeper; INSERT INTO archive VALUES (7)');

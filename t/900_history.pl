@@ -85,6 +85,24 @@ for my $load ('repl_refresh_all', 'repl_load')
 	};
 }
 
+for my $load (q{repl_refresh_all('erp')}, q{repl_load('erp', '{items}')})
+{
+	subtest "$load stands in for changes" => sub {
+		my ($source, $target, $stream) = loaded_stream($node, both => $ITEMS, source => "INSERT INTO items VALUES (1, 'a')");
+
+		$target->query("SELECT repl_keep_history('items')");
+		my $before = $source->query('SELECT clock_timestamp()');
+		my $between = $source->query("UPDATE items SET note = 'b'; SELECT clock_timestamp(); UPDATE items SET note = 'c'");
+		$target->query("CALL $load");
+		$stream->pull;
+		like(error_of(sub { $target->query("SELECT repl_as_of(NULL::items, '$between')") }),
+			qr/22023.*A load stood in for the changes/s, 'their time is not covered');
+		is(listed($target, 'id, note', "repl_as_of(NULL::items, $_->[0])"), $_->[1], "but $_->[1] is")
+		  for [ "'$before'", '1:a' ], [ 'now()', '1:c' ];
+		end_stream($source, $target, $stream);
+	};
+}
+
 subtest 'a first load' => sub {
 	my ($source, $target, $stream) = new_stream($node, both => $ITEMS,
 		source => "INSERT INTO items VALUES (1, 'a')",

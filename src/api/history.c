@@ -62,6 +62,7 @@ period_at(Oid relid, TimestampTz time, int64 *end_order)
 											   GetActiveSnapshot() :
 											   NULL);
 	const HistoryPeriod *found = NULL;
+	const HistoryPeriod *next = NULL;
 
 	if (periods == NIL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -73,6 +74,8 @@ period_at(Oid relid, TimestampTz time, int64 *end_order)
 	*end_order = PG_INT64_MAX;
 	foreach_ptr (const HistoryPeriod, period, periods)
 	{
+		if (period->began_at > time && next == NULL)
+			next = period;
 		if (period->began_at <= time)
 			found = period;
 		else if (found && period->table == found->table &&
@@ -85,6 +88,12 @@ period_at(Oid relid, TimestampTz time, int64 *end_order)
 								   timestamptz_to_str(
 									   ((HistoryPeriod *) linitial(periods))
 										   ->began_at)));
+	else if (found->ended_at != 0 && found->ended_at <= time && next &&
+			 next->first_order == found->first_order)
+		report_no_history(relid, time,
+						  psprintf("A load stood in for the changes from %s until %s.",
+								   pstrdup(timestamptz_to_str(found->ended_at)),
+								   pstrdup(timestamptz_to_str(next->began_at))));
 	else if (found->ended_at != 0 && found->ended_at <= time)
 		report_no_history(relid, time,
 						  psprintf("It was ended at %s.",

@@ -181,6 +181,14 @@ repl_edit_failed(PG_FUNCTION_ARGS)
 	unverify_table_of(id, &(IdMap){CurrentMemoryContext});
 	if (!failed_edit(id, record, relid))
 		failed_report_unknown(id);
+	if (OidIsValid(multiwriter_root(relid)))
+		ereport(WARNING,
+				errmsg("the edit reaches no other site of multiwriter table %s",
+					   qualified_name(relid)),
+				errdetail(
+					"The sites would hold different rows under one version."),
+				errhint(
+					"Correct the row at the site that wrote it, and then refresh the table here."));
 	PG_RETURN_VOID();
 }
 

@@ -245,6 +245,9 @@ table_for_change(Applier *applier, const Change *change)
 		applier_count(applier, change, OUTCOME_FILTERED);
 	else if (position_is_covered(change->position, table->options.loaded_until))
 	{
+		if (table->history)
+			history_period_interrupt(root_table(table->target->relid),
+									 change->committed_at);
 		applier_count(applier, change, OUTCOME_DUPLICATE);
 		return NULL;
 	}

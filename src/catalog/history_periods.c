@@ -13,6 +13,11 @@
 #include "catalog/source_tables.h"
 #include "catalog/store.h"
 
+/* A parameter that is a TimestampTz, as a number. */
+#define TIME_SQL(parameter) \
+	"'2000-01-01 00:00+00'::timestamptz + (" parameter \
+	" || ' microseconds')::interval"
+
 enum
 {
 	COL_RELATION,
@@ -106,6 +111,46 @@ history_period_end(Oid relid)
 	sql_run("UPDATE replapply.history_period SET ended_at = clock_timestamp() WHERE relation = $1::oid AND ended_at IS NULL"
 			" AND began_at = (SELECT max(began_at) FROM replapply.history_period WHERE relation = $1::oid)",
 			oid_text(relid));
+}
+
+/* The period that covers a time; NULL if none does. */
+static HistoryPeriod *
+period_covering(const List *periods, TimestampTz time)
+{
+	HistoryPeriod *found = NULL;
+
+	foreach_ptr (HistoryPeriod, period, periods)
+		if (period->began_at <= time)
+			found = period->ended_at == 0 || time < period->ended_at ? period :
+																	   NULL;
+	return found;
+}
+
+/*
+ * Note that a load has stood in for a change that committed at a time, if that
+ * is known.  From then until now the history lacks states, so its period is
+ * ended there, and goes on from now with the rows that it has.
+ */
+void
+history_period_interrupt(Oid relid, TimestampTz time)
+{
+	List *periods;
+	HistoryPeriod *period;
+
+	scratch_begin("replapply history periods");
+	periods = time != 0 ? history_periods(relid, NULL) : NIL;
+	period = period_covering(periods, time);
+	if (period)
+		sql_run("UPDATE replapply.history_period SET ended_at = " TIME_SQL(
+					"$3") " WHERE relation = $1::oid AND began_at = " TIME_SQL("$2"),
+				oid_text(period->relid), int64_text(period->began_at),
+				int64_text(time));
+	if (period && period->ended_at == 0 && period == llast(periods))
+	{
+		period->began_at = Max(GetCurrentTimestamp(), time + 1);
+		history_period_add(period);
+	}
+	scratch_end();
 }
 
 /* Follow the renaming of a column of a history table. */

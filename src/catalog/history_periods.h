@@ -9,12 +9,15 @@
 #include "nodes/pg_list.h"
 #include "utils/snapshot.h"
 
-/* It starts with a copy of all rows, and lasts until it ends or the next begins. */
+/*
+ * It starts with a copy of all rows, or after a gap with the rows of the one
+ * before. It lasts until it ends or the next begins.
+ */
 typedef struct HistoryPeriod
 {
 	Oid relid;
 	TimestampTz began_at;
-	TimestampTz ended_at; /* 0 unless the option was reset or changed */
+	TimestampTz ended_at; /* 0 unless the option was changed, or a gap follows */
 	Oid table;			  /* that holds the history */
 	int64 first_order;
 	List *key; /* the names of the columns that tell its rows apart */
@@ -25,6 +28,7 @@ extern const HistoryPeriod *history_current_period(Oid relid);
 extern const HistoryPeriod *history_require_period(Oid relid);
 extern void history_period_add(const HistoryPeriod *period);
 extern void history_period_end(Oid relid);
+extern void history_period_interrupt(Oid relid, TimestampTz time);
 extern void history_periods_rename_column(Oid table, const char *from,
 										  const char *to);
 extern Oid history_target_of(Oid table);

@@ -49,6 +49,8 @@ extern void source_tables_replace(const char *stream, const List *targets,
 								  const List *kept, XLogRecPtr boundary);
 extern void source_tables_unverify(const char *stream, Oid relid);
 extern void source_tables_note_differing(const char *stream, const List *relids);
+extern void source_tables_note_unloaded(const char *stream, const List *relids,
+										XLogRecPtr since);
 extern void source_tables_forget_positions(const char *stream);
 extern void source_tables_forget(const char *stream);
 extern IdMap target_write_counts(const char *stream);

@@ -124,6 +124,20 @@ source_tables_note_differing(const char *stream, const List *relids)
 }
 
 /*
+ * Make these targets and their partitions stale, unless they have been recorded
+ * anew since a position.  A load records its tables as following when it begins.
+ */
+void
+source_tables_note_unloaded(const char *stream, const List *relids,
+							XLogRecPtr since)
+{
+	lock_record(stream);
+	sql_run("UPDATE replapply.source_table SET verdict = 'stale', reason = 'a load has left it out'"
+			" WHERE stream = $1 AND verdict <> 'stale' AND read_at < $3::pg_lsn AND " IS_LISTED_SQL,
+			stream, oids_text(relids), lsn_text(since));
+}
+
+/*
  * Note that a user has set the stream's position.  Changes may be missed or
  * repeated, and the source's LSNs may have gone back.
  */

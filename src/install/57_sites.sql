@@ -113,6 +113,9 @@ LANGUAGE sql BEGIN ATOMIC
     SELECT name FROM replapply.site WHERE name IS DISTINCT FROM repl_site();
 END;
 
+CREATE FUNCTION replapply.forget_horizons() RETURNS SETOF regclass
+LANGUAGE sql AS 'DELETE FROM replapply.tombstone WHERE key IS NULL RETURNING relation';
+
 -- What each member's stream would miss, and the publication to add it to.
 CREATE FUNCTION replapply.unpublished(OUT relation regclass, OUT publication text)
 RETURNS SETOF record LANGUAGE sql AS $$

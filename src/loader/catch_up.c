@@ -10,6 +10,7 @@
 
 #include "utils/lsyscache.h"
 
+#include "catalog/history_periods.h"
 #include "catalog/position.h"
 #include "catalog/source_tables.h"
 #include "loader/loader.h"
@@ -81,10 +82,16 @@ take_change(void *arg, const ParkedChange *parked)
 		return false;
 	replay->taken++;
 
-	/* The snapshot has it already, or its partition has been dropped. */
-	if (parked->position <= replay->load->boundary ||
-		get_rel_relkind(parked->target) == '\0')
+	if (get_rel_relkind(parked->target) == '\0')
+		return true; /* its partition has been dropped */
+
+	/* The snapshot has it already. */
+	if (parked->position <= replay->load->boundary)
+	{
+		history_period_interrupt(root_table(parked->target),
+								 parked->committed_at);
 		return true;
+	}
 	if (replay->session == NULL)
 		replay->session = session_begin(
 			&(SessionRequest){replay->stream,

@@ -144,6 +144,9 @@ take_snapshot(Job *job)
 		sources = list_concat(sources, table->sources);
 	history_store_timeline(job->stream, &round->snapshot->source);
 	record_verified(round->snapshot, sources, PROOF_LOAD_BEGUN);
+
+	/* A table may have another name just now, on either side. */
+	source_tables_note_unloaded(job->stream, round->parked, job->boundary);
 	table_loads_set_step(job->stream, round->parked, STEP_PLAN, job->boundary);
 }
 

@@ -62,7 +62,20 @@ load_request(Job *job, bool is_parked, bool started_empty)
 							.callback_arg = job};
 }
 
-/* Refuse to load a table that has rows, if its stream is meant to keep some. */
+static void
+refuse_deltas(Job *job)
+{
+	char *name = qualified_name(job->relid);
+
+	job->is_refused = true;
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("loading table %s would undo what has been added to its delta columns here",
+				   name),
+			errhint("Only if the source's values are to replace the sums: SELECT * FROM repl_refresh(%s, stream => %s);",
+					quote_literal_cstr(name), quote_literal_cstr(job->stream)));
+}
+
+/* Refuse to load a table that has rows, if its stream is meant to keep any of them. */
 void
 check_rows_may_go(Job *job, const TableLoad *table)
 {
@@ -82,6 +95,8 @@ check_rows_may_go(Job *job, const TableLoad *table)
 				   "");
 		if (option_choice(&options, OPT_ON_TRUNCATE) == CHOICE_SKIP)
 			refuse(job, "Its on_truncate is 'skip'.", "");
+		if (option_names(&options, OPT_DELTA_COLUMNS) != NIL)
+			refuse_deltas(job);
 	}
 }
 

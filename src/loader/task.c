@@ -12,6 +12,8 @@
 #include "catalog/extension.h"
 #include "catalog/progress.h"
 #include "catalog/source.h"
+#include "catalog/source_tables.h"
+#include "catalog/table_options.h"
 #include "loader/loader.h"
 #include "source/worker.h"
 
@@ -96,8 +98,14 @@ record_failure(const Job *job, const StoredLoad *table, const ErrorData *error)
 	int64 delay_ms = INT64CONST(1000)
 					 << Min(table->failures, MAX_RETRY_DOUBLINGS);
 
+	/* It has its rows.  Whatever becomes of the next snapshot, this one's count. */
+	if (table->step == STEP_CATCH_UP && table->boundary != InvalidXLogRecPtr)
+		table_boundaries_set(job->stream, relids, table->boundary);
+
 	if (job->is_refused)
 	{
+		if (load_is_parked(table))
+			source_tables_note_unloaded(job->stream, relids, PG_UINT64_MAX);
 		table_load_fail(job->stream, table->relid, error, 0);
 		table_loads_set_step(job->stream, relids,
 							 load_is_parked(table) ? STEP_RELEASE : STEP_REFUSED,

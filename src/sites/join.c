@@ -6,7 +6,8 @@
  * writes.  Then every other member follows this site, and this site follows and
  * loads from each, since each may have changes that the others lack yet.  If this
  * site has brought changes, the others load from it last.  After a restore that
- * also levels them with each other, as the lost changes may have reached only some.
+ * also levels them with each other, as the lost changes may have reached only some;
+ * if this site has had to queue any, they load from each other instead.
  */
 #include "postgres.h"
 
@@ -82,6 +83,19 @@ require_alike(const Member *own, const List *others)
 		tables_require_alike(own, other);
 }
 
+/* What a site has purged while apart says nothing of the members' rows that it lacks. */
+static void
+forget_horizons(const Member *own)
+{
+	const char *table = member_value(own, "SELECT replapply.forget_horizons()");
+
+	if (table)
+		ereport(NOTICE,
+				errmsg("tombstones have been purged here, as of table %s", table),
+				errdetail(
+					"Any row that was deleted only here, and whose tombstone is gone, comes back from the members."));
+}
+
 /* Take an identity and prepare the tables, or raise an error and change nothing. */
 static Member *
 enter(Roster *roster, Member entry, Demand demand)
@@ -111,8 +125,11 @@ enter(Roster *roster, Member entry, Demand demand)
 	if (demand == DEMAND_EMPTY)
 		tables_require_empty(own);
 	if (demand == DEMAND_KNOWN_ROWS && model)
+	{
 		member_run(own, "SELECT replapply.vet_tables(%s, %s)",
 				   quote_literal_cstr(model->identity), former_name);
+		forget_horizons(own);
+	}
 	member_run(own,
 			   "SELECT replapply.publish_tables(); SELECT replapply.share_keys(true); COMMIT");
 	return own;
@@ -184,6 +201,9 @@ finish_joining(Roster *roster, Member *own)
 		link_establish(own, other, true);
 	foreach_ptr (const Member, other, others)
 		load_if_needed(own, other);
+	if (own->state == MEMBER_JOINING &&
+		roster_replaced_by(roster, own) != NIL && links_have_queued(own))
+		links_level(others);
 	foreach_ptr (const Member, other, others)
 		load_if_needed(other, own);
 

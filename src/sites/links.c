@@ -203,6 +203,28 @@ link_load(const Member *to, const Member *from)
 		connection_report_failure(to->contact->connection);
 }
 
+/*
+ * Have each of these members load from every other.  It would not do for one to
+ * gather and hand round, since it passes on nothing that it has to queue.
+ */
+void
+links_level(const List *members)
+{
+	foreach_ptr (const Member, to, members)
+		foreach_ptr (const Member, from, members)
+			if (to != from)
+				link_load(to, from);
+}
+
+/* Has a member queued any change of another? */
+bool
+links_have_queued(const Member *at)
+{
+	return member_value(at,
+						"SELECT 1 FROM replapply.links() JOIN %s.repl_stat_streams USING (stream) WHERE failed > 0",
+						at->contact->schema) != NULL;
+}
+
 /* Start a member's stream from another, unless it has a worker. */
 void
 link_start(const Member *to, const Member *from)

@@ -29,15 +29,33 @@ active_members(const List *members)
 static void
 withdraw(Roster *roster, Member *leaver)
 {
-	foreach_ptr (const Member, former, roster->members)
-		if (former->state == MEMBER_REPLACED &&
-			strcmp(former->site, leaver->site) == 0)
-			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-					errmsg("site \"%s\" has not finished rejoining",
-						   leaver->site),
-					errhint(
-						"Call repl_rejoin() there first, or pass force => true."));
+	if (roster_replaced_by(roster, leaver) != NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("site \"%s\" has not finished rejoining", leaver->site),
+				errhint(
+					"Call repl_rejoin() there first, or pass force => true."));
 	roster_set_state(roster, leaver, MEMBER_WITHDRAWN);
+}
+
+/* A member that is yet to load would never get what only the leaver has. */
+static void
+require_all_following(const Roster *roster)
+{
+	List *sound = roster_sound(roster);
+
+	foreach_ptr (const Member, member, roster_live(roster))
+	{
+		if (member->state < MEMBER_DRAINED && !list_member_ptr(sound, member))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("site \"%s\" has been restored or rewound",
+						   member->site),
+					errhint(
+						"Call repl_rejoin() there first, or part that site by force."));
+		if (member->state == MEMBER_JOINING)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("site \"%s\" has not finished joining", member->site),
+					errhint("Repeat its call first, or part that site."));
+	}
 }
 
 /* Have the members get the last changes of one that is parting. */
@@ -46,18 +64,13 @@ drain(Roster *roster, Member *leaver)
 {
 	List *members = roster_sound(roster);
 
-	if (!list_member_ptr(members, leaver))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("site \"%s\" has been restored or rewound", leaver->site),
-				errhint(
-					"Call repl_rejoin() there first, or pass force => true."));
-
 	/* A refusal should come while the site still takes writes. */
+	require_all_following(roster);
 	if (leaver->state == MEMBER_ACTIVE)
-		await_all_changes(roster, active_members(members));
+		await_all_changes(roster, members);
 	roster_set_state(roster, leaver, MEMBER_PARTING);
 	await_writers(leaver);
-	await_all_changes(roster, active_members(members));
+	await_all_changes(roster, members);
 	roster_set_state(roster, leaver, MEMBER_DRAINED);
 }
 
@@ -65,38 +78,21 @@ drain(Roster *roster, Member *leaver)
 static void
 salvage(const Member *leaver, const List *active)
 {
-	if (active == NIL || leaver->contact->is_rewound ||
-		linked_sites(leaver) == NIL)
+	const Member *heir = active != NIL ? linitial(active) : NULL;
+	const char *failure = NULL;
+
+	if (leaver->contact->is_rewound || linked_sites(leaver) == NIL)
 		return;
 	await_writers(leaver);
-	if (!link_read(linitial(active), leaver).is_current)
+	if (heir == NULL || !link_read(heir, leaver).is_current)
+		failure = "It or the others have yet to join or rejoin.";
+	else if (!link_try_load(heir, leaver))
+		failure = link_error(&heir->contact->connection->link);
+	if (failure)
 		ereport(WARNING,
 				errmsg("site \"%s\" answers, but its last changes could not be loaded",
 					   leaver->site),
-				errdetail("It had not finished joining."));
-	else if (!link_try_load(linitial(active), leaver))
-		ereport(WARNING,
-				errmsg("site \"%s\" answers, but its last changes could not be loaded",
-					   leaver->site),
-				errdetail_internal("%s", link_error(
-											 &((Member *) linitial(active))
-												  ->contact->connection->link)));
-}
-
-/* One survivor gathers what all have, and hands that round. */
-static void
-level(const List *survivors)
-{
-	const Member *hub = active_members(survivors) != NIL ?
-							linitial(active_members(survivors)) :
-							NULL;
-
-	foreach_ptr (const Member, other, hub ? survivors : NIL)
-		if (other != hub)
-			link_load(hub, other);
-	foreach_ptr (const Member, other, hub ? survivors : NIL)
-		if (other != hub)
-			link_load(other, hub);
+				errdetail_internal("%s", failure));
 }
 
 /* Remove all that a site has of the membership, but its rows and its log. */
@@ -134,7 +130,7 @@ remove_members(Roster *roster, const List *leavers)
 			link_cut(member, leaver->site);
 	}
 	if (needs_levelling)
-		level(survivors);
+		links_level(survivors);
 
 	foreach_ptr (const Member, to, active)
 		foreach_ptr (const Member, from, active)
@@ -143,11 +139,16 @@ remove_members(Roster *roster, const List *leavers)
 	await_slots(active);
 	foreach_ptr (Member, leaver, leavers)
 	{
+		MemberState end =
+			leaver->state == MEMBER_LOST ? MEMBER_EXPELLED : MEMBER_PARTED;
+
 		foreach_ptr (const Member, member, remaining)
 			link_drop(member, leaver->site);
-		roster_set_state(roster, leaver,
-						 leaver->state == MEMBER_LOST ? MEMBER_EXPELLED :
-														MEMBER_PARTED);
+
+		/* So a later join of that site is not taken for a rejoin. */
+		foreach_ptr (Member, former, roster_replaced_by(roster, leaver))
+			former->state = end;
+		roster_set_state(roster, leaver, end);
 	}
 }
 

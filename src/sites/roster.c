@@ -288,6 +288,18 @@ roster_sound(const Roster *roster)
 	return sound;
 }
 
+/* List the identities that a member's site has given up by rejoining. */
+List *
+roster_replaced_by(const Roster *roster, const Member *member)
+{
+	List *replaced = NIL;
+
+	foreach_ptr (Member, former, roster->members)
+		if (former->state == MEMBER_REPLACED && is_of_site(former, member->site))
+			replaced = lappend(replaced, former);
+	return replaced;
+}
+
 /* Raise an error if a member that is not known to be lost has not answered. */
 void
 roster_require_contacts(const Roster *roster)

@@ -79,6 +79,7 @@ extern Peers roster_peers(void);
 extern Member *roster_find_site(const Roster *roster, const char *site);
 extern List *roster_live(const Roster *roster);
 extern List *roster_sound(const Roster *roster);
+extern List *roster_replaced_by(const Roster *roster, const Member *member);
 extern void roster_require_contacts(const Roster *roster);
 extern void roster_store_at(const Roster *roster, const Contact *contact);
 extern void roster_store(const Roster *roster);

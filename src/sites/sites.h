@@ -34,6 +34,8 @@ extern void link_establish(const Member *to, const Member *from,
 						   bool needs_load);
 extern bool link_try_load(const Member *to, const Member *from);
 extern void link_load(const Member *to, const Member *from);
+extern void links_level(const List *members);
+extern bool links_have_queued(const Member *at);
 extern void link_start(const Member *to, const Member *from);
 extern void link_cut(const Member *at, const char *site);
 extern void link_drop(const Member *at, const char *site);

@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "schema/schema.h"
 #include "source/reading.h"
 #include "target/target.h"
 
@@ -243,12 +244,31 @@ had_column_named(const RecordedTable *old, const char *name)
 	return false;
 }
 
+/* Do the options now read another column, under this one's name, than they did? */
+static bool
+is_newly_read(const Destination *destination, const RecordedTable *old,
+			  const RecordedColumn *before, const RecordedColumn *column)
+{
+	bool is_new = before == NULL || !before->is_sent;
+
+	/* Under our own DDL, the options follow a rename. */
+	if (!is_new &&
+		(destination->is_followed || strcmp(before->name, column->name) == 0 ||
+		 !had_column_named(old, column->name)))
+		return false;
+	return column->is_sent &&
+		   options_read_column(&destination->options, column->name);
+}
+
 static const char *
 column_doubt(const Destination *destination, const RecordedTable *old,
 			 const RecordedColumn *before, RecordedColumn *column)
 {
 	const char *reason;
 
+	if (is_newly_read(destination, old, before, column))
+		return psprintf("column \"%s\", which filter or column_map reads, is not the one that older rows were read by",
+						column->name);
 	if (before == NULL && !column->is_sent)
 		return NULL;
 	if (before == NULL && !destination->is_followed &&

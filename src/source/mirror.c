@@ -80,6 +80,8 @@ check_may_lose_values(const Subject *subject, Oid relid, bool loses_all)
 				 loads_around(subject->mirror->stream, relid))
 		is_wanted |= load->step == STEP_REFUSED;
 	is_wanted |= loses_all && keeping_option(&options);
+	is_wanted |= options.value[OPT_DELETED_COLUMN] ||
+				 option_names(&options, OPT_DELTA_COLUMNS) != NIL;
 	if (is_wanted || option_choice(&options, OPT_ON_TRUNCATE) == CHOICE_SKIP ||
 		table_is_shared(relid, subject->mirror->stream))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
