@@ -289,9 +289,10 @@ subtest 'rows that may be wanted' => sub {
 subtest 'sums that were added here' => sub {
 	pair(
 		both => 'CREATE TABLE t (id int PRIMARY KEY, n int); ALTER TABLE t REPLICA IDENTITY FULL',
-		source => 'INSERT INTO t VALUES (1, 10)',
+		source => '',
 		target => q{SELECT repl_set_table('t', delta_columns => '{n}')},
 		options => { load_tables => 'auto' });
+	$source->query('INSERT INTO t VALUES (1, 10)');
 	$stream->start->catch_up;
 	$target->query('UPDATE t SET n = n + 20');
 	$source->query('VACUUM FULL t; UPDATE t SET n = n + 1');

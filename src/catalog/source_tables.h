@@ -45,6 +45,7 @@ extern void record_header_write(const char *stream, const List *scopes,
 extern List *source_tables_targets(const char *stream, int verdicts);
 extern List *source_tables_findings(const char *stream);
 extern void source_tables_note_loaded(const char *stream, const List *relids);
+extern bool source_tables_were_in_use(const char *stream, Oid relid);
 extern void source_tables_replace(const char *stream, const List *targets,
 								  const List *kept, XLogRecPtr boundary);
 extern void source_tables_unverify(const char *stream, Oid relid);

@@ -73,14 +73,28 @@ source_tables_findings(const char *stream)
 	return findings;
 }
 
-/* Set loaded_at for these targets and their partitions, and nothing else. */
+/* Note that these targets and their partitions have been loaded, but keep their verdicts. */
 void
 source_tables_note_loaded(const char *stream, const List *relids)
 {
 	lock_record(stream);
-	sql_run("UPDATE replapply.source_table SET loaded_at = clock_timestamp()"
+	sql_run("UPDATE replapply.source_table SET loaded_at = clock_timestamp(), has_older_rows = true"
 			" WHERE stream = $1 AND presence = 'published' AND " IS_LISTED_SQL,
 			stream, oids_text(relids));
+}
+
+/*
+ * Has a target been in use: known to hold all of its source's rows, or seen to
+ * have updates of its own?  If not, its next load is its first.
+ */
+bool
+source_tables_were_in_use(const char *stream, Oid relid)
+{
+	return sql_any("SELECT FROM replapply.source_table WHERE stream = $1 AND " IS_LISTED_SQL
+				   " AND (coalesce(loaded_at, verified_at) IS NOT NULL OR NOT has_older_rows)"
+				   " UNION ALL SELECT FROM replapply.counter WHERE stream = $1 AND update_differs > 0 AND " IS_LISTED_SQL
+				   " LIMIT 1",
+				   stream, oids_text(list_make1_oid(relid)));
 }
 
 /*

@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/membership.h"
+#include "catalog/source_tables.h"
 #include "loader/loader.h"
 
 static void
@@ -95,7 +96,8 @@ check_rows_may_go(Job *job, const TableLoad *table)
 				   "");
 		if (option_choice(&options, OPT_ON_TRUNCATE) == CHOICE_SKIP)
 			refuse(job, "Its on_truncate is 'skip'.", "");
-		if (option_names(&options, OPT_DELTA_COLUMNS) != NIL)
+		if (option_names(&options, OPT_DELTA_COLUMNS) != NIL &&
+			source_tables_were_in_use(job->stream, job->relid))
 			refuse_deltas(job);
 	}
 }

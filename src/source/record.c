@@ -196,7 +196,9 @@ proved_table(const SourceSnapshot *snapshot, const RecordedTable *shape,
 
 	table->columns = columns_settle(snapshot->stream, shape);
 	table->read_at = table->proved_at = snapshot->boundary;
-	table->target_had_rows = table->has_older_rows = true;
+	table->target_had_rows = true;
+	table->has_older_rows = proof != PROOF_LOAD_BEGUN ||
+							!OidIsValid(old->oid) || old->has_older_rows;
 	table->verdict = is_doubted_since ? VERDICT_STALE : VERDICT_FOLLOWING;
 	if (is_doubted_since)
 		table->reason = "something happened to it while it was being read";
