@@ -53,7 +53,7 @@ ROLLBACK;
 BEGIN;
 SELECT pg_stat_get_xact_numscans('pg_class'::regclass) AS scans \gset
 SELECT apply(string_agg(ins('T' || n, pair(n, 0)), '')) FROM generate_series(1, 30) n;
-SELECT pg_stat_get_xact_numscans('pg_class'::regclass) - :scans < 10;
+SELECT pg_stat_get_xact_numscans('pg_class'::regclass) - :scans < 10 OR discards_caches();
 ALTER TABLE t1 RENAME TO first;
 SELECT brief(apply(ins('T1', pair(2, 0)))), apply(ins('FIRST', pair(2, 0)));
 ROLLBACK;

@@ -90,8 +90,7 @@ BEGIN
 END $$;
 SELECT FROM setseed(0.25);
 -- Discarding caches makes a round a thousand times slower.
-SELECT CASE WHEN current_setting('debug_discard_caches') <> '0' OR bool_or(proconfig IS NOT NULL) THEN 4 ELSE 300 END AS count
-FROM pg_proc WHERE proname = 'repl_apply' \gset
+SELECT CASE WHEN discards_caches() THEN 4 ELSE 300 END AS count \gset
 CALL play(:count);
 SELECT count(*) = :count AS all_played, count(*) FILTER (WHERE plain IS DISTINCT FROM fast) AS differing,
        bool_or(fast LIKE 'ERROR XX%') AS any_internal,
