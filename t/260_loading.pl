@@ -295,10 +295,10 @@ subtest 'sums that were added here' => sub {
 	$source->query('INSERT INTO t VALUES (1, 10)');
 	$stream->start->catch_up;
 	$target->query('UPDATE t SET n = n + 20');
-	$source->query('VACUUM FULL t; UPDATE t SET n = n + 1');
+	$source->query('VACUUM FULL t');
 	error_of(sub { $stream->catch_up });
 	like($target->query(reason_sql('t')), qr/would undo what has been added to its delta columns/, 'no load is made');
-	is($target->query('SELECT n FROM t'), 31, 'so they stay');
+	is($target->query('SELECT n FROM t'), 30, 'so they stay');
 	error_of(sub { $stream->drop });
 };
 

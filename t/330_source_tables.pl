@@ -235,6 +235,14 @@ for my $step ('ALTER TABLE names RENAME a TO c; ALTER TABLE names RENAME b TO a;
 	like(states($target) . ' ' . reason($target, 'names'), qr/^names:stale .*which filter or column_map reads/, "stale: $step");
 	$target->query("CALL repl_refresh_all('erp')");
 }
+$source->query('ALTER TABLE names ADD c text');
+$target->query(q{SELECT repl_set_table('names', ignore_columns => '{c,d}')});
+$target->query("CALL repl_refresh_all('erp')");
+$source->query('ALTER TABLE names RENAME a TO d');
+$stream->pull;
+$source->query('ALTER TABLE names RENAME c TO a');
+$stream->pull;
+is(states($target), 'names:stale', 'stale: another column takes the name later');
 end_stream($source, $target, $stream);
 
 done_testing();

@@ -3,6 +3,7 @@
 use strict;
 use warnings FATAL => 'all';
 
+use Replapply::Poll    qw(await);
 use Replapply::Schemas qw(replicate mirrors last_change);
 use Replapply::Stream;
 use Replapply::Test qw(start_node error_of tables_match);
@@ -63,6 +64,19 @@ scenario 'a column that a filter reads comes back', "$ITEMS INSERT INTO items VA
 	$source->query(q{ALTER TABLE items ADD note text DEFAULT 'one'});
 	$stream->pull;
 	is($target->query('SELECT count(*) FROM items'), 2, 'the table is loaded');
+  };
+
+scenario 'a load that would overwrite sums',
+  'CREATE TABLE stock (id int PRIMARY KEY, n int); ALTER TABLE stock REPLICA IDENTITY FULL; INSERT INTO stock VALUES (1, 1)',
+  q{CREATE TABLE stock (id int PRIMARY KEY, n int); RESET ROLE; SELECT repl_set_table('stock', delta_columns => '{n}')}, sub {
+	my ($source, $target, $stream) = @_;
+	$source->query('ALTER TABLE stock ADD z float DEFAULT random(); UPDATE stock SET n = n + 1');
+	error_of(sub { $stream->pull });
+	await($target, q{SELECT reason ~ 'update_differs.*repl_refresh' FROM repl_stream_tables});
+	$target->query($target->query(q{SELECT substring(reason FROM 'SELECT . FROM repl_refresh.*?;') FROM repl_stream_tables}));
+	$stream->pull;
+	tables_match($source, $target, 'stock', 'is refused, with a hint that works though a parked change fails');
+	is($target->query('SELECT state FROM repl_stream_tables'), 'following', 'and the table follows');
   };
 
 scenario 'a table that is emptied for its load', 'CREATE TABLE log (id int); ALTER TABLE log REPLICA IDENTITY FULL', '', sub {

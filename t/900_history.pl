@@ -103,6 +103,24 @@ for my $load (q{repl_refresh_all('erp')}, q{repl_load('erp', '{items}')})
 	};
 }
 
+for my $case ('is older than the history', 'is queued')
+{
+	subtest "a refresh stands in for a change that $case" => sub {
+		my ($source, $target, $stream) = loaded_stream($node, both => $ITEMS, source => "INSERT INTO items VALUES (1, 'a')",
+			target => "ALTER TABLE items ADD CONSTRAINT picky CHECK (note <> 'b')", options => { on_error => 'queue' });
+
+		$source->query("UPDATE items SET note = 'b'");
+		$target->query("SELECT repl_keep_history('items')");
+		$stream->pull if $case eq 'is queued';
+		my $between = $target->query('ALTER TABLE items DROP CONSTRAINT picky; SELECT clock_timestamp()');
+		$target->query("CALL repl_refresh_all('erp')");
+		$stream->pull;
+		like(error_of(sub { $target->query("SELECT repl_as_of(NULL::items, '$between')") }), qr/A load stood in/, 'there is a gap');
+		is(listed($target, 'id, note', 'repl_as_of(NULL::items, now())'), '1:b', 'which has ended');
+		end_stream($source, $target, $stream);
+	};
+}
+
 subtest 'a first load' => sub {
 	my ($source, $target, $stream) = new_stream($node, both => $ITEMS,
 		source => "INSERT INTO items VALUES (1, 'a')",

@@ -349,6 +349,16 @@ failed_list_superseded(const char *stream, Oid relid, bool from_source)
 							   from_source ? "true" : "false"));
 }
 
+/* When the first of a table's queued changes committed; 0 if that is not known. */
+TimestampTz
+failed_first_commit(const char *stream, Oid relid)
+{
+	return pg_strtoint64(sql_first_value(
+		sql_run("SELECT coalesce((extract(epoch FROM min(committed_at) - '2000-01-01 00:00+00') * 1000000)::bigint, 0)"
+				" FROM replapply.failed WHERE " SUPERSEDED_SQL,
+				stream, oid_text(relid), "true")));
+}
+
 /* Delete what failed_list_superseded() would list, and return the count. */
 uint64
 failed_delete_superseded(const char *stream, Oid relid, bool from_source)

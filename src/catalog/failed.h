@@ -50,6 +50,7 @@ extern bool failed_edit(int64 id, const char *record, Oid relid);
 extern bool failed_discard(int64 id);
 extern List *failed_list_superseded(const char *stream, Oid relid,
 									bool from_source);
+extern TimestampTz failed_first_commit(const char *stream, Oid relid);
 extern uint64 failed_delete_superseded(const char *stream, Oid relid,
 									   bool from_source);
 extern uint64 failed_delete_list(const List *changes);

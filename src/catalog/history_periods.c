@@ -113,42 +113,48 @@ history_period_end(Oid relid)
 			oid_text(relid));
 }
 
-/* The period that covers a time; NULL if none does. */
-static HistoryPeriod *
-period_covering(const List *periods, TimestampTz time)
+/* Does a period claim any moment from a time on, that a load since then has not made good? */
+static bool
+reaches_past(const List *periods, int index, TimestampTz time)
 {
-	HistoryPeriod *found = NULL;
+	const HistoryPeriod *period = list_nth(periods, index);
+	const HistoryPeriod *before =
+		index > 0 ? list_nth(periods, index - 1) : NULL;
+	const HistoryPeriod *next =
+		index + 1 < list_length(periods) ? list_nth(periods, index + 1) : NULL;
 
-	foreach_ptr (HistoryPeriod, period, periods)
-		if (period->began_at <= time)
-			found = period->ended_at == 0 || time < period->ended_at ? period :
-																	   NULL;
-	return found;
+	if (period->began_at > time && before &&
+		before->first_order == period->first_order)
+		return false;
+	return (period->ended_at == 0 ||
+			period->ended_at > Max(time, period->began_at)) &&
+		   (next == NULL || next->began_at > time);
 }
 
 /*
  * Note that a load has stood in for a change that committed at a time, if that
- * is known.  From then until now the history lacks states, so its period is
- * ended there, and goes on from now with the rows that it has.
+ * is known.  From then until now the history lacks states, so its periods are
+ * ended there, and the current one goes on from now with the rows that it has.
  */
 void
 history_period_interrupt(Oid relid, TimestampTz time)
 {
 	List *periods;
-	HistoryPeriod *period;
 
 	scratch_begin("replapply history periods");
 	periods = time != 0 ? history_periods(relid, NULL) : NIL;
-	period = period_covering(periods, time);
-	if (period)
-		sql_run("UPDATE replapply.history_period SET ended_at = " TIME_SQL(
-					"$3") " WHERE relation = $1::oid AND began_at = " TIME_SQL("$2"),
-				oid_text(period->relid), int64_text(period->began_at),
-				int64_text(time));
-	if (period && period->ended_at == 0 && period == llast(periods))
+	foreach_ptr (HistoryPeriod, period, periods)
 	{
-		period->began_at = Max(GetCurrentTimestamp(), time + 1);
-		history_period_add(period);
+		if (!reaches_past(periods, foreach_current_index(period), time))
+			continue;
+		sql_run("UPDATE replapply.history_period SET ended_at = greatest(began_at, " TIME_SQL(
+					"$3") ") WHERE relation = $1::oid AND began_at = " TIME_SQL("$2"),
+				oid_text(relid), int64_text(period->began_at), int64_text(time));
+		if (period->ended_at == 0 && period == llast(periods))
+		{
+			period->began_at = Max(GetCurrentTimestamp(), time + 1);
+			history_period_add(period);
+		}
 	}
 	scratch_end();
 }

@@ -133,6 +133,15 @@ table_loads_set_step(const char *stream, const List *relids, LoadStep step,
 			stream, oids_text(relids), step_names[step], lsn_text(boundary));
 }
 
+/* Have tables whose load was refused, and that are now up to date, just catch up. */
+void
+table_loads_lift_refusal(const char *stream, const List *relids)
+{
+	sql_run("UPDATE replapply.table_load SET step = 'catch_up', error = NULL, failures = 0, retry_at = NULL"
+			" WHERE " LISTED_SQL " AND step = 'release'",
+			stream, oids_text(relids));
+}
+
 /* Let tables be tried again.  Each shows its error until it is done. */
 void
 table_loads_resume(const char *stream, const List *relids)

@@ -75,6 +75,7 @@ extern void table_loads_request(const char *stream, const List *relids);
 extern List *table_loads_read(const char *stream);
 extern void table_loads_set_step(const char *stream, const List *relids,
 								 LoadStep step, XLogRecPtr boundary);
+extern void table_loads_lift_refusal(const char *stream, const List *relids);
 extern void table_loads_resume(const char *stream, const List *relids);
 extern void table_loads_restart(const char *stream);
 extern void table_load_set_estimate(const char *stream, Oid relid, int64 rows);

@@ -12,6 +12,7 @@
 #include "postgres.h"
 
 #include "catalog/failed.h"
+#include "catalog/history_periods.h"
 #include "loader/loader.h"
 
 /* A table is cut into about this many ranges, within these sizes. */
@@ -75,7 +76,11 @@ plan_copy(Job *job, const TableLoad *table, const List *leaves_by_source,
 	ListCell *leaves;
 
 	if (stream_get(job->stream)->has_queued)
+	{
+		history_period_interrupt(root_table(job->relid),
+								 failed_first_commit(job->stream, job->relid));
 		(void) failed_delete_superseded(job->stream, job->relid, true);
+	}
 	if (pages <= MIN_RANGE_PAGES)
 	{
 		(void) load_append(job->load, table, table->sources, false);

@@ -46,16 +46,12 @@ needs_pause(const Stream *stream, Oid relid)
 		   table_is_shared(relid, stream->name);
 }
 
-/*
- * Only a table that has all its rows, and has not failed to catch up, needs
- * none.
- */
+/* A table that has all its rows needs none, unless it has failed to catch up. */
 static bool
 needs_snapshot(const StoredLoad *load)
 {
 	return load->step < STEP_INDEX ||
-		   ((load->step == STEP_CATCH_UP || load->step == STEP_RELEASE) &&
-			load->retry_at != 0);
+		   (load->step == STEP_CATCH_UP && load->retry_at != 0);
 }
 
 /* Sort out the tables that are due, and park those that need the snapshot. */

@@ -135,6 +135,15 @@ record_failure(const Job *job, const StoredLoad *table, const ErrorData *error)
 		load_ranges_drop_uncopied(job->stream, table->relid);
 		return;
 	}
+
+	/* A change may fail for want of the load, so keep the refusal's remedy. */
+	if (table->step == STEP_RELEASE && table->error)
+	{
+		ErrorData *remedied = palloc_copy(*error);
+
+		remedied->hint = table->error->hint;
+		error = remedied;
+	}
 	table_load_fail(job->stream, table->relid, error,
 					TimestampTzPlusMilliseconds(GetCurrentTimestamp(), delay_ms));
 }

@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/origin.h"
+#include "catalog/table_load.h"
 #include "refresh/load.h"
 #include "source/attach.h"
 #include "source/record.h"
@@ -109,7 +110,7 @@ load_prepare(Load *load)
 	note_held_changes(load);
 	foreach_ptr (const TableLoad, table, request->writes ? load->tables : NIL)
 		if (table->is_parked)
-			report_being_loaded(request->stream, table->relid);
+			require_no_load(request->stream, table->relid, true);
 	foreach_oid (relid, request->writes ?
 							targets_behind(load->snapshot->connection,
 										   load->snapshot->stream) :
@@ -170,7 +171,7 @@ load_table(Load *load, const TableLoad *table)
 	r->load = table;
 	r->remote = load->snapshot;
 	r->snapshot = load->local;
-	r->marks.covers_all = table->is_parked;
+	r->marks.covers_all = table->is_parked && !r->request.writes;
 	r->in_flight = table->needs_in_flight ? load->in_flight : NULL;
 	r->source =
 		rows_of_snapshot(load->snapshot, table->sources, r->request.order_by);
@@ -202,7 +203,10 @@ store_boundary(const Load *load)
 	history_store_timeline(stream->name, &load->snapshot->source);
 	table_boundaries_set(stream->name, relids, load->snapshot->boundary);
 	if (load->request->delete_extra)
+	{
 		record_verified(load->snapshot, sources, PROOF_LOADED);
+		table_loads_lift_refusal(stream->name, relids);
+	}
 	origin_end_writes();
 }
 

@@ -11,6 +11,7 @@
 #include "apply/route.h"
 #include "catalog/table_load.h"
 #include "refresh/load.h"
+#include "source/worker.h"
 
 /* List the tables whose changes the stream is parking. */
 List *
@@ -78,4 +79,18 @@ note_held_changes(const Load *load)
 		table->is_parked = true;
 	foreach_ptr (TableLoad, table, loads_overlapping(load, load->queued))
 		table->has_queued = true;
+}
+
+/*
+ * Refuse to refresh a table that is being loaded, since either would undo the
+ * other. A load that has been refused has only parked changes left, and the
+ * boundary of a refresh from the source holds for those.
+ */
+void
+require_no_load(const char *stream, Oid relid, bool is_from_source)
+{
+	foreach_ptr (const StoredLoad, load, loads_around(stream, relid))
+		if (load_is_parked(load) && !(load->step == STEP_RELEASE &&
+									  is_from_source && load->relid == relid))
+			report_being_loaded(stream, load->relid);
 }

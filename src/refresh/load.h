@@ -64,6 +64,7 @@ extern void in_flight_discard(Spool *in_flight, const TableLoad *table);
 /* held.c */
 extern List *tables_with_parked(const char *stream);
 extern List *tables_with_queued(const Stream *stream);
+extern void require_no_load(const char *stream, Oid relid, bool is_from_source);
 extern void note_held_changes(const Load *load);
 
 /* deltas.c */

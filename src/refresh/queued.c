@@ -9,6 +9,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/history_periods.h"
 #include "refresh/load.h"
 
 /* A source row that this refresh has queued. */
@@ -126,6 +127,8 @@ queued_begin(Reconcile *r)
 	if (!r->request.writes)
 		return;
 
+	if (r->load)
+		r->queued_since = failed_first_commit(stream->name, r->relid);
 	if (!r->keeps_extra)
 		report_removed(r, failed_delete_superseded(stream->name, r->relid,
 												   r->load != NULL));
@@ -289,6 +292,7 @@ queued_end(Reconcile *r)
 		removed += failed_delete(reading->id);
 	if (r->keeps_extra && r->request.writes && r->queued != NIL)
 		remove_covered(r);
+	history_period_interrupt(root_table(r->relid), r->queued_since);
 	if (counts_so_far(r)[OUTCOME_FAILED] > removed &&
 		failed_count(r->session->stream->name) > queue_limit(queue))
 		queue_report_full(queue, &(Cause){0});

@@ -12,13 +12,12 @@
 #include "postgres.h"
 
 #include "catalog/objectaddress.h"
-#include "catalog/pg_inherits.h"
 #include "utils/acl.h"
 #include "access/xact.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
-#include "refresh/reconcile.h"
+#include "refresh/load.h"
 
 static bool
 next_postponed_row(Reconcile *r, Pair *pair)
@@ -164,20 +163,6 @@ reconcile_begin(const RefreshRequest *request, Oid relid)
 	return r;
 }
 
-/* A load in the background would undo the refresh, or be undone by it. */
-static void
-require_no_load(const Reconcile *r)
-{
-	Applier *applier = r->session->applier;
-
-	foreach_oid (member, any_table_being_loaded(applier) ?
-							 find_all_inheritors(r->relid, NoLock, NULL) :
-							 NIL)
-		if (OidIsValid(table_being_loaded(applier, member)))
-			report_being_loaded(applier->stream->name,
-								table_being_loaded(applier, member));
-}
-
 /*
  * Add the source's rows to the table, beside other jobs that add theirs.  With
  * may_meet, a row that has the same key is overwritten.
@@ -202,8 +187,9 @@ reconcile_run(Reconcile *r)
 
 	/* Readers go on; a writer could make the table differ behind our back. */
 	show_phase(r->relid, r->request.writes, PHASE_LOCKING);
-	if (r->request.writes && !r->request.in_background)
-		require_no_load(r);
+	if (r->request.writes && !r->request.in_background &&
+		any_table_being_loaded(r->session->applier))
+		require_no_load(r->request.stream, r->relid, r->load != NULL);
 	if (r->request.writes)
 		lock_table(r->relid, refresh_lock_mode(&r->request));
 	r->keeps_extra = !r->request.delete_extra && r->tombstones == NULL;

@@ -168,7 +168,9 @@ struct Reconcile
 	Marks marks;
 
 	/* queued.c; the maps go by hash */
-	List *queued;		  /* QueuedChanges, if their keys matter */
+	List *queued; /* QueuedChanges, if their keys matter */
+	TimestampTz
+		queued_since; /* the first commit among those that a load stands in for */
 	IdMap queued_by_key;  /* Lists of those */
 	IdMap uncovered_keys; /* that only queued changes have written */
 	IdMap failed_keys;	  /* the last reading that this refresh has queued */

@@ -251,10 +251,11 @@ is_newly_read(const Destination *destination, const RecordedTable *old,
 {
 	bool is_new = before == NULL || !before->is_sent;
 
-	/* Under our own DDL, the options follow a rename. */
+	/* Options that have followed a rename have left the table unverified. */
 	if (!is_new &&
 		(destination->is_followed || strcmp(before->name, column->name) == 0 ||
-		 !had_column_named(old, column->name)))
+		 (old->verdict != VERDICT_FOLLOWING &&
+		  !had_column_named(old, column->name))))
 		return false;
 	return column->is_sent &&
 		   options_read_column(&destination->options, column->name);

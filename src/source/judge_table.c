@@ -279,6 +279,7 @@ judge_emptiness(Case *c)
 	{
 		set_verdict(c, VERDICT_FOLLOWING, NULL);
 		table->proved_at = c->judge->reading->began;
+		table->has_older_rows = false;
 	}
 	else if (is_unwritten_since_reading(c))
 		set_verdict(c, VERDICT_STALE, "it is empty here, and not at the source");
