@@ -6,8 +6,10 @@
  * An insert normally looks for its row and its tombstone, writes, and looks
  * for a tombstone again.  The last look alone is enough if it finds nothing,
  * and it can wait until the buffer is flushed.  If it does find something, the
- * attempt is given up, and the changes are applied the plain way.  So it is if
- *a delete, which writes its tombstone without looking, turns out to be known.
+ * attempt is given up, and the changes are applied the plain way.
+ *
+ * A delete writes its tombstone without looking.  If that was there already,
+ * the attempt is given up too.
  */
 #include "postgres.h"
 

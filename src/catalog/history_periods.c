@@ -113,7 +113,7 @@ history_period_end(Oid relid)
 			oid_text(relid));
 }
 
-/* Does a period claim any moment from a time on, that a load since then has not made good? */
+/* Does a period cover any moment from a time on?  One that follows its gap does not count. */
 static bool
 reaches_past(const List *periods, int index, TimestampTz time)
 {

@@ -98,7 +98,7 @@ record_failure(const Job *job, const StoredLoad *table, const ErrorData *error)
 	int64 delay_ms = INT64CONST(1000)
 					 << Min(table->failures, MAX_RETRY_DOUBLINGS);
 
-	/* It has its rows.  Whatever becomes of the next snapshot, this one's count. */
+	/* The next try may be refused, and must not then apply what these rows hold. */
 	if (table->step == STEP_CATCH_UP && table->boundary != InvalidXLogRecPtr)
 		table_boundaries_set(job->stream, relids, table->boundary);
 

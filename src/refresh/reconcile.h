@@ -168,11 +168,10 @@ struct Reconcile
 	Marks marks;
 
 	/* queued.c; the maps go by hash */
-	List *queued; /* QueuedChanges, if their keys matter */
-	TimestampTz
-		queued_since; /* the first commit among those that a load stands in for */
-	IdMap queued_by_key;  /* Lists of those */
-	IdMap uncovered_keys; /* that only queued changes have written */
+	List *queued;			  /* QueuedChanges, if their keys matter */
+	TimestampTz queued_since; /* the first one's commit */
+	IdMap queued_by_key;	  /* Lists of those */
+	IdMap uncovered_keys;	  /* that only queued changes have written */
 	IdMap failed_keys;	  /* the last reading that this refresh has queued */
 	bool has_unknown_key; /* among those rows */
 	bool last_reading_wins;

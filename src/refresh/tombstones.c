@@ -58,7 +58,7 @@ copy_tombstones(Reconcile *r)
 
 /*
  * Store how far the source has purged.  Call last, since its own rows may be
- * older.  For that reason a row that is queued could never follow it.
+ * older.  Nothing is stored if a row was queued, which it would shut out for good.
  */
 void
 copy_horizon(Reconcile *r)

@@ -91,7 +91,7 @@ forget_horizons(const Member *own)
 
 	if (table)
 		ereport(NOTICE,
-				errmsg("tombstones have been purged here, as of table %s", table),
+				errmsg("tombstones of table %s have been purged here", table),
 				errdetail(
 					"Any row that was deleted only here, and whose tombstone is gone, comes back from the members."));
 }

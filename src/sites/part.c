@@ -109,8 +109,7 @@ clear_out(const Member *leaver)
 			   "SET LOCAL client_min_messages = error; DROP PUBLICATION IF EXISTS " MEMBERS_PUBLICATION);
 }
 
-/* Remove members that are drained, withdrawn or lost, with their streams, slots
- * and origins. */
+/* Remove members that are done with, and their streams, slots and origins. */
 static void
 remove_members(Roster *roster, const List *leavers)
 {
