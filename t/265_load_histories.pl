@@ -54,6 +54,9 @@ $source->query(
 			   USING key;
 		   END IF;
 	   END \$\$});
+
+# Each parked update asks about its gate, which a server with sanitizers must keep up with.
+my $RATE = 100;
 my $SCRIPT = <<"SCRIPT";
 \\set pick random(0, 999)
 \\set step random(1, 5)
@@ -64,7 +67,7 @@ SCRIPT
 create_gates($target);
 $target->query('CREATE EXTENSION replapply');
 my $stream = Replapply::Stream->new($source, $target, 's')->create(load_tables => 'auto', inspect_interval => '200 ms')->start;
-my $traffic = Replapply::Traffic->start($source, $SCRIPT);
+my $traffic = Replapply::Traffic->start($source, $SCRIPT, $RATE);
 my (@tables, %indexes);
 
 sub indexes_of
@@ -137,7 +140,7 @@ my %mishaps = (
 	'the target crashes' => sub { crash($target_node, $target) },
 	'the source crashes' => sub {
 		crash($source_node, $source);
-		$traffic = Replapply::Traffic->start($source, $SCRIPT);
+		$traffic = Replapply::Traffic->start($source, $SCRIPT, $RATE);
 	},
 	'the loader is killed' => sub {
 		my $pid = $target->query("SELECT min(pid) FROM $LOADERS");
@@ -194,7 +197,7 @@ for my $round (1 .. $rounds)
 		is($target->query($sql), $source->query($sql), "$name: $each is equal");
 	}
 	is(indexes_of($table), $indexes{$table}, "$name: it has its indexes");
-	$traffic = Replapply::Traffic->start($source, $SCRIPT);
+	$traffic = Replapply::Traffic->start($source, $SCRIPT, $RATE);
 }
 
 $traffic->stop;
