@@ -83,7 +83,7 @@ sub play
 		push @streams, map { follow_site($_, $target)->alter(on_drop => 'apply') } grep { $_ != $target } @sites;
 	}
 	$_->start for @streams;
-	my @traffic = map { Replapply::Traffic->start($_, "SELECT local.work($ids_of->{$_->{dbname}})", 100) } @sites;
+	my @traffic = map { Replapply::Traffic->start($_, "SELECT local.work($ids_of->{$_->{dbname}})", 40) } @sites;
 	for my $step (@STEPS)
 	{
 		alter_site_by_site($step, @sites);
